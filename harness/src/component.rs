@@ -1,0 +1,53 @@
+//! The programs that make up a cluster.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::version::Product;
+
+/// A supervised program. Components are ordered as a node starts them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Component {
+    Etcd,
+    #[serde(rename = "kube-apiserver")]
+    Apiserver,
+    #[serde(rename = "kube-controller-manager")]
+    ControllerManager,
+    #[serde(rename = "kube-scheduler")]
+    Scheduler,
+    Containerd,
+    Kubelet,
+    Haproxy,
+}
+
+impl Component {
+    /// The name in scenarios and logs, which is also the name of the binary.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Etcd => "etcd",
+            Self::Apiserver => "kube-apiserver",
+            Self::ControllerManager => "kube-controller-manager",
+            Self::Scheduler => "kube-scheduler",
+            Self::Containerd => "containerd",
+            Self::Kubelet => "kubelet",
+            Self::Haproxy => "haproxy",
+        }
+    }
+
+    /// `None` for a component that comes with the base image and has no version to choose.
+    pub fn product(self) -> Option<Product> {
+        match self {
+            Self::Etcd => Some(Product::Etcd),
+            Self::Apiserver | Self::ControllerManager | Self::Scheduler | Self::Kubelet => Some(Product::Kubernetes),
+            Self::Containerd | Self::Haproxy => None,
+        }
+    }
+}
+
+impl fmt::Display for Component {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}

@@ -1,0 +1,101 @@
+//! Release numbers, and the ways in which a scenario names a build.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// A project whose releases rollproof runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Product {
+    Kubernetes,
+    Etcd,
+}
+
+impl fmt::Display for Product {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Kubernetes => "Kubernetes",
+            Self::Etcd => "etcd",
+        })
+    }
+}
+
+/// A release series, such as 1.34.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Minor(pub u32, pub u32);
+
+impl fmt::Display for Minor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.0, self.1)
+    }
+}
+
+/// One release: `1.34.3`, or `1.35.0-rc.1`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version(semver::Version);
+
+impl Version {
+    pub const fn new(major: u32, minor: u32, patch: u32) -> Self {
+        Self(semver::Version::new(major as u64, minor as u64, patch as u64))
+    }
+
+    pub fn minor(&self) -> Minor {
+        let narrow = |number| u32::try_from(number).unwrap_or(u32::MAX);
+        Minor(narrow(self.0.major), narrow(self.0.minor))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("`{0}` is not a version")]
+pub struct NotAVersion(String);
+
+impl FromStr for Version {
+    type Err = NotAVersion;
+
+    /// Drops a leading `v` and build metadata (`+k3s1`): neither tells two releases apart.
+    fn from_str(text: &str) -> Result<Self, NotAVersion> {
+        let trimmed = text.trim();
+        let mut version = semver::Version::parse(trimmed.strip_prefix(['v', 'V']).unwrap_or(trimmed))
+            .map_err(|_| NotAVersion(text.to_owned()))?;
+        version.build = semver::BuildMetadata::EMPTY;
+        Ok(Self(version))
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Serialize for Version {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Version {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+/// Which binaries to run: a published release, or the user's own.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Build {
+    Release(Version),
+    /// An absolute path: a folder of binaries, or one binary.
+    Path(PathBuf),
+}
+
+impl fmt::Display for Build {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Release(version) => version.fmt(f),
+            Self::Path(path) => path.display().fmt(f),
+        }
+    }
+}
