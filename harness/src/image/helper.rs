@@ -1,0 +1,174 @@
+//! The engine reads and writes a volume only through a container. This is that container; it is never started.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use futures::{StreamExt, TryStreamExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use testcontainers::bollard::errors::Error as EngineError;
+use testcontainers::bollard::models::{ContainerCreateBody, HostConfig, Mount, MountType, MountVolumeOptions};
+use testcontainers::bollard::query_parameters::{
+    DownloadFromContainerOptions, ListVolumesOptions, LogsOptions, RemoveContainerOptions, RemoveVolumeOptions,
+    UploadToContainerOptions,
+};
+use testcontainers::bollard::{Docker, body_stream};
+use tokio::time::timeout;
+
+use super::shelf::{CACHE_LABEL, Slot};
+use super::upload::{self, Contents};
+use super::{ENGINE_DEADLINE, tool};
+
+/// Written last: a shelf without it is not to be used.
+const MARKER: &str = ".stocked.json";
+const COMMAND_DEADLINE: Duration = Duration::from_secs(60);
+
+pub struct Helper<'a> {
+    docker: &'a Docker,
+    image: String,
+    labels: &'a HashMap<String, String>,
+    slots: Vec<Slot>,
+    id: String,
+}
+
+impl<'a> Helper<'a> {
+    /// Missing volumes are created with the container, so no other run can prune one in between.
+    pub async fn create(
+        docker: &'a Docker,
+        image: &str,
+        labels: &'a HashMap<String, String>,
+        slots: Vec<Slot>,
+    ) -> Result<Self> {
+        let mounts = slots.iter().map(|slot| mount(slot, false)).collect();
+        let id = create_container(docker, image, labels, mounts, vec!["true".to_owned()]).await?;
+        Ok(Self { docker, image: image.to_owned(), labels, slots, id })
+    }
+
+    /// What [`Self::mark`] wrote, or `None` if the shelf has yet to be filled.
+    pub async fn marker<T: DeserializeOwned>(&self, slot: &Slot) -> Result<Option<T>> {
+        let options = DownloadFromContainerOptions { path: format!("{}/{MARKER}", slot.shelf.mount) };
+        let chunks = self.docker.download_from_container(&self.id, Some(options)).try_collect::<Vec<_>>();
+        let cannot_read = || format!("the engine cannot read the volume {}", slot.shelf.volume);
+        let tar = match timeout(ENGINE_DEADLINE, chunks).await.with_context(cannot_read)? {
+            Ok(chunks) => chunks.concat(),
+            Err(error) if is_not_found(&error) => return Ok(None),
+            Err(error) => return Err(error).with_context(cannot_read),
+        };
+        let mut archive = tar::Archive::new(tar.as_slice());
+        Ok(archive.entries()?.next().and_then(|entry| serde_json::from_reader(entry.ok()?).ok()))
+    }
+
+    pub async fn mark(&self, slot: &Slot, marker: &impl Serialize) -> Result<()> {
+        let json = serde_json::to_vec(marker)?;
+        self.upload(slot, move |contents| contents.add_bytes(MARKER, &json)).await
+    }
+
+    pub async fn upload<T: Send + 'static>(
+        &self,
+        slot: &Slot,
+        write: impl FnOnce(&mut Contents) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (tar, writer) = upload::stream(write);
+        let options = UploadToContainerOptions { path: slot.shelf.mount.clone(), ..Default::default() };
+        let uploaded = self.docker.upload_to_container(&self.id, Some(options), body_stream(tar)).await;
+        let cannot_fill = || format!("the engine cannot fill the volume {} (is its disk full?)", slot.shelf.volume);
+        match timeout(COMMAND_DEADLINE, writer).await.with_context(cannot_fill)?? {
+            Err(error) if !upload::was_cut_off(&error) => Err(error),
+            written => uploaded.map_err(anyhow::Error::from).and(written).with_context(cannot_fill),
+        }
+    }
+
+    /// Runs a command beside the shelf, in a container with no network, and returns what it printed.
+    pub async fn output_of(&self, slot: &Slot, command: Vec<String>) -> Result<String> {
+        let id = create_container(self.docker, &self.image, self.labels, vec![mount(slot, true)], command).await?;
+        let run = async {
+            self.docker.start_container(&id, None).await?;
+            let exit = self.docker.wait_container(&id, None).next().await;
+            let options = LogsOptions { stdout: true, stderr: true, ..Default::default() };
+            let logs = self.docker.logs(&id, Some(options)).map_ok(|chunk| chunk.to_string());
+            let output: String = logs.try_collect().await?;
+            match exit.transpose() {
+                Err(EngineError::DockerContainerWaitError { code, .. }) => {
+                    bail!("it exited with {code}:\n{}", tool::tail(&output))
+                }
+                exit => Ok(exit.map(|_| output)?),
+            }
+        };
+        let output = timeout(COMMAND_DEADLINE, run).await;
+        self.remove_container(&id).await;
+        output.with_context(|| format!("it was not done after {}", humantime::format_duration(COMMAND_DEADLINE)))?
+    }
+
+    /// Removes the shelves that `slot` replaces. The engine refuses for one that a container still has.
+    pub async fn prune_family_of(&self, slot: &Slot) {
+        let filters = HashMap::from([("label".to_owned(), vec![format!("{CACHE_LABEL}={}", slot.family)])]);
+        let Ok(family) = self.docker.list_volumes(Some(ListVolumesOptions { filters: Some(filters) })).await else {
+            return;
+        };
+        for volume in family.volumes.into_iter().flatten().filter(|volume| volume.name != slot.shelf.volume) {
+            self.remove_volume(&volume.name).await;
+        }
+    }
+
+    /// Removes this container and the unfilled volumes, so that a mistyped version leaves nothing behind.
+    pub async fn abandon(self) {
+        let mut unfilled = Vec::new();
+        for slot in &self.slots {
+            if matches!(self.marker::<serde::de::IgnoredAny>(slot).await, Ok(None)) {
+                unfilled.push(&slot.shelf.volume);
+            }
+        }
+        self.remove_container(&self.id).await;
+        for volume in unfilled {
+            self.remove_volume(volume).await;
+        }
+    }
+
+    async fn remove_container(&self, id: &str) {
+        let options = RemoveContainerOptions { force: true, ..Default::default() };
+        if let Err(error) = self.docker.remove_container(id, Some(options)).await {
+            tracing::debug!("the container {id} stays until the run ends: {error}");
+        }
+    }
+
+    async fn remove_volume(&self, name: &str) {
+        if let Err(error) = self.docker.remove_volume(name, None::<RemoveVolumeOptions>).await {
+            tracing::debug!("the volume {name} stays: {error}");
+        }
+    }
+}
+
+pub fn is_not_found(error: &EngineError) -> bool {
+    matches!(error, EngineError::DockerResponseServerError { status_code: 404, .. })
+}
+
+async fn create_container(
+    docker: &Docker,
+    image: &str,
+    labels: &HashMap<String, String>,
+    mounts: Vec<Mount>,
+    command: Vec<String>,
+) -> Result<String> {
+    let host_config = HostConfig { mounts: Some(mounts), network_mode: Some("none".to_owned()), ..Default::default() };
+    let body = ContainerCreateBody {
+        image: Some(image.to_owned()),
+        cmd: Some(command),
+        labels: Some(labels.clone()),
+        host_config: Some(host_config),
+        ..Default::default()
+    };
+    Ok(docker.create_container(None, body).await.context("the engine cannot create a helper container")?.id)
+}
+
+fn mount(slot: &Slot, read_only: bool) -> Mount {
+    let labels = HashMap::from([(CACHE_LABEL.to_owned(), slot.family.clone())]);
+    Mount {
+        typ: Some(MountType::VOLUME),
+        source: Some(slot.shelf.volume.clone()),
+        target: Some(slot.shelf.mount.clone()),
+        read_only: Some(read_only),
+        volume_options: Some(MountVolumeOptions { no_copy: Some(true), labels: Some(labels), ..Default::default() }),
+        ..Default::default()
+    }
+}

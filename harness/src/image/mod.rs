@@ -1,0 +1,134 @@
+//! Finds, verifies and caches components, and puts them where containers can run them.
+//!
+//! Nodes share one base image. Each build of each package sits in a volume of its own, a *shelf*, which is filled
+//! once through the engine's API.
+
+mod agent;
+mod apt;
+mod base;
+mod cache;
+mod checksum;
+mod download;
+mod helper;
+mod kubectl;
+mod local;
+mod package;
+mod progress;
+mod shelf;
+mod source;
+mod stocker;
+mod tool;
+mod upload;
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use indicatif::MultiProgress;
+use testcontainers::bollard::Docker;
+
+use self::agent::Agent;
+use self::base::BaseImage;
+use self::cache::Cache;
+pub use self::cache::cache_dir;
+use self::helper::Helper;
+pub use self::package::Package;
+use self::progress::Progress;
+pub use self::shelf::Shelf;
+use self::source::Sources;
+use self::stocker::{Order, Stocker};
+use crate::version::{Build, Version};
+
+/// The engine answers an upload or an import only once it has stored all of it.
+const ENGINE_DEADLINE: Duration = Duration::from_secs(15 * 60);
+
+/// One build of one package, ready to mount.
+#[derive(Clone, Debug)]
+pub struct Stocked {
+    pub package: Package,
+    pub build: Build,
+    /// The binaries are at `{mount}/{name}`.
+    pub shelf: Shelf,
+    /// The names on the shelf. A user's own build may hold only part of its package.
+    pub binaries: BTreeSet<String>,
+    pub version: Version,
+    /// Where it came from, such as "conda-forge kubernetes-server 1.34.3".
+    pub origin: String,
+}
+
+/// All that the containers of one run are made from.
+#[derive(Clone, Debug)]
+pub struct Stock {
+    /// The base image, as `name:tag`.
+    pub image: String,
+    pub agent: Shelf,
+    /// The start of a command line that runs this very executable in a container that mounts `agent`.
+    pub agent_command: Vec<String>,
+    pub items: Vec<Stocked>,
+}
+
+pub struct Images {
+    docker: Docker,
+    cache: Cache,
+    progress: Progress,
+    sources: Sources,
+}
+
+impl Images {
+    pub fn new(docker: Docker, bars: MultiProgress) -> Result<Self> {
+        let cache = Cache::at(cache_dir()?);
+        let progress = Progress::new(bars);
+        let sources = Sources::from_environment(cache.clone(), progress.clone())?;
+        Ok(Self { docker: docker.with_timeout(ENGINE_DEADLINE), cache, progress, sources })
+    }
+
+    /// Makes the base image, the agent and every wanted build ready. May be dropped at any point.
+    ///
+    /// Leaves behind one stopped container with `labels`, which keeps other runs from pruning these shelves. The
+    /// caller removes it when the run ends.
+    pub async fn stock(&self, wanted: &BTreeSet<(Package, Build)>, labels: &HashMap<String, String>) -> Result<Stock> {
+        let agent = Agent::of_this_process()?;
+        let orders = wanted.iter().map(|(package, build)| Order::new(*package, build)).collect::<Result<Vec<_>>>()?;
+        let image = self.base_image().ensure().await?;
+
+        let slots = orders.iter().map(|order| order.slot.clone()).chain([agent.slot.clone()]).collect();
+        let helper = Helper::create(&self.docker, &image, labels, slots).await?;
+        let stocker = Stocker { helper: &helper, cache: &self.cache, sources: &self.sources, progress: &self.progress };
+        let items = futures::future::try_join_all(orders.iter().map(|order| stocker.package(order)));
+        match futures::future::try_join(items, stocker.agent(&agent)).await {
+            Ok((items, ())) => Ok(Stock { image, agent_command: agent.command(), agent: agent.slot.shelf, items }),
+            Err(error) => {
+                helper.abandon().await;
+                Err(error)
+            }
+        }
+    }
+
+    /// A kubectl on the host: that version or, if it cannot be had, the catalogue's nearest within one minor.
+    pub async fn host_kubectl(&self, version: &Version) -> Result<PathBuf> {
+        kubectl::install(&self.cache, &self.sources, version).await
+    }
+
+    pub async fn base_image_present(&self) -> Result<bool> {
+        self.base_image().present().await
+    }
+
+    fn base_image(&self) -> BaseImage<'_> {
+        BaseImage { docker: &self.docker, cache: &self.cache, progress: &self.progress }
+    }
+}
+
+/// The value of an environment variable. CI systems often set an unused one to nothing, so that counts as unset.
+fn setting(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// This machine's processor, as Go and Debian name it.
+fn architecture() -> &'static str {
+    match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    }
+}

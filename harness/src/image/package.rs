@@ -1,0 +1,66 @@
+//! The groups in which binaries are fetched and shelved.
+
+use std::fmt;
+
+use crate::component::Component;
+use crate::version::Product;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Package {
+    /// The apiserver, the controller-manager and the scheduler.
+    ControlPlane,
+    /// The kubelet, with kubeadm and kube-proxy where the source has them.
+    Node,
+    Kubectl,
+    Etcd,
+}
+
+impl Package {
+    pub(super) const ALL: [Self; 4] = [Self::ControlPlane, Self::Node, Self::Kubectl, Self::Etcd];
+
+    /// `None` for a component that comes with the base image.
+    pub fn of(component: Component) -> Option<Package> {
+        match component {
+            Component::Etcd => Some(Self::Etcd),
+            Component::Apiserver | Component::ControllerManager | Component::Scheduler => Some(Self::ControlPlane),
+            Component::Kubelet => Some(Self::Node),
+            Component::Containerd | Component::Haproxy => None,
+        }
+    }
+
+    pub(super) fn product(self) -> Product {
+        match self {
+            Self::ControlPlane | Self::Node | Self::Kubectl => Product::Kubernetes,
+            Self::Etcd => Product::Etcd,
+        }
+    }
+
+    /// Every binary that is shelved if the source has it.
+    pub(super) fn binaries(self) -> &'static [&'static str] {
+        match self {
+            Self::Node => &["kubelet", "kubeadm", "kube-proxy"],
+            _ => self.required_binaries(),
+        }
+    }
+
+    /// The binaries without which a release is of no use.
+    pub(super) fn required_binaries(self) -> &'static [&'static str] {
+        match self {
+            Self::ControlPlane => &["kube-apiserver", "kube-controller-manager", "kube-scheduler"],
+            Self::Node => &["kubelet"],
+            Self::Kubectl => &["kubectl"],
+            Self::Etcd => &["etcd"],
+        }
+    }
+}
+
+impl fmt::Display for Package {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::ControlPlane => "control-plane",
+            Self::Node => "node",
+            Self::Kubectl => "kubectl",
+            Self::Etcd => "etcd",
+        })
+    }
+}

@@ -1,0 +1,35 @@
+//! Names and labels of the volumes that outlive a run.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+
+/// On every shelf. Its value is the shelf's family.
+pub const CACHE_LABEL: &str = "rollproof.cache";
+
+/// A cache volume, and the path at which a container must mount it, read-only.
+#[derive(Clone, Debug)]
+pub struct Shelf {
+    pub volume: String,
+    pub mount: String,
+}
+
+/// A shelf's place in the cache.
+#[derive(Clone, Debug)]
+pub struct Slot {
+    pub shelf: Shelf,
+    /// Shared by shelves that replace each other, such as successive builds at one path.
+    pub family: String,
+}
+
+impl Slot {
+    /// `digest` must change whenever the contents would.
+    pub fn new(family: String, digest: &str) -> Self {
+        let volume = format!("rollproof-{family}-{digest}");
+        Self { shelf: Shelf { volume, mount: format!("/opt/rollproof/{family}") }, family }
+    }
+}
+
+/// Tells a file from an earlier one at the same path, without reading it.
+pub fn fingerprint(file: &Metadata) -> String {
+    format!("{} {}.{} {}", file.len(), file.mtime(), file.mtime_nsec(), file.ino())
+}
