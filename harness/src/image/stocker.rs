@@ -93,7 +93,7 @@ impl Stocker<'_> {
         if let Some(marker) = self.helper.marker(slot).await? {
             return Ok(marker);
         }
-        let _lock = self.cache.lock(&slot.shelf.volume).await?;
+        let _lock = self.cache.lock(&format!("shelf-{}", slot.family)).await?;
         if let Some(marker) = self.helper.marker(slot).await? {
             return Ok(marker);
         }

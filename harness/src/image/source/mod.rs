@@ -4,6 +4,10 @@ mod conda;
 mod debian;
 mod official;
 mod release;
+#[cfg(test)]
+mod test_server;
+#[cfg(test)]
+mod tests;
 mod unpack;
 
 use std::fmt;
