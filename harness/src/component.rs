@@ -23,6 +23,9 @@ pub enum Component {
 }
 
 impl Component {
+    /// Those that elect a leader, each through the lease of its own name in kube-system.
+    pub const ELECTING: [Self; 2] = [Self::ControllerManager, Self::Scheduler];
+
     /// The name in scenarios and logs, which is also the name of the binary.
     pub fn name(self) -> &'static str {
         match self {

@@ -157,11 +157,7 @@ fn successful(response: Response) -> Result<Response, Failure> {
 /// Built for each download, so that a warm run never loads the certificate store.
 fn client_for(url: &Url) -> Result<Client> {
     // This fails only when a provider is installed already, which is as good.
-    #[expect(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but it is the provider that the whole program uses"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    crate::net::install_crypto();
     let builder = Client::builder()
         .user_agent(concat!("rollproof/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_DEADLINE)

@@ -46,7 +46,6 @@ const ENGINE_DEADLINE: Duration = Duration::from_secs(15 * 60);
 /// One build of one package, ready to mount.
 #[derive(Clone, Debug)]
 pub struct Stocked {
-    pub package: Package,
     pub build: Build,
     /// The binaries are at `{mount}/{name}`.
     pub shelf: Shelf,

@@ -77,7 +77,7 @@ impl Stocker<'_> {
             }
         };
         let Inventory { version, origin, binaries } = self.once(slot, fill).await?;
-        Ok(Stocked { package: *package, build: build.clone(), shelf: slot.shelf.clone(), binaries, version, origin })
+        Ok(Stocked { build: build.clone(), shelf: slot.shelf.clone(), binaries, version, origin })
     }
 
     pub async fn agent(&self, agent: &Agent) -> Result<()> {

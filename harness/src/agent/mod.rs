@@ -1,0 +1,97 @@
+//! What runs inside a node: a supervisor that takes orders on its standard input and reports on its standard output.
+//!
+//! That stream passes through the engine's API, so no fault in the cluster's network can touch it.
+
+mod chores;
+pub mod protocol;
+mod supervisor;
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result, anyhow};
+use protocol::{Command, HEARTBEAT, Order, Reply, Report};
+use supervisor::Supervised;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::sync::mpsc;
+
+use crate::component::Component;
+
+/// Without this many heartbeats the harness is taken for dead, and the node ends itself.
+const MISSED_HEARTBEATS: u32 = 9;
+
+type Reports = mpsc::Sender<Report>;
+
+pub fn main() -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(serve());
+    // The thread that reads standard input cannot be joined.
+    runtime.shutdown_background();
+    result
+}
+
+async fn serve() -> Result<()> {
+    let (reports, outbox) = mpsc::channel(256);
+    let kept = Arc::new(AtomicBool::new(false));
+    tokio::spawn(send_reports(outbox, kept.clone()));
+    let mut agent = Agent { reports, processes: HashMap::new() };
+    let mut lines = BufReader::new(tokio::io::stdin()).lines();
+    loop {
+        let line = tokio::time::timeout(HEARTBEAT * MISSED_HEARTBEATS, lines.next_line()).await;
+        match line {
+            Ok(Ok(Some(line))) => {
+                let command: Command = serde_json::from_str(&line).context("unreadable order")?;
+                kept.fetch_or(matches!(command.order, Order::Outlive), Ordering::Relaxed);
+                agent.take(command);
+            }
+            _ if kept.load(Ordering::Relaxed) => std::future::pending().await,
+            _ => return Ok(()),
+        }
+    }
+}
+
+async fn send_reports(mut outbox: mpsc::Receiver<Report>, kept: Arc<AtomicBool>) -> Result<()> {
+    let mut stdout = tokio::io::stdout();
+    while let Some(report) = outbox.recv().await {
+        // Nobody listens to a kept node, so its logs go where a person can find them.
+        if let (Report::Log { component, text }, true) = (&report, kept.load(Ordering::Relaxed)) {
+            let file = std::fs::File::options().create(true).append(true).open(format!("/var/log/{component}.log"));
+            let _ = file.and_then(|mut file| file.write_all(text.as_bytes()));
+        }
+        stdout.write_all((serde_json::to_string(&report)? + "\n").as_bytes()).await?;
+        stdout.flush().await?;
+    }
+    Ok(())
+}
+
+struct Agent {
+    reports: Reports,
+    processes: HashMap<Component, Supervised>,
+}
+
+impl Agent {
+    /// Orders are carried out side by side, so that a slow one holds up no other.
+    fn take(&mut self, Command { id, order }: Command) {
+        let process = order.component().map(|component| {
+            self.processes.entry(component).or_insert_with(|| Supervised::new(component, self.reports.clone())).clone()
+        });
+        let reports = self.reports.clone();
+        tokio::spawn(async move {
+            let result = carry_out(order, process).await.map_err(|error| format!("{error:#}"));
+            reports.send(Report::Reply { id, result }).await
+        });
+    }
+}
+
+async fn carry_out(order: Order, process: Option<Supervised>) -> Result<Reply> {
+    let process = || process.ok_or_else(|| anyhow!("the order names no process"));
+    match order {
+        Order::Ping | Order::Outlive => Ok(Reply::Done),
+        Order::Write(files) => files.iter().try_for_each(chores::write).map(|()| Reply::Done),
+        Order::Ask { socket, text } => chores::ask(&socket, &text).await.map(Reply::Text),
+        Order::Start { argv, .. } => process()?.start(argv).await.map(|()| Reply::Done),
+        Order::Stop { grace, .. } => process()?.stop(grace).await.map(|()| Reply::Done),
+    }
+}

@@ -1,0 +1,70 @@
+//! `rollproof doctor`.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+
+use super::session::Session;
+use super::{Failure, Status, say};
+use crate::engine::{RunState, Sandbox};
+use crate::image::{Images, cache_dir};
+use crate::report::table;
+use crate::run::Venue;
+use crate::text::count;
+use crate::wait::within;
+
+/// The base image, two Kubernetes releases and etcd, with room to unpack them.
+const CACHE_NEEDS: u64 = 2 << 30;
+
+pub fn doctor() -> Result<Status, Failure> {
+    let mut checks = vec![("cache", cache())];
+    match Session::open(true) {
+        Err(error) => checks.push(("engine", Err(error))),
+        Ok(Session { runtime, venue }) => runtime.block_on(async {
+            checks.push(("engine", venue.engine.describe().await));
+            checks.push(("network", network(&venue).await));
+            checks.push(("base image", base_image(&venue).await));
+            checks.push(("leftovers", leftovers(&venue).await));
+        }),
+    }
+    let status = if checks.iter().all(|(_, result)| result.is_ok()) { Status::Held } else { Status::EnvironmentFailed };
+    let rows = checks.into_iter().map(|(name, result)| match result {
+        Ok(detail) => [name.to_owned(), "ok".to_owned(), detail],
+        Err(error) => [name.to_owned(), "FAILED".to_owned(), format!("{error:#}")],
+    });
+    say(table(["check", "result", "detail"], rows));
+    Ok(status)
+}
+
+fn cache() -> Result<String> {
+    let folder = cache_dir()?;
+    let writable = std::fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder));
+    writable.with_context(|| format!("cannot write to {}; set ROLLPROOF_CACHE to another folder", folder.display()))?;
+    let disk = nix::sys::statvfs::statvfs(&folder)?;
+    let free = disk.blocks_available() as f64 * disk.fragment_size() as f64;
+    let detail = format!("{}, {:.1} GiB free", folder.display(), free / f64::from(1 << 30));
+    if free < CACHE_NEEDS as f64 {
+        bail!("{detail}; a first run needs about {} GiB", CACHE_NEEDS >> 30);
+    }
+    Ok(detail)
+}
+
+async fn network(venue: &Venue) -> Result<String> {
+    let sandbox = Sandbox::new(venue.engine.clone(), crate::run::new_id());
+    let opened = within(Duration::from_secs(30), sandbox.open()).await;
+    sandbox.remove().await?;
+    opened.map(|()| "the engine makes private networks, and this machine is on them".to_owned())
+}
+
+async fn base_image(venue: &Venue) -> Result<String> {
+    let present = Images::new(venue.engine.docker.clone(), venue.bars.clone())?.base_image_present().await?;
+    Ok(if present { "present" } else { "the first run builds it, from debian:trixie-slim or else with mmdebstrap" }
+        .into())
+}
+
+async fn leftovers(venue: &Venue) -> Result<String> {
+    Ok(match venue.engine.runs().await?.values().filter(|state| **state == RunState::Over).count() {
+        0 => "none".to_owned(),
+        over => format!("{} kept or cut short; `rollproof clean` removes them", count(over, "run")),
+    })
+}

@@ -1,0 +1,68 @@
+//! What every command that uses the engine starts with: a runtime, logging, and an ear for signals.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anyhow::Result;
+use indicatif::MultiProgress;
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::progress::{self, Progress};
+use crate::engine::Engine;
+use crate::run::{self, Finished, Job, RunFolder, Venue};
+
+const DEFAULT_RUNS: &str = "reports/runs";
+
+pub struct Session {
+    pub runtime: Runtime,
+    pub venue: Venue,
+}
+
+impl Session {
+    /// A `quiet` session shows warnings only.
+    pub fn open(quiet: bool) -> Result<Self> {
+        crate::net::install_crypto();
+        let bars = MultiProgress::new();
+        progress::start_logging(&bars, quiet);
+        let runtime = Runtime::new()?;
+        let engine = runtime.block_on(Engine::connect())?;
+        Ok(Self { runtime, venue: Venue { engine, bars, interrupt: CancellationToken::new(), keep: false } })
+    }
+
+    /// From now on Ctrl-C, SIGTERM and a closed terminal end a run in good order.
+    pub fn catch_signals(self) -> Result<Self> {
+        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+            let mut signals = self.runtime.block_on(async { signal(kind) })?;
+            let interrupt = self.venue.interrupt.clone();
+            self.runtime.spawn(async move {
+                signals.recv().await;
+                interrupt.cancel();
+            });
+        }
+        Ok(self)
+    }
+
+    pub fn run(&self, job: &Job, folder: &RunFolder) -> Result<Finished> {
+        let progress = Arc::new(Progress::new(&self.venue.bars));
+        let finished = self.runtime.block_on(run::run(job, &self.venue, folder, progress.clone()));
+        progress.clear();
+        finished
+    }
+}
+
+/// The folder of one run among several: by name under `out`, or by name and time under the default folder.
+pub fn folder_among(out: Option<&Path>, job: &Job) -> PathBuf {
+    let name = job.variant.iter().fold(job.scenario.name.to_string(), |name, variant| format!("{name}-{variant}"));
+    out.map(|out| out.join(&name)).unwrap_or_else(|| {
+        let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "");
+        Path::new(DEFAULT_RUNS).join(format!("{name}-{now}-{:04x}", rand::random::<u16>()))
+    })
+}
+
+/// Small enough to type, and for any JSON reader to keep exact.
+pub fn random_seed() -> u64 {
+    rand::random_range(0..1_000_000)
+}

@@ -1,0 +1,65 @@
+//! What differs between kinds of cluster. Rollouts and observers are written once, above this.
+
+use anyhow::{Result, anyhow};
+use async_trait::async_trait;
+use futures::future::try_join_all;
+
+use super::{Cluster, etcd, native};
+use crate::agent::protocol::File;
+use crate::component::Component;
+use crate::node::{NodeName, Slot};
+use crate::scenario::DriverName;
+use crate::text::cause;
+use crate::value::Flags;
+
+/// Apiservers that boot together race to create the Service IP range, and the loser exits. That is one exit, not four.
+const EXITS_THAT_FAIL_A_BOOT: usize = 4;
+
+#[async_trait]
+pub trait Driver: Sync {
+    /// Starts the first nodes, and returns when the cluster works.
+    async fn boot(&self, cluster: &Cluster) -> Result<()>;
+
+    /// The certificates and settings that a new node needs.
+    fn files(&self, cluster: &Cluster, node: NodeName) -> Result<Vec<File>>;
+
+    fn command(&self, cluster: &Cluster, slot: Slot) -> Result<Vec<String>>;
+}
+
+pub fn named(name: DriverName) -> &'static dyn Driver {
+    match name {
+        DriverName::Native => &native::Native,
+        DriverName::Etcd => &etcd::EtcdOnly,
+    }
+}
+
+impl Cluster {
+    /// The installed binary of `slot`, with the scenario's flags laid over `flags`.
+    pub(super) fn command_line(&self, slot: Slot, mut flags: Flags) -> Result<Vec<String>> {
+        self.spec.flags_of(slot).for_each(|own| flags.overlay(own));
+        Ok([self.shelves.program(slot.component, &self.build(slot)?)?].into_iter().chain(flags.arguments()).collect())
+    }
+
+    /// Starts `components` wherever they belong, and waits until all are ready.
+    pub(super) async fn boot_all(&self, components: &[Component]) -> Result<()> {
+        let slots = components
+            .iter()
+            .flat_map(|component| self.nodes_with(*component).into_iter().map(|node| Slot::new(node, *component)));
+        try_join_all(slots.map(|slot| self.boot_one(slot))).await.map(drop)
+    }
+
+    async fn boot_one(&self, slot: Slot) -> Result<()> {
+        self.start(slot).await?;
+        let node = self.node(slot.node)?;
+        let (trouble, help) = tokio::select! {
+            ready = self.wait_ready(slot, self.spec.start_timeout.0) => match ready {
+                Ok(()) => return Ok(()),
+                Err(error) => (cause(&error), "run `rollproof doctor`; on a slow machine, raise `cluster.startTimeout`"),
+            },
+            () = node.process_becomes(slot.component, |process| process.unasked_exits >= EXITS_THAT_FAIL_A_BOOT) => {
+                (format!("{slot} keeps exiting"), "check the scenario's flags and versions for it")
+            }
+        };
+        Err(anyhow!("the cluster did not come up: {trouble}\n{}  help: {help}", self.logs.tail(slot)))
+    }
+}

@@ -1,0 +1,159 @@
+//! etcd members: how they are run and spoken to, and the driver that runs nothing else.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use etcd_client::{Certificate, Client, ConnectOptions, Identity, StatusResponse, TlsOptions};
+use futures::future::{join_all, try_join_all};
+
+use super::Cluster;
+use super::driver::Driver;
+use super::pki::{Subject, pair_files};
+use crate::agent::protocol::File;
+use crate::component::Component;
+use crate::history::{MemberRole, MemberStatus};
+use crate::node::{NodeName, Slot};
+use crate::value::Flags;
+use crate::version::Minor;
+use crate::wait::within;
+
+pub const PKI: &str = "/etc/kubernetes/pki/etcd";
+const CLIENT_PORT: u16 = 2379;
+const PEER_PORT: u16 = 2380;
+const STATUS_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub struct EtcdOnly;
+
+#[async_trait]
+impl Driver for EtcdOnly {
+    async fn boot(&self, cluster: &Cluster) -> Result<()> {
+        try_join_all(cluster.spec.first_nodes().into_iter().map(|node| cluster.add_node(node))).await?;
+        cluster.boot_all(&[Component::Etcd]).await
+    }
+
+    fn files(&self, cluster: &Cluster, node: NodeName) -> Result<Vec<File>> {
+        files(cluster, node)
+    }
+
+    fn command(&self, cluster: &Cluster, slot: Slot) -> Result<Vec<String>> {
+        command(cluster, slot.node)
+    }
+}
+
+pub fn files(cluster: &Cluster, node: NodeName) -> Result<Vec<File>> {
+    let authority = &cluster.pki.etcd;
+    let mut files = vec![File::new(format!("{PKI}/ca.crt"), authority.pair.cert.clone())];
+    for role in ["server", "peer"] {
+        let pair = authority.issue(&Subject::server(node, [cluster.address(node).to_string()]))?;
+        files.extend(pair_files(&format!("{PKI}/{role}"), &pair));
+    }
+    Ok(files)
+}
+
+pub fn command(cluster: &Cluster, node: NodeName) -> Result<Vec<String>> {
+    let slot = Slot::new(node, Component::Etcd);
+    let founders = cluster.spec.first_nodes().into_iter().filter(|node| node.runs(Component::Etcd));
+    let members: Vec<_> = founders.map(|member| format!("{member}={}", cluster.etcd_peer_url(member))).collect();
+    let mut flags = Flags::default();
+    flags
+        .set("name", node)
+        .set("data-dir", "/var/lib/etcd")
+        .set("listen-client-urls", format!("https://0.0.0.0:{CLIENT_PORT}"))
+        .set("advertise-client-urls", cluster.etcd_client_url(node))
+        .set("listen-peer-urls", cluster.etcd_peer_url(node))
+        .set("initial-advertise-peer-urls", cluster.etcd_peer_url(node))
+        .set("initial-cluster", members.join(","));
+    for (prefix, role) in [("", "server"), ("peer-", "peer")] {
+        flags
+            .set(&format!("{prefix}cert-file"), format!("{PKI}/{role}.crt"))
+            .set(&format!("{prefix}key-file"), format!("{PKI}/{role}.key"))
+            .set(&format!("{prefix}trusted-ca-file"), format!("{PKI}/ca.crt"))
+            .set(&format!("{prefix}client-cert-auth"), true);
+    }
+    // kubeadm's setting. An apiserver's watch cache falls behind without it.
+    match cluster.version(slot)?.minor() {
+        Minor(3, 5) => flags.set("experimental-watch-progress-notify-interval", "5s"),
+        Minor(3, 6..) => flags.set("watch-progress-notify-interval", "5s"),
+        _ => &mut flags,
+    };
+    cluster.command_line(slot, flags)
+}
+
+pub fn member_status(status: &StatusResponse) -> MemberStatus {
+    let role = match status.leader() {
+        0 => MemberRole::Leaderless,
+        leader if Some(leader) == member_id(status) => MemberRole::Leader,
+        _ if status.is_learner() => MemberRole::Learner,
+        _ => MemberRole::Follower,
+    };
+    let revision = status.header().map_or(0, |header| header.revision());
+    MemberStatus {
+        role,
+        term: status.raft_term(),
+        index: status.raft_index(),
+        revision,
+        version: status.version().to_owned(),
+    }
+}
+
+fn member_id(status: &StatusResponse) -> Option<u64> {
+    status.header().map(|header| header.member_id())
+}
+
+impl Cluster {
+    pub fn etcd_client_url(&self, node: NodeName) -> String {
+        format!("https://{}:{CLIENT_PORT}", self.address(node))
+    }
+
+    pub fn etcd_peer_url(&self, node: NodeName) -> String {
+        format!("https://{}:{PEER_PORT}", self.address(node))
+    }
+
+    /// A client of this one member, so that it is known who answered.
+    pub async fn etcd(&self, name: NodeName) -> Result<Client> {
+        let connect = || async {
+            let pair = self.pki.etcd.issue(&Subject::client("rollproof", None))?;
+            let tls = TlsOptions::new()
+                .ca_certificate(Certificate::from_pem(&self.pki.etcd.pair.cert))
+                .identity(Identity::from_pem(pair.cert, pair.key));
+            // The pings notice a member that has vanished. etcd hangs up on pings more frequent than every 5 s.
+            let options = ConnectOptions::new()
+                .with_tls(tls)
+                .with_connect_timeout(STATUS_TIMEOUT)
+                .with_keep_alive(Duration::from_secs(6), Duration::from_secs(3))
+                .with_keep_alive_while_idle(false);
+            anyhow::Ok(Client::connect([self.etcd_client_url(name)], Some(options)).await?)
+        };
+        self.node(name)?.etcd.get_or_try_init(connect).await.cloned()
+    }
+
+    pub async fn etcd_status(&self, node: NodeName) -> Result<StatusResponse> {
+        within(STATUS_TIMEOUT, self.etcd(node).await?.status()).await
+    }
+
+    /// The members that answer, with what each says.
+    async fn etcd_statuses(&self) -> Vec<(NodeName, StatusResponse)> {
+        let ask = |node| async move { Some((node, self.etcd_status(node).await.ok()?)) };
+        join_all(self.nodes_with(Component::Etcd).into_iter().map(ask)).await.into_iter().flatten().collect()
+    }
+
+    /// Makes sure that `node` does not lead, unless it is the only voter. The successor is the newest member.
+    pub async fn move_etcd_leader_from(&self, node: NodeName) -> Result<()> {
+        let statuses = self.etcd_statuses().await;
+        let role = |status| member_status(status).role;
+        if statuses.len() < 2
+            || !statuses.iter().any(|(own, status)| *own == node && role(status) == MemberRole::Leader)
+        {
+            return Ok(());
+        }
+        let followers = statuses.iter().filter(|(_, status)| role(status) == MemberRole::Follower);
+        let newest = followers.max_by_key(|(node, _)| (self.version(Slot::new(*node, Component::Etcd)).ok(), *node));
+        let successor = newest.and_then(|(_, status)| member_id(status)).context("no follower can take over")?;
+        // Before 3.3 there is no such call. Those releases hand over by themselves when they stop.
+        if self.version(Slot::new(node, Component::Etcd))?.minor() >= Minor(3, 3) {
+            within(Duration::from_secs(5), self.etcd(node).await?.move_leader(successor)).await?;
+        }
+        Ok(())
+    }
+}

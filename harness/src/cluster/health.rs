@@ -1,0 +1,79 @@
+//! Asks a component whether it is ready, and which version it is.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use k8s_openapi::apimachinery::pkg::version::Info;
+
+use super::{API_PORT, Cluster};
+use crate::component::Component;
+use crate::history::Health;
+use crate::net::Call;
+use crate::node::Slot;
+use crate::text::{cause, seconds};
+use crate::version::Version;
+use crate::wait::{until, within};
+
+const TIMEOUT: Duration = Duration::from_secs(3);
+
+fn https_port(component: Component) -> u16 {
+    match component {
+        Component::ControllerManager => 10257,
+        Component::Scheduler => 10259,
+        Component::Kubelet => 10250,
+        _ => API_PORT,
+    }
+}
+
+impl Cluster {
+    /// Reads a page from the component's own HTTPS port.
+    pub async fn fetch(&self, slot: Slot, path: &str) -> Result<String> {
+        let server = (self.address(slot.node), https_port(slot.component)).into();
+        self.pki.admin_client.once(server, &Call::get(path, TIMEOUT)).await.text()
+    }
+
+    pub async fn check_ready(&self, slot: Slot) -> Result<()> {
+        match slot.component {
+            // A linearizable read needs a leader and a quorum.
+            Component::Etcd => within(TIMEOUT, self.etcd(slot.node).await?.get("health", None)).await.map(drop),
+            Component::Apiserver => self.fetch(slot, "/readyz").await.map(drop),
+            Component::Haproxy => self.balancer().serving().await.map(drop),
+            _ => self.fetch(slot, "/healthz").await.map(drop),
+        }
+    }
+
+    pub async fn wait_ready(&self, slot: Slot, limit: Duration) -> Result<()> {
+        until(limit, || self.check_ready(slot))
+            .await
+            .with_context(|| format!("{slot} was not ready after {}", seconds(limit)))
+    }
+
+    pub async fn health(&self, slot: Slot) -> Health {
+        let report = async {
+            self.check_ready(slot).await?;
+            self.reported_version(slot).await
+        };
+        match report.await {
+            Ok(version) => Health { slot, version, not_ready: None },
+            Err(error) => Health { slot, version: None, not_ready: Some(cause(&error)) },
+        }
+    }
+
+    async fn reported_version(&self, slot: Slot) -> Result<Option<Version>> {
+        let text = match slot.component {
+            Component::Etcd => Some(self.etcd_status(slot.node).await?.version().to_owned()),
+            Component::Apiserver => {
+                Some(serde_json::from_str::<Info>(&self.fetch(slot, "/version").await?)?.git_version)
+            }
+            _ => build_info_version(&self.fetch(slot, "/metrics").await?).map(str::to_owned),
+        };
+        Ok(text.and_then(|text| text.parse().ok()))
+    }
+}
+
+/// The other components have no `/version`. The label was `gitVersion` until 1.19.
+fn build_info_version(metrics: &str) -> Option<&str> {
+    let line = metrics.lines().find(|line| line.starts_with("kubernetes_build_info{"))?;
+    let (_, value) = line.split_once("git_version=\"").or_else(|| line.split_once("gitVersion=\""))?;
+    value.split('"').next()
+}

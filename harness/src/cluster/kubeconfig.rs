@@ -1,0 +1,48 @@
+//! Kubeconfigs, for components and for people.
+
+use anyhow::Result;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use kube::config::{AuthInfo, Context, Kubeconfig, NamedAuthInfo, NamedCluster, NamedContext};
+
+use super::Cluster;
+use crate::net::Credentials;
+use crate::node::NodeName;
+
+const NAME: &str = "rollproof";
+
+pub fn auth_info(credentials: &Credentials) -> AuthInfo {
+    match credentials {
+        Credentials::Token(token) => AuthInfo { token: Some(token.as_str().into()), ..Default::default() },
+        Credentials::Certificate { cert, key } => AuthInfo {
+            client_certificate_data: Some(BASE64_STANDARD.encode(cert)),
+            client_key_data: Some(BASE64_STANDARD.encode(key).into()),
+            ..Default::default()
+        },
+    }
+}
+
+impl Cluster {
+    /// For reaching the API at `server`, a control plane or the balancer.
+    pub fn kubeconfig(&self, server: NodeName, credentials: &Credentials) -> Result<String> {
+        let cluster = kube::config::Cluster {
+            server: Some(format!("https://{}", self.api_address(server))),
+            certificate_authority_data: Some(BASE64_STANDARD.encode(&self.pki.kubernetes.pair.cert)),
+            ..Default::default()
+        };
+        let context = Context { cluster: NAME.into(), user: Some(NAME.into()), ..Default::default() };
+        crate::yaml::to_string(&Kubeconfig {
+            api_version: Some("v1".into()),
+            kind: Some("Config".into()),
+            clusters: vec![NamedCluster { name: NAME.into(), cluster: Some(cluster), ..Default::default() }],
+            auth_infos: vec![NamedAuthInfo {
+                name: NAME.into(),
+                auth_info: Some(auth_info(credentials)),
+                ..Default::default()
+            }],
+            contexts: vec![NamedContext { name: NAME.into(), context: Some(context), ..Default::default() }],
+            current_context: Some(NAME.into()),
+            ..Default::default()
+        })
+    }
+}

@@ -1,0 +1,57 @@
+//! The `native` driver: the real binaries, straight under each node's supervisor, laid out as kubeadm does.
+
+mod files;
+mod flags;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use futures::future::try_join_all;
+
+use super::driver::Driver;
+use super::{Balancer, Cluster, etcd};
+use crate::agent::protocol::File;
+use crate::component::Component;
+use crate::node::{NodeName, Slot};
+use crate::wait::until;
+
+const PKI: &str = "/etc/kubernetes/pki";
+
+pub struct Native;
+
+#[async_trait]
+impl Driver for Native {
+    async fn boot(&self, cluster: &Cluster) -> Result<()> {
+        try_join_all(cluster.spec.first_nodes().into_iter().map(|node| cluster.add_node(node))).await?;
+        let apiservers = async {
+            cluster.boot_all(&[Component::Etcd]).await?;
+            cluster.boot_all(&[Component::Apiserver]).await
+        };
+        tokio::try_join!(apiservers, cluster.add_node(NodeName::Balancer))?;
+        cluster.boot_all(&[Component::Haproxy, Component::ControllerManager, Component::Scheduler]).await?;
+        for node in cluster.nodes_with(Component::Apiserver) {
+            let serving =
+                until(cluster.spec.start_timeout.0, || async { cluster.balancer().check_serving(node).await });
+            serving.await.context("the cluster did not come up")?;
+        }
+        Ok(())
+    }
+
+    fn files(&self, cluster: &Cluster, node: NodeName) -> Result<Vec<File>> {
+        match node {
+            NodeName::Balancer => cluster.balancer().files(),
+            _ => Ok([etcd::files(cluster, node)?, files::control_plane(cluster, node)?].concat()),
+        }
+    }
+
+    fn command(&self, cluster: &Cluster, slot: Slot) -> Result<Vec<String>> {
+        let flags = match slot.component {
+            Component::Haproxy => return Ok(Balancer::command()),
+            Component::Etcd => return etcd::command(cluster, slot.node),
+            Component::Apiserver => flags::apiserver(cluster, slot.node, cluster.version(slot)?.minor()),
+            Component::ControllerManager => flags::controller_manager(cluster.version(slot)?.minor()),
+            Component::Scheduler => flags::scheduler(cluster.version(slot)?.minor()),
+            Component::Containerd | Component::Kubelet => anyhow::bail!("the native driver has no workers"),
+        };
+        cluster.command_line(slot, flags)
+    }
+}

@@ -1,0 +1,137 @@
+//! The cluster's own certificate authorities. Their keys stay in memory and in the nodes.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
+};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use time::{Duration, OffsetDateTime};
+
+use crate::agent::protocol::File;
+use crate::net::{Client, Credentials};
+use crate::node::NodeName;
+
+/// kubeadm's lifetimes.
+const AUTHORITY_LIFETIME: Duration = Duration::days(3650);
+const LEAF_LIFETIME: Duration = Duration::days(365);
+/// For an engine on another machine, whose clock differs from ours.
+const BACKDATING: Duration = Duration::hours(1);
+
+/// A certificate and its key, as PEM.
+#[derive(Clone)]
+pub struct Pair {
+    pub cert: String,
+    pub key: String,
+}
+
+impl Pair {
+    pub fn credentials(&self) -> Credentials {
+        Credentials::Certificate { cert: self.cert.clone(), key: self.key.clone() }
+    }
+}
+
+pub fn pair_files(stem: &str, pair: &Pair) -> [File; 2] {
+    [File::new(format!("{stem}.crt"), &pair.cert), File::new(format!("{stem}.key"), &pair.key)]
+}
+
+pub struct Subject {
+    name: String,
+    group: Option<String>,
+    /// The names and addresses that it serves under. A client has none.
+    hosts: Vec<String>,
+}
+
+impl Subject {
+    pub fn client(user: &str, group: Option<&str>) -> Self {
+        Self { name: user.to_owned(), group: group.map(str::to_owned), hosts: Vec::new() }
+    }
+
+    pub fn server(node: NodeName, hosts: impl IntoIterator<Item = String>) -> Self {
+        let own = [node.to_string(), "localhost".to_owned(), "127.0.0.1".to_owned()];
+        Self { name: node.to_string(), group: None, hosts: own.into_iter().chain(hosts).collect() }
+    }
+
+    fn params(&self, lifetime: Duration) -> Result<CertificateParams> {
+        let mut params = CertificateParams::new(self.hosts.clone())?;
+        params.distinguished_name = DistinguishedName::new();
+        params.distinguished_name.push(DnType::CommonName, &self.name);
+        self.group.iter().for_each(|group| params.distinguished_name.push(DnType::OrganizationName, group));
+        let now = OffsetDateTime::now_utc();
+        (params.not_before, params.not_after) = (now - BACKDATING, now + lifetime);
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        Ok(params)
+    }
+}
+
+pub struct Authority {
+    pub pair: Pair,
+    issuer: Issuer<'static, KeyPair>,
+}
+
+impl Authority {
+    pub fn new(name: &str) -> Result<Self> {
+        let mut params = Subject::client(name, None).params(AUTHORITY_LIFETIME)?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.key_usages.push(KeyUsagePurpose::KeyCertSign);
+        let key = KeyPair::generate()?;
+        let pair = Pair { cert: params.self_signed(&key)?.pem(), key: key.serialize_pem() };
+        Ok(Self { pair, issuer: Issuer::new(params, key) })
+    }
+
+    pub fn issue(&self, subject: &Subject) -> Result<Pair> {
+        let mut params = subject.params(LEAF_LIFETIME)?;
+        // etcd members are each other's clients, with the certificates that they serve.
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+        params.extended_key_usages.extend((!subject.hosts.is_empty()).then_some(ExtendedKeyUsagePurpose::ServerAuth));
+        params.use_authority_key_identifier_extension = true;
+        let key = KeyPair::generate()?;
+        Ok(Pair { cert: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
+    }
+}
+
+pub struct Pki {
+    pub kubernetes: Authority,
+    pub etcd: Authority,
+    pub front_proxy: Authority,
+    /// Signs service accounts' tokens.
+    pub token_key: KeyPair,
+    pub admin: Pair,
+    pub admin_client: Client,
+    apiservers: Mutex<HashMap<Vec<u8>, NodeName>>,
+}
+
+impl Pki {
+    pub fn new() -> Result<Self> {
+        let kubernetes = Authority::new("kubernetes")?;
+        let admin = kubernetes.issue(&Subject::client("rollproof-admin", Some("system:masters")))?;
+        Ok(Self {
+            admin_client: Client::new(&kubernetes.pair.cert, &admin.credentials())?,
+            etcd: Authority::new("etcd-ca")?,
+            front_proxy: Authority::new("front-proxy-ca")?,
+            token_key: KeyPair::generate()?,
+            apiservers: Mutex::default(),
+            kubernetes,
+            admin,
+        })
+    }
+
+    pub fn client(&self, credentials: &Credentials) -> Result<Client> {
+        Client::new(&self.kubernetes.pair.cert, credentials)
+    }
+
+    /// Notes whose serving certificate this is.
+    pub fn remember_apiserver(&self, node: NodeName, pair: &Pair) -> Result<()> {
+        self.apiservers.lock().insert(CertificateDer::from_pem_slice(pair.cert.as_bytes())?.to_vec(), node);
+        Ok(())
+    }
+
+    /// Which apiserver presented `certificate`. The balancer passes TLS through, so this works behind it too.
+    pub fn apiserver_of(&self, certificate: &[u8]) -> Option<NodeName> {
+        self.apiservers.lock().get(certificate).copied()
+    }
+}

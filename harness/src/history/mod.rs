@@ -1,0 +1,29 @@
+//! Everything that happens in a run, as typed events on one monotonic clock.
+
+mod event;
+mod file;
+mod recorder;
+mod sample;
+mod time;
+
+pub use event::*;
+pub use file::read;
+pub use recorder::Recorder;
+pub use sample::*;
+pub use time::{Moment, Span};
+
+/// The version of the run folder's format.
+pub const FORMAT: u32 = 1;
+
+/// One line of `history.jsonl`: `{"at": 1.25, "KIND": {...}}`.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub struct Record {
+    pub at: Moment,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+/// When the run entered `stage`.
+pub fn stage_start(records: &[Record], stage: Stage) -> Option<Moment> {
+    records.iter().find(|record| record.event == Event::Stage(stage)).map(|record| record.at)
+}

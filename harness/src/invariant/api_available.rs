@@ -1,0 +1,207 @@
+//! `api-available`: no outage through the balancer is longer than `maxOutage`.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::view::OBSERVER_GAP;
+use super::{Evidence, Finding, Need, Rule, View};
+use crate::component::Component;
+use crate::history::{Connection, Event, Moment, Outcome, Request, Span};
+use crate::node::{NodeName, Slot};
+use crate::text::seconds;
+use crate::value::Period;
+
+/// A client that waits this long has an outage, even if its request succeeds in the end.
+const STALL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct ApiAvailable {
+    max_outage: Period,
+    max_failed: Option<usize>,
+}
+
+impl Default for ApiAvailable {
+    fn default() -> Self {
+        Self { max_outage: Period::secs(5), max_failed: None }
+    }
+}
+
+type Sample<'a> = (Span, &'a Request);
+
+impl Rule for ApiAvailable {
+    fn needs(&self) -> Need {
+        Need::Kubernetes
+    }
+
+    /// Reads and writes, on new and on kept connections, are four clients: one that works does not excuse another.
+    fn assess(&self, view: &View) -> Evidence {
+        let requests = view.samples(|event| match event {
+            Event::Request(request) if request.to == NodeName::Balancer => Some((request.sent, request)),
+            _ => None,
+        });
+        let (mut spells, mut blind, mut doubt) = (Vec::new(), Vec::new(), None);
+        for client in
+            [(false, Connection::New), (false, Connection::Kept), (true, Connection::New), (true, Connection::Kept)]
+        {
+            let own: Vec<_> = requests.iter().filter(|(_, request)| client_of(request) == client).copied().collect();
+            spells.extend(outages(&own, view.window.to));
+            blind.extend(view.gaps(&own, OBSERVER_GAP));
+            doubt = doubt.or_else(|| view.too_few(own.len(), describe(client)));
+        }
+        let failed: Vec<_> = requests.iter().filter(|(_, request)| !request.outcome.is_success()).collect();
+        let breaches = self.too_many(&failed, &blind).into_iter().collect();
+        let mut evidence =
+            Evidence { breaches, blind, doubt, ..Evidence::of_spells("outage", spells, self.max_outage.0) };
+        evidence.summary += &format!("; {} of {} requests failed", failed.len(), requests.len());
+        if let Some(limit) = self.max_failed {
+            evidence.summary += &format!(", {limit} allowed");
+            // Any gap may hide a failed request, however short it is beside `maxOutage`.
+            let gap = evidence.blind.first().map(|gap| view.doubt_for_now(format!("the observer has a gap {gap}")));
+            evidence.doubt = evidence.doubt.or(gap);
+        }
+        evidence
+    }
+}
+
+impl ApiAvailable {
+    fn too_many(&self, failed: &[&Sample], blind: &[Span]) -> Option<Finding> {
+        // A request that was under way while the harness stood still may have timed out for that reason.
+        let excused = |(span, request): &Sample| {
+            !matches!(request.outcome, Outcome::Status(_)) && blind.iter().any(|gap| gap.overlap(*span) > STALL)
+        };
+        let counted: Vec<_> = failed.iter().filter(|sample| !excused(sample)).collect();
+        let ((first, request), (last, _)) = (counted.first()?, counted.last()?);
+        (counted.len() > self.max_failed?).then(|| Finding {
+            span: Span::new(first.from, last.from),
+            what: format!(
+                "{} through the balancer failed, the first with: {}",
+                crate::text::count(counted.len(), "request"),
+                request.outcome
+            ),
+            culprit: Some(culprit(request)),
+        })
+    }
+}
+
+fn client_of(request: &Request) -> (bool, Connection) {
+    (request.write.is_some(), request.connection)
+}
+
+fn describe(client: (bool, Connection)) -> &'static str {
+    match client {
+        (false, Connection::New) => "reads on new connections",
+        (false, Connection::Kept) => "reads on a kept connection",
+        (true, Connection::New) => "writes on new connections",
+        (true, Connection::Kept) => "writes on a kept connection",
+    }
+}
+
+fn culprit(request: &Request) -> Slot {
+    match request.served_by {
+        Some(node) => Slot::new(node, Component::Apiserver),
+        None => Slot::new(NodeName::Balancer, Component::Haproxy),
+    }
+}
+
+/// An outage lasts from a request that failed or stalled until it, or any later one, has succeeded.
+fn outages(samples: &[Sample], end: Moment) -> Vec<Finding> {
+    let mut relief = end;
+    let mut waits: Vec<Sample> = Vec::new();
+    for (span, request) in samples.iter().rev() {
+        if request.outcome.is_success() {
+            relief = relief.min(span.to);
+        }
+        let wait = Span::new(span.from, relief);
+        if !request.outcome.is_success() || wait.length() >= STALL {
+            waits.pop_if(|(later, _)| later.to == wait.to);
+            waits.push((wait, request));
+        }
+    }
+    let finding = |(span, request): Sample| {
+        let how = if request.outcome.is_success() { "they stalled".to_owned() } else { request.outcome.to_string() };
+        let client = describe(client_of(request));
+        let what = format!("{client} through the balancer did not succeed for {}: {how}", seconds(span.length()));
+        Finding { span, what, culprit: Some(culprit(request)) }
+    };
+    waits.into_iter().rev().map(finding).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Verdict::*;
+    use super::super::fixture::*;
+    use super::*;
+
+    const RULE: &str = "api-available: {maxOutage: 3s}";
+
+    fn refused(from: f64, to: f64) -> History {
+        History::lasting(30.0).requests(BALANCER, |at, request| {
+            if (from..to).contains(&at) {
+                (request.outcome, request.served_by) = (Outcome::Unsent("refused".into()), None);
+            }
+            Some(0.01)
+        })
+    }
+
+    #[test]
+    fn holds_through_a_short_outage() {
+        let judged = refused(10.0, 12.0).judge(RULE, Held);
+        assert_eq!(judged.summary, "longest outage 2s of 3s allowed; 32 of 480 requests failed");
+    }
+
+    #[test]
+    fn a_long_outage_says_when_and_where() {
+        let first = refused(10.0, 14.0).judge(RULE, Violated).violations.remove(0);
+        assert_eq!(first.span, span(10.0, 14.01));
+        assert_eq!(first.culprit.unwrap().log_path(), "logs/balancer/haproxy.log");
+    }
+
+    #[test]
+    fn one_failing_client_is_enough() {
+        let history = History::lasting(30.0).requests(BALANCER, |at, request| {
+            if at > 10.0 && client_of(request) == (true, Connection::Kept) {
+                request.outcome = Outcome::Status(500);
+            }
+            Some(0.01)
+        });
+        assert!(history.judge(RULE, Violated).violations[0].what.starts_with("writes on a kept connection"));
+    }
+
+    #[test]
+    fn a_stall_is_an_outage_though_every_request_succeeds() {
+        let stall = |at: f64, _: &mut Request| Some(if (10.0..14.0).contains(&at) { 14.0 - at } else { 0.01 });
+        History::lasting(30.0).requests(BALANCER, stall).judge(RULE, Violated);
+    }
+
+    #[test]
+    fn failures_can_be_counted() {
+        refused(10.0, 10.2).judge("api-available: {maxFailed: 4}", Held);
+        refused(10.0, 10.2).judge("api-available: {maxFailed: 3}", Violated);
+    }
+
+    #[test]
+    fn an_outage_that_has_not_ended_is_inconclusive_and_worth_waiting_for() {
+        assert!(refused(28.0, 31.0).judge(RULE, Inconclusive).pending.is_some());
+    }
+
+    #[test]
+    fn a_frozen_harness_is_no_outage() {
+        let frozen = History::lasting(30.0).requests(BALANCER, |at, request| match at {
+            10.0 => {
+                request.outcome = Outcome::Unknown("timed out".into());
+                Some(12.0)
+            }
+            10.0..22.0 => None,
+            _ => Some(0.01),
+        });
+        frozen.judge(RULE, Inconclusive);
+        frozen.judge("api-available: {maxFailed: 0}", Inconclusive);
+    }
+
+    #[test]
+    fn requests_to_single_nodes_prove_nothing() {
+        History::lasting(30.0).requests(CP1, |_, _| Some(0.01)).judge(RULE, Inconclusive);
+    }
+}

@@ -1,0 +1,109 @@
+//! `no-crash-loop`: no component exits unasked more than `maxExits` times in `per`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Doubt, Evidence, Finding, Rule, View};
+use crate::history::{Event, Exit, Moment, Span};
+use crate::node::Slot;
+use crate::text::{count, seconds};
+use crate::value::Period;
+
+/// How long after an exit it is too soon to say that the component stays up. Above the supervisor's longest back-off.
+const PROBATION: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct NoCrashLoop {
+    max_exits: usize,
+    per: Period,
+}
+
+impl Default for NoCrashLoop {
+    fn default() -> Self {
+        Self { max_exits: 2, per: Period::secs(300) }
+    }
+}
+
+impl Rule for NoCrashLoop {
+    fn assess(&self, view: &View) -> Evidence {
+        let mut exits: BTreeMap<Slot, Vec<(Moment, Exit)>> = BTreeMap::new();
+        for (at, event) in view.events() {
+            if let Event::ProcessExited { slot, exit, asked: false } = event {
+                exits.entry(*slot).or_default().push((at, *exit));
+            }
+        }
+        let worst: Vec<_> = exits.iter().map(|(slot, exits)| (*slot, self.densest(exits))).collect();
+        let most = worst.iter().map(|(_, exits)| exits.len()).max().unwrap_or(0);
+        let breaches = worst.iter().filter(|(_, exits)| exits.len() > self.max_exits).filter_map(|(slot, exits)| {
+            let ((first, _), (last, exit)) = (exits.first()?, exits.last()?);
+            let what = format!("{} exited unasked {}, last with {exit}", slot.component, count(exits.len(), "time"));
+            Some(Finding { span: Span::new(*first, *last), what, culprit: Some(*slot) })
+        });
+        let latest = exits.iter().filter_map(|(slot, exits)| Some((exits.last()?.0, slot))).max();
+        let on_probation = latest.filter(|(at, _)| view.window.to - *at < PROBATION).map(|(at, slot)| Doubt {
+            why: format!("{slot} exited at {at}, and may do so again"),
+            until: Some(at + PROBATION),
+        });
+        let supervised = view.records.iter().any(|record| matches!(record.event, Event::ProcessStarted { .. }));
+        Evidence {
+            summary: format!(
+                "most unasked exits of one component {most} of {} allowed in {}",
+                self.max_exits,
+                seconds(self.per.0)
+            ),
+            breaches: breaches.collect(),
+            doubt: if supervised { on_probation } else { Some(Doubt::lasting("no supervisor reported a process")) },
+            ..Evidence::default()
+        }
+    }
+}
+
+impl NoCrashLoop {
+    /// The most exits that fall within `per`.
+    fn densest<'a>(&self, exits: &'a [(Moment, Exit)]) -> &'a [(Moment, Exit)] {
+        let starting_at = |(index, (first, _)): (usize, &(Moment, Exit))| {
+            exits.get(index..exits.partition_point(|(at, _)| *at <= *first + self.per.0))
+        };
+        exits.iter().enumerate().rev().filter_map(starting_at).max_by_key(|run| run.len()).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Verdict::*;
+    use super::super::fixture::*;
+    use super::*;
+    use crate::component::Component;
+
+    const RULE: &str = "no-crash-loop: {maxExits: 2, per: 30s}";
+
+    fn exits(times: &[f64], asked: bool) -> History {
+        let slot = Slot::new(CP2, Component::Scheduler);
+        let started = History::lasting(100.0).with(0.0, Event::ProcessStarted { slot, pid: 7 });
+        times
+            .iter()
+            .fold(started, |history, at| history.with(*at, Event::ProcessExited { slot, exit: Exit::Code(1), asked }))
+    }
+
+    #[test]
+    fn exits_that_were_asked_for_or_are_far_apart_hold() {
+        exits(&[1.0, 2.0, 3.0], true).judge(RULE, Held);
+        exits(&[1.0, 20.0, 40.0, 60.0], false).judge(RULE, Held);
+    }
+
+    #[test]
+    fn one_exit_too_many_names_the_log() {
+        let violation = exits(&[1.0, 40.0, 50.0, 60.0], false).judge(RULE, Violated).violations.remove(0);
+        assert_eq!(violation.span, span(40.0, 60.0));
+        assert_eq!(violation.culprit.unwrap().log_path(), "logs/cp-2/kube-scheduler.log");
+    }
+
+    #[test]
+    fn a_fresh_exit_or_a_silent_supervisor_is_inconclusive() {
+        assert!(exits(&[97.0], false).judge(RULE, Inconclusive).pending.is_some());
+        History::lasting(100.0).judge(RULE, Inconclusive);
+    }
+}

@@ -1,0 +1,66 @@
+//! The part of a history that is being judged.
+
+use std::time::Duration;
+
+use super::Doubt;
+use crate::history::{Event, Moment, Record, Span, Stage, stage_start};
+
+/// Observers ask several times a second. This long without a question is a gap.
+pub const OBSERVER_GAP: Duration = Duration::from_millis(1500);
+
+/// How long after the steps it is worth waiting for samples. Longer than any observer's timeout.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+const FEWEST_SAMPLES: usize = 5;
+
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub records: &'a [Record],
+    pub window: Span,
+    /// When the last step was done.
+    pub steps_ended: Moment,
+}
+
+impl<'a> View<'a> {
+    /// From when the cluster was up until the observers stopped. `None` if it never came up.
+    pub fn of_run(records: &'a [Record]) -> Option<Self> {
+        let from = stage_start(records, Stage::Stepping)?;
+        let stopped = stage_start(records, Stage::Auditing).or_else(|| stage_start(records, Stage::TearingDown));
+        let to = stopped.unwrap_or(records.last()?.at);
+        let steps_ended = stage_start(records, Stage::Settling).unwrap_or(to);
+        Some(Self { records, window: Span::new(from, to), steps_ended })
+    }
+
+    /// The events that happened in the window.
+    pub fn events(&self) -> impl Iterator<Item = (Moment, &'a Event)> {
+        let window = self.window;
+        self.records.iter().filter(move |record| window.contains(record.at)).map(|record| (record.at, &record.event))
+    }
+
+    /// The samples that were asked for in the window, in that order, each with the time from question to answer.
+    pub fn samples<T>(&self, pick: impl Fn(&'a Event) -> Option<(Moment, T)>) -> Vec<(Span, T)> {
+        let picked = self.records.iter().filter_map(|record| {
+            let (sent, sample) = pick(&record.event).filter(|(sent, _)| self.window.contains(*sent))?;
+            Some((Span::new(sent, record.at), sample))
+        });
+        let mut samples: Vec<_> = picked.collect();
+        samples.sort_by_key(|(span, _)| span.from);
+        samples
+    }
+
+    /// The stretches of the window, longer than `longest`, in which none of the samples was asked for.
+    pub fn gaps<T>(&self, samples: &[(Span, T)], longest: Duration) -> Vec<Span> {
+        let asked = || samples.iter().map(|(span, _)| span.from);
+        let stretches = std::iter::once(self.window.from).chain(asked()).zip(asked().chain([self.window.to]));
+        stretches.map(|(from, to)| Span::new(from, to)).filter(|gap| gap.length() > longest).collect()
+    }
+
+    pub fn too_few(&self, count: usize, samples: &str) -> Option<Doubt> {
+        (count < FEWEST_SAMPLES).then(|| self.doubt_for_now(format!("too few {samples}: {count}")))
+    }
+
+    /// A doubt that a few more samples may lift.
+    pub fn doubt_for_now(&self, why: String) -> Doubt {
+        Doubt { why, until: Some(self.steps_ended + PATIENCE) }
+    }
+}

@@ -1,0 +1,28 @@
+//! A chaos and regression harness for Kubernetes control-plane rolling upgrades.
+//!
+//! The product is the `rollproof` command. `docs/architecture.md` says how its parts fit together.
+
+mod agent;
+mod catalogue;
+mod cli;
+mod cluster;
+mod component;
+mod engine;
+mod history;
+mod image;
+mod invariant;
+mod net;
+mod node;
+mod observe;
+mod plan;
+mod report;
+mod rollout;
+mod run;
+mod scenario;
+mod text;
+mod value;
+mod version;
+mod wait;
+mod yaml;
+
+pub use cli::main;

@@ -1,0 +1,174 @@
+//! One request on one new connection, and the parts that a kept connection shares with it.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, USER_AGENT};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
+use hyper_util::rt::TokioIo;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, RootCertStore};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout_at};
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::history::Outcome;
+use crate::text::{brief, cause};
+
+const MAX_BODY: usize = 64 << 20;
+
+#[derive(Clone)]
+pub enum Credentials {
+    Token(String),
+    Certificate { cert: String, key: String },
+}
+
+#[derive(Clone)]
+pub struct Client {
+    http1: TlsConnector,
+    pub(super) http2: TlsConnector,
+    authorization: Option<HeaderValue>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub method: Method,
+    pub path: String,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+    pub timeout: Duration,
+}
+
+impl Call {
+    pub fn get(path: impl Into<String>, timeout: Duration) -> Self {
+        Self { method: Method::GET, path: path.into(), headers: HeaderMap::new(), body: Bytes::new(), timeout }
+    }
+
+    pub fn with_json(self, method: Method, body: impl Into<Bytes>) -> Self {
+        Self { method, body: body.into(), ..self }.with_header(CONTENT_TYPE, "application/json")
+    }
+
+    pub fn with_header(mut self, name: HeaderName, value: &'static str) -> Self {
+        self.headers.insert(name, HeaderValue::from_static(value));
+        self
+    }
+}
+
+/// What became of one request.
+#[derive(Debug)]
+pub struct Exchange {
+    pub outcome: Outcome,
+    pub body: Bytes,
+    /// The server's certificate.
+    pub peer: Option<CertificateDer<'static>>,
+    pub resent: bool,
+}
+
+impl Exchange {
+    pub(super) fn begin() -> Self {
+        Self { outcome: Outcome::Unsent("timed out connecting".into()), body: Bytes::new(), peer: None, resent: false }
+    }
+
+    /// From here on the request may have happened.
+    pub(super) fn sending(&mut self, peer: Option<CertificateDer<'static>>) {
+        (self.peer, self.outcome) = (peer, Outcome::Unknown("timed out".into()));
+    }
+
+    pub(super) async fn receive(&mut self, response: Response<Incoming>) -> Result<()> {
+        let (head, body) = response.into_parts();
+        self.body = Limited::new(body, MAX_BODY).collect().await.map_err(|error| anyhow!(error))?.to_bytes();
+        self.outcome = Outcome::Status(head.status.as_u16());
+        Ok(())
+    }
+
+    pub(super) fn fail(&mut self, error: &anyhow::Error) {
+        let why = cause(error).into();
+        self.outcome =
+            if matches!(self.outcome, Outcome::Unsent(_)) { Outcome::Unsent(why) } else { Outcome::Unknown(why) };
+    }
+
+    /// The body of a successful answer.
+    pub fn text(self) -> Result<String> {
+        let text = String::from_utf8_lossy(&self.body).into_owned();
+        match self.outcome {
+            outcome if outcome.is_success() => Ok(text),
+            Outcome::Status(status) => {
+                // Health endpoints list every check. Only the failing ones say anything.
+                let telling: Vec<_> = text.lines().filter(|line| !line.starts_with("[+]")).collect();
+                bail!("status {status}: {}", brief(&telling.join("; "), 200))
+            }
+            outcome => bail!("{outcome}"),
+        }
+    }
+}
+
+impl Client {
+    pub fn new(authority: &str, credentials: &Credentials) -> Result<Self> {
+        let mut roots = RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_slice(authority.as_bytes())?)?;
+        let builder = ClientConfig::builder_with_provider(Arc::new(super::crypto()))
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots);
+        let (mut config, authorization) = match credentials {
+            Credentials::Token(token) => (builder.with_no_client_auth(), Some(format!("Bearer {token}").try_into()?)),
+            Credentials::Certificate { cert, key } => {
+                let chain = vec![CertificateDer::from_pem_slice(cert.as_bytes())?];
+                (builder.with_client_auth_cert(chain, PrivateKeyDer::from_pem_slice(key.as_bytes())?)?, None)
+            }
+        };
+        // As in Go's client. A resumed session would also skip the check of the server's certificate.
+        config.resumption = rustls::client::Resumption::disabled();
+        let speaking = |protocol: &[u8]| {
+            let mut config = config.clone();
+            config.alpn_protocols = vec![protocol.to_vec()];
+            TlsConnector::from(Arc::new(config))
+        };
+        Ok(Self { http1: speaking(b"http/1.1"), http2: speaking(b"h2"), authorization })
+    }
+
+    /// Sends `call` over HTTP/1.1 on a connection of its own.
+    pub async fn once(&self, server: SocketAddr, call: &Call) -> Exchange {
+        let mut exchange = Exchange::begin();
+        let work = async {
+            let (stream, peer) = connect(&self.http1, server).await?;
+            let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+            let _driver = AbortOnDropHandle::new(tokio::spawn(connection));
+            let mut request = self.request(&call.path, call)?;
+            request.headers_mut().insert(HOST, server.to_string().try_into()?);
+            exchange.sending(peer);
+            exchange.receive(sender.send_request(request).await?).await
+        };
+        if let Ok(Err(error)) = timeout_at(Instant::now() + call.timeout, work).await {
+            exchange.fail(&error);
+        }
+        exchange
+    }
+
+    pub(super) fn request(&self, uri: &str, call: &Call) -> Result<Request<Full<Bytes>>> {
+        let mut request = Request::builder().method(&call.method).uri(uri).body(Full::new(call.body.clone()))?;
+        let headers = request.headers_mut();
+        headers.insert(USER_AGENT, HeaderValue::from_static("rollproof"));
+        headers.extend(self.authorization.iter().map(|value| (AUTHORIZATION, value.clone())));
+        headers.extend(call.headers.clone());
+        Ok(request)
+    }
+}
+
+pub(super) async fn connect(
+    tls: &TlsConnector,
+    server: SocketAddr,
+) -> Result<(TlsStream<TcpStream>, Option<CertificateDer<'static>>)> {
+    let tcp = TcpStream::connect(server).await?;
+    tcp.set_nodelay(true)?;
+    let stream = tls.connect(server.ip().into(), tcp).await?;
+    let peer = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).cloned();
+    Ok((stream, peer))
+}

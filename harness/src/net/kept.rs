@@ -1,0 +1,87 @@
+//! One HTTP/2 connection that is used for as long as it lasts, as Kubernetes' own clients do.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::Result;
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::client::conn::http2::{Builder, SendRequest};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use rustls::pki_types::CertificateDer;
+use tokio::sync::Mutex;
+
+use super::client::connect;
+use super::{Call, Client, Exchange};
+
+/// client-go's health check: a ping after 30 s of silence, and 15 s for the answer.
+const PING_AFTER: Duration = Duration::from_secs(30);
+const PING_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub struct Kept {
+    client: Client,
+    server: SocketAddr,
+    current: Mutex<Option<Link>>,
+}
+
+#[derive(Clone)]
+struct Link {
+    /// Counts the connections, so that of many requests that find one closed, only the first replaces it.
+    number: u64,
+    sender: SendRequest<Full<Bytes>>,
+    peer: Option<CertificateDer<'static>>,
+}
+
+impl Kept {
+    pub fn new(client: Client, server: SocketAddr) -> Self {
+        Self { client, server, current: Mutex::new(None) }
+    }
+
+    pub async fn send(&self, call: &Call) -> Exchange {
+        let mut exchange = Exchange::begin();
+        if let Ok(Err(error)) = tokio::time::timeout(call.timeout, self.exchange(call, &mut exchange)).await {
+            exchange.fail(&error);
+        }
+        exchange
+    }
+
+    async fn exchange(&self, call: &Call, exchange: &mut Exchange) -> Result<()> {
+        let request = || self.client.request(&format!("https://{}{}", self.server, call.path), call);
+        let mut link = self.link(None).await?;
+        exchange.sending(link.peer.clone());
+        let response = match link.sender.try_send_request(request()?).await {
+            Err(error) if error.message().is_some() || is_unprocessed(error.error()) => {
+                *exchange = Exchange { resent: true, ..Exchange::begin() };
+                link = self.link(Some(link.number)).await?;
+                exchange.sending(link.peer.clone());
+                link.sender.send_request(request()?).await?
+            }
+            result => result.map_err(|error| error.into_error())?,
+        };
+        exchange.receive(response).await
+    }
+
+    async fn link(&self, spent: Option<u64>) -> Result<Link> {
+        let mut current = self.current.lock().await;
+        if let Some(link) = current.as_ref().filter(|link| !link.sender.is_closed() && Some(link.number) != spent) {
+            return Ok(link.clone());
+        }
+        let (stream, peer) = connect(&self.client.http2, self.server).await?;
+        let (sender, connection) = Builder::new(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .keep_alive_interval(PING_AFTER)
+            .keep_alive_timeout(PING_TIMEOUT)
+            .keep_alive_while_idle(true)
+            .handshake(TokioIo::new(stream))
+            .await?;
+        tokio::spawn(connection);
+        let number = current.as_ref().map_or(0, |link| link.number + 1);
+        Ok(current.insert(Link { number, sender, peer }).clone())
+    }
+}
+
+/// A graceful GOAWAY names the last request that the server took. The protocol says that later ones did not happen.
+fn is_unprocessed(error: &hyper::Error) -> bool {
+    let cause = std::error::Error::source(error).and_then(|source| source.downcast_ref::<h2::Error>());
+    cause.is_some_and(|cause| cause.is_go_away() && cause.is_remote() && cause.reason() == Some(h2::Reason::NO_ERROR))
+}

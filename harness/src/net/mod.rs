@@ -1,0 +1,18 @@
+//! An HTTPS client that hides nothing: no pool, no retry, and it knows whether a request left.
+
+mod client;
+mod kept;
+
+pub use client::{Call, Client, Credentials, Exchange};
+pub use kept::Kept;
+
+/// Every TLS client in the program uses ring.
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, which throwaway clusters do not need")]
+fn crypto() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// For the libraries that take the process's default.
+pub fn install_crypto() {
+    let _ = crypto().install_default();
+}

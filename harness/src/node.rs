@@ -1,0 +1,90 @@
+//! The names of a cluster's machines.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::component::Component;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum NodeName {
+    ControlPlane(u8),
+    /// A node of the `etcd` driver.
+    Member(u8),
+    Worker(u8),
+    Balancer,
+}
+
+impl NodeName {
+    /// What runs on such a node, in starting order.
+    pub fn components(self) -> &'static [Component] {
+        use Component::*;
+        match self {
+            Self::ControlPlane(_) => &[Etcd, Apiserver, ControllerManager, Scheduler],
+            Self::Member(_) => &[Etcd],
+            Self::Worker(_) => &[Containerd, Kubelet],
+            Self::Balancer => &[Haproxy],
+        }
+    }
+
+    pub fn runs(self, component: Component) -> bool {
+        self.components().contains(&component)
+    }
+}
+
+impl fmt::Display for NodeName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ControlPlane(number) => write!(f, "cp-{number}"),
+            Self::Member(number) => write!(f, "etcd-{number}"),
+            Self::Worker(number) => write!(f, "worker-{number}"),
+            Self::Balancer => f.write_str("balancer"),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("`{0}` is not a node's name\nnodes are named like cp-1, worker-1, etcd-1 and balancer")]
+pub struct NotANode(String);
+
+impl FromStr for NodeName {
+    type Err = NotANode;
+
+    fn from_str(text: &str) -> Result<Self, NotANode> {
+        let numbered = text.split_once('-').and_then(|(role, number)| Some((role, number.parse().ok()?)));
+        match numbered {
+            Some(("cp", number @ 1..)) => Ok(Self::ControlPlane(number)),
+            Some(("etcd", number @ 1..)) => Ok(Self::Member(number)),
+            Some(("worker", number @ 1..)) => Ok(Self::Worker(number)),
+            _ if text == "balancer" => Ok(Self::Balancer),
+            _ => Err(NotANode(text.to_owned())),
+        }
+    }
+}
+
+crate::value::serde_as_text!(NodeName);
+
+/// One component on one node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Slot {
+    pub node: NodeName,
+    pub component: Component,
+}
+
+impl Slot {
+    pub fn new(node: NodeName, component: Component) -> Self {
+        Self { node, component }
+    }
+
+    /// Where its log is, within a run's folder.
+    pub fn log_path(self) -> String {
+        format!("logs/{}/{}.log", self.node, self.component)
+    }
+}
+
+impl fmt::Display for Slot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} on {}", self.component, self.node)
+    }
+}

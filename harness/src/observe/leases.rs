@@ -1,0 +1,75 @@
+//! Who holds each leader's lease, and whether it is renewed.
+//!
+//! This observer is an administrator, and goes to whichever apiserver answers: it is there to see whether others can
+//! renew, so it must get through when they cannot.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::coordination::v1 as api;
+use kube::Api;
+use tokio::time::{MissedTickBehavior, interval};
+
+use super::Tasks;
+use crate::cluster::Cluster;
+use crate::component::Component;
+use crate::history::{Event, Lease, Leases};
+use crate::node::{NodeName, Slot};
+use crate::wait::{until, within};
+
+const PERIOD: Duration = Duration::from_millis(250);
+
+pub fn start(cluster: &Arc<Cluster>, tasks: &Tasks) {
+    let cluster = cluster.clone();
+    tasks.spawn_loop(async move {
+        let mut ticks = interval(PERIOD);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut failures = 0;
+        loop {
+            ticks.tick().await;
+            let servers = cluster.nodes_with(Component::Apiserver);
+            let sent = cluster.recorder.now();
+            let server = servers.get(failures % servers.len().max(1)).copied();
+            let answer =
+                within(Leases::TIMEOUT, async { read(&cluster, server.context("there is no apiserver")?).await }).await;
+            failures += usize::from(answer.is_err());
+            cluster.recorder.record(Event::Leases(Leases { sent, answer: answer.into() }));
+        }
+    });
+}
+
+/// A cluster is up once every component that elects a leader has one.
+pub async fn wait_for_leaders(cluster: &Cluster) -> Result<()> {
+    let elects = |name: &str| {
+        let slots = cluster.layout().0.into_keys().filter(|slot: &Slot| slot.component.name() == name);
+        slots.into_iter().any(|slot| cluster.elects_leader(slot))
+    };
+    let elected = || async {
+        let server = cluster.nodes_with(Component::Apiserver).first().copied().context("there is no apiserver")?;
+        for lease in within(Leases::TIMEOUT, read(cluster, server)).await? {
+            ensure!(lease.holder.is_some() || !elects(&lease.name), "{} has no leader", lease.name);
+        }
+        Ok(())
+    };
+    until(cluster.spec.start_timeout.0, elected).await.context("the cluster did not come up")
+}
+
+async fn read(cluster: &Cluster, server: NodeName) -> Result<Vec<Lease>> {
+    let leases: Api<api::Lease> = Api::namespaced(cluster.admin(server).await?, "kube-system");
+    let read_one = |component: Component| {
+        let leases = leases.clone();
+        async move { anyhow::Ok(sample(component.name(), leases.get_opt(component.name()).await?)) }
+    };
+    futures::future::try_join_all(Component::ELECTING.map(read_one)).await
+}
+
+fn sample(name: &str, lease: Option<api::Lease>) -> Lease {
+    let spec = lease.and_then(|lease| lease.spec).unwrap_or_default();
+    Lease {
+        name: name.to_owned(),
+        holder: spec.holder_identity.filter(|holder| !holder.is_empty()),
+        renewed: spec.renew_time.map_or(0, |time| time.0.as_microsecond()),
+        seconds: spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok()).unwrap_or(0),
+    }
+}

@@ -1,0 +1,114 @@
+//! Watches a cluster as its clients would, and records what they would see.
+
+mod api;
+mod etcd;
+mod leases;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::time::{MissedTickBehavior, interval, sleep};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::cluster::Cluster;
+
+/// No request waits longer than this.
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// For reading every write back.
+const AUDIT_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Dropping it ends every observer at once.
+pub struct Observers {
+    cluster: Arc<Cluster>,
+    tasks: Tasks,
+}
+
+#[derive(Clone, Default)]
+struct Tasks {
+    tracker: TaskTracker,
+    /// Ask no more.
+    finish: CancellationToken,
+    /// Drop even what has been asked.
+    abort: CancellationToken,
+}
+
+impl Observers {
+    /// Returns once the cluster serves the observers, with all of them running.
+    pub async fn start(cluster: &Arc<Cluster>) -> Result<Self> {
+        let this = Self { cluster: cluster.clone(), tasks: Tasks::default() };
+        if cluster.spec.driver.has_kubernetes() {
+            let (probes, ()) = tokio::try_join!(api::Probes::prepare(cluster), leases::wait_for_leaders(cluster))?;
+            probes.start(&this.tasks);
+            leases::start(cluster, &this.tasks);
+        } else {
+            etcd::start_writes(cluster, &this.tasks);
+        }
+        etcd::start_status(cluster, &this.tasks);
+        Ok(this)
+    }
+
+    /// Waits for the answers that are still due, then reads every write back.
+    pub async fn finish(self) {
+        self.tasks.finish.cancel();
+        self.tasks.tracker.close();
+        self.tasks.tracker.wait().await;
+        if self.cluster.spec.driver.has_kubernetes() {
+            api::audit(&self.cluster).await;
+        } else {
+            etcd::audit(&self.cluster).await;
+        }
+    }
+}
+
+impl Drop for Observers {
+    fn drop(&mut self) {
+        self.tasks.abort.cancel();
+    }
+}
+
+impl Tasks {
+    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.tracker.spawn(self.abort.clone().run_until_cancelled_owned(work));
+    }
+
+    /// Runs `work` until the observers finish.
+    fn spawn_loop(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let finish = self.finish.clone();
+        self.spawn(async move {
+            finish.run_until_cancelled(work).await;
+        });
+    }
+
+    /// Starts a round of questions every `period`, whether or not the last has been answered: a cluster that hangs
+    /// must not slow its observer down.
+    fn every<F>(&self, period: Duration, mut round: impl FnMut() -> Vec<F> + Send + 'static)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let tasks = self.clone();
+        self.spawn_loop(async move {
+            let mut ticks = interval(period);
+            ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+            loop {
+                ticks.tick().await;
+                for question in round() {
+                    // In a fixed order, a round-robin balancer would always send one kind of request to one backend.
+                    let offset = period.mul_f64(rand::random());
+                    tasks.spawn(async move {
+                        sleep(offset).await;
+                        question.await;
+                    });
+                }
+            }
+        });
+    }
+}
+
+/// Ascending ranges, both ends included.
+fn ranges(mut numbers: Vec<u64>) -> Vec<(u64, u64)> {
+    numbers.sort_unstable();
+    numbers.chunk_by(|a, b| b - a <= 1).filter_map(|run| Some((*run.first()?, *run.last()?))).collect()
+}

@@ -1,0 +1,19 @@
+//! Works out, with no cluster, what a scenario would do and whether that is allowed.
+
+mod layout;
+mod review;
+mod rollout;
+mod skew;
+#[cfg(test)]
+mod tests;
+
+pub use layout::{Layout, LocalVersions};
+pub use review::review;
+pub use rollout::{Move, plan_rollout};
+
+use crate::scenario::{Choice, Mistakes, Scenario, Source};
+
+/// Reads a scenario and checks all that can be checked before anything starts.
+pub fn load(source: &Source, choice: &Choice) -> Result<Scenario, Mistakes> {
+    source.resolve(choice, |scenario| review(scenario, &LocalVersions::default()).problems)
+}

@@ -1,0 +1,176 @@
+//! Turns an `upgrade` step into moves, one node at a time.
+
+use std::collections::BTreeMap;
+
+use super::skew::{Rules, etcd_last_stop};
+use super::{Layout, LocalVersions};
+use crate::catalogue;
+use crate::component::Component;
+use crate::node::{NodeName, Slot};
+use crate::scenario::{ClusterSpec, ControllersVia, Upgrade};
+use crate::version::{Build, Minor, Product, Version};
+use crate::yaml::{At, Problem};
+
+/// One visit to one node.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Move {
+    pub node: NodeName,
+    pub builds: BTreeMap<Component, Build>,
+    /// What is stopped and started again, in starting order: what changes, and what cannot run without that.
+    pub restarts: Vec<Component>,
+}
+
+impl Move {
+    fn new(node: NodeName, builds: BTreeMap<Component, Build>, via: ControllersVia) -> Self {
+        let changes = |component| builds.contains_key(&component);
+        let loses_apiserver = changes(Component::Etcd) || changes(Component::Apiserver);
+        let must_restart = |component: &Component| match component {
+            Component::Apiserver => loses_apiserver,
+            Component::ControllerManager | Component::Scheduler if via == ControllersVia::Local && loses_apiserver => {
+                true
+            }
+            other => changes(*other),
+        };
+        let restarts = node.components().iter().copied().filter(must_restart).collect();
+        Self { node, builds, restarts }
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = (Slot, &Build)> {
+        self.builds.iter().map(|(component, build)| (Slot::new(self.node, *component), build))
+    }
+
+    pub fn apply(&self, layout: &mut Layout) {
+        layout.0.extend(self.slots().map(|(slot, build)| (slot, build.clone())));
+    }
+
+    /// The move that takes this one back, given the layout before it.
+    pub fn reversed(&self, before: &Layout) -> Self {
+        let builds = self.slots().filter_map(|(slot, _)| Some((slot.component, before.0.get(&slot)?.clone())));
+        Self { builds: builds.collect(), ..self.clone() }
+    }
+}
+
+/// A pass over the cluster towards one build.
+struct Hop {
+    product: Product,
+    build: Build,
+    downwards: bool,
+    /// A stop on the way moves only what has not got that far. The last hop restarts all, even at the same version.
+    is_last: bool,
+}
+
+struct Planner<'a> {
+    upgrade: &'a Upgrade,
+    via: ControllersVia,
+    local: &'a LocalVersions,
+}
+
+/// The moves of `upgrade` from `layout`, without regard to whether they are allowed.
+pub fn plan_rollout(
+    cluster: &ClusterSpec,
+    layout: &Layout,
+    upgrade: &Upgrade,
+    local: &LocalVersions,
+) -> Result<Vec<Move>, Problem> {
+    let planner = Planner { upgrade, via: cluster.controllers_via, local };
+    let hops_of = |product| match upgrade.target(product, cluster.driver) {
+        Some(target) => planner.hops(layout, product, target),
+        None => Ok(Vec::new()),
+    };
+    let (etcd, kubernetes) = (hops_of(Product::Etcd)?, hops_of(Product::Kubernetes)?);
+    let (mut layout, mut moves) = (layout.clone(), Vec::new());
+    for round in 0..etcd.len().max(kubernetes.len()) {
+        let hops: Vec<_> = etcd.get(round).into_iter().chain(kubernetes.get(round)).collect();
+        for next in planner.round(&layout, &hops) {
+            next.apply(&mut layout);
+            moves.push(next);
+        }
+    }
+    Ok(moves)
+}
+
+/// The first skew rule that `moves` break on their way from `layout`.
+pub fn first_illegal(rules: Rules, layout: &Layout, moves: &[Move]) -> Option<String> {
+    let mut before = layout.clone();
+    moves.iter().find_map(|next| {
+        let mut after = before.clone();
+        next.apply(&mut after);
+        let broken = rules.broken_by_change(&before, &after);
+        before = after;
+        broken
+    })
+}
+
+impl Planner<'_> {
+    fn selects(&self, slot: Slot) -> bool {
+        let Upgrade { nodes, components, .. } = self.upgrade;
+        (nodes.is_empty() || nodes.iter().any(|node| **node == slot.node))
+            && (components.is_empty() || components.iter().any(|component| **component == slot.component))
+    }
+
+    fn hops(&self, layout: &Layout, product: Product, target: &At<Build>) -> Result<Vec<Hop>, Problem> {
+        let hop = |build, downwards, is_last| Hop { product, build, downwards, is_last };
+        // A kubelet may lag by several minors, so it needs no stops of its own.
+        let leads = |slot: &Slot| slot.component.product() == Some(product) && slot.component != Component::Kubelet;
+        let leaders = layout.0.iter().filter(|(slot, _)| leads(slot) && self.selects(**slot));
+        let current: Vec<_> = leaders.filter_map(|(_, build)| self.local.of(product, build)).collect();
+        let (Some(goal), Some(oldest), Some(newest)) =
+            (self.local.of(product, target), current.iter().min(), current.iter().max())
+        else {
+            return Ok(vec![hop(target.value.clone(), false, true)]);
+        };
+        let downwards = goal.minor() < newest.minor() && goal.minor() <= oldest.minor();
+        let from = if downwards { newest } else { oldest };
+        let stops = self.stops(product, from, goal).map_err(|minor| {
+            let message =
+                format!("the way from {from} to {goal} passes {product} {minor}, which is not in the catalogue");
+            Problem::new(target.at, message, format!("name a release to pass through, like `via: [{minor}.0]`"))
+        })?;
+        let stops = stops.into_iter().map(|stop| hop(stop, downwards, false));
+        Ok(stops.chain([hop(target.value.clone(), downwards, true)]).collect())
+    }
+
+    /// The builds to pass through, in order: those that the step names, and one for each other minor on the way.
+    fn stops(&self, product: Product, from: &Version, goal: &Version) -> Result<Vec<Build>, Minor> {
+        let named = self
+            .upgrade
+            .via
+            .iter()
+            .filter_map(|build| Some((self.local.of(product, build)?.clone(), build.value.clone())));
+        let mut stops: BTreeMap<_, _> = named.filter(|(version, _)| version.minor().0 == goal.minor().0).collect();
+        let (low, high) = (from.min(goal).minor(), from.max(goal).minor());
+        let etcd_going_back = product == Product::Etcd && goal < from;
+        if !self.upgrade.ignore_skew && !etcd_going_back {
+            for minor in (low.1..high.1).map(|number| Minor(goal.minor().0, number)) {
+                let required = etcd_last_stop(minor).filter(|stop| product == Product::Etcd && from < stop);
+                if stops.keys().any(|stop| stop.minor() == minor) || (minor == low && required.is_none()) {
+                    continue;
+                }
+                let stop = catalogue::newest_patch(product, minor).max(required).ok_or(minor)?;
+                stops.insert(stop.clone(), Build::Release(stop));
+            }
+        }
+        Ok(if goal < from { stops.into_values().rev().collect() } else { stops.into_values().collect() })
+    }
+
+    fn round(&self, layout: &Layout, hops: &[&Hop]) -> Vec<Move> {
+        let mut visits: BTreeMap<_, BTreeMap<Component, Build>> = BTreeMap::new();
+        let downwards = hops.iter().any(|hop| hop.downwards && hop.product == Product::Kubernetes);
+        for (slot, build) in layout.0.iter().filter(|(slot, _)| self.selects(**slot)) {
+            let Some(hop) = hops.iter().find(|hop| slot.component.product() == Some(hop.product)) else { continue };
+            let (now, next) = (self.local.of(hop.product, build), self.local.of(hop.product, &hop.build));
+            if hop.is_last || (if hop.downwards { now > next } else { now < next }) {
+                // Whatever can reach every apiserver follows all of them up, and goes before all of them down.
+                let pass: i8 = match slot.component {
+                    Component::Kubelet => 2,
+                    Component::ControllerManager | Component::Scheduler if self.via == ControllersVia::Balancer => 1,
+                    _ => 0,
+                };
+                let listed = self.upgrade.nodes.iter().position(|node| **node == slot.node);
+                let order = (if downwards { -pass } else { pass }, listed, slot.node);
+                visits.entry(order).or_default().insert(slot.component, hop.build.clone());
+            }
+        }
+        visits.into_iter().map(|((_, _, node), builds)| Move::new(node, builds, self.via)).collect()
+    }
+}

@@ -1,0 +1,7 @@
+//! A run's result, as a function of its scenario and its history.
+
+mod result;
+mod table;
+
+pub use result::RunResult;
+pub use table::{render, table};

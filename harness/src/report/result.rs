@@ -1,0 +1,239 @@
+//! `result.json`.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use crate::history::{self, Ending, Event, Moment, Record, RunInfo, Stage};
+use crate::invariant::{Finding, Invariant, Verdict, View, judge};
+use crate::node::NodeName;
+use crate::scenario::{Expectation, Scenario};
+use crate::text::list;
+use crate::value::Name;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunResult {
+    format: u32,
+    pub scenario: Name,
+    pub variant: Option<Name>,
+    pub seed: u64,
+    pub verdict: Verdict,
+    pub invariants: Vec<InvariantResult>,
+    faults: Vec<()>,
+    /// What keeps the run as a whole from holding.
+    pub doubts: Vec<String>,
+    /// `None` if the harness was killed.
+    pub ending: Option<Ending>,
+    #[serde(skip)]
+    pub came_up: bool,
+    pub sources: BTreeSet<String>,
+    pub seconds: Seconds,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct InvariantResult {
+    pub name: String,
+    pub verdict: Verdict,
+    pub summary: String,
+    pub violations: Vec<Violation>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Violation {
+    pub what: String,
+    pub from: Moment,
+    pub to: Moment,
+    pub node: Option<NodeName>,
+    /// Relative to the run's folder.
+    pub log: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Seconds {
+    pub prepare: f64,
+    pub up: f64,
+    /// With the wait, after them, for whatever was still undecided.
+    pub steps: f64,
+    pub down: f64,
+    pub total: f64,
+}
+
+impl RunResult {
+    pub fn new(scenario: &Scenario, run: &RunInfo, records: &[Record]) -> Self {
+        let ending = records.iter().rev().find_map(|record| match &record.event {
+            Event::Ended(ending) => Some(ending.clone()),
+            _ => None,
+        });
+        let doubts = doubts(records, ending.as_ref());
+        let view = View::of_run(records);
+        let invariants: Vec<_> = scenario
+            .invariants
+            .iter()
+            .map(|invariant| InvariantResult::new(invariant, view.as_ref(), &doubts))
+            .collect();
+        let sources = records.iter().filter_map(|record| match &record.event {
+            Event::Sourced { origin, .. } => Some(origin.clone()),
+            _ => None,
+        });
+        Self {
+            format: history::FORMAT,
+            scenario: run.scenario.clone(),
+            variant: run.variant.clone(),
+            seed: run.seed,
+            verdict: invariants.iter().map(|invariant| invariant.verdict).max().unwrap_or(Verdict::Inconclusive),
+            invariants,
+            faults: Vec::new(),
+            doubts,
+            ending,
+            came_up: view.is_some(),
+            sources: sources.collect(),
+            seconds: Seconds::new(records),
+        }
+    }
+
+    /// `scenario`, or `scenario/variant`.
+    pub fn title(&self) -> String {
+        self.variant.as_ref().map_or(self.scenario.to_string(), |variant| format!("{}/{variant}", self.scenario))
+    }
+
+    /// How the run differs from what its scenario expects, if it does.
+    pub fn surprise(&self, expected: &Expectation) -> Option<String> {
+        let violated = self.invariants.iter().filter(|invariant| invariant.verdict == Verdict::Violated);
+        let violated: BTreeSet<_> = violated.map(|invariant| invariant.name.as_str()).collect();
+        let (as_expected, wanted) = match expected {
+            Expectation::Held => (self.verdict == Verdict::Held, "it to hold".to_owned()),
+            Expectation::Inconclusive => (self.verdict == Verdict::Inconclusive, "it to be inconclusive".to_owned()),
+            Expectation::Violated(names) => {
+                let names: BTreeSet<_> = names.iter().map(|name| name.as_str()).collect();
+                (names == violated && self.doubts.is_empty(), format!("it to violate exactly {}", list(&names)))
+            }
+        };
+        let got = match (self.verdict, self.doubts.first()) {
+            (Verdict::Held, _) => "held".to_owned(),
+            (Verdict::Inconclusive, _) => "was inconclusive".to_owned(),
+            (Verdict::Violated, None) => format!("violated {}", list(&violated)),
+            (Verdict::Violated, Some(doubt)) => format!("violated {}, and {doubt}", list(&violated)),
+        };
+        let completed = self.ending == Some(Ending::Completed);
+        (!as_expected || !completed)
+            .then(|| format!("expected {wanted}, but it {}", if completed { &got } else { "did not finish" }))
+    }
+}
+
+/// Signs that the scenario was not carried out as written.
+fn doubts(records: &[Record], ending: Option<&Ending>) -> Vec<String> {
+    let of_ending = match ending {
+        Some(Ending::Completed) => None,
+        Some(Ending::Interrupted) => Some("the run was interrupted".to_owned()),
+        Some(Ending::Failed(_)) => Some("the environment failed".to_owned()),
+        None => Some("the history is cut short".to_owned()),
+    };
+    let of_events = records.iter().filter_map(|record| match &record.event {
+        Event::NodeLost { node } => Some(format!("the supervisor of {node} was lost at {}", record.at)),
+        Event::StepEnded { step, error: Some(error) } => Some(format!("step {step} failed: {error}")),
+        _ => None,
+    });
+    of_ending.into_iter().chain(of_events).collect()
+}
+
+impl InvariantResult {
+    fn new(invariant: &Invariant, view: Option<&View>, doubts: &[String]) -> Self {
+        let name = invariant.name().to_owned();
+        let Some(judged) = view.map(|view| judge(invariant, view)) else {
+            return Self {
+                name,
+                verdict: Verdict::Inconclusive,
+                summary: "the cluster never came up".into(),
+                violations: Vec::new(),
+            };
+        };
+        let doubt = doubts.first().or(judged.doubt.as_ref().map(|doubt| &doubt.why));
+        let (verdict, summary) = match (judged.verdict(), doubt) {
+            (verdict @ Verdict::Violated, _) | (verdict, None) => (verdict, judged.summary),
+            (_, Some(doubt)) => {
+                (Verdict::Inconclusive, format!("{} ({})", crate::text::brief(doubt, 160), judged.summary))
+            }
+        };
+        Self { name, verdict, summary, violations: judged.violations.into_iter().map(Violation::from).collect() }
+    }
+}
+
+impl From<Finding> for Violation {
+    fn from(Finding { span, what, culprit }: Finding) -> Self {
+        Self {
+            what,
+            from: span.from,
+            to: span.to,
+            node: culprit.map(|slot| slot.node),
+            log: culprit.map(|slot| slot.log_path()),
+        }
+    }
+}
+
+impl Seconds {
+    fn new(records: &[Record]) -> Self {
+        let end = records.last().map(|record| record.at).unwrap_or_default();
+        let start = |stage| history::stage_start(records, stage);
+        let down = start(Stage::TearingDown).unwrap_or(end);
+        let steps = start(Stage::Stepping).unwrap_or(down);
+        let up = start(Stage::Booting).unwrap_or(steps);
+        let between = |from: Moment, to: Moment| ((to - from).as_secs_f64() * 10.0).round() / 10.0;
+        Self {
+            prepare: between(Moment::default(), up),
+            up: between(up, steps),
+            steps: between(steps, down),
+            down: between(down, end),
+            total: between(Moment::default(), end),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::invariant::fixture::*;
+    use crate::scenario::{Choice, Source};
+
+    fn result(history: History) -> RunResult {
+        let text = "{apiVersion: rollproof/v1, kind: Scenario, name: a, cluster: {kubernetes: 1.34}, invariants: [api-available]}";
+        let scenario = crate::plan::load(&Source::new("a", text), &Choice::default()).unwrap();
+        let (id, rollproof, started) = Default::default();
+        let run =
+            RunInfo { format: 1, id, scenario: scenario.name.clone(), variant: None, seed: 7, rollproof, started };
+        RunResult::new(&scenario, &run, &history.records)
+    }
+
+    fn answering(status: u16) -> History {
+        History::lasting(20.0).requests(BALANCER, |_, request| {
+            request.outcome = history::Outcome::Status(status);
+            Some(0.01)
+        })
+    }
+
+    #[test]
+    fn only_a_run_that_was_carried_out_whole_can_hold() {
+        let completed = |history: History| history.with(21.0, Event::Ended(Ending::Completed));
+        assert_eq!(result(completed(answering(200))).verdict, Verdict::Held);
+        let failed_step = Event::StepEnded { step: "1".into(), error: Some("no".into()) };
+        for history in [
+            answering(200),
+            answering(200).with(21.0, Event::Ended(Ending::Interrupted)),
+            completed(answering(200).with(5.0, Event::NodeLost { node: CP1 })),
+            completed(answering(200).with(5.0, failed_step)),
+        ] {
+            assert_eq!(result(history).verdict, Verdict::Inconclusive);
+        }
+    }
+
+    #[test]
+    fn a_violation_stands_in_a_cut_history_but_passes_no_test() {
+        let cut = result(answering(500));
+        assert_eq!(cut.verdict, Verdict::Violated);
+        let expected = Expectation::Violated(vec!["api-available".parse::<Name>().unwrap().into()].into());
+        assert!(cut.surprise(&expected).is_some());
+        let whole = result(answering(500).with(21.0, Event::Ended(Ending::Completed)));
+        assert_eq!(whole.surprise(&expected), None);
+        assert_eq!(whole.surprise(&Expectation::Held).unwrap(), "expected it to hold, but it violated api-available");
+    }
+}

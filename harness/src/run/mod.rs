@@ -1,0 +1,191 @@
+//! One run of one scenario, from an empty folder to a verdict.
+
+mod folder;
+mod kept;
+mod settle;
+mod steps;
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
+
+use anyhow::{Result, bail};
+pub use folder::RunFolder;
+use indicatif::MultiProgress;
+pub use kept::forget_kept;
+use tokio_util::sync::CancellationToken;
+
+use crate::cluster::{Cluster, Logs, Shelves};
+use crate::engine::{Engine, Sandbox};
+use crate::history::{self, Ending, Event, Record, Recorder, RunInfo, Stage};
+use crate::image::Images;
+use crate::observe::Observers;
+use crate::plan::{LocalVersions, review};
+use crate::report::RunResult;
+use crate::scenario::Scenario;
+use crate::text::list;
+use crate::value::Name;
+
+/// What to run.
+#[derive(Clone)]
+pub struct Job {
+    pub scenario: Scenario,
+    pub variant: Option<Name>,
+    pub seed: u64,
+}
+
+/// Shows a run to whoever is waiting for it.
+pub trait Audience: Send + Sync {
+    fn event(&self, record: &Record);
+    fn waiting(&self, what: &str, left: std::time::Duration);
+}
+
+/// What runs share.
+#[derive(Clone)]
+pub struct Venue {
+    pub engine: Engine,
+    pub bars: MultiProgress,
+    pub interrupt: CancellationToken,
+    pub keep: bool,
+}
+
+pub struct Finished {
+    pub result: RunResult,
+    pub folder: PathBuf,
+    /// How to use a cluster that was kept.
+    pub kept: Option<String>,
+}
+
+struct Run<'a> {
+    id: String,
+    job: &'a Job,
+    venue: &'a Venue,
+    folder: &'a RunFolder,
+    audience: Arc<dyn Audience>,
+    recorder: Recorder,
+    sandbox: Arc<Sandbox>,
+    cluster: OnceLock<Arc<Cluster>>,
+}
+
+pub fn new_id() -> String {
+    format!("{:08x}", rand::random::<u32>())
+}
+
+/// An error means that no result could be written. Any other failure is in the result's `ending`.
+pub async fn run(job: &Job, venue: &Venue, folder: &RunFolder, audience: Arc<dyn Audience>) -> Result<Finished> {
+    let id = new_id();
+    let listener = audience.clone();
+    let recorder = Recorder::new(folder.begin(&job.scenario)?, move |record| listener.event(record));
+    recorder.record(Event::Run(Box::new(RunInfo {
+        format: history::FORMAT,
+        id: id.clone(),
+        scenario: job.scenario.name.clone(),
+        variant: job.variant.clone(),
+        seed: job.seed,
+        rollproof: env!("CARGO_PKG_VERSION").to_owned(),
+        started: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
+    })));
+    let sandbox = Sandbox::new(venue.engine.clone(), id.clone());
+    let run = Run { id, job, venue, folder, audience, recorder, sandbox, cluster: OnceLock::new() };
+
+    let failed = |error: anyhow::Error| Ending::Failed(format!("{error:#}"));
+    let ending = tokio::select! {
+        biased;
+        () = venue.interrupt.cancelled() => Ending::Interrupted,
+        error = run.recorder.failure() => failed(error),
+        result = run.perform() => result.map_or_else(failed, |()| Ending::Completed),
+    };
+    run.enter(Stage::TearingDown);
+    let (ending, kept) = match (run.tear_down().await, ending) {
+        (Ok(kept), ending) => (ending, kept),
+        (Err(error), Ending::Completed) => (failed(error), None),
+        (Err(error), ending) => {
+            tracing::warn!("{error:#}");
+            (ending, None)
+        }
+    };
+    run.recorder.record(Event::Ended(ending));
+    if let Some(error) = futures::FutureExt::now_or_never(run.recorder.failure()) {
+        return Err(error);
+    }
+    // Judged from the folder, exactly as `check` will.
+    let result = folder.judge()?;
+    folder.write_result(&result)?;
+    Ok(Finished { result, folder: folder.path().to_owned(), kept })
+}
+
+impl Run<'_> {
+    fn enter(&self, stage: Stage) {
+        self.recorder.record(Event::Stage(stage));
+    }
+
+    fn images(&self) -> Result<Images> {
+        Images::new(self.venue.engine.docker.clone(), self.venue.bars.clone())
+    }
+
+    async fn perform(&self) -> Result<()> {
+        self.enter(Stage::Preparing);
+        let (shelves, local) = self.prepare().await?;
+        self.enter(Stage::Booting);
+        self.sandbox.open().await?;
+        let (spec, logs) = (self.job.scenario.cluster.value.clone(), Logs::new(self.folder.path().to_owned()));
+        let cluster = Arc::new(Cluster::new(spec, self.sandbox.clone(), shelves, self.recorder.clone(), logs)?);
+        let cluster = self.cluster.get_or_init(|| cluster);
+        tokio::select! {
+            biased;
+            error = cluster.loss() => Err(error),
+            result = self.exercise(cluster, &local) => result,
+        }
+    }
+
+    async fn prepare(&self) -> Result<(Shelves, LocalVersions)> {
+        let mut local = LocalVersions::default();
+        loop {
+            // A user's own build shows its version only once it has run, and that can change the way to it.
+            let planned = review(&self.job.scenario, &local);
+            if !planned.problems.is_empty() {
+                bail!(
+                    "with the versions that your own builds report, {}",
+                    list(planned.problems.iter().map(|problem| &problem.message))
+                );
+            }
+            let shelves =
+                Shelves(self.images()?.stock(&Shelves::packages(&planned.builds), &self.sandbox.labels()).await?);
+            let reported = shelves.local_versions(&planned.builds)?;
+            if reported.0.keys().all(|build| local.0.contains_key(build)) {
+                for item in &shelves.0.items {
+                    self.recorder.record(Event::Sourced { version: item.version.clone(), origin: item.origin.clone() });
+                }
+                return Ok((shelves, local));
+            }
+            local.0.extend(reported.0);
+        }
+    }
+
+    async fn exercise(&self, cluster: &Arc<Cluster>, local: &LocalVersions) -> Result<()> {
+        let scenario = &self.job.scenario;
+        cluster.boot().await?;
+        let observers = Observers::start(cluster).await?;
+        self.enter(Stage::Stepping);
+        steps::Performer { cluster, scenario, local, audience: &*self.audience }.perform_all().await;
+        self.enter(Stage::Settling);
+        settle::until_decided(scenario, &self.recorder, &*self.audience).await;
+        self.enter(Stage::Auditing);
+        observers.finish().await;
+        Ok(())
+    }
+
+    async fn tear_down(&self) -> Result<Option<String>> {
+        let cluster = self.cluster.get();
+        if let Some(cluster) = cluster {
+            cluster.release(self.venue.keep).await;
+        }
+        match cluster.filter(|_| self.venue.keep) {
+            Some(cluster) => {
+                self.sandbox.keep().await;
+                kept::instructions(&self.id, cluster, &self.sandbox, &self.images()?).await.map(Some)
+            }
+            None => self.sandbox.remove().await.map(|()| None),
+        }
+    }
+}

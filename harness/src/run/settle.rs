@@ -1,0 +1,35 @@
+//! After the last step, goes on observing while a verdict still hangs on what happens next.
+
+use std::time::Duration;
+
+use super::Audience;
+use crate::history::Recorder;
+use crate::invariant::{View, judge};
+use crate::scenario::Scenario;
+
+/// Long enough for the observers to see what the last step did.
+const SHORTEST: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(500);
+/// A cluster that flaps gives ever new reasons to wait. They get this much beyond the first ones.
+const OVERTIME: Duration = Duration::from_secs(120);
+
+pub async fn until_decided(scenario: &Scenario, recorder: &Recorder, audience: &dyn Audience) {
+    tokio::time::sleep(SHORTEST).await;
+    let (mut records, mut deadline) = (Vec::new(), None);
+    loop {
+        recorder.catch_up(&mut records);
+        let pending = tokio::task::block_in_place(|| {
+            let view = View::of_run(&records)?;
+            let pending = scenario.invariants.iter().filter_map(|one| Some((one.name(), judge(one, &view).pending?)));
+            pending.max_by_key(|(_, doubt)| doubt.until)
+        });
+        let Some((name, Some(until), why)) = pending.map(|(name, doubt)| (name, doubt.until, doubt.why)) else {
+            return;
+        };
+        if recorder.now() > *deadline.get_or_insert(until + OVERTIME) {
+            return;
+        }
+        audience.waiting(&format!("{name}: {why}"), until - recorder.now());
+        tokio::time::sleep(POLL).await;
+    }
+}

@@ -1,0 +1,140 @@
+//! The `cluster` block.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use crate::catalogue;
+use crate::component::Component;
+use crate::node::{NodeName, Slot};
+use crate::value::{Flags, Period};
+use crate::version::{Build, Product};
+use crate::yaml::At;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct ClusterSpec {
+    pub driver: DriverName,
+    pub kubernetes: Option<At<Build>>,
+    pub etcd: At<Build>,
+    pub control_planes: Option<At<u8>>,
+    pub members: Option<At<u8>>,
+    pub workers: At<u8>,
+    pub etcd_endpoints: EtcdEndpoints,
+    pub controllers_via: ControllersVia,
+    pub versions: BTreeMap<Component, At<Build>>,
+    pub flags: BTreeMap<Component, At<Flags>>,
+    pub nodes: IndexMap<NodeName, At<NodeSpec>>,
+    pub ignore_skew: bool,
+    pub start_timeout: Period,
+}
+
+impl Default for ClusterSpec {
+    fn default() -> Self {
+        Self {
+            driver: DriverName::Native,
+            kubernetes: None,
+            etcd: Build::Release(catalogue::default_etcd()).into(),
+            control_planes: None,
+            members: None,
+            workers: 0.into(),
+            etcd_endpoints: EtcdEndpoints::Local,
+            controllers_via: ControllersVia::Local,
+            versions: BTreeMap::new(),
+            flags: BTreeMap::new(),
+            nodes: IndexMap::new(),
+            ignore_skew: false,
+            start_timeout: Period::secs(180),
+        }
+    }
+}
+
+/// What one node does differently.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct NodeSpec {
+    pub kubernetes: Option<At<Build>>,
+    pub etcd: Option<At<Build>>,
+    pub versions: BTreeMap<Component, At<Build>>,
+    pub flags: BTreeMap<Component, At<Flags>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum DriverName {
+    Native,
+    Etcd,
+}
+
+impl DriverName {
+    pub fn has_kubernetes(self) -> bool {
+        self != Self::Etcd
+    }
+
+    /// What `upgrade.to` names a version of.
+    pub fn main_product(self) -> Product {
+        if self.has_kubernetes() { Product::Kubernetes } else { Product::Etcd }
+    }
+}
+
+impl fmt::Display for DriverName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Native => "native",
+            Self::Etcd => "etcd",
+        })
+    }
+}
+
+/// Which etcd members an apiserver talks to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EtcdEndpoints {
+    Local,
+    All,
+}
+
+/// How controller-manager and scheduler reach an apiserver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ControllersVia {
+    Local,
+    Balancer,
+}
+
+impl ClusterSpec {
+    /// The nodes that the cluster starts with, without the balancer.
+    pub fn first_nodes(&self) -> Vec<NodeName> {
+        let three_unless = |count: Option<At<u8>>| 1..=count.map_or(3, |count| *count);
+        match self.driver {
+            DriverName::Etcd => three_unless(self.members).map(NodeName::Member).collect(),
+            DriverName::Native => {
+                let control_planes = three_unless(self.control_planes).map(NodeName::ControlPlane);
+                control_planes.chain((1..=*self.workers).map(NodeName::Worker)).collect()
+            }
+        }
+    }
+
+    /// The build that `slot` starts with. The narrowest setting wins.
+    pub fn build_of(&self, slot: Slot) -> Option<&At<Build>> {
+        let product = slot.component.product()?;
+        let of_node = self.nodes.get(&slot.node).and_then(|node| {
+            node.value.versions.get(&slot.component).or(match product {
+                Product::Kubernetes => node.value.kubernetes.as_ref(),
+                Product::Etcd => node.value.etcd.as_ref(),
+            })
+        });
+        of_node.or(self.versions.get(&slot.component)).or(match product {
+            Product::Kubernetes => self.kubernetes.as_ref(),
+            Product::Etcd => Some(&self.etcd),
+        })
+    }
+
+    /// The scenario's flags for `slot`, in the order in which they are laid over the defaults.
+    pub fn flags_of(&self, slot: Slot) -> impl Iterator<Item = &Flags> {
+        let of_node = self.nodes.get(&slot.node).and_then(|node| node.value.flags.get(&slot.component));
+        self.flags.get(&slot.component).into_iter().chain(of_node).map(|flags| &flags.value)
+    }
+}

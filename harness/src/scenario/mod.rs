@@ -1,0 +1,97 @@
+//! What a scenario says, and how it is read and written.
+
+mod cluster;
+mod library;
+mod params;
+mod source;
+mod step;
+#[cfg(test)]
+mod tests;
+mod upgrade;
+mod write;
+
+pub use cluster::{ClusterSpec, ControllersVia, DriverName, EtcdEndpoints};
+use indexmap::IndexMap;
+pub use library::{built_in, find};
+pub use params::Setting;
+use serde::{Deserialize, Serialize};
+pub use source::{Choice, Mistakes, Source};
+pub use step::Step;
+pub use upgrade::{OnFailure, Upgrade};
+
+use crate::invariant::Invariant;
+use crate::value::Name;
+use crate::yaml::At;
+
+/// A scenario with its params filled in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Scenario {
+    api_version: ApiVersion,
+    kind: Kind,
+    pub name: Name,
+    #[serde(default)]
+    pub description: Option<String>,
+    #[serde(default)]
+    pub tags: Vec<Name>,
+    #[serde(default)]
+    pub params: IndexMap<String, serde_json::Value>,
+    pub cluster: At<ClusterSpec>,
+    #[serde(default)]
+    pub steps: Vec<At<Step>>,
+    pub invariants: At<Vec<At<Invariant>>>,
+    #[serde(default)]
+    pub expect: Expectation,
+    #[serde(default, skip_serializing)]
+    pub variants: IndexMap<Name, Variant>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum ApiVersion {
+    #[serde(rename = "rollproof/v1")]
+    V1,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Kind {
+    Scenario,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Variant {
+    #[serde(default)]
+    pub description: Option<String>,
+    #[serde(default)]
+    pub tags: Vec<Name>,
+    #[serde(default)]
+    pub params: IndexMap<String, serde_json::Value>,
+    #[serde(default)]
+    pub expect: Expectation,
+}
+
+/// What `rollproof test` compares a run with.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Expectation {
+    #[default]
+    Held,
+    Inconclusive,
+    /// Exactly these invariants.
+    Violated(At<Vec<At<Name>>>),
+}
+
+impl Scenario {
+    /// The runs that `test` makes: each variant, and the params as written unless a variant repeats them.
+    pub fn cases(&self) -> Vec<Option<&Name>> {
+        let repeats_params =
+            |variant: &Variant| variant.params.iter().all(|(name, value)| self.params.get(name) == Some(value));
+        let as_written = (!self.variants.values().any(repeats_params)).then_some(None);
+        as_written.into_iter().chain(self.variants.keys().map(Some)).collect()
+    }
+
+    pub fn has_tag(&self, variant: Option<&Name>, tag: &str) -> bool {
+        let of_variant = variant.and_then(|name| self.variants.get(name)).into_iter().flat_map(|variant| &variant.tags);
+        self.tags.iter().chain(of_variant).any(|own| own.as_str() == tag)
+    }
+}

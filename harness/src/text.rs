@@ -1,0 +1,108 @@
+//! Small helpers for words that people read.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+/// Makes text from a user or a cluster safe to print: it cannot move the cursor or recolour the terminal.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        let reorders_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if (c.is_control() && c != '\n' && c != '\t') || reorders_text {
+            safe.extend(c.escape_default());
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
+}
+
+/// One line of at most `limit` characters.
+pub fn brief(text: &str, limit: usize) -> String {
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    match line.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line,
+    }
+}
+
+/// An error and its causes on one short line. Libraries often repeat a cause in their own message; that is left out.
+pub fn cause(error: &anyhow::Error) -> String {
+    let mut line = String::new();
+    for part in error.chain().map(ToString::to_string) {
+        if !line.contains(&part) {
+            line = if line.is_empty() { part } else { format!("{line}: {part}") };
+        }
+    }
+    brief(&line, 400)
+}
+
+/// `16.2s`, `60s`, `15m`: a tenth of a second is as fine as the observers see.
+pub fn seconds(duration: Duration) -> String {
+    let tenths = (duration.as_millis() + 50) / 100;
+    match (tenths / 10, tenths % 10) {
+        (0, _) if !duration.is_zero() && duration.as_millis() < 100 => format!("{}ms", duration.as_millis()),
+        (whole, 0) if whole >= 120 && whole % 60 == 0 => format!("{}m", whole / 60),
+        (whole, 0) => format!("{whole}s"),
+        (whole, tenth) => format!("{whole}.{tenth}s"),
+    }
+}
+
+/// `1 exit`, `2 exits`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// The candidate that `given` is most likely a slip for.
+pub fn closest<'a>(given: &str, candidates: &[&'a str]) -> Option<&'a str> {
+    let fold = |name: &str| name.to_lowercase().replace(['-', '_', ' '], "");
+    let given = fold(given);
+    let likeness = |candidate: &str| {
+        let candidate = fold(candidate);
+        let contained = given.len() > 3 && candidate.contains(&given);
+        strsim::normalized_damerau_levenshtein(&given, &candidate).max(if contained { 0.7 } else { 0.0 })
+    };
+    let scored = candidates.iter().map(|candidate| (likeness(candidate), *candidate));
+    scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
+}
+
+pub fn suggestion(given: &str, candidates: &[&str]) -> String {
+    match closest(given, candidates) {
+        Some(candidate) => format!("did you mean `{candidate}`?"),
+        None if candidates.is_empty() => "there is none to choose from; remove it".to_owned(),
+        None => format!("use one of: {}", list(candidates)),
+    }
+}
+
+/// Quotes a word for a POSIX shell, where it needs it.
+pub fn shell_word(word: &str) -> String {
+    let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=:,".contains(c));
+    if plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escape_sequences_are_shown_not_obeyed() {
+        assert_eq!(printable("a\u{1b}[2Jb\r"), r"a\u{1b}[2Jb\r");
+    }
+
+    #[test]
+    fn durations_read_naturally() {
+        let shown = [0, 40, 16_240, 60_000, 900_000].map(|ms| seconds(Duration::from_millis(ms)));
+        assert_eq!(shown, ["0s", "40ms", "16.2s", "60s", "15m"]);
+    }
+
+    #[test]
+    fn suggests_across_case_styles_and_short_forms() {
+        assert_eq!(closest("control_planes", &["workers", "controlPlanes"]), Some("controlPlanes"));
+        assert_eq!(closest("scheduler", &["etcd", "kube-scheduler"]), Some("kube-scheduler"));
+        assert_eq!(closest("banana", &["workers", "controlPlanes"]), None);
+    }
+}

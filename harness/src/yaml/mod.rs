@@ -1,0 +1,22 @@
+//! YAML in and out. No other module knows which parsers do the work.
+//!
+//! `serde_yaml` writes, and reads our own files. It keeps neither positions nor a scalar's spelling (`1.30`),
+//! so users' files go through [`parse`] and [`decode`], which keep both.
+
+mod decode;
+mod encoding;
+mod problem;
+mod tree;
+
+pub use decode::{At, KIND_FIELD, decode};
+pub use encoding::text_of;
+pub use problem::{Position, Problem};
+pub use tree::{Node, Value, parse};
+
+pub fn from_str<T: serde::de::DeserializeOwned>(text: &str) -> anyhow::Result<T> {
+    Ok(serde_yaml::from_str(text)?)
+}
+
+pub fn to_string(value: &impl serde::Serialize) -> anyhow::Result<String> {
+    Ok(serde_yaml::to_string(value)?)
+}

@@ -1,0 +1,23 @@
+apiVersion: rollproof/v1
+kind: Scenario
+name: etcd-upgrade
+description: |
+  Upgrade etcd from 3.4 to 3.5, one member at a time, under writes.
+params:
+  from: 3.4.23
+  to: 3.5.16
+  members: 3
+cluster:
+  driver: etcd
+  etcd: $from
+  members: $members
+steps:
+  - observe: 2s # so that there is data in the old format to carry over
+  - upgrade:
+      to: $to
+      strategy: in-place
+invariants:
+  - etcd-quorum: {within: 5s}
+  - no-lost-writes
+  - no-crash-loop
+  - upgrade-complete: {within: 2m}

@@ -1,0 +1,31 @@
+apiVersion: rollproof/v1
+kind: Scenario
+name: rolling-upgrade
+description: |
+  Upgrade a highly available control plane in place, under traffic.
+  Each node is drained from the balancer and stopped gracefully, so no request may fail.
+params:
+  from: 1.33.4
+  to: 1.34.3
+  controlPlanes: 3
+cluster:
+  driver: native
+  kubernetes: $from
+  controlPlanes: $controlPlanes
+steps:
+  - upgrade:
+      to: $to
+      strategy: in-place
+invariants:
+  - api-available: {maxOutage: 5s, maxFailed: 0}
+  - leader-elected: {within: 60s}
+  - no-429-storm
+  - etcd-quorum
+  - no-lost-writes
+  - no-crash-loop
+  - upgrade-complete: {within: 5m}
+variants:
+  single-node:
+    description: With one control plane, nothing serves while it is upgraded.
+    params: {controlPlanes: 1}
+    expect: {violated: [api-available]}
