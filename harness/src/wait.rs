@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::text::seconds;
 
-const POLL: Duration = Duration::from_millis(100);
+const POLL: Duration = Duration::from_millis(200);
 
 /// Fails if `work` takes longer than `limit`.
 pub async fn within<T, E: Into<anyhow::Error>>(limit: Duration, work: impl Future<Output = Result<T, E>>) -> Result<T> {

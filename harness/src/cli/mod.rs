@@ -54,6 +54,9 @@ enum Command {
         /// Only these runs, even if they are alive
         #[arg(value_name = "RUN_ID")]
         runs: Vec<String>,
+        /// Only say what would be removed
+        #[arg(long)]
+        dry_run: bool,
     },
     /// Check that this machine can run clusters
     Doctor,
@@ -99,7 +102,7 @@ pub fn main() -> ExitCode {
         Command::List { versions: true } => Ok(inspect::list_versions()),
         Command::Check { folder } => inspect::check(&folder),
         Command::Test(arguments) => test::test(arguments),
-        Command::Clean { runs } => clean::clean(&runs),
+        Command::Clean { runs, dry_run } => clean::clean(&runs, dry_run),
         Command::Doctor => doctor::doctor(),
         Command::Agent => crate::agent::main().map(|()| Status::Held).map_err(Failure::from),
     };

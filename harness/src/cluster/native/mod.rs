@@ -22,11 +22,9 @@ pub struct Native;
 impl Driver for Native {
     async fn boot(&self, cluster: &Cluster) -> Result<()> {
         try_join_all(cluster.spec.first_nodes().into_iter().map(|node| cluster.add_node(node))).await?;
-        let apiservers = async {
-            cluster.boot_all(&[Component::Etcd]).await?;
-            cluster.boot_all(&[Component::Apiserver]).await
-        };
-        tokio::try_join!(apiservers, cluster.add_node(NodeName::Balancer))?;
+        // An apiserver has a second of work to do before it needs etcd, which is about what etcd's first election takes.
+        let servers = cluster.boot_all(&[Component::Etcd, Component::Apiserver]);
+        tokio::try_join!(servers, cluster.add_node(NodeName::Balancer))?;
         cluster.boot_all(&[Component::Haproxy, Component::ControllerManager, Component::Scheduler]).await?;
         for node in cluster.nodes_with(Component::Apiserver) {
             let serving =

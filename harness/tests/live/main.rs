@@ -1,0 +1,8 @@
+//! Real clusters. These need an engine, and fail without one. Those marked nightly run with `--ignored`.
+#![cfg(test)]
+
+#[path = "../common/mod.rs"]
+mod common;
+mod lifecycle;
+mod rollouts;
+mod run;
