@@ -71,7 +71,8 @@ fn as_scenario(block: &str) -> String {
 fn every_example_in_the_manual_validates() {
     let folder = tempfile::tempdir().unwrap();
     let pages = fs::read_dir(format!("{ROOT}/docs")).unwrap().map(|entry| entry.unwrap().path());
-    for page in pages.chain([Path::new(ROOT).join("README.md")]).filter(|page| page.extension() == Some("md".as_ref())) {
+    for page in pages.chain([Path::new(ROOT).join("README.md")]).filter(|page| page.extension() == Some("md".as_ref()))
+    {
         for (number, after_fence) in fs::read_to_string(&page).unwrap().split("```yaml\n").enumerate().skip(1) {
             let name = format!("{}-{number}.yaml", page.file_stem().unwrap().display());
             fs::write(folder.path().join(name), as_scenario(after_fence.split("```").next().unwrap())).unwrap();

@@ -51,6 +51,8 @@ pub struct Cluster {
     driver: &'static dyn Driver,
     nodes: Mutex<BTreeMap<NodeName, Arc<Node>>>,
     layout: Mutex<Layout>,
+    /// Set by the driver, partway through the boot, once the apiservers are ready.
+    pub serves_api: SetOnce<()>,
     /// The first node whose supervisor went silent unasked.
     lost: Arc<SetOnce<NodeName>>,
 }
@@ -70,6 +72,7 @@ impl Cluster {
             pki: Pki::new()?,
             logs: Arc::new(logs),
             nodes: Mutex::default(),
+            serves_api: SetOnce::new(),
             lost: Arc::default(),
             spec,
             recorder,

@@ -36,14 +36,20 @@ struct Tasks {
 }
 
 impl Observers {
-    /// Returns once the cluster serves the observers, with all of them running.
-    pub async fn start(cluster: &Arc<Cluster>) -> Result<Self> {
+    /// Gets ready while the cluster `boots`, and returns once it serves the observers, with all of them running.
+    pub async fn start(cluster: &Arc<Cluster>, boots: impl Future<Output = Result<()>>) -> Result<Self> {
         let this = Self { cluster: cluster.clone(), tasks: Tasks::default() };
         if cluster.spec.driver.has_kubernetes() {
-            let (probes, ()) = tokio::try_join!(api::Probes::prepare(cluster), leases::wait_for_leaders(cluster))?;
+            let probes = async {
+                cluster.serves_api.wait().await;
+                api::Probes::prepare(cluster).await
+            };
+            let ((), probes) = tokio::try_join!(boots, probes)?;
+            leases::wait_for_leaders(cluster).await?;
             probes.start(&this.tasks);
             leases::start(cluster, &this.tasks);
         } else {
+            boots.await?;
             etcd::start_writes(cluster, &this.tasks);
         }
         etcd::start_status(cluster, &this.tasks);

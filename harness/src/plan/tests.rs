@@ -94,7 +94,8 @@ fn illegal_states_on_the_way_are_refused_unless_asked_for() {
 
 #[test]
 fn a_half_done_etcd_upgrade_can_go_back() {
-    scenario("driver: etcd, etcd: 3.4.23", "{upgrade: {to: 3.5.16, nodes: [etcd-1, etcd-2]}}, {upgrade: {to: 3.4.23}}").unwrap();
+    scenario("driver: etcd, etcd: 3.4.23", "{upgrade: {to: 3.5.16, nodes: [etcd-1, etcd-2]}}, {upgrade: {to: 3.4.23}}")
+        .unwrap();
 }
 
 #[test]

@@ -164,8 +164,7 @@ impl Run<'_> {
 
     async fn exercise(&self, cluster: &Arc<Cluster>, local: &LocalVersions) -> Result<()> {
         let scenario = &self.job.scenario;
-        cluster.boot().await?;
-        let observers = Observers::start(cluster).await?;
+        let observers = Observers::start(cluster, cluster.boot()).await?;
         self.enter(Stage::Stepping);
         steps::Performer { cluster, scenario, local, audience: &*self.audience }.perform_all().await;
         self.enter(Stage::Settling);

@@ -153,7 +153,9 @@ fn a_setting_wins_over_the_variant_which_wins_over_the_file() {
     let target = |variant: Option<&str>, settings: &[&str]| {
         let variant = variant.map(|name| name.parse().unwrap());
         let choice = Choice { variant, settings: settings.iter().map(|text| text.parse().unwrap()).collect() };
-        load(&Source::new("s.yaml", CLEAN), &choice).map(|scenario| scenario.params["to"].clone()).map_err(|e| e.to_string())
+        load(&Source::new("s.yaml", CLEAN), &choice)
+            .map(|scenario| scenario.params["to"].clone())
+            .map_err(|e| e.to_string())
     };
     assert_eq!(target(None, &[]).unwrap(), "1.31.4");
     assert_eq!(target(Some("same"), &[]).unwrap(), "1.30.3");
@@ -165,8 +167,11 @@ fn a_setting_wins_over_the_variant_which_wins_over_the_file() {
 
 #[test]
 fn params_fill_parts_of_texts_and_splice_into_lists() {
-    let text = edited("params:\n", "params:\n  level: 4\n  more: [--a=1, --b=2]\n")
-        .replacen("[--v=2]", "['--v=${level}0', $more, --home=$HOME, --price=$$level]", 1);
+    let text = edited("params:\n", "params:\n  level: 4\n  more: [--a=1, --b=2]\n").replacen(
+        "[--v=2]",
+        "['--v=${level}0', $more, --home=$HOME, --price=$$level]",
+        1,
+    );
     let flags = read(&text).cluster.flags[&crate::component::Component::Apiserver].arguments();
     assert_eq!(flags, ["--v=40", "--a=1", "--b=2", "--home=$HOME", "--price=$level"]);
 }

@@ -208,7 +208,13 @@ fn position(marker: &Marker) -> Position {
 }
 
 fn syntax_problem(error: &ScanError, text: &str) -> Problem {
-    let at = position(error.marker());
+    let mut at = position(error.marker());
+    // The parser blames the value before a line that starts with a tab.
+    if error.info().contains("found a tab") {
+        let indents_with_tab = |line: &str| line.trim_start_matches(' ').starts_with('\t');
+        let below = text.lines().skip(at.line).position(indents_with_tab);
+        at = below.map_or(at, |lines| Position { line: at.line + lines + 1, column: 1 });
+    }
     let line = text.lines().nth(at.line.saturating_sub(1)).unwrap_or_default();
     let help = if line.contains('\t') {
         "indent with spaces, not tabs"

@@ -16,7 +16,9 @@ fn signal(child: &Child, signal: Signal) {
 
 #[test]
 fn a_signal_at_any_stage_cleans_up_and_keeps_the_history() {
-    for (stage, how) in [(", seed ", Signal::SIGINT), ("starting the cluster", Signal::SIGTERM), ("step 1", Signal::SIGINT)] {
+    for (stage, how) in
+        [(", seed ", Signal::SIGINT), ("starting the cluster", Signal::SIGTERM), ("step 1", Signal::SIGINT)]
+    {
         let run = Run::of(LONG_ETCD);
         let child = run.until_line(stage);
         signal(&child, how);
@@ -53,9 +55,14 @@ fn a_container_that_somebody_removes_is_no_verdict_on_the_cluster() {
 
 #[test]
 fn a_failed_start_shows_the_log_line_that_matters() {
-    let run = Run::of("cluster: {kubernetes: 1.33.4, controlPlanes: 1, flags: {kube-apiserver: [--no-such-flag]}}\ninvariants: [api-available]");
+    let run = Run::of(
+        "cluster: {kubernetes: 1.33.4, controlPlanes: 1, flags: {kube-apiserver: [--no-such-flag]}}\ninvariants: [api-available]",
+    );
     let shown = run.exits(4);
-    assert!(shown.contains("kube-apiserver on cp-1 keeps exiting") && shown.contains("unknown flag: --no-such-flag"), "{shown}");
+    assert!(
+        shown.contains("kube-apiserver on cp-1 keeps exiting") && shown.contains("unknown flag: --no-such-flag"),
+        "{shown}"
+    );
 }
 
 #[test]

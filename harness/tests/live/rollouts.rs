@@ -16,7 +16,9 @@ fn versions_of(run: &Run, component: &str) -> Vec<String> {
 
 #[test]
 fn a_violation_says_what_when_where_and_which_log() {
-    let run = Run::of("cluster: {kubernetes: 1.33.4, controlPlanes: 1}\nsteps: [{upgrade: {to: 1.34.3}}]\ninvariants: [{api-available: {maxOutage: 1s}}]");
+    let run = Run::of(
+        "cluster: {kubernetes: 1.33.4, controlPlanes: 1}\nsteps: [{upgrade: {to: 1.34.3}}]\ninvariants: [{api-available: {maxOutage: 1s}}]",
+    );
     let shown = run.exits(1);
     assert!(shown.contains("on balancer: ") && shown.contains("logs/balancer/haproxy.log"), "{shown}");
     assert!(run.log("balancer", "haproxy").contains("no server available"));
@@ -26,7 +28,8 @@ fn a_violation_says_what_when_where_and_which_log() {
     assert!(["up", "steps", "down"].iter().all(|part| result["seconds"][part].is_f64()));
 
     let requests = run.events("request");
-    let clients: BTreeSet<_> = requests.iter().map(|r| (r["to"].to_string(), r["connection"].to_string(), r["write"].is_null())).collect();
+    let clients: BTreeSet<_> =
+        requests.iter().map(|r| (r["to"].to_string(), r["connection"].to_string(), r["write"].is_null())).collect();
     assert_eq!(clients.len(), 8);
 }
 
@@ -71,7 +74,9 @@ fn an_own_build_works_wherever_a_version_does() {
 #[test]
 #[ignore = "nightly"]
 fn a_chain_and_its_rollback_lose_no_request() {
-    let run = Run::of(&format!("cluster: {{kubernetes: 1.32.3}}\nsteps: [{{upgrade: {{to: 1.34.3}}}}, {{upgrade: {{to: 1.33.4}}}}]\n{ALL}"));
+    let run = Run::of(&format!(
+        "cluster: {{kubernetes: 1.32.3}}\nsteps: [{{upgrade: {{to: 1.34.3}}}}, {{upgrade: {{to: 1.33.4}}}}]\n{ALL}"
+    ));
     run.exits(0);
     assert_eq!(versions_of(&run, "kube-scheduler"), ["1.34.3", "1.33.4"]);
     assert_eq!(run.events("phase").iter().filter(|phase| phase["phase"] == "ready").count(), 9);
@@ -88,8 +93,13 @@ steps: [{upgrade: {to: 1.34.3, etcd: 3.5.16}}]
 invariants: [{api-available: {maxOutage: 15s}}, leader-elected, etcd-quorum, no-lost-writes, no-crash-loop, upgrade-complete]",
     );
     run.exits(0);
-    assert!(run.log("cp-2", "kube-scheduler").contains("FLAG: --v=\"1\"") && !run.log("cp-1", "kube-scheduler").contains("FLAG:"));
-    assert!(run.log("cp-1", "kube-scheduler").contains("v1.33.2") && !run.log("cp-2", "kube-apiserver").contains("v1.33.4"));
+    assert!(
+        run.log("cp-2", "kube-scheduler").contains("FLAG: --v=\"1\"")
+            && !run.log("cp-1", "kube-scheduler").contains("FLAG:")
+    );
+    assert!(
+        run.log("cp-1", "kube-scheduler").contains("v1.33.2") && !run.log("cp-2", "kube-apiserver").contains("v1.33.4")
+    );
 }
 
 #[test]
@@ -104,7 +114,8 @@ fn every_version_in_the_catalogue_boots() {
                 _ => (format!("driver: etcd, etcd: {version}"), "no-lost-writes, no-crash-loop, etcd-quorum"),
             };
             let steps = format!("[{{observe: 1s}}, {{upgrade: {{to: {version}, stopTimeout: 3s}}}}]");
-            Run::of(&format!("cluster: {{{cluster}}}\nsteps: {steps}\ninvariants: [upgrade-complete, {invariants}]")).exits(0);
+            Run::of(&format!("cluster: {{{cluster}}}\nsteps: {steps}\ninvariants: [upgrade-complete, {invariants}]"))
+                .exits(0);
             eprintln!("{product} {version} holds");
         }
     }

@@ -77,7 +77,9 @@ impl Run {
 
     pub fn leftovers(&self) -> String {
         let label = format!("--filter=label=rollproof.run={}", self.id());
-        [["ps", "-aq"], ["network", "ls"], ["volume", "ls"]].map(|[kind, list]| docker(&[kind, list, "-q", &label])).concat()
+        [["ps", "-aq"], ["network", "ls"], ["volume", "ls"]]
+            .map(|[kind, list]| docker(&[kind, list, "-q", &label]))
+            .concat()
     }
 
     /// Each event of `kind`. One that is an object also gets the field `at`.

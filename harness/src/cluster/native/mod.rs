@@ -25,6 +25,7 @@ impl Driver for Native {
         // An apiserver has a second of work to do before it needs etcd, which is about what etcd's first election takes.
         let servers = cluster.boot_all(&[Component::Etcd, Component::Apiserver]);
         tokio::try_join!(servers, cluster.add_node(NodeName::Balancer))?;
+        let _ = cluster.serves_api.set(());
         cluster.boot_all(&[Component::Haproxy, Component::ControllerManager, Component::Scheduler]).await?;
         for node in cluster.nodes_with(Component::Apiserver) {
             let serving =
