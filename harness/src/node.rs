@@ -17,6 +17,8 @@ pub enum NodeName {
 }
 
 impl NodeName {
+    pub const LAST: u8 = 99;
+
     /// What runs on such a node, in starting order.
     pub fn components(self) -> &'static [Component] {
         use Component::*;
@@ -26,6 +28,34 @@ impl NodeName {
             Self::Worker(_) => &[Containerd, Kubelet],
             Self::Balancer => &[Haproxy],
         }
+    }
+
+    /// Kubernetes' own components hold their leases as `HOSTNAME_UUID`.
+    pub fn of_holder(identity: &str) -> Option<Self> {
+        identity.split('_').next()?.parse().ok()
+    }
+
+    /// The node of the same kind with the next number.
+    pub fn next(self) -> Self {
+        match self {
+            Self::ControlPlane(number) => Self::ControlPlane(number.saturating_add(1)),
+            Self::Member(number) => Self::Member(number.saturating_add(1)),
+            Self::Worker(number) => Self::Worker(number.saturating_add(1)),
+            Self::Balancer => self,
+        }
+    }
+
+    pub fn is_like(self, other: Self) -> bool {
+        std::mem::discriminant(&self) == std::mem::discriminant(&other)
+    }
+
+    /// Whether the run's network has an address for it.
+    pub fn is_addressable(self) -> bool {
+        !matches!(self, Self::ControlPlane(number) | Self::Member(number) | Self::Worker(number) if number > Self::LAST)
+    }
+
+    pub fn slots(self) -> impl Iterator<Item = Slot> {
+        self.components().iter().map(move |component| Slot::new(self, *component))
     }
 
     pub fn runs(self, component: Component) -> bool {

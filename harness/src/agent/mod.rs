@@ -3,7 +3,9 @@
 //! That stream passes through the engine's API, so no fault in the cluster's network can touch it.
 
 mod chores;
+mod delay;
 pub mod protocol;
+mod stub;
 mod supervisor;
 
 use std::collections::HashMap;
@@ -11,11 +13,14 @@ use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
+use futures::future::ready;
+use futures::{FutureExt, TryFutureExt};
 use protocol::{Command, HEARTBEAT, Order, Reply, Report};
 use supervisor::Supervised;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::component::Component;
 
@@ -36,7 +41,7 @@ async fn serve() -> Result<()> {
     let (reports, outbox) = mpsc::channel(256);
     let kept = Arc::new(AtomicBool::new(false));
     tokio::spawn(send_reports(outbox, kept.clone()));
-    let mut agent = Agent { reports, processes: HashMap::new() };
+    let mut agent = Agent { reports, processes: HashMap::new(), services: HashMap::new() };
     let mut lines = BufReader::new(tokio::io::stdin()).lines();
     loop {
         let line = tokio::time::timeout(HEARTBEAT * MISSED_HEARTBEATS, lines.next_line()).await;
@@ -44,7 +49,7 @@ async fn serve() -> Result<()> {
             Ok(Ok(Some(line))) => {
                 let command: Command = serde_json::from_str(&line).context("unreadable order")?;
                 kept.fetch_or(matches!(command.order, Order::Outlive), Ordering::Relaxed);
-                agent.take(command);
+                agent.take(command).await;
             }
             _ if kept.load(Ordering::Relaxed) => std::future::pending().await,
             _ => return Ok(()),
@@ -69,29 +74,53 @@ async fn send_reports(mut outbox: mpsc::Receiver<Report>, kept: Arc<AtomicBool>)
 struct Agent {
     reports: Reports,
     processes: HashMap<Component, Supervised>,
+    /// Delay devices by name, and stubs by port.
+    services: HashMap<String, AbortOnDropHandle<()>>,
 }
 
 impl Agent {
     /// Orders are carried out side by side, so that a slow one holds up no other.
-    fn take(&mut self, Command { id, order }: Command) {
-        let process = order.component().map(|component| {
-            self.processes.entry(component).or_insert_with(|| Supervised::new(component, self.reports.clone())).clone()
-        });
+    async fn take(&mut self, Command { id, order }: Command) {
+        let done = |result: Result<()>| ready(result.map(|()| Reply::Done)).boxed();
+        let work = match order {
+            Order::Ping | Order::Outlive => done(Ok(())),
+            Order::Write(files) => done(files.iter().try_for_each(chores::write)),
+            Order::Ask { socket, text } => async move { chores::ask(&socket, &text).await.map(Reply::Text) }.boxed(),
+            Order::Exec { argv, timeout } => chores::exec(argv, timeout).map_ok(Reply::Output).boxed(),
+            Order::Delay { name, by } => {
+                self.end_service(&name).await;
+                done(by.map_or(Ok(()), |by| self.begin_service(name.clone(), delay::open(&name, by))))
+            }
+            Order::Serve(stub) => {
+                let name = stub.port.to_string();
+                self.end_service(&name).await;
+                done(self.begin_service(name, stub::open(*stub).await))
+            }
+            Order::Process(component, wish) => {
+                let supervise = || Supervised::new(component, self.reports.clone());
+                self.processes.entry(component).or_insert_with(supervise).wish(wish).boxed()
+            }
+        };
         let reports = self.reports.clone();
         tokio::spawn(async move {
-            let result = carry_out(order, process).await.map_err(|error| format!("{error:#}"));
+            let result = work.await.map_err(|error| format!("{error:#}"));
             reports.send(Report::Reply { id, result }).await
         });
     }
-}
 
-async fn carry_out(order: Order, process: Option<Supervised>) -> Result<Reply> {
-    let process = || process.ok_or_else(|| anyhow!("the order names no process"));
-    match order {
-        Order::Ping | Order::Outlive => Ok(Reply::Done),
-        Order::Write(files) => files.iter().try_for_each(chores::write).map(|()| Reply::Done),
-        Order::Ask { socket, text } => chores::ask(&socket, &text).await.map(Reply::Text),
-        Order::Start { argv, .. } => process()?.start(argv).await.map(|()| Reply::Done),
-        Order::Stop { grace, .. } => process()?.stop(grace).await.map(|()| Reply::Done),
+    fn begin_service(
+        &mut self,
+        name: String,
+        service: Result<impl Future<Output = ()> + Send + 'static>,
+    ) -> Result<()> {
+        self.services.insert(name, AbortOnDropHandle::new(tokio::spawn(service?)));
+        Ok(())
+    }
+
+    async fn end_service(&mut self, name: &str) {
+        if let Some(service) = self.services.remove(name) {
+            service.abort();
+            let _ = service.await;
+        }
     }
 }

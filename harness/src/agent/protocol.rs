@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
 use crate::component::Component;
-use crate::history::Exit;
+use crate::history::{Exit, Output};
+use crate::value::{Route, Signal};
 
 pub const HEARTBEAT: Duration = Duration::from_secs(10);
 
@@ -15,7 +18,7 @@ pub struct Command {
     pub order: Order,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Order {
     Ping,
     /// Stay up when the harness has gone.
@@ -26,30 +29,42 @@ pub enum Order {
         socket: String,
         text: String,
     },
-    /// Run it, and run it again whenever it exits.
-    Start {
-        component: Component,
+    /// Run a program to its end.
+    Exec {
         argv: Vec<String>,
+        timeout: Duration,
     },
-    /// SIGTERM, then SIGKILL after `grace`. It stays down. The reply comes when it has exited.
-    Stop {
-        component: Component,
-        grace: Duration,
+    /// Hand every packet that is routed to the device `name` back to it, `by` later. Without `by`, remove the device.
+    Delay {
+        name: String,
+        by: Option<Duration>,
     },
+    /// Answer HTTPS requests on a port. It replaces an earlier stub on that port.
+    Serve(Box<Stub>),
+    Process(Component, Wish),
+}
+
+/// A process runs while it has been started, and nothing holds it down.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Wish {
+    /// Run it, and run it again whenever it exits.
+    Start(Vec<String>),
+    /// SIGTERM, then SIGKILL after the grace. The reply comes when it has exited.
+    Stop(Duration),
+    /// It is about to exit by itself, and stays down then.
+    Retire,
+    /// As `Stop`, but until a `Release`. No grace means SIGKILL alone. The reply says how it exited, if it ran.
+    Hold(Duration),
+    Release,
+    /// The reply is its process id.
+    Signal(Signal),
 }
 
 impl Order {
-    pub fn component(&self) -> Option<Component> {
-        match self {
-            Self::Start { component, .. } | Self::Stop { component, .. } => Some(*component),
-            Self::Ping | Self::Outlive | Self::Write(_) | Self::Ask { .. } => None,
-        }
-    }
-
     /// How long it may rightly take, beyond the trip there and back.
     pub fn duration(&self) -> Duration {
         match self {
-            Self::Stop { grace, .. } => *grace,
+            Self::Process(_, Wish::Stop(limit) | Wish::Hold(limit)) | Self::Exec { timeout: limit, .. } => *limit,
             _ => Duration::ZERO,
         }
     }
@@ -58,13 +73,21 @@ impl Order {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct File {
     pub path: String,
-    pub content: String,
+    pub base64: String,
 }
 
 impl File {
-    pub fn new(path: impl Into<String>, content: impl Into<String>) -> Self {
-        Self { path: path.into(), content: content.into() }
+    pub fn new(path: impl Into<String>, content: impl AsRef<[u8]>) -> Self {
+        Self { path: path.into(), base64: BASE64_STANDARD.encode(content) }
     }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stub {
+    pub port: u16,
+    pub cert: String,
+    pub key: String,
+    pub routes: Vec<Route>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -76,6 +99,7 @@ pub enum Report {
     Started {
         component: Component,
         pid: u32,
+        argv: Vec<String>,
     },
     Exited {
         component: Component,
@@ -93,4 +117,7 @@ pub enum Report {
 pub enum Reply {
     Done,
     Text(String),
+    Output(Output),
+    Exited(Exit),
+    Pid(u32),
 }

@@ -5,7 +5,7 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
@@ -15,7 +15,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Reports;
-use super::protocol::Report;
+use super::protocol::{Reply, Report, Wish};
 use crate::component::Component;
 use crate::history::Exit;
 
@@ -24,15 +24,12 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(4);
 /// A process that has run this long starts again without a long wait.
 const SETTLED: Duration = Duration::from_secs(10);
 /// Its children may hold the pipe open after it has gone.
-const LAST_WORDS: Duration = Duration::from_millis(250);
+pub const LAST_WORDS: Duration = Duration::from_millis(250);
+/// An exit this soon after a signal is put down to that signal.
+const SIGNAL_EFFECT: Duration = Duration::from_secs(5);
 const CHUNK: usize = 64 << 10;
 
-enum Wish {
-    Start(Vec<String>),
-    Stop(Duration),
-}
-
-type Done = oneshot::Sender<Result<()>>;
+type Done = oneshot::Sender<Result<Reply>>;
 
 #[derive(Clone)]
 pub struct Supervised(mpsc::UnboundedSender<(Wish, Done)>);
@@ -44,6 +41,7 @@ impl Supervised {
             component,
             reports,
             argv: None,
+            holds: 0,
             running: None,
             due: None,
             backoff: FIRST_BACKOFF,
@@ -53,18 +51,11 @@ impl Supervised {
         Self(wishes)
     }
 
-    pub async fn start(&self, argv: Vec<String>) -> Result<()> {
-        self.wish(Wish::Start(argv)).await
-    }
-
-    pub async fn stop(&self, grace: Duration) -> Result<()> {
-        self.wish(Wish::Stop(grace)).await
-    }
-
-    async fn wish(&self, wish: Wish) -> Result<()> {
+    /// Wishes are granted in the order of these calls.
+    pub fn wish(&self, wish: Wish) -> impl Future<Output = Result<Reply>> + use<> {
         let (done, result) = oneshot::channel();
-        self.0.send((wish, done)).map_err(|_| anyhow!("the supervisor has ended"))?;
-        result.await?
+        let _ = self.0.send((wish, done));
+        async { result.await.map_err(|_| anyhow!("the supervisor has ended"))? }
     }
 }
 
@@ -72,14 +63,17 @@ struct Running {
     child: Child,
     since: Instant,
     output: JoinHandle<()>,
-    asked_to_exit: bool,
+    told_to_end: bool,
+    signalled: Option<Instant>,
 }
 
 impl Running {
     fn signal(&self, signal: Signal) {
         // No id means that it has exited already, which the supervisor is about to learn.
-        if let Some(pid) = self.child.id().and_then(|pid| i32::try_from(pid).ok()) {
-            let _ = kill(Pid::from_raw(pid), signal);
+        if let Some(pid) = self.child.id().and_then(|pid| i32::try_from(pid).ok()).map(Pid::from_raw) {
+            // A process cannot pass these on to its workers.
+            let reaches_group = matches!(signal, Signal::SIGKILL | Signal::SIGSTOP | Signal::SIGCONT);
+            let _ = if reaches_group { killpg(pid, signal) } else { kill(pid, signal) };
         }
     }
 }
@@ -89,6 +83,7 @@ struct Supervisor {
     reports: Reports,
     /// `None` while it is meant to be down.
     argv: Option<Vec<String>>,
+    holds: usize,
     running: Option<Running>,
     /// When to kill a process that is stopping, or to start one that has exited.
     due: Option<Instant>,
@@ -112,24 +107,49 @@ impl Supervisor {
     }
 
     async fn grant(&mut self, wish: Wish, done: Done) {
-        let result = match (wish, &mut self.running) {
-            (Wish::Start(argv), running) => {
-                self.argv = Some(argv);
-                self.backoff = FIRST_BACKOFF;
-                if running.is_some() { Ok(()) } else { self.spawn().await }
+        let result = match wish {
+            Wish::Start(argv) => {
+                (self.argv, self.backoff) = (Some(argv), FIRST_BACKOFF);
+                self.spawn().await.map(|()| Reply::Done)
             }
-            (Wish::Stop(_), None) => {
-                (self.argv, self.due) = (None, None);
-                Ok(())
+            Wish::Release => {
+                self.holds = self.holds.saturating_sub(1);
+                self.spawn().await.map(|()| Reply::Done)
             }
-            (Wish::Stop(grace), Some(running)) => {
-                running.asked_to_exit = true;
-                running.signal(Signal::SIGTERM);
-                (self.argv, self.due) = (None, Some(Instant::now() + grace));
-                return self.stopping.push(done);
+            Wish::Retire => {
+                self.argv = None;
+                Ok(Reply::Done)
             }
+            Wish::Stop(grace) => {
+                self.argv = None;
+                return self.end(grace, done);
+            }
+            Wish::Hold(grace) => {
+                self.holds += 1;
+                return self.end(grace, done);
+            }
+            Wish::Signal(signal) => self.running.as_mut().context("it is not running").map(|running| {
+                running.told_to_end |= matches!(signal.0, Signal::SIGTERM | Signal::SIGINT);
+                if !matches!(signal.0, Signal::SIGSTOP | Signal::SIGCONT) {
+                    running.signalled = Some(Instant::now());
+                }
+                running.signal(signal.0);
+                Reply::Pid(running.child.id().unwrap_or_default())
+            }),
         };
         let _ = done.send(result);
+    }
+
+    fn end(&mut self, grace: Duration, done: Done) {
+        let Some(running) = &mut self.running else {
+            return drop(done.send(Ok(Reply::Done)));
+        };
+        // Kubernetes' components take a second SIGTERM as an order to drop everything.
+        if !std::mem::replace(&mut running.told_to_end, true) && !grace.is_zero() {
+            running.signal(Signal::SIGTERM);
+        }
+        self.due = self.due.into_iter().chain([Instant::now() + grace]).min();
+        self.stopping.push(done);
     }
 
     async fn act_when_due(&mut self) {
@@ -142,18 +162,21 @@ impl Supervisor {
         }
     }
 
+    /// Does nothing unless it should run and does not.
     async fn spawn(&mut self) -> Result<()> {
+        let wanted = self.argv.clone().filter(|_| self.holds == 0 && self.running.is_none()).unwrap_or_default();
+        let Some((program, arguments)) = wanted.split_first() else { return Ok(()) };
         self.due = None;
-        let Some((program, arguments)) = self.argv.as_deref().and_then(<[_]>::split_first) else { return Ok(()) };
         let (reader, writer) = std::io::pipe()?;
         let mut command = Command::new(program);
-        command.args(arguments).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        command.args(arguments).process_group(0).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         let child = command.spawn().with_context(|| format!("cannot run {program}"))?;
         drop(command);
-        self.report(Report::Started { component: self.component, pid: child.id().unwrap_or_default() }).await;
+        self.report(Report::Started { component: self.component, pid: child.id().unwrap_or_default(), argv: wanted })
+            .await;
         let reader = pipe::Receiver::from_owned_fd(reader.into())?;
         let output = tokio::spawn(forward_output(self.component, reader, self.reports.clone()));
-        self.running = Some(Running { child, since: Instant::now(), output, asked_to_exit: false });
+        self.running = Some(Running { child, since: Instant::now(), output, told_to_end: false, signalled: None });
         Ok(())
     }
 
@@ -161,9 +184,11 @@ impl Supervisor {
         let Some(ended) = self.running.take() else { return };
         let _ = timeout(LAST_WORDS, ended.output).await;
         let exit = status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or_default()), Exit::Code);
-        self.report(Report::Exited { component: self.component, exit, asked: ended.asked_to_exit }).await;
+        let signalled = ended.signalled.is_some_and(|at| at.elapsed() < SIGNAL_EFFECT);
+        let asked = ended.told_to_end || signalled || self.argv.is_none();
+        self.report(Report::Exited { component: self.component, exit, asked }).await;
         for done in self.stopping.drain(..) {
-            let _ = done.send(Ok(()));
+            let _ = done.send(Ok(Reply::Exited(exit)));
         }
         if ended.since.elapsed() > SETTLED {
             self.backoff = FIRST_BACKOFF;

@@ -87,7 +87,7 @@ impl Selection {
             let own = source.keys_of("params");
             let applies = |setting: &&Setting| own.contains(&setting.param) || !known.contains(&setting.param);
             let settings = self.settings.iter().filter(applies).cloned().collect();
-            (source, Choice { variant: self.variant.clone(), settings })
+            (source, Choice { variant: self.variant.clone(), settings, seed: 0 })
         };
         sources.into_iter().map(|source| source.map(choose)).collect()
     }

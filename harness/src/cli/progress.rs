@@ -82,7 +82,9 @@ impl Progress {
 impl Audience for Progress {
     fn event(&self, record: &Record) {
         let succeeded = match &record.event {
-            Event::Request(request) if request.to == NodeName::Balancer => Some(request.outcome.is_success()),
+            Event::Request(request) if request.to == NodeName::Balancer && !request.load => {
+                Some(request.outcome.is_success())
+            }
             Event::EtcdWrite(write) => Some(write.answer.ok().is_some()),
             _ => None,
         };
@@ -119,10 +121,14 @@ fn milestone(event: &Event) -> Option<String> {
         Event::Stage(Stage::Stepping) => "the cluster is up, and the observers are running".to_owned(),
         Event::Stage(Stage::Settling) => "the steps are done".to_owned(),
         Event::Stage(Stage::TearingDown) => "finishing".to_owned(),
-        Event::StepBegan { step, what } => format!("step {step}: {what}"),
+        Event::StepBegan { step, what, .. } => format!("step {step}: {what}"),
         Event::StepEnded { step, error: Some(error) } => format!("step {step} failed: {error}"),
+        Event::Drawn(drawn) => format!("{} is {}", drawn.place, drawn.value),
+        Event::FaultProved { step, proof } => format!("  fault {step}: {proof}"),
+        Event::FaultMissed { name, why, .. } => format!("  the fault {name} missed: {why}"),
+        Event::FaultHealed { step, error: None } => format!("  fault {step} is undone"),
         Event::Phase { node, phase } => format!("  {node}: {phase}"),
-        Event::RolloutEnded { stall: Some(stall) } => format!("the rollout stalled: {}", stall.why),
+        Event::RolloutEnded { stall: Some(stall), .. } => format!("the rollout stalled: {}", stall.why),
         Event::ProcessExited { slot, exit, asked: false } => format!("  {slot} exited unasked with {exit}"),
         _ => return None,
     })

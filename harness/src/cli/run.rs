@@ -10,7 +10,7 @@ use crate::history::Ending;
 use crate::plan;
 use crate::report::render;
 use crate::run::{Finished, Job, RunFolder};
-use crate::scenario::Mistakes;
+use crate::scenario::{Choice, Mistakes};
 
 #[derive(Args)]
 pub struct RunArgs {
@@ -31,7 +31,7 @@ pub fn run(arguments: &RunArgs) -> Result<Status, Failure> {
     let seed = arguments.seed.unwrap_or_else(random_seed);
     let jobs = Mistakes::gather(arguments.selection.sources().into_iter().map(|source| {
         let (source, choice) = source?;
-        Ok(Job { scenario: plan::load(&source, &choice)?, variant: choice.variant, seed })
+        Ok(Job { scenario: plan::load(&source, &Choice { seed, ..choice.clone() })?, variant: choice.variant, seed })
     }))?;
     let folder_of = |job| match (&arguments.out, jobs.len()) {
         (Some(out), 1) => RunFolder::vacant(out.clone()),

@@ -75,7 +75,7 @@ pub fn test(mut arguments: TestArgs) -> Result<Status, Failure> {
 fn cases(source: &Source, seed: u64) -> Result<Vec<(Job, bool)>, Mistakes> {
     let as_written = plan::load(source, &Choice::default())?;
     Mistakes::gather(as_written.cases().into_iter().map(|variant| {
-        let scenario = plan::load(source, &Choice { variant: variant.cloned(), ..Choice::default() })?;
+        let scenario = plan::load(source, &Choice { variant: variant.cloned(), seed, ..Choice::default() })?;
         Ok((Job { scenario, variant: variant.cloned(), seed }, as_written.has_tag(variant, NIGHTLY)))
     }))
 }

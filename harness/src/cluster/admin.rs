@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec};
-use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
-use k8s_openapi::api::rbac::v1::{PolicyRule, Role, RoleBinding, RoleRef, Subject};
+use k8s_openapi::api::core::v1::{Namespace, Node, ServiceAccount};
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, RoleBinding, RoleRef, Subject};
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client, Config};
 use rustls::pki_types::CertificateDer;
@@ -22,6 +22,14 @@ use crate::node::NodeName;
 use crate::wait::within;
 
 const TOKEN_LIFETIME: i64 = 10 * 365 * 86_400;
+const CALL: Duration = Duration::from_secs(10);
+
+/// Where a service account's rights hold.
+#[derive(Clone, Copy)]
+pub enum Reach {
+    Namespace,
+    Cluster,
+}
 
 pub fn named(name: &str) -> ObjectMeta {
     ObjectMeta { name: Some(name.to_owned()), ..Default::default() }
@@ -50,70 +58,82 @@ impl Cluster {
         self.node(server)?.admin.get_or_try_init(connect).await.cloned()
     }
 
-    /// Does `work` through the first apiserver that manages it within `limit`, and says which that was.
-    pub async fn through_any_apiserver<T, F>(
-        &self,
-        limit: Duration,
-        work: impl Fn(Client) -> F,
-    ) -> Result<(NodeName, T)>
+    /// Does `work` through the first apiserver that manages it within `limit`, starting with the last one that did.
+    pub async fn through_any_apiserver<T, F>(&self, limit: Duration, work: impl Fn(Client) -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
-        let mut last_error = anyhow!("there is no apiserver");
-        for node in self.nodes_with(Component::Apiserver) {
+        let mut last_error = anyhow!("no apiserver is running");
+        let mut servers = self.nodes_running(Component::Apiserver);
+        let trusted = *self.last_to_answer.lock();
+        servers.sort_by_key(|node| Some(*node) != trusted);
+        for node in servers {
             match within(limit, work(self.admin(node).await?)).await {
-                Ok(value) => return Ok((node, value)),
+                Ok(value) => {
+                    *self.last_to_answer.lock() = Some(node);
+                    return Ok(value);
+                }
                 Err(error) => last_error = error.context(node),
             }
         }
         Err(last_error)
     }
 
-    /// An ordinary service account that may do anything to `resources` in its own namespace.
+    /// An ordinary service account that may do anything to `resources`, each a group and a name.
     pub async fn service_account(
         &self,
         namespace: &str,
         name: &str,
         resources: &[(&str, &str)],
+        reach: Reach,
     ) -> Result<Credentials> {
+        let rule = |(group, resource): &(&str, &str)| PolicyRule {
+            api_groups: Some(vec![group.to_string()]),
+            resources: Some(vec![resource.to_string()]),
+            verbs: vec!["*".into()],
+            ..Default::default()
+        };
+        let role = &format!("{namespace}:{name}");
         let create = |client: Client| async move {
             ensure(&Api::all(client.clone()), Namespace { metadata: named(namespace), ..Default::default() }).await?;
-            let accounts = Api::namespaced(client.clone(), namespace);
-            ensure(&accounts, ServiceAccount { metadata: named(name), ..Default::default() }).await?;
-            let rules = resources.iter().map(|(group, resource)| PolicyRule {
-                api_groups: Some(vec![group.to_string()]),
-                resources: Some(vec![resource.to_string()]),
-                verbs: vec!["*".into()],
-                ..Default::default()
-            });
-            ensure(
-                &Api::namespaced(client.clone(), namespace),
-                Role { metadata: named(name), rules: Some(rules.collect()) },
-            )
-            .await?;
-            let subject = Subject {
+            let account = ServiceAccount { metadata: named(name), ..Default::default() };
+            ensure(&Api::namespaced(client.clone(), namespace), account).await?;
+            let rules = Some(resources.iter().map(rule).collect());
+            ensure(&Api::all(client.clone()), ClusterRole { metadata: named(role), rules, ..Default::default() })
+                .await?;
+            let subjects = Some(vec![Subject {
                 kind: "ServiceAccount".into(),
                 name: name.into(),
                 namespace: Some(namespace.into()),
                 api_group: None,
-            };
-            let role_ref = RoleRef {
-                api_group: "rbac.authorization.k8s.io".to_owned().into(),
-                kind: "Role".into(),
-                name: name.into(),
-            };
-            ensure(
-                &Api::namespaced(client, namespace),
-                RoleBinding { metadata: named(name), role_ref, subjects: Some(vec![subject]) },
-            )
-            .await?;
+            }]);
+            let api_group = "rbac.authorization.k8s.io".to_owned().into();
+            let (metadata, role_ref) =
+                (named(role), RoleRef { api_group, kind: "ClusterRole".into(), name: role.clone() });
+            match reach {
+                Reach::Namespace => {
+                    ensure(&Api::namespaced(client, namespace), RoleBinding { metadata, role_ref, subjects }).await
+                }
+                Reach::Cluster => ensure(&Api::all(client), ClusterRoleBinding { metadata, role_ref, subjects }).await,
+            }
+        };
+        self.through_any_apiserver(CALL, create).await?;
+        self.token(namespace, name).await
+    }
 
+    pub(super) async fn token(&self, namespace: &str, account: &str) -> Result<Credentials> {
+        let mint = |client: Client| async move {
             let spec = TokenRequestSpec { expiration_seconds: Some(TOKEN_LIFETIME), ..Default::default() };
             let request = TokenRequest { spec: spec.into(), ..Default::default() };
-            let granted = accounts.create_token_request(name, &PostParams::default(), &request).await?;
+            let accounts = Api::<ServiceAccount>::namespaced(client, namespace);
+            let granted = accounts.create_token_request(account, &PostParams::default(), &request).await?;
             granted.status.and_then(|status| Option::from(status.token)).context("the answer has no token")
         };
-        let (_, token) = self.through_any_apiserver(Duration::from_secs(10), create).await?;
-        Ok(Credentials::Token(token))
+        self.through_any_apiserver(CALL, mint).await.map(Credentials::Token)
     }
+}
+
+pub fn is_ready(node: &Node) -> bool {
+    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }

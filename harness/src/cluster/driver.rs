@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use futures::future::try_join_all;
 
-use super::{Cluster, etcd, native};
+use super::{Authority, Cluster, etcd, native};
 use crate::agent::protocol::File;
 use crate::component::Component;
 use crate::node::{NodeName, Slot};
@@ -15,13 +15,20 @@ use crate::value::Flags;
 /// Apiservers that boot together race to create the Service IP range, and the loser exits. That is one exit, not four.
 const EXITS_THAT_FAIL_A_BOOT: usize = 4;
 
+/// Who signs a node's certificates, and whom it trusts.
+#[derive(Clone, Copy)]
+pub struct Issuers<'a> {
+    pub kubernetes: &'a Authority,
+    pub etcd: &'a Authority,
+}
+
 #[async_trait]
 pub trait Driver: Sync {
     /// Starts the first nodes, and returns when the cluster works.
     async fn boot(&self, cluster: &Cluster) -> Result<()>;
 
     /// The certificates and settings that a new node needs.
-    fn files(&self, cluster: &Cluster, node: NodeName) -> Result<Vec<File>>;
+    fn files(&self, cluster: &Cluster, node: NodeName, issuers: Issuers) -> Result<Vec<File>>;
 
     fn command(&self, cluster: &Cluster, slot: Slot) -> Result<Vec<String>>;
 }
@@ -37,6 +44,7 @@ impl Cluster {
     /// The installed binary of `slot`, with the scenario's flags laid over `flags`.
     pub(super) fn command_line(&self, slot: Slot, mut flags: Flags) -> Result<Vec<String>> {
         self.spec.flags_of(slot).for_each(|own| flags.overlay(own));
+        self.extra_flags.lock().iter().filter(|(_, owner, _)| *owner == slot).for_each(|(.., own)| flags.overlay(own));
         Ok([self.shelves.program(slot.component, &self.build(slot)?)?].into_iter().chain(flags.arguments()).collect())
     }
 
@@ -49,8 +57,8 @@ impl Cluster {
     }
 
     async fn boot_one(&self, slot: Slot) -> Result<()> {
-        self.start(slot).await?;
         let node = self.node(slot.node)?;
+        self.start(slot).await?;
         let (trouble, help) = tokio::select! {
             ready = self.wait_ready(slot, self.spec.start_timeout.0) => match ready {
                 Ok(()) => return Ok(()),

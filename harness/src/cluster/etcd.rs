@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use async_trait::async_trait;
 use etcd_client::{Certificate, Client, ConnectOptions, Identity, StatusResponse, TlsOptions};
-use futures::future::{join_all, try_join_all};
+use futures::future::try_join_all;
 
 use super::Cluster;
-use super::driver::Driver;
-use super::pki::{Subject, pair_files};
+use super::driver::{Driver, Issuers};
+use super::pki::{Authority, Subject, pair_files};
 use crate::agent::protocol::File;
 use crate::component::Component;
 use crate::history::{MemberRole, MemberStatus};
@@ -19,7 +19,8 @@ use crate::version::Minor;
 use crate::wait::within;
 
 pub const PKI: &str = "/etc/kubernetes/pki/etcd";
-const CLIENT_PORT: u16 = 2379;
+pub const DATA: &str = "/var/lib/etcd";
+pub const CLIENT_PORT: u16 = 2379;
 const PEER_PORT: u16 = 2380;
 const STATUS_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -32,8 +33,8 @@ impl Driver for EtcdOnly {
         cluster.boot_all(&[Component::Etcd]).await
     }
 
-    fn files(&self, cluster: &Cluster, node: NodeName) -> Result<Vec<File>> {
-        files(cluster, node)
+    fn files(&self, cluster: &Cluster, node: NodeName, issuers: Issuers) -> Result<Vec<File>> {
+        files(cluster, node, issuers.etcd)
     }
 
     fn command(&self, cluster: &Cluster, slot: Slot) -> Result<Vec<String>> {
@@ -41,8 +42,7 @@ impl Driver for EtcdOnly {
     }
 }
 
-pub fn files(cluster: &Cluster, node: NodeName) -> Result<Vec<File>> {
-    let authority = &cluster.pki.etcd;
+pub fn files(cluster: &Cluster, node: NodeName, authority: &Authority) -> Result<Vec<File>> {
     let mut files = vec![File::new(format!("{PKI}/ca.crt"), authority.pair.cert.clone())];
     for role in ["server", "peer"] {
         let pair = authority.issue(&Subject::server(node, [cluster.address(node).to_string()]))?;
@@ -54,16 +54,19 @@ pub fn files(cluster: &Cluster, node: NodeName) -> Result<Vec<File>> {
 pub fn command(cluster: &Cluster, node: NodeName) -> Result<Vec<String>> {
     let slot = Slot::new(node, Component::Etcd);
     let founders = cluster.spec.first_nodes().into_iter().filter(|node| node.runs(Component::Etcd));
-    let members: Vec<_> = founders.map(|member| format!("{member}={}", cluster.etcd_peer_url(member))).collect();
+    let joined = cluster.joiners.lock().get(&node).cloned();
     let mut flags = Flags::default();
     flags
         .set("name", node)
-        .set("data-dir", "/var/lib/etcd")
+        .set("data-dir", DATA)
         .set("listen-client-urls", format!("https://0.0.0.0:{CLIENT_PORT}"))
         .set("advertise-client-urls", cluster.etcd_client_url(node))
         .set("listen-peer-urls", cluster.etcd_peer_url(node))
         .set("initial-advertise-peer-urls", cluster.etcd_peer_url(node))
-        .set("initial-cluster", members.join(","));
+        .set("initial-cluster", joined.clone().unwrap_or_else(|| cluster.initial_cluster(founders)));
+    if joined.is_some_and(|members| members.contains(',')) {
+        flags.set("initial-cluster-state", "existing");
+    }
     for (prefix, role) in [("", "server"), ("peer-", "peer")] {
         flags
             .set(&format!("{prefix}cert-file"), format!("{PKI}/{role}.crt"))
@@ -97,7 +100,7 @@ pub fn member_status(status: &StatusResponse) -> MemberStatus {
     }
 }
 
-fn member_id(status: &StatusResponse) -> Option<u64> {
+pub(super) fn member_id(status: &StatusResponse) -> Option<u64> {
     status.header().map(|header| header.member_id())
 }
 
@@ -108,6 +111,12 @@ impl Cluster {
 
     pub fn etcd_peer_url(&self, node: NodeName) -> String {
         format!("https://{}:{PEER_PORT}", self.address(node))
+    }
+
+    /// As `--initial-cluster` takes it.
+    pub fn initial_cluster(&self, members: impl IntoIterator<Item = NodeName>) -> String {
+        let entries = members.into_iter().map(|member| format!("{member}={}", self.etcd_peer_url(member)));
+        entries.collect::<Vec<_>>().join(",")
     }
 
     /// A client of this one member, so that it is known who answered.
@@ -130,30 +139,5 @@ impl Cluster {
 
     pub async fn etcd_status(&self, node: NodeName) -> Result<StatusResponse> {
         within(STATUS_TIMEOUT, self.etcd(node).await?.status()).await
-    }
-
-    /// The members that answer, with what each says.
-    async fn etcd_statuses(&self) -> Vec<(NodeName, StatusResponse)> {
-        let ask = |node| async move { Some((node, self.etcd_status(node).await.ok()?)) };
-        join_all(self.nodes_with(Component::Etcd).into_iter().map(ask)).await.into_iter().flatten().collect()
-    }
-
-    /// Makes sure that `node` does not lead, unless it is the only voter. The successor is the newest member.
-    pub async fn move_etcd_leader_from(&self, node: NodeName) -> Result<()> {
-        let statuses = self.etcd_statuses().await;
-        let role = |status| member_status(status).role;
-        if statuses.len() < 2
-            || !statuses.iter().any(|(own, status)| *own == node && role(status) == MemberRole::Leader)
-        {
-            return Ok(());
-        }
-        let followers = statuses.iter().filter(|(_, status)| role(status) == MemberRole::Follower);
-        let newest = followers.max_by_key(|(node, _)| (self.version(Slot::new(*node, Component::Etcd)).ok(), *node));
-        let successor = newest.and_then(|(_, status)| member_id(status)).context("no follower can take over")?;
-        // Before 3.3 there is no such call. Those releases hand over by themselves when they stop.
-        if self.version(Slot::new(node, Component::Etcd))?.minor() >= Minor(3, 3) {
-            within(Duration::from_secs(5), self.etcd(node).await?.move_leader(successor)).await?;
-        }
-        Ok(())
     }
 }

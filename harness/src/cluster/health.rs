@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::version::Info;
+use kube::Api;
 
-use super::{API_PORT, Cluster};
+use super::{API_PORT, Cluster, etcd, is_ready};
 use crate::component::Component;
 use crate::history::Health;
 use crate::net::Call;
@@ -28,6 +30,10 @@ fn https_port(component: Component) -> u16 {
 impl Cluster {
     /// Reads a page from the component's own HTTPS port.
     pub async fn fetch(&self, slot: Slot, path: &str) -> Result<String> {
+        if slot.component == Component::Etcd {
+            let server = (self.address(slot.node), etcd::CLIENT_PORT).into();
+            return self.pki.etcd_client.once(server, &Call::get(path, TIMEOUT)).await.text();
+        }
         let server = (self.address(slot.node), https_port(slot.component)).into();
         self.pki.admin_client.once(server, &Call::get(path, TIMEOUT)).await.text()
     }
@@ -38,6 +44,18 @@ impl Cluster {
             Component::Etcd => within(TIMEOUT, self.etcd(slot.node).await?.get("health", None)).await.map(drop),
             Component::Apiserver => self.fetch(slot, "/readyz").await.map(drop),
             Component::Haproxy => self.balancer().serving().await.map(drop),
+            Component::Containerd => self.node(slot.node)?.run("ctr --connect-timeout 2s version", &[]).await.map(drop),
+            Component::Kubelet => {
+                self.fetch(slot, "/healthz").await?;
+                let name = &slot.node.to_string();
+                let read = |client| async move { Ok(Api::<Node>::all(client).get(name).await?) };
+                let node = self.through_any_apiserver(TIMEOUT, read).await?;
+                // A Node stays Ready across a quick restart, so its version shows whether the new kubelet has spoken.
+                let told =
+                    node.status.as_ref().and_then(|status| status.node_info.as_ref()?.kubelet_version.parse().ok());
+                ensure!(is_ready(&node) && told == self.version(slot).ok(), "its Node is not Ready");
+                Ok(())
+            }
             _ => self.fetch(slot, "/healthz").await.map(drop),
         }
     }
@@ -65,7 +83,15 @@ impl Cluster {
             Component::Apiserver => {
                 Some(serde_json::from_str::<Info>(&self.fetch(slot, "/version").await?)?.git_version)
             }
-            _ => build_info_version(&self.fetch(slot, "/metrics").await?).map(str::to_owned),
+            _ => match build_info_version(&self.fetch(slot, "/metrics").await?) {
+                Some(version) => Some(version.to_owned()),
+                // A scheduler before 1.19 has no such metric, so the executable that is running is asked.
+                None => {
+                    let node = self.node(slot.node)?;
+                    let pid = node.process(slot.component).pid.context("it has exited")?.to_string();
+                    node.run("/proc/$1/exe --version", &[&pid]).await?.split_whitespace().last().map(str::to_owned)
+                }
+            },
         };
         Ok(text.and_then(|text| text.parse().ok()))
     }

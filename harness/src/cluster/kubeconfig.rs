@@ -5,7 +5,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use kube::config::{AuthInfo, Context, Kubeconfig, NamedAuthInfo, NamedCluster, NamedContext};
 
-use super::Cluster;
+use super::{Authority, Cluster};
 use crate::net::Credentials;
 use crate::node::NodeName;
 
@@ -13,6 +13,7 @@ const NAME: &str = "rollproof";
 
 pub fn auth_info(credentials: &Credentials) -> AuthInfo {
     match credentials {
+        Credentials::Anonymous => AuthInfo::default(),
         Credentials::Token(token) => AuthInfo { token: Some(token.as_str().into()), ..Default::default() },
         Credentials::Certificate { cert, key } => AuthInfo {
             client_certificate_data: Some(BASE64_STANDARD.encode(cert)),
@@ -25,9 +26,18 @@ pub fn auth_info(credentials: &Credentials) -> AuthInfo {
 impl Cluster {
     /// For reaching the API at `server`, a control plane or the balancer.
     pub fn kubeconfig(&self, server: NodeName, credentials: &Credentials) -> Result<String> {
+        self.kubeconfig_trusting(&self.pki.kubernetes, server, credentials)
+    }
+
+    pub(super) fn kubeconfig_trusting(
+        &self,
+        authority: &Authority,
+        server: NodeName,
+        credentials: &Credentials,
+    ) -> Result<String> {
         let cluster = kube::config::Cluster {
             server: Some(format!("https://{}", self.api_address(server))),
-            certificate_authority_data: Some(BASE64_STANDARD.encode(&self.pki.kubernetes.pair.cert)),
+            certificate_authority_data: Some(BASE64_STANDARD.encode(&authority.pair.cert)),
             ..Default::default()
         };
         let context = Context { cluster: NAME.into(), user: Some(NAME.into()), ..Default::default() };

@@ -1,12 +1,13 @@
 //! The components' logs in the run's folder.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use crate::node::Slot;
 use crate::text::brief;
@@ -17,11 +18,23 @@ const TAIL_BYTES: u64 = 256 << 10;
 pub struct Logs {
     folder: PathBuf,
     files: Mutex<HashMap<Slot, File>>,
+    /// How far each log has got.
+    ends: watch::Sender<LogCursor>,
+}
+
+/// A place in every log.
+#[derive(Clone, Debug, Default)]
+pub struct LogCursor(BTreeMap<Slot, u64>);
+
+impl LogCursor {
+    pub fn slots(&self) -> impl Iterator<Item = Slot> {
+        self.0.keys().copied()
+    }
 }
 
 impl Logs {
     pub fn new(run_folder: PathBuf) -> Self {
-        Self { folder: run_folder, files: Mutex::default() }
+        Self { folder: run_folder, files: Mutex::default(), ends: watch::Sender::default() }
     }
 
     pub fn append(&self, slot: Slot, text: &str) {
@@ -34,9 +47,28 @@ impl Logs {
             }
         };
         // A disk that fails here fails the history too, and that ends the run.
-        if let Err(error) = append() {
-            tracing::debug!("cannot write the log of {slot}: {error}");
+        match append() {
+            Ok(()) => self.ends.send_modify(|ends| *ends.0.entry(slot).or_default() += text.len() as u64),
+            Err(error) => tracing::debug!("cannot write the log of {slot}: {error}"),
         }
+    }
+
+    /// The ends of all logs, now and as they move.
+    pub fn ends(&self) -> watch::Receiver<LogCursor> {
+        self.ends.subscribe()
+    }
+
+    /// What has come since `cursor`, which moves to the end.
+    pub fn read_on(&self, slot: Slot, cursor: &mut LogCursor) -> std::io::Result<String> {
+        let end = self.ends.borrow().0.get(&slot).copied().unwrap_or_default();
+        let from = cursor.0.insert(slot, end).unwrap_or_default();
+        let mut bytes = Vec::new();
+        if end > from {
+            let mut file = File::open(self.folder.join(slot.log_path()))?;
+            file.seek(SeekFrom::Start(from))?;
+            file.take(end - from).read_to_end(&mut bytes)?;
+        }
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     /// The end of a log, under a line that names the file.

@@ -5,38 +5,44 @@ mod balancer;
 mod driver;
 mod etcd;
 mod health;
+mod identity;
 mod kubeconfig;
 mod link;
 mod logs;
+mod membership;
 mod native;
 mod node;
 mod pki;
+mod power;
+mod roles;
 mod shelves;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use admin::{ensure, named};
+pub use admin::{Reach, ensure, is_ready, named};
 use anyhow::{Context, Result};
-pub use balancer::Balancer;
+pub use balancer::{Balancer, Tweak};
 use driver::Driver;
-pub use etcd::member_status;
-pub use logs::Logs;
-pub use node::Node;
+pub use etcd::{DATA as ETCD_DATA, member_status};
+use futures::future::try_join_all;
+pub use logs::{LogCursor, Logs};
+pub use node::{DISK, Node, shell};
 use parking_lot::Mutex;
-pub use pki::Pki;
+pub use pki::{Authority, Pki, Subject};
 pub use shelves::Shelves;
 use tokio::sync::SetOnce;
 
-use crate::agent::protocol::Order;
+use crate::agent::protocol::{File, Order};
 use crate::component::Component;
 use crate::engine::Sandbox;
 use crate::history::{Event, Recorder};
 use crate::node::{NodeName, Slot};
-use crate::plan::Layout;
+use crate::plan::{Layout, Needs};
 use crate::scenario::ClusterSpec;
+use crate::value::Flags;
 use crate::version::{Build, Version};
 
 pub const API_PORT: u16 = 6443;
@@ -47,20 +53,29 @@ pub struct Cluster {
     pub logs: Arc<Logs>,
     pub pki: Pki,
     pub shelves: Shelves,
+    needs: Needs,
     sandbox: Arc<Sandbox>,
     driver: &'static dyn Driver,
     nodes: Mutex<BTreeMap<NodeName, Arc<Node>>>,
     layout: Mutex<Layout>,
+    /// Flags that faults lay over the scenario's, each under the fault's key.
+    extra_flags: Mutex<Vec<(String, Slot, Flags)>>,
+    /// The etcd members that an apiserver is given when it starts, with `etcdEndpoints: all`.
+    voters: Mutex<BTreeSet<NodeName>>,
+    /// The `--initial-cluster` of each member that joined a running cluster.
+    joiners: Mutex<BTreeMap<NodeName, String>>,
+    balancing: balancer::Shared,
+    last_to_answer: Mutex<Option<NodeName>>,
     /// Set by the driver, partway through the boot, once the apiservers are ready.
     pub serves_api: SetOnce<()>,
-    /// The first node whose supervisor went silent unasked.
-    lost: Arc<SetOnce<NodeName>>,
+    lost: Arc<SetOnce<String>>,
 }
 
 impl Cluster {
     /// `sandbox` must be open. Nothing starts until [`Self::boot`].
     pub fn new(
         spec: ClusterSpec,
+        needs: Needs,
         sandbox: Arc<Sandbox>,
         shelves: Shelves,
         recorder: Recorder,
@@ -72,8 +87,14 @@ impl Cluster {
             pki: Pki::new()?,
             logs: Arc::new(logs),
             nodes: Mutex::default(),
+            extra_flags: Mutex::default(),
+            voters: Mutex::new(spec.first_nodes().into_iter().filter(|node| node.runs(Component::Etcd)).collect()),
+            joiners: Mutex::default(),
+            balancing: balancer::Shared::new(&spec),
+            last_to_answer: Mutex::default(),
             serves_api: SetOnce::new(),
             lost: Arc::default(),
+            needs,
             spec,
             recorder,
             shelves,
@@ -82,11 +103,37 @@ impl Cluster {
     }
 
     pub async fn boot(&self) -> Result<()> {
-        self.driver.boot(self).await
+        self.driver.boot(self).await?;
+        try_join_all(self.nodes().into_iter().map(|node| self.set_policy(node, "--other"))).await.map(drop)
+    }
+
+    /// Adds a node of the first boot. That boot is bound by the processor, and a tenth quicker when its many threads do
+    /// not preempt each other. The usual policy is back before anything is judged.
+    async fn add_first_node(&self, name: NodeName) -> Result<()> {
+        self.add_node(name).await?;
+        self.set_policy(name, "--batch").await
+    }
+
+    async fn set_policy(&self, node: NodeName, policy: &str) -> Result<()> {
+        // Twice, for a thread that was born in between. A process that has gone is no failure.
+        let script = "for pid in /proc/[0-9]* /proc/[0-9]*; do chrt --all-tasks $1 --pid 0 ${pid#/proc/} || true; done";
+        self.node(node)?.run(script, &[policy]).await.map(drop)
     }
 
     pub fn address(&self, node: NodeName) -> Ipv4Addr {
         self.sandbox.address(node::host_number(node))
+    }
+
+    /// The harness's own address on the cluster's network.
+    pub fn observer_address(&self) -> Ipv4Addr {
+        self.sandbox.address(1)
+    }
+
+    /// The node that has, had or would have the address in `url`.
+    pub fn node_at(&self, url: &str) -> Option<NodeName> {
+        let host = url.parse::<http::Uri>().ok()?.host()?.to_owned();
+        let mut known = self.needs.nodes.iter().copied().chain(self.layout().named);
+        known.find(|node| self.address(*node).to_string() == host || node.to_string() == host)
     }
 
     /// Where `node`, a control plane or the balancer, serves the Kubernetes API.
@@ -98,9 +145,23 @@ impl Cluster {
         self.nodes.lock().get(&name).cloned().with_context(|| format!("there is no node {name}"))
     }
 
+    /// `None` if it is down or gone, in which case there is nothing on it to undo.
+    pub fn live_node(&self, name: NodeName) -> Option<Arc<Node>> {
+        self.node(name).ok().filter(|node| node.is_up())
+    }
+
+    pub fn nodes(&self) -> Vec<NodeName> {
+        self.nodes.lock().keys().copied().collect()
+    }
+
     /// The nodes that exist now and have `component`.
     pub fn nodes_with(&self, component: Component) -> Vec<NodeName> {
         self.nodes.lock().keys().copied().filter(|node| node.runs(component)).collect()
+    }
+
+    pub fn nodes_running(&self, component: Component) -> Vec<NodeName> {
+        let nodes = self.nodes.lock();
+        nodes.values().filter(|node| node.process(component).pid.is_some()).map(|node| node.name).collect()
     }
 
     pub fn layout(&self) -> Layout {
@@ -109,48 +170,65 @@ impl Cluster {
 
     /// Chooses what `slot` runs from its next start on.
     pub fn install(&self, slot: Slot, build: Build) {
-        self.layout.lock().0.insert(slot, build);
+        self.layout.lock().install(slot, build);
     }
 
     pub fn version(&self, slot: Slot) -> Result<Version> {
         Ok(self.shelves.find(slot.component, &self.build(slot)?)?.version.clone())
     }
 
-    fn build(&self, slot: Slot) -> Result<Build> {
-        self.layout.lock().0.get(&slot).cloned().with_context(|| format!("no version is chosen for {slot}"))
+    pub fn build(&self, slot: Slot) -> Result<Build> {
+        self.layout.lock().builds.get(&slot).cloned().with_context(|| format!("no version is chosen for {slot}"))
     }
 
     /// Starts the node's container and gives it its files. No component runs yet.
-    async fn add_node(&self, name: NodeName) -> Result<()> {
+    pub async fn add_node(&self, name: NodeName) -> Result<()> {
         let node = Node::create(self, name).await?;
-        node.order(Order::Write(self.driver.files(self, name)?)).await?;
+        node.order(Order::Write(self.files_from(name, &self.pki.kubernetes, &self.pki.etcd)?)).await?;
         self.nodes.lock().insert(name, node);
         self.recorder.record(Event::NodeAdded { node: name, address: self.address(name) });
         Ok(())
     }
 
+    /// Lays `flags` over the scenario's from the next start on. Without any, takes back those under `key`.
+    pub fn set_extra_flags(&self, key: &str, slot: Slot, flags: Option<Flags>) {
+        let mut extra = self.extra_flags.lock();
+        extra.retain(|(own, owner, _)| own != key || *owner != slot);
+        extra.extend(flags.map(|flags| (key.to_owned(), slot, flags)));
+    }
+
+    /// The files that `node` would get if `kubernetes` and `etcd` were the cluster's authorities.
+    pub fn files_from(&self, node: NodeName, kubernetes: &Authority, etcd: &Authority) -> Result<Vec<File>> {
+        self.driver.files(self, node, driver::Issuers { kubernetes, etcd })
+    }
+
     pub async fn start(&self, slot: Slot) -> Result<()> {
-        let argv = self.driver.command(self, slot)?;
-        self.node(slot.node)?.order(Order::Start { component: slot.component, argv }).await.map(drop)
+        self.node(slot.node)?.start(slot.component, self.driver.command(self, slot)?).await
     }
 
     pub fn elects_leader(&self, slot: Slot) -> bool {
-        self.driver.command(self, slot).is_ok_and(|argv| argv.iter().any(|argument| argument == "--leader-elect=true"))
+        self.driver.command(self, slot).is_ok_and(|argv| node::elects(&argv))
     }
 
     /// SIGTERM, then SIGKILL after `grace`. It stays down until it is started.
     pub async fn stop(&self, slot: Slot, grace: Duration) -> Result<()> {
         let node = self.node(slot.node)?;
         self.recorder.record(Event::ProcessStopping { slot });
-        node.order(Order::Stop { component: slot.component, grace }).await.map(drop)
+        node.stop(slot.component, grace).await
     }
 
-    /// Completes if a node ends without having been asked to: its container was removed, or the engine has gone.
+    /// Completes if the run cannot go on, for a reason that says nothing about the cluster.
     pub async fn loss(&self) -> anyhow::Error {
-        let node = self.lost.wait().await;
-        anyhow::anyhow!(
-            "the container of {node} ended, or the engine did\n  help: check `docker info`, and that nothing else removes containers"
-        )
+        let cause = self.lost.wait().await;
+        anyhow::anyhow!("{cause}\n  help: check `docker info`, and that nothing else removes containers")
+    }
+
+    /// After a failure of the engine this never returns, and [`Self::loss`] does.
+    pub async fn or_abandon(&self, result: Result<()>) {
+        if let Err(error) = result {
+            let _ = self.lost.set(crate::text::cause(&error));
+            std::future::pending().await
+        }
     }
 
     /// Stops listening to the nodes. If they are `kept`, they are told to run on alone.

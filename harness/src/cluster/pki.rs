@@ -102,6 +102,8 @@ pub struct Pki {
     pub token_key: KeyPair,
     pub admin: Pair,
     pub admin_client: Client,
+    /// For etcd's HTTP pages.
+    pub etcd_client: Client,
     apiservers: Mutex<HashMap<Vec<u8>, NodeName>>,
 }
 
@@ -109,9 +111,12 @@ impl Pki {
     pub fn new() -> Result<Self> {
         let kubernetes = Authority::new("kubernetes")?;
         let admin = kubernetes.issue(&Subject::client("rollproof-admin", Some("system:masters")))?;
+        let etcd = Authority::new("etcd-ca")?;
+        let member_client = etcd.issue(&Subject::client("rollproof", None))?;
         Ok(Self {
+            etcd_client: Client::new(&etcd.pair.cert, &member_client.credentials())?,
             admin_client: Client::new(&kubernetes.pair.cert, &admin.credentials())?,
-            etcd: Authority::new("etcd-ca")?,
+            etcd,
             front_proxy: Authority::new("front-proxy-ca")?,
             token_key: KeyPair::generate()?,
             apiservers: Mutex::default(),

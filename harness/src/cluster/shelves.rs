@@ -6,15 +6,30 @@ use anyhow::{Context, Result};
 
 use crate::component::Component;
 use crate::image::{Package, Stock, Stocked};
-use crate::plan::LocalVersions;
+use crate::plan::{LocalVersions, Needs};
 use crate::version::Build;
 
 pub struct Shelves(pub Stock);
 
 impl Shelves {
-    /// The packages that hold `builds`.
-    pub fn packages(builds: &BTreeSet<(Component, Build)>) -> BTreeSet<(Package, Build)> {
-        builds.iter().filter_map(|(component, build)| Some((Package::of(*component)?, build.clone()))).collect()
+    pub fn packages(needs: &Needs) -> BTreeSet<(Package, Build)> {
+        let mut packages = BTreeSet::new();
+        for (component, build) in &needs.builds {
+            packages.extend(Package::of(*component).map(|package| (package, build.clone())));
+            if needs.etcd_tools && *component == Component::Etcd {
+                packages.insert((Package::EtcdTools, tools_for(build)));
+            }
+        }
+        packages
+    }
+
+    /// The program that restores snapshots for this build of etcd.
+    pub fn snapshot_tool(&self, etcd: &Build) -> Result<String> {
+        let shelves = || self.0.items.iter().filter(|item| item.build == tools_for(etcd));
+        let path = |name| {
+            shelves().find(|item| item.binaries.contains(name)).map(|item| format!("{}/{name}", item.shelf.mount))
+        };
+        path("etcdutl").or_else(|| path("etcdctl")).with_context(|| format!("etcd {etcd} has no etcdctl"))
     }
 
     pub fn find(&self, component: Component, build: &Build) -> Result<&Stocked> {
@@ -40,5 +55,13 @@ impl Shelves {
     pub fn mounts(&self) -> Vec<(String, String)> {
         let shelves = self.0.items.iter().map(|item| &item.shelf).chain([&self.0.agent]);
         BTreeSet::from_iter(shelves.map(|shelf| (shelf.volume.clone(), shelf.mount.clone()))).into_iter().collect()
+    }
+}
+
+/// A user's own build need not have the tools.
+fn tools_for(etcd: &Build) -> Build {
+    match etcd {
+        Build::Release(_) => etcd.clone(),
+        Build::Path(_) => Build::Release(crate::catalogue::default_etcd()),
     }
 }

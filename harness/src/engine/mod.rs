@@ -2,13 +2,15 @@
 
 mod network;
 mod owner;
+mod power;
 mod sandbox;
 mod sweep;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-pub use sandbox::{ContainerSpec, Sandbox, Stdio};
+pub use power::Power;
+pub use sandbox::{Claim, ContainerSpec, Disk, Sandbox, Stdio};
 pub use sweep::RunState;
 use testcontainers::bollard::Docker;
 use testcontainers::bollard::errors::Error;

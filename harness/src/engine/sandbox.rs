@@ -1,6 +1,6 @@
 //! All that one run owns in the engine.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::net::Ipv4Addr;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use testcontainers::bollard::container::LogOutput;
 use testcontainers::bollard::models::{HostConfigLogConfig, Mount, MountType, MountVolumeOptions, VolumeCreateRequest};
-use testcontainers::bollard::query_parameters::AttachContainerOptionsBuilder;
+use testcontainers::bollard::query_parameters::{AttachContainerOptionsBuilder, StopContainerOptionsBuilder};
 use testcontainers::runners::AsyncRunner;
 use testcontainers::{ContainerAsync, GenericImage, ImageExt};
 use tokio::io::AsyncWrite;
@@ -22,27 +22,44 @@ use tokio_util::task::TaskTracker;
 
 use super::network::Network;
 use super::owner::{self, OWNER_LABEL};
+use super::power::{self, Power};
 use super::{Engine, RUN_LABEL};
 use crate::wait::within;
 
+const CALL_DEADLINE: Duration = Duration::from_secs(60);
 const REMOVAL_DEADLINE: Duration = Duration::from_secs(120);
 
 pub struct ContainerSpec {
     pub hostname: String,
     pub image: String,
     pub command: Vec<String>,
-    /// The last byte of its address.
-    pub host: u8,
+    /// The last byte of its address. Without one it has no network.
+    pub host: Option<u8>,
+    /// Names that it can resolve, each with the last byte of its address.
+    pub neighbours: Vec<(String, u8)>,
     /// Shared volumes, and where to mount each read-only.
     pub shelves: Vec<(String, String)>,
-    /// Where to mount a volume of its own, and that volume's size in bytes. It is kept in memory.
-    pub disk: (String, u64),
-    pub capabilities: &'static [&'static str],
+    pub disk: Disk,
+    pub powers: BTreeSet<Power>,
+}
+
+/// A volume that is kept in memory. It loses its contents whenever no running container has it.
+pub struct Disk {
+    /// The hostname that it is named after.
+    pub owner: String,
+    pub path: &'static str,
+    pub bytes: u64,
 }
 
 pub struct Stdio {
     pub input: Pin<Box<dyn AsyncWrite + Send>>,
     pub output: BoxStream<'static, std::io::Result<Bytes>>,
+}
+
+/// Lets another module make a container that the run's removal will find.
+pub struct Claim {
+    pub labels: HashMap<String, String>,
+    pub making: TaskTracker,
 }
 
 pub struct Sandbox {
@@ -65,7 +82,11 @@ impl Sandbox {
         })
     }
 
-    pub fn labels(&self) -> HashMap<String, String> {
+    pub fn claim(&self) -> Claim {
+        Claim { labels: self.labels(), making: self.making.clone() }
+    }
+
+    fn labels(&self) -> HashMap<String, String> {
         HashMap::from([(RUN_LABEL.to_owned(), self.id.clone()), (OWNER_LABEL.to_owned(), owner::this_process())])
     }
 
@@ -99,10 +120,12 @@ impl Sandbox {
 
     async fn create(&self, spec: ContainerSpec) -> Result<()> {
         let name = self.container_name(&spec.hostname);
-        let (disk_path, disk_bytes) = spec.disk;
-        self.create_disk(&name, disk_bytes).await?;
+        let disk = self.container_name(&spec.disk.owner);
+        self.create_disk(&disk, spec.disk.bytes).await?;
+        let hosts: Vec<_> =
+            spec.neighbours.iter().map(|(name, host)| format!("{name}:{}", self.address(*host))).collect();
         let shelves = spec.shelves.into_iter().map(|(volume, path)| volume_mount(volume, path, true));
-        let mounts: Vec<_> = shelves.chain([volume_mount(name.clone(), disk_path, false)]).collect();
+        let mounts: Vec<_> = shelves.chain([volume_mount(disk, spec.disk.path.to_owned(), false)]).collect();
         let (image, tag) = spec.image.rsplit_once(':').unwrap_or((&spec.image, "latest"));
         let request = GenericImage::new(image, tag)
             .with_container_name(&name)
@@ -112,7 +135,8 @@ impl Sandbox {
             .with_open_stdin(true)
             .with_host_config_modifier(move |host| {
                 host.mounts = Some(mounts.clone());
-                host.cap_add = Some(spec.capabilities.iter().map(ToString::to_string).collect());
+                host.extra_hosts = Some(hosts.clone());
+                power::grant(&spec.powers, host);
                 // testcontainers cannot give a fixed address, so the container starts with none and is moved.
                 host.network_mode = Some("none".into());
                 host.publish_all_ports = Some(false);
@@ -121,7 +145,28 @@ impl Sandbox {
             });
         let container = request.start().await?;
         self.containers.lock().insert(spec.hostname, container);
-        self.network().await?.adopt(&self.engine.docker, &name, spec.host).await
+        let Some(host) = spec.host else { return Ok(()) };
+        self.network().await?.adopt(&self.engine.docker, &name, host).await
+    }
+
+    /// SIGKILL to everything in it. Returns when it has stopped.
+    pub async fn kill(&self, hostname: &str) -> Result<()> {
+        let options = StopContainerOptionsBuilder::new().t(0).build();
+        within(CALL_DEADLINE, self.engine.docker.stop_container(&self.container_name(hostname), Some(options))).await
+    }
+
+    /// Starts a container that was killed.
+    pub async fn revive(&self, hostname: &str) -> Result<Stdio> {
+        within(CALL_DEADLINE, self.engine.docker.start_container(&self.container_name(hostname), None)).await?;
+        self.attach(hostname).await
+    }
+
+    /// Removes one container. Its disk goes with the run.
+    pub async fn discard(self: &Arc<Self>, hostname: &str) -> Result<()> {
+        let Some(container) = self.containers.lock().remove(hostname) else { return Ok(()) };
+        within(CALL_DEADLINE, self.making.spawn(container.rm()))
+            .await?
+            .with_context(|| format!("cannot remove {hostname}"))
     }
 
     async fn create_disk(&self, name: &str, bytes: u64) -> Result<()> {

@@ -5,7 +5,8 @@ use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
-use super::sample::{Audit, EtcdStatus, EtcdWrite, Health, Leases, Request};
+use super::sample::{Audit, EtcdStatus, EtcdWrite, Health, Leases, Outcome, Request};
+use super::watched::{Logged, LogsRead, Members, Metric, Nodes, Probe, Ran, Seats};
 use crate::node::{NodeName, Slot};
 use crate::value::Name;
 use crate::version::Version;
@@ -20,6 +21,7 @@ pub enum Event {
         version: Version,
         origin: String,
     },
+    Drawn(Drawn),
     Stage(Stage),
     /// The last, unless the harness was killed.
     Ended(Ending),
@@ -27,6 +29,16 @@ pub enum Event {
     NodeAdded {
         node: NodeName,
         address: Ipv4Addr,
+    },
+    /// Its container was stopped on purpose.
+    NodeDown {
+        node: NodeName,
+    },
+    NodeUp {
+        node: NodeName,
+    },
+    NodeRemoved {
+        node: NodeName,
     },
     /// The node's supervisor stopped reporting, and nobody had asked it to.
     NodeLost {
@@ -36,6 +48,9 @@ pub enum Event {
     ProcessStarted {
         slot: Slot,
         pid: u32,
+        /// It runs with `--leader-elect=false`, and so acts whoever holds the lease.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        unelected: bool,
     },
     ProcessStopping {
         slot: Slot,
@@ -46,23 +61,55 @@ pub enum Event {
         asked: bool,
     },
 
+    /// A `step` is a path such as `2` or `2.fault-1.3`, which no other step of the run has.
     StepBegan {
         step: String,
+        id: Option<Name>,
         what: String,
     },
     StepEnded {
         step: String,
         error: Option<String>,
     },
+    /// What a `request` step got.
+    Answered {
+        step: String,
+        to: NodeName,
+        outcome: Outcome,
+        body: String,
+    },
+
+    /// One that `lasts` stays until it is healed.
+    FaultBegan {
+        step: String,
+        name: String,
+        nodes: Vec<NodeName>,
+        lasts: bool,
+    },
+    FaultProved {
+        step: String,
+        proof: String,
+    },
+    FaultMissed {
+        step: String,
+        name: String,
+        why: String,
+    },
+    FaultHealed {
+        step: String,
+        error: Option<String>,
+    },
 
     RolloutBegan {
-        goals: Vec<Goal>,
+        step: String,
     },
     Phase {
         node: NodeName,
         phase: Phase,
     },
     RolloutEnded {
+        step: String,
+        goals: Vec<Goal>,
         stall: Option<Stall>,
     },
 
@@ -72,6 +119,23 @@ pub enum Event {
     EtcdWrite(EtcdWrite),
     Health(Box<Health>),
     Audit(Audit),
+
+    Members(Box<Members>),
+    Nodes(Nodes),
+    Probe(Probe),
+    Seats(Seats),
+    Metric(Metric),
+    Ran(Box<Ran>),
+    Logged(Logged),
+    LogsRead(LogsRead),
+}
+
+/// What the seed made of a range or a choice.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Drawn {
+    /// Where in the scenario, such as `params.gap` or `steps.2.observe`.
+    pub place: String,
+    pub value: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -139,11 +203,16 @@ pub struct Goal {
 #[serde(rename_all = "kebab-case")]
 pub enum Phase {
     Preflight,
+    Provisioned,
+    Joined,
+    Promoted,
     LeadershipMoved,
     Drained,
+    MemberRemoved,
     Stopped,
     Started,
     Ready,
+    Deleted,
     RolledBack,
 }
 

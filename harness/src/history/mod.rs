@@ -5,12 +5,14 @@ mod file;
 mod recorder;
 mod sample;
 mod time;
+mod watched;
 
 pub use event::*;
 pub use file::read;
 pub use recorder::Recorder;
 pub use sample::*;
 pub use time::{Moment, Span};
+pub use watched::*;
 
 /// The version of the run folder's format.
 pub const FORMAT: u32 = 1;

@@ -23,10 +23,22 @@ pub struct Request {
     /// The apiserver at the other end, known by its certificate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub served_by: Option<NodeName>,
-    /// A closing HTTP/2 server declared it unprocessed, so it went out again on a new connection.
+    /// A closing server declared it unprocessed, so it went out again on a new connection.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resent: Option<Refusal>,
+    /// It is a controller's of the scenario's `load`, and no observer's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub resent: bool,
+    pub load: bool,
     pub outcome: Outcome,
+}
+
+/// How a server that is closing in good order says that it has not touched a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Refusal {
+    GoAway,
+    /// The apiserver stops taking requests an instant before it sends GOAWAY, and answers 503 in between.
+    ShuttingDown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

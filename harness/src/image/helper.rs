@@ -19,6 +19,7 @@ use tokio::time::timeout;
 use super::shelf::{CACHE_LABEL, Slot};
 use super::upload::{self, Contents};
 use super::{ENGINE_DEADLINE, tool};
+use crate::engine::Claim;
 
 /// Written last: a shelf without it is not to be used.
 const MARKER: &str = ".stocked.json";
@@ -27,22 +28,17 @@ const COMMAND_DEADLINE: Duration = Duration::from_secs(60);
 pub struct Helper<'a> {
     docker: &'a Docker,
     image: String,
-    labels: &'a HashMap<String, String>,
+    claim: &'a Claim,
     slots: Vec<Slot>,
     id: String,
 }
 
 impl<'a> Helper<'a> {
     /// Missing volumes are created with the container, so no other run can prune one in between.
-    pub async fn create(
-        docker: &'a Docker,
-        image: &str,
-        labels: &'a HashMap<String, String>,
-        slots: Vec<Slot>,
-    ) -> Result<Self> {
+    pub async fn create(docker: &'a Docker, image: &str, claim: &'a Claim, slots: Vec<Slot>) -> Result<Self> {
         let mounts = slots.iter().map(|slot| mount(slot, false)).collect();
-        let id = create_container(docker, image, labels, mounts, vec!["true".to_owned()]).await?;
-        Ok(Self { docker, image: image.to_owned(), labels, slots, id })
+        let id = create_container(docker, image, claim, mounts, vec!["true".to_owned()]).await?;
+        Ok(Self { docker, image: image.to_owned(), claim, slots, id })
     }
 
     /// What [`Self::mark`] wrote, or `None` if the shelf has yet to be filled.
@@ -81,7 +77,7 @@ impl<'a> Helper<'a> {
 
     /// Runs a command beside the shelf, in a container with no network, and returns what it printed.
     pub async fn output_of(&self, slot: &Slot, command: Vec<String>) -> Result<String> {
-        let id = create_container(self.docker, &self.image, self.labels, vec![mount(slot, true)], command).await?;
+        let id = create_container(self.docker, &self.image, self.claim, vec![mount(slot, true)], command).await?;
         let run = async {
             self.docker.start_container(&id, None).await?;
             let exit = self.docker.wait_container(&id, None).next().await;
@@ -146,7 +142,7 @@ pub fn is_not_found(error: &EngineError) -> bool {
 async fn create_container(
     docker: &Docker,
     image: &str,
-    labels: &HashMap<String, String>,
+    claim: &Claim,
     mounts: Vec<Mount>,
     command: Vec<String>,
 ) -> Result<String> {
@@ -154,11 +150,13 @@ async fn create_container(
     let body = ContainerCreateBody {
         image: Some(image.to_owned()),
         cmd: Some(command),
-        labels: Some(labels.clone()),
+        labels: Some(claim.labels.clone()),
         host_config: Some(host_config),
         ..Default::default()
     };
-    Ok(docker.create_container(None, body).await.context("the engine cannot create a helper container")?.id)
+    let docker = docker.clone();
+    let created = claim.making.spawn(async move { docker.create_container(None, body).await }).await?;
+    Ok(created.context("the engine cannot create a helper container")?.id)
 }
 
 fn mount(slot: &Slot, read_only: bool) -> Mount {

@@ -20,7 +20,7 @@ mod stocker;
 mod tool;
 mod upload;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -38,6 +38,7 @@ use self::progress::Progress;
 pub use self::shelf::Shelf;
 use self::source::Sources;
 use self::stocker::{Order, Stocker};
+use crate::engine::Claim;
 use crate::version::{Build, Version};
 
 /// The engine answers an upload or an import only once it has stored all of it.
@@ -84,15 +85,15 @@ impl Images {
 
     /// Makes the base image, the agent and every wanted build ready. May be dropped at any point.
     ///
-    /// Leaves behind one stopped container with `labels`, which keeps other runs from pruning these shelves. The
+    /// Leaves behind one stopped container under `claim`, which keeps other runs from pruning these shelves. The
     /// caller removes it when the run ends.
-    pub async fn stock(&self, wanted: &BTreeSet<(Package, Build)>, labels: &HashMap<String, String>) -> Result<Stock> {
+    pub async fn stock(&self, wanted: &BTreeSet<(Package, Build)>, claim: &Claim) -> Result<Stock> {
         let agent = Agent::of_this_process()?;
         let orders = wanted.iter().map(|(package, build)| Order::new(*package, build)).collect::<Result<Vec<_>>>()?;
         let image = self.base_image().ensure().await?;
 
         let slots = orders.iter().map(|order| order.slot.clone()).chain([agent.slot.clone()]).collect();
-        let helper = Helper::create(&self.docker, &image, labels, slots).await?;
+        let helper = Helper::create(&self.docker, &image, claim, slots).await?;
         let stocker = Stocker { helper: &helper, cache: &self.cache, sources: &self.sources, progress: &self.progress };
         let items = futures::future::try_join_all(orders.iter().map(|order| stocker.package(order)));
         match futures::future::try_join(items, stocker.agent(&agent)).await {

@@ -13,10 +13,12 @@ pub enum Package {
     Node,
     Kubectl,
     Etcd,
+    /// etcdctl, and etcdutl where the source has it.
+    EtcdTools,
 }
 
 impl Package {
-    pub(super) const ALL: [Self; 4] = [Self::ControlPlane, Self::Node, Self::Kubectl, Self::Etcd];
+    pub(super) const ALL: [Self; 5] = [Self::ControlPlane, Self::Node, Self::Kubectl, Self::Etcd, Self::EtcdTools];
 
     /// `None` for a component that comes with the base image.
     pub fn of(component: Component) -> Option<Package> {
@@ -31,7 +33,7 @@ impl Package {
     pub(super) fn product(self) -> Product {
         match self {
             Self::ControlPlane | Self::Node | Self::Kubectl => Product::Kubernetes,
-            Self::Etcd => Product::Etcd,
+            Self::Etcd | Self::EtcdTools => Product::Etcd,
         }
     }
 
@@ -39,6 +41,7 @@ impl Package {
     pub(super) fn binaries(self) -> &'static [&'static str] {
         match self {
             Self::Node => &["kubelet", "kubeadm", "kube-proxy"],
+            Self::EtcdTools => &["etcdctl", "etcdutl"],
             _ => self.required_binaries(),
         }
     }
@@ -50,6 +53,7 @@ impl Package {
             Self::Node => &["kubelet"],
             Self::Kubectl => &["kubectl"],
             Self::Etcd => &["etcd"],
+            Self::EtcdTools => &["etcdctl"],
         }
     }
 }
@@ -61,6 +65,7 @@ impl fmt::Display for Package {
             Self::Node => "node",
             Self::Kubectl => "kubectl",
             Self::Etcd => "etcd",
+            Self::EtcdTools => "etcd-tools",
         })
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::view::OBSERVER_GAP;
 use super::{Evidence, Finding, Need, Rule, View};
 use crate::component::Component;
-use crate::history::{Connection, Event, Moment, Outcome, Request, Span};
+use crate::history::{Connection, Event, Outcome, Request, Span};
 use crate::node::{NodeName, Slot};
 use crate::text::seconds;
 use crate::value::Period;
@@ -38,7 +38,9 @@ impl Rule for ApiAvailable {
     /// Reads and writes, on new and on kept connections, are four clients: one that works does not excuse another.
     fn assess(&self, view: &View) -> Evidence {
         let requests = view.samples(|event| match event {
-            Event::Request(request) if request.to == NodeName::Balancer => Some((request.sent, request)),
+            Event::Request(request) if request.to == NodeName::Balancer && !request.load => {
+                Some((request.sent, request))
+            }
             _ => None,
         });
         let (mut spells, mut blind, mut doubt) = (Vec::new(), Vec::new(), None);
@@ -46,7 +48,7 @@ impl Rule for ApiAvailable {
             [(false, Connection::New), (false, Connection::Kept), (true, Connection::New), (true, Connection::Kept)]
         {
             let own: Vec<_> = requests.iter().filter(|(_, request)| client_of(request) == client).copied().collect();
-            spells.extend(outages(&own, view.window.to));
+            spells.extend(outages(&own, view));
             blind.extend(view.gaps(&own, OBSERVER_GAP));
             doubt = doubt.or_else(|| view.too_few(own.len(), describe(client)));
         }
@@ -105,17 +107,22 @@ fn culprit(request: &Request) -> Slot {
     }
 }
 
-/// An outage lasts from a request that failed or stalled until it, or any later one, has succeeded.
-fn outages(samples: &[Sample], end: Moment) -> Vec<Finding> {
-    let mut relief = end;
+/// An outage lasts from a request that failed or stalled until it, or any later one, has succeeded. A lull shorter
+/// than [`STALL`] does not end it.
+fn outages(samples: &[Sample], view: &View) -> Vec<Finding> {
+    let (end, mut relief) = (view.window.to, None);
     let mut waits: Vec<Sample> = Vec::new();
     for (span, request) in samples.iter().rev() {
         if request.outcome.is_success() {
-            relief = relief.min(span.to);
+            relief = relief.into_iter().chain([span.to]).min();
         }
-        let wait = Span::new(span.from, relief);
+        // The observers wait for their last answers, so an outage can be seen to outlast them.
+        let until = relief.unwrap_or(end.max(span.to));
+        let mut wait = Span::new(span.from, if view.is_closed { until.min(end) } else { until });
         if !request.outcome.is_success() || wait.length() >= STALL {
-            waits.pop_if(|(later, _)| later.to == wait.to);
+            while let Some((later, _)) = waits.pop_if(|(later, _)| later.from - wait.to < STALL) {
+                wait.to = wait.to.max(later.to);
+            }
             waits.push((wait, request));
         }
     }
@@ -173,6 +180,22 @@ mod tests {
     fn a_stall_is_an_outage_though_every_request_succeeds() {
         let stall = |at: f64, _: &mut Request| Some(if (10.0..14.0).contains(&at) { 14.0 - at } else { 0.01 });
         History::lasting(30.0).requests(BALANCER, stall).judge(RULE, Violated);
+    }
+
+    #[test]
+    fn a_moment_of_success_does_not_end_an_outage() {
+        let flapping = History::lasting(30.0).requests(BALANCER, |at, request| {
+            request.outcome = Outcome::Status(if at < 20.0 && at % 2.0 > 0.3 { 500 } else { 200 });
+            Some(0.01)
+        });
+        flapping.judge(RULE, Violated);
+    }
+
+    #[test]
+    fn a_hang_that_begins_in_the_last_moment_is_seen_to_its_end() {
+        History::lasting(30.0)
+            .requests(BALANCER, |at, _| Some(if at > 29.2 { 9.0 } else { 0.01 }))
+            .judge(RULE, Violated);
     }
 
     #[test]

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::view::OBSERVER_GAP;
 use super::{Evidence, Finding, Rule, View};
 use crate::component::Component;
 use crate::history::{EtcdStatus, Event, MemberRole, Moment, Span};
@@ -72,7 +71,7 @@ impl Rule for EtcdQuorum {
         }
         spells.extend(silence.until(view.window.to));
         Evidence {
-            blind: view.gaps(&samples, OBSERVER_GAP),
+            blind: view.gaps(&samples, POLL_PAUSE),
             doubt: view.too_few(samples.len(), "etcd status samples"),
             ..Evidence::of_spells("time without a leader", spells, self.within.0)
         }

@@ -67,7 +67,8 @@ impl History {
                     connection,
                     write: writes.then_some(self.records.len() as u64),
                     served_by: Some(if to == BALANCER { CP1 } else { to }),
-                    resent: false,
+                    resent: None,
+                    load: false,
                     outcome: Outcome::Status(200),
                 };
                 if let Some(latency) = edit(at, &mut request) {

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Doubt, Evidence, Finding, Invariant, View};
-use crate::history::Span;
+use super::{Doubt, Evidence, Finding, Invariant, Rule, View};
+use crate::history::{Moment, Span};
 use crate::text::seconds;
+use crate::value::Period;
 
 /// An observer that was away for longer than this cannot vouch for the run, however wide the limit.
 const LONGEST_BLINDNESS: Duration = Duration::from_secs(5);
@@ -50,25 +51,98 @@ impl Judged {
     }
 }
 
+/// Violations are forgiven if they are over `within` this time, and none follows for `stable`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename = "<short>", deny_unknown_fields)]
+pub struct Eventually {
+    within: Period,
+    #[serde(default = "Period::of_secs::<5>")]
+    stable: Period,
+}
+
 pub fn judge(invariant: &Invariant, view: &View) -> Judged {
-    let mut evidence = invariant.check.rule().assess(view);
+    let (rule, view) = (invariant.check.rule(), View { watch: invariant.name(), ..*view });
+    let (view, due) = match invariant.window.as_ref().map_or(Ok((view, None)), |window| window.narrow(&view)) {
+        Ok(narrowed) => narrowed,
+        Err(why) => {
+            let (summary, doubt) = ("nothing was judged".to_owned(), Some(Doubt::lasting(why)));
+            return Judged { summary, violations: Vec::new(), doubt, pending: None };
+        }
+    };
+    let counts_from_window = invariant.window.as_ref().is_some_and(|window| window.after.is_some());
+    let judged = match invariant.eventually {
+        Some(eventually) => {
+            eventually.judge(rule, &view, if counts_from_window { view.window.from } else { view.steps_ended })
+        }
+        None => always(rule, &view),
+    };
+    match due.filter(|_| judged.violations.is_empty()) {
+        Some(due) => judged.awaiting("its window is not over".to_owned(), due + LAST_MOMENT),
+        None if view.is_closed => Judged { pending: None, ..judged },
+        None => judged,
+    }
+}
+
+impl Judged {
+    fn awaiting(self, why: String, until: Moment) -> Self {
+        let doubt = Doubt { why, until: Some(until) };
+        Self { violations: Vec::new(), doubt: Some(doubt.clone()), pending: Some(doubt), ..self }
+    }
+}
+
+impl Eventually {
+    fn judge(self, rule: &dyn Rule, view: &View, counted_from: Moment) -> Judged {
+        let (deadline, end, limit) = (counted_from + self.within.0, view.window.to, seconds(self.within.0));
+        let mut rest = *view;
+        loop {
+            let judged = always(rule, &rest);
+            let Some(last) = judged.violations.iter().max_by_key(|violation| violation.span.to) else {
+                let from = rest.window.from;
+                let summary =
+                    format!("met after {} of {limit} allowed; {}", seconds(from - counted_from), judged.summary);
+                let judged = Judged { summary, ..judged };
+                if from > view.window.from && end - from < self.stable.0 {
+                    return judged.awaiting("it has only just been met".to_owned(), from + self.stable.0 + LAST_MOMENT);
+                }
+                return judged;
+            };
+            let (over, why) = (last.span.to, format!("not met yet: {}", last.what));
+            if over > deadline || (over >= end && view.is_closed) {
+                let violations =
+                    judged.violations.into_iter().filter(|one| one.span.to > deadline || one.span.to >= end);
+                let summary = format!("not met within {limit}; {}", judged.summary);
+                return Judged { summary, violations: violations.collect(), doubt: None, pending: None };
+            }
+            if over >= end {
+                return judged.awaiting(why, deadline + LAST_MOMENT * 2);
+            }
+            rest = rest.since(over.max(rest.window.from) + Duration::from_micros(1));
+        }
+    }
+}
+
+fn always(rule: &dyn Rule, view: &View) -> Judged {
+    let mut evidence = rule.assess(view);
     evidence.blind = Span::union(evidence.blind);
     let violations = violations(&evidence);
-    let open = evidence.spells.iter().filter(|spell| spell.span.to >= view.window.to).min_by_key(|spell| spell.span);
-    let unfinished = |spell: &Finding| Doubt {
-        why: format!("still going on at the end, after {}: {}", seconds(spell.span.length()), spell.what),
-        until: Some(spell.span.from + evidence.allowed + LAST_MOMENT * 2),
+    let is_open = |span: Span| span.to >= view.window.to && !view.is_closed;
+    let spells = evidence.spells.iter().map(|spell| (spell.span, spell.what.as_str()));
+    let silences = evidence.unknown.iter().map(|span| (*span, "the cluster gives no answer"));
+    let open = spells.chain(silences).filter(|(span, _)| is_open(*span)).min_by_key(|(span, _)| *span);
+    let unfinished = |(span, what): (Span, &str)| Doubt {
+        why: format!("still going on at the end, after {}: {what}", seconds(span.length())),
+        until: Some(span.from + evidence.allowed + LAST_MOMENT * 2),
     };
-    let awaiting_answers = evidence.blind.last().filter(|gap| gap.to >= view.window.to);
-    let pending = (open.map(|spell| Doubt { why: spell.what.clone(), ..unfinished(spell) }))
+    let awaiting_answers = evidence.blind.last().filter(|gap| is_open(**gap));
+    let pending = (open.map(|(span, what)| Doubt { why: what.to_owned(), ..unfinished((span, what)) }))
         .or_else(|| awaiting_answers.map(|_| view.doubt_for_now("requests are still under way".to_owned())))
         .or_else(|| evidence.doubt.clone());
     let doubt = (evidence.doubt.clone())
         .or_else(|| unobserved(&evidence))
-        .or_else(|| open.filter(|spell| spell.span.length() > LAST_MOMENT).map(unfinished));
+        .or_else(|| open.filter(|(span, _)| span.length() > LAST_MOMENT).map(unfinished));
     let undecided = violations.is_empty();
     Judged {
-        summary: evidence.summary,
+        summary: evidence.summary.clone(),
         doubt: doubt.filter(|_| undecided),
         pending: pending.filter(|doubt| undecided && doubt.until > Some(view.window.to)),
         violations,

@@ -1,6 +1,6 @@
 //! `leader-elected`: no lease goes unrenewed for longer than `within`, and none has two leaders.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use super::view::OBSERVER_GAP;
 use super::{Evidence, Finding, Need, Rule, View};
 use crate::component::Component;
 use crate::history::{Event, Lease, Leases, Moment, Span};
-use crate::node::Slot;
+use crate::node::{NodeName, Slot};
 use crate::text::seconds;
 use crate::value::Period;
 
@@ -56,6 +56,7 @@ impl Rule for LeaderElected {
             unknown.extend(view.gaps(&readings, READING_GAP));
             doubt = doubt.or_else(|| view.too_few(readings.len(), &format!("readings of the lease {name}")));
         }
+        breaches.extend(Component::ELECTING.into_iter().filter_map(|component| unelected(view, component)));
         let blind = view.gaps(&polls, OBSERVER_GAP + Leases::TIMEOUT);
         let mut evidence =
             Evidence { breaches, blind, unknown, doubt, ..Evidence::of_spells("gap", gaps, self.within.0) };
@@ -70,10 +71,9 @@ fn is_renewal(before: &Lease, now: &Lease) -> bool {
     now.holder.is_some() && (now.holder != before.holder || now.renewed != before.renewed)
 }
 
-/// Kubernetes' own components hold their leases as `HOSTNAME_UUID`.
 fn holder_slot(lease: &Lease) -> Option<Slot> {
     let component = Component::ELECTING.into_iter().find(|component| component.name() == lease.name)?;
-    Some(Slot::new(lease.holder.as_ref()?.split('_').next()?.parse().ok()?, component))
+    Some(Slot::new(NodeName::of_holder(lease.holder.as_ref()?)?, component))
 }
 
 impl LeaderElected {
@@ -102,12 +102,36 @@ fn usurped(view: &View, before: &[Reading], old: &[Reading], new: &[Reading]) ->
     let (loser, winner) = (held.holder.as_ref()?, next.holder.as_ref()?);
     // A leader releases its lease only as it stops, and the release can fall between two readings.
     let stopped = |slot| is_stopping(view, slot, Span::new(not_yet_renewed.from, taken.to + READING_GAP));
-    let culprit = holder_slot(held)?;
-    (loser != winner && in_time && !stopped(culprit)).then(|| Finding {
+    let culprit = holder_slot(held);
+    (loser != winner && in_time && !culprit.is_some_and(stopped)).then(|| Finding {
         span: Span::instant(taken.to),
         what: format!("{} had two leaders: {winner} took the lease while {loser} still held it and ran", held.name),
-        culprit: Some(culprit),
+        culprit,
     })
+}
+
+/// Two leaders that no lease shows: an instance that takes no part in the election runs beside another.
+fn unelected(view: &View, component: Component) -> Option<Finding> {
+    let (mut running, mut since) = (BTreeMap::new(), view.window.from);
+    let changes = view.records.iter().filter_map(|record| match record.event {
+        Event::ProcessStarted { slot, unelected, .. } => Some((record.at, Some((slot, Some(unelected))))),
+        Event::ProcessExited { slot, .. } => Some((record.at, Some((slot, None)))),
+        _ => None,
+    });
+    for (at, change) in changes.take_while(|(at, _)| *at < view.window.to).chain([(view.window.to, None)]) {
+        let alone = running.iter().find(|(_, unelected)| **unelected).filter(|_| running.len() > 1 && at > since);
+        if let Some((slot, _)) = alone {
+            let what = format!("{component} had two leaders: this one runs with --leader-elect=false beside another");
+            return Some(Finding { span: Span::new(since, at), what, culprit: Some(*slot) });
+        }
+        match change.filter(|(slot, _)| slot.component == component) {
+            Some((slot, Some(unelected))) => running.insert(slot, unelected),
+            Some((slot, None)) => running.remove(&slot),
+            None => None,
+        };
+        since = since.max(at);
+    }
+    None
 }
 
 /// Whether the process exited, or had been asked to, at some time in `span`.
@@ -176,13 +200,27 @@ mod tests {
         let slot = Slot::new(CP1, Component::ControllerManager);
         failover(11.0).with(10.5, Event::ProcessStopping { slot }).judge(RULE, Held);
         let restarted_long_before = failover(11.0).with(2.0, Event::ProcessStopping { slot });
-        restarted_long_before.with(3.0, Event::ProcessStarted { slot, pid: 9 }).judge(RULE, Violated);
+        restarted_long_before.with(3.0, Event::ProcessStarted { slot, pid: 9, unelected: false }).judge(RULE, Violated);
     }
 
     #[test]
     fn unreadable_leases_are_inconclusive_only_if_they_could_hide_a_violation() {
         history(|at| (!(10.0..40.0).contains(&at)).then_some(("cp-1_a", at))).judge(RULE, Inconclusive);
         history(|at| (!(10.0..20.0).contains(&at)).then_some(("cp-1_a", at))).judge(RULE, Held);
+    }
+
+    #[test]
+    fn leases_that_cannot_be_read_at_the_end_are_waited_for() {
+        assert!(history(|at| (at < 50.0).then_some(("cp-1_a", at))).judge(RULE, Inconclusive).pending.is_some());
+    }
+
+    #[test]
+    fn an_instance_that_does_not_elect_is_a_second_leader() {
+        let started =
+            |node, unelected| Event::ProcessStarted { slot: Slot::new(node, Component::Scheduler), pid: 9, unelected };
+        let one = failover(26.0).with(0.0, started(CP2, true));
+        one.judge(RULE, Held);
+        assert_eq!(one.with(0.0, started(CP1, false)).judge(RULE, Violated).violations[0].culprit.unwrap().node, CP2);
     }
 
     #[test]

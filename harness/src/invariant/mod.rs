@@ -7,21 +7,32 @@ mod evidence;
 #[cfg(test)]
 pub mod fixture;
 mod judge;
+mod series;
 mod view;
+mod window;
 
 pub use evidence::{Doubt, Evidence, Finding};
 pub use judge::{Verdict, judge};
 use serde::{Deserialize, Serialize};
 pub use view::View;
 
-use crate::value::Name;
+use crate::plan::Walk;
+use crate::value::{Name, Period};
+use crate::yaml::At;
 
 mod api_available;
+mod command;
+mod etcd_members_match;
 mod etcd_quorum;
 mod leader_elected;
+mod log;
+mod metric;
 mod no_429_storm;
 mod no_crash_loop;
 mod no_lost_writes;
+mod no_seat_leak;
+mod nodes_ready;
+mod probes_truthful;
 mod upgrade_complete;
 
 macro_rules! checks {
@@ -45,11 +56,18 @@ macro_rules! checks {
 
 checks! {
     "api-available" => api_available::ApiAvailable,
+    "command" => command::CommandHolds,
+    "etcd-members-match" => etcd_members_match::EtcdMembersMatch,
     "etcd-quorum" => etcd_quorum::EtcdQuorum,
     "leader-elected" => leader_elected::LeaderElected,
+    "log" => log::LogHolds,
+    "metric" => metric::MetricHolds,
     "no-429-storm" => no_429_storm::No429Storm,
     "no-crash-loop" => no_crash_loop::NoCrashLoop,
     "no-lost-writes" => no_lost_writes::NoLostWrites,
+    "no-seat-leak" => no_seat_leak::NoSeatLeak,
+    "nodes-ready" => nodes_ready::NodesReady,
+    "probes-truthful" => probes_truthful::ProbesTruthful,
     "upgrade-complete" => upgrade_complete::UpgradeComplete,
 }
 
@@ -58,7 +76,26 @@ pub trait Rule {
         Need::Nothing
     }
 
+    /// Finds its mistakes, with no cluster.
+    fn review(&self, _: &mut Walk) {}
+
+    /// What must be observed for it, beyond what always is.
+    fn watch(&self) -> Option<Watch<'_>> {
+        None
+    }
+
     fn assess(&self, view: &View) -> Evidence;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Watch<'a> {
+    Members,
+    Nodes,
+    Probes,
+    Seats,
+    Metric(&'a crate::condition::Metric, Period),
+    Command(&'a crate::condition::Command, Period),
+    Log(&'a crate::condition::Lines),
 }
 
 /// What a scenario must have for an invariant to mean anything.
@@ -75,9 +112,16 @@ pub struct Invariant {
     #[serde(rename = "<kind>")]
     pub check: Check,
     name: Option<Name>,
+    window: Option<At<window::Window>>,
+    eventually: Option<judge::Eventually>,
 }
 
 impl Invariant {
+    pub fn review(&self, walk: &mut Walk) {
+        self.check.rule().review(walk);
+        self.window.iter().for_each(|window| window.review(window.at, walk));
+    }
+
     pub fn name(&self) -> &str {
         self.name.as_ref().map_or(self.check.name(), Name::as_str)
     }

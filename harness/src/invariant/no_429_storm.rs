@@ -72,9 +72,13 @@ impl Rule for No429Storm {
         let storms = by_node.iter().flat_map(|(node, seconds)| self.storms(view, *node, seconds)).collect();
         let mut evidence = Evidence::of_spells(&format!("spell over {}", self.max_share), storms, self.max_duration.0);
         evidence.summary += &format!("; {} of {} answers were 429", total.rejected, total.answers);
+        let answers: Vec<_> =
+            requests.iter().filter(|(_, request)| matches!(request.outcome, Outcome::Status(_))).copied().collect();
         Evidence {
             blind: view.gaps(&requests, OBSERVER_GAP),
-            doubt: view.too_few(total.answers, "answers"),
+            doubt: view
+                .too_few(total.answers, "answers")
+                .or_else(|| view.none_at_the_end(&answers, "no apiserver answered")),
             ..evidence
         }
     }

@@ -18,6 +18,7 @@ const PROBATION: Duration = Duration::from_secs(10);
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct NoCrashLoop {
     max_exits: usize,
+    #[serde(deserialize_with = "Period::positive")]
     per: Period,
 }
 
@@ -43,10 +44,11 @@ impl Rule for NoCrashLoop {
             Some(Finding { span: Span::new(*first, *last), what, culprit: Some(*slot) })
         });
         let latest = exits.iter().filter_map(|(slot, exits)| Some((exits.last()?.0, slot))).max();
-        let on_probation = latest.filter(|(at, _)| view.window.to - *at < PROBATION).map(|(at, slot)| Doubt {
-            why: format!("{slot} exited at {at}, and may do so again"),
-            until: Some(at + PROBATION),
-        });
+        let on_probation =
+            latest.filter(|(at, _)| view.window.to - *at < PROBATION && !view.is_closed).map(|(at, slot)| Doubt {
+                why: format!("{slot} exited at {at}, and may do so again"),
+                until: Some(at + PROBATION),
+            });
         let supervised = view.records.iter().any(|record| matches!(record.event, Event::ProcessStarted { .. }));
         Evidence {
             summary: format!(
@@ -82,7 +84,7 @@ mod tests {
 
     fn exits(times: &[f64], asked: bool) -> History {
         let slot = Slot::new(CP2, Component::Scheduler);
-        let started = History::lasting(100.0).with(0.0, Event::ProcessStarted { slot, pid: 7 });
+        let started = History::lasting(100.0).with(0.0, Event::ProcessStarted { slot, pid: 7, unelected: false });
         times
             .iter()
             .fold(started, |history, at| history.with(*at, Event::ProcessExited { slot, exit: Exit::Code(1), asked }))

@@ -1,7 +1,10 @@
 //! `no-lost-writes`: every acknowledged write is there at the end.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
+use super::view::OBSERVER_GAP;
 use super::{Doubt, Evidence, Finding, Rule, View};
 use crate::component::Component;
 use crate::history::{Answer, Audit, EtcdWrite, Event, Request, Span};
@@ -23,26 +26,44 @@ impl Rule for NoLostWrites {
             Event::EtcdWrite(EtcdWrite { sent, write, answer: Answer::Ok(_), .. }) => Some((*sent, *write)),
             _ => None,
         });
-        let audits = view.records.iter().filter_map(|record| match &record.event {
-            Event::Audit(Audit { sent, node, answer }) => Some((*sent, *node, answer.ok()?)),
+        let attempts = view.samples(|event| match event {
+            Event::Request(Request { sent, write: Some(_), .. }) | Event::EtcdWrite(EtcdWrite { sent, .. }) => {
+                Some((*sent, ()))
+            }
             _ => None,
         });
-        let losses = audits.map(|(sent, node, present)| {
-            let is_present = |write: u64| {
-                present
-                    .get(present.partition_point(|(_, last)| *last < write))
-                    .is_some_and(|(first, _)| *first <= write)
-            };
-            (
-                node,
-                acknowledged.iter().filter(|(span, write)| span.to <= sent && !is_present(*write)).collect::<Vec<_>>(),
-            )
+        let audits = view.records.iter().filter_map(|record| match &record.event {
+            Event::Audit(audit) => Some(audit),
+            _ => None,
         });
+        let unread = audits.clone().find_map(|Audit { node, answer, .. }| match answer {
+            Answer::Error(why) => Some(Doubt::lasting(format!("the writes could not be read back from {node}: {why}"))),
+            Answer::Ok(_) => None,
+        });
+        let doubt = (view.too_few(acknowledged.len(), "acknowledged writes"))
+            .or_else(|| view.none_at_the_end(&acknowledged, "no write was acknowledged"))
+            .or(unread);
+        let losses = audits.filter_map(|audit| Some((audit.sent, audit.node, audit.answer.ok()?))).map(
+            |(sent, node, present)| {
+                let is_present = |write: u64| {
+                    present
+                        .get(present.partition_point(|(_, last)| *last < write))
+                        .is_some_and(|(first, _)| *first <= write)
+                };
+                (
+                    node,
+                    acknowledged
+                        .iter()
+                        .filter(|(span, write)| span.to <= sent && !is_present(*write))
+                        .collect::<Vec<_>>(),
+                )
+            },
+        );
         let Some((node, lost)) = losses.max_by_key(|(_, lost)| lost.len()) else {
             let summary = format!("{} acknowledged writes", acknowledged.len());
             return Evidence {
                 summary,
-                doubt: Some(Doubt::lasting("the writes could not be read back")),
+                doubt: doubt.or(Some(Doubt::lasting("the writes were not read back"))),
                 ..Evidence::default()
             };
         };
@@ -59,8 +80,9 @@ impl Rule for NoLostWrites {
                     culprit: Some(Slot::new(node, Component::Etcd)),
                 }
             });
-        let doubt = view.too_few(acknowledged.len(), "acknowledged writes");
-        Evidence { summary, breaches: breach.into_iter().collect(), doubt, ..Evidence::default() }
+        // A pause in the writes hides no loss of those that were made, so only a long one casts doubt.
+        let (blind, allowed) = (view.gaps(&attempts, OBSERVER_GAP), Duration::MAX);
+        Evidence { summary, breaches: breach.into_iter().collect(), doubt, blind, allowed, ..Evidence::default() }
     }
 }
 
@@ -108,7 +130,9 @@ mod tests {
     #[test]
     fn without_an_audit_or_without_writes_it_is_inconclusive() {
         let failed = Event::Audit(Audit { sent: moment(11.0), node: CP1, answer: Answer::Error("refused".into()) });
-        writes().with(12.0, failed).judge(RULE, Inconclusive);
+        writes().with(12.0, failed.clone()).judge(RULE, Inconclusive);
+        writes().with(12.0, failed).with(12.0, audit(CP2, &[(0, 39)])).judge(RULE, Inconclusive);
+        writes().without(7.005, 9.9).with(12.0, audit(CP1, &[(0, 39)])).judge(RULE, Inconclusive);
         History::lasting(10.0).with(12.0, audit(CP1, &[])).judge(RULE, Inconclusive);
     }
 }

@@ -1,14 +1,17 @@
 //! `upgrade-complete`: after each rollout every component is ready and itself reports the target version.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Doubt, Evidence, Finding, Need, Rule, View};
-use crate::history::{Event, Goal, Health, Span, Stall};
+use crate::history::{Event, Goal, Health, Record, Span, Stall};
 use crate::node::Slot;
 use crate::text::seconds;
 use crate::value::Period;
+
+const STANDSTILL: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -23,6 +26,7 @@ impl Default for UpgradeComplete {
 }
 
 struct Rollout<'a> {
+    step: &'a str,
     span: Span,
     goals: &'a [Goal],
     last_health: HashMap<Slot, &'a Health>,
@@ -30,22 +34,49 @@ struct Rollout<'a> {
     stall: Option<&'a Stall>,
 }
 
+/// Those that began before the window's end, as far as they had got by then.
 fn rollouts<'a>(view: &View<'a>) -> Vec<Rollout<'a>> {
     let mut rollouts: Vec<Rollout> = Vec::new();
-    for (at, event) in view.events() {
-        match (event, rollouts.last_mut().filter(|rollout| !rollout.ended)) {
-            (Event::RolloutBegan { goals }, _) => {
-                let span = Span::new(at, view.window.to);
-                rollouts.push(Rollout { span, goals, last_health: HashMap::new(), ended: false, stall: None });
+    for Record { at, event } in view.records.iter().take_while(|record| record.at <= view.window.to) {
+        let mut open = rollouts.iter_mut().filter(|rollout| !rollout.ended);
+        match event {
+            Event::RolloutBegan { step } => {
+                let span = Span::new(*at, view.window.to);
+                rollouts.push(Rollout {
+                    step,
+                    span,
+                    goals: &[],
+                    last_health: HashMap::new(),
+                    ended: false,
+                    stall: None,
+                });
             }
-            (Event::Health(health), Some(rollout)) => drop(rollout.last_health.insert(health.slot, health)),
-            (Event::RolloutEnded { stall }, Some(rollout)) => {
-                (rollout.span.to, rollout.ended, rollout.stall) = (at, true, stall.as_ref());
+            Event::Health(health) => open.for_each(|rollout| rollout.last_health.extend([(health.slot, &**health)])),
+            Event::RolloutEnded { step, goals, stall } => {
+                if let Some(rollout) = open.find(|rollout| rollout.step == step) {
+                    (rollout.span.to, rollout.ended, rollout.goals, rollout.stall) = (*at, true, goals, stall.as_ref());
+                }
             }
             _ => {}
         }
     }
+    // A rollout that stalled before the window stays stalled, until another one has its go.
+    let last = rollouts.len().saturating_sub(1);
+    if let Some(stalled) = rollouts.get_mut(last).filter(|last| last.stall.is_some() && last.span.to < view.window.from)
+    {
+        stalled.span.to = view.window.to;
+    }
+    rollouts.retain(|rollout| rollout.span.to >= view.window.from);
     rollouts
+}
+
+/// When the harness itself stood still, as its quickest observer shows.
+fn standstills(view: &View) -> Vec<Span> {
+    let polls = view.samples(|event| match event {
+        Event::EtcdStatus(status) => Some((status.sent, ())),
+        _ => None,
+    });
+    if polls.is_empty() { Vec::new() } else { view.gaps(&polls, STANDSTILL) }
 }
 
 impl Rule for UpgradeComplete {
@@ -56,7 +87,8 @@ impl Rule for UpgradeComplete {
     fn assess(&self, view: &View) -> Evidence {
         let rollouts = rollouts(view);
         let mut evidence = Evidence::default();
-        let met: usize = rollouts.iter().map(|rollout| self.assess_rollout(rollout, &mut evidence)).sum();
+        let standstills = standstills(view);
+        let met: usize = rollouts.iter().map(|rollout| self.assess_rollout(rollout, &standstills, &mut evidence)).sum();
         let goals: usize = rollouts.iter().map(|rollout| rollout.goals.len()).sum();
         let longest = rollouts.iter().map(|rollout| rollout.span.length()).max().unwrap_or_default();
         let took = if rollouts.iter().any(|rollout| rollout.stall.is_some()) { "stalled after" } else { "took" };
@@ -74,11 +106,25 @@ impl Rule for UpgradeComplete {
 
 impl UpgradeComplete {
     /// Returns how many goals were met.
-    fn assess_rollout(&self, rollout: &Rollout, evidence: &mut Evidence) -> usize {
+    fn assess_rollout(&self, rollout: &Rollout, standstills: &[Span], evidence: &mut Evidence) -> usize {
+        let lost: Duration = standstills.iter().map(|gap| gap.overlap(rollout.span)).sum();
+        let is_late = rollout.span.length() > self.within.0;
+        // Deadlines run on while the harness stands still.
+        let is_excused = match rollout.stall {
+            Some(_) => {
+                standstills.iter().any(|gap| gap.from < rollout.span.to && rollout.span.to - gap.to < STANDSTILL)
+            }
+            None => is_late && rollout.span.length().saturating_sub(lost) <= self.within.0,
+        };
+        if is_excused {
+            evidence.doubt =
+                Some(Doubt::lasting(format!("the harness stood still for {} of the rollout", seconds(lost))));
+            return 0;
+        }
         let mut breach = |what, culprit| evidence.breaches.push(Finding { span: rollout.span, what, culprit });
         if let Some(stall) = rollout.stall {
             breach(format!("the rollout stalled: {}", stall.why), stall.slot);
-        } else if rollout.span.length() > self.within.0 {
+        } else if is_late {
             breach(format!("the rollout was not done after {}", seconds(self.within.0)), None);
         }
         let finished = rollout.ended && rollout.stall.is_none();
@@ -117,8 +163,15 @@ mod tests {
     const SLOT: Slot = Slot { node: CP1, component: Component::Apiserver };
 
     fn begun() -> History {
-        let goals = vec![Goal { slot: SLOT, version: "1.34.3".parse().ok() }];
-        History::lasting(50.0).with(1.0, Event::RolloutBegan { goals })
+        History::lasting(50.0).with(1.0, Event::RolloutBegan { step: "1".into() })
+    }
+
+    fn end(stall: Option<Stall>) -> Event {
+        Event::RolloutEnded {
+            step: "1".into(),
+            goals: vec![Goal { slot: SLOT, version: "1.34.3".parse().ok() }],
+            stall,
+        }
     }
 
     fn reporting(version: &str, not_ready: Option<&str>) -> History {
@@ -127,7 +180,7 @@ mod tests {
     }
 
     fn ended(history: History) -> History {
-        history.with(21.0, Event::RolloutEnded { stall: None })
+        history.with(21.0, end(None))
     }
 
     #[test]
@@ -147,7 +200,21 @@ mod tests {
     fn a_late_or_stalled_rollout_is_a_violation() {
         ended(reporting("1.34.3", None)).judge("upgrade-complete: {within: 19s}", Violated);
         let stall = Some(Stall { slot: Some(SLOT), why: "not ready".into() });
-        begun().with(30.0, Event::RolloutEnded { stall }).judge(RULE, Violated);
+        let stalled = begun().with(30.0, end(stall));
+        stalled.judge(RULE, Violated);
+        stalled.judge("upgrade-complete: {eventually: 1s}", Violated);
+    }
+
+    #[test]
+    fn a_rollout_that_is_late_because_the_harness_stood_still_is_inconclusive() {
+        let answer = || crate::history::Answer::Error("refused".into());
+        let polled = |at: f64, sent| {
+            (!(5.0..15.0).contains(&at))
+                .then(|| Event::EtcdStatus(crate::history::EtcdStatus { sent, node: CP1, answer: answer() }))
+        };
+        let frozen = ended(reporting("1.34.3", None)).polls(polled);
+        frozen.judge("upgrade-complete: {within: 15s}", Inconclusive);
+        frozen.judge("upgrade-complete: {within: 5s}", Violated);
     }
 
     #[test]

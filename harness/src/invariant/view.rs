@@ -19,6 +19,10 @@ pub struct View<'a> {
     pub window: Span,
     /// When the last step was done.
     pub steps_ended: Moment,
+    /// The window ended before the run did, so what goes on at its end is no concern of its verdict.
+    pub is_closed: bool,
+    /// The name of the invariant that is being judged.
+    pub watch: &'a str,
 }
 
 impl<'a> View<'a> {
@@ -28,7 +32,17 @@ impl<'a> View<'a> {
         let stopped = stage_start(records, Stage::Auditing).or_else(|| stage_start(records, Stage::TearingDown));
         let to = stopped.unwrap_or(records.last()?.at);
         let steps_ended = stage_start(records, Stage::Settling).unwrap_or(to);
-        Some(Self { records, window: Span::new(from, to), steps_ended })
+        Some(Self { records, window: Span::new(from, to), steps_ended, is_closed: false, watch: "" })
+    }
+
+    pub fn since(&self, from: Moment) -> Self {
+        Self { window: Span::new(from, self.window.to), steps_ended: self.steps_ended.max(from), ..*self }
+    }
+
+    /// A doubt, unless something that `counts` was asked for after the last step.
+    pub fn none_at_the_end<T>(&self, counts: &[(Span, T)], what: &str) -> Option<Doubt> {
+        let is_seen = counts.last().is_some_and(|(span, _)| span.from >= self.steps_ended);
+        (!is_seen).then(|| self.doubt_for_now(format!("{what} after the last step")))
     }
 
     /// The events that happened in the window.

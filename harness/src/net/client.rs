@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, USER_AGENT};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
@@ -20,13 +20,14 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::history::Outcome;
+use crate::history::{Outcome, Refusal};
 use crate::text::{brief, cause};
 
 const MAX_BODY: usize = 64 << 20;
 
 #[derive(Clone)]
 pub enum Credentials {
+    Anonymous,
     Token(String),
     Certificate { cert: String, key: String },
 }
@@ -56,6 +57,10 @@ impl Call {
         Self { method, body: body.into(), ..self }.with_header(CONTENT_TYPE, "application/json")
     }
 
+    pub fn with_object(self, method: Method, object: &impl serde::Serialize) -> Self {
+        self.with_json(method, serde_json::to_vec(object).unwrap_or_default())
+    }
+
     pub fn with_header(mut self, name: HeaderName, value: &'static str) -> Self {
         self.headers.insert(name, HeaderValue::from_static(value));
         self
@@ -67,14 +72,21 @@ impl Call {
 pub struct Exchange {
     pub outcome: Outcome,
     pub body: Bytes,
+    pub retry_after: Option<Duration>,
     /// The server's certificate.
     pub peer: Option<CertificateDer<'static>>,
-    pub resent: bool,
+    pub resent: Option<Refusal>,
 }
 
 impl Exchange {
     pub(super) fn begin() -> Self {
-        Self { outcome: Outcome::Unsent("timed out connecting".into()), body: Bytes::new(), peer: None, resent: false }
+        Self {
+            outcome: Outcome::Unsent("timed out connecting".into()),
+            body: Bytes::new(),
+            retry_after: None,
+            peer: None,
+            resent: None,
+        }
     }
 
     /// From here on the request may have happened.
@@ -84,6 +96,8 @@ impl Exchange {
 
     pub(super) async fn receive(&mut self, response: Response<Incoming>) -> Result<()> {
         let (head, body) = response.into_parts();
+        let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u16>().ok());
+        self.retry_after = seconds.map(|seconds| Duration::from_secs(seconds.into()));
         self.body = Limited::new(body, MAX_BODY).collect().await.map_err(|error| anyhow!(error))?.to_bytes();
         self.outcome = Outcome::Status(head.status.as_u16());
         Ok(())
@@ -95,12 +109,22 @@ impl Exchange {
             if matches!(self.outcome, Outcome::Unsent(_)) { Outcome::Unsent(why) } else { Outcome::Unknown(why) };
     }
 
+    pub fn has_status(&self, status: u16) -> bool {
+        self.outcome == Outcome::Status(status)
+    }
+
+    pub fn json<T: serde::de::DeserializeOwned>(self) -> Result<T> {
+        Ok(serde_json::from_str(&self.text()?)?)
+    }
+
     /// The body of a successful answer.
     pub fn text(self) -> Result<String> {
         let text = String::from_utf8_lossy(&self.body).into_owned();
         match self.outcome {
             outcome if outcome.is_success() => Ok(text),
             Outcome::Status(status) => {
+                let explained = serde_json::from_str::<kube::core::Status>(&text).map(|status| status.message);
+                let text = explained.ok().filter(|message| !message.is_empty()).unwrap_or(text);
                 // Health endpoints list every check. Only the failing ones say anything.
                 let telling: Vec<_> = text.lines().filter(|line| !line.starts_with("[+]")).collect();
                 bail!("status {status}: {}", brief(&telling.join("; "), 200))
@@ -118,6 +142,7 @@ impl Client {
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots);
         let (mut config, authorization) = match credentials {
+            Credentials::Anonymous => (builder.with_no_client_auth(), None),
             Credentials::Token(token) => (builder.with_no_client_auth(), Some(format!("Bearer {token}").try_into()?)),
             Credentials::Certificate { cert, key } => {
                 let chain = vec![CertificateDer::from_pem_slice(cert.as_bytes())?];

@@ -13,6 +13,7 @@ use tokio::sync::Mutex;
 
 use super::client::connect;
 use super::{Call, Client, Exchange};
+use crate::history::Refusal;
 
 /// client-go's health check: a ping after 30 s of silence, and 15 s for the answer.
 const PING_AFTER: Duration = Duration::from_secs(30);
@@ -47,18 +48,22 @@ impl Kept {
 
     async fn exchange(&self, call: &Call, exchange: &mut Exchange) -> Result<()> {
         let request = || self.client.request(&format!("https://{}{}", self.server, call.path), call);
-        let mut link = self.link(None).await?;
+        let link = self.link(None).await?;
         exchange.sending(link.peer.clone());
-        let response = match link.sender.try_send_request(request()?).await {
-            Err(error) if error.message().is_some() || is_unprocessed(error.error()) => {
-                *exchange = Exchange { resent: true, ..Exchange::begin() };
-                link = self.link(Some(link.number)).await?;
-                exchange.sending(link.peer.clone());
-                link.sender.send_request(request()?).await?
+        let refusal = match link.sender.clone().try_send_request(request()?).await {
+            Err(error) if error.message().is_some() || is_unprocessed(error.error()) => Refusal::GoAway,
+            answer => {
+                exchange.receive(answer.map_err(|error| error.into_error())?).await?;
+                if !says_shutting_down(exchange) {
+                    return Ok(());
+                }
+                Refusal::ShuttingDown
             }
-            result => result.map_err(|error| error.into_error())?,
         };
-        exchange.receive(response).await
+        *exchange = Exchange { resent: Some(refusal), ..Exchange::begin() };
+        let mut link = self.link(Some(link.number)).await?;
+        exchange.sending(link.peer.clone());
+        exchange.receive(link.sender.send_request(request()?).await?).await
     }
 
     async fn link(&self, spent: Option<u64>) -> Result<Link> {
@@ -84,4 +89,10 @@ impl Kept {
 fn is_unprocessed(error: &hyper::Error) -> bool {
     let cause = std::error::Error::source(error).and_then(|source| source.downcast_ref::<h2::Error>());
     cause.is_some_and(|cause| cause.is_go_away() && cause.is_remote() && cause.reason() == Some(h2::Reason::NO_ERROR))
+}
+
+fn says_shutting_down(exchange: &Exchange) -> bool {
+    exchange.has_status(503)
+        && exchange.retry_after.is_some()
+        && String::from_utf8_lossy(&exchange.body).contains("apiserver is shutting down")
 }

@@ -8,7 +8,7 @@ pub use kept::Kept;
 
 /// Every TLS client in the program uses ring.
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, which throwaway clusters do not need")]
-fn crypto() -> rustls::crypto::CryptoProvider {
+pub fn crypto() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 

@@ -13,21 +13,21 @@ use kube::Api;
 use kube::api::ListParams;
 
 use super::{AUDIT_TIMEOUT, TIMEOUT, Tasks, ranges};
-use crate::cluster::{Cluster, ensure, named};
+use crate::cluster::{Cluster, Reach, ensure, named};
 use crate::component::Component;
 use crate::history::{Answer, Audit, Connection, Event, Request};
 use crate::net::{Call, Client, Kept};
 use crate::node::NodeName;
 use crate::wait::until;
 
-const NAMESPACE: &str = "rollproof";
+pub const NAMESPACE: &str = "rollproof";
 const READ_OBJECT: &str = "probe";
 /// With two kinds of connection, that is ten reads and ten writes a second to each target.
 const PERIOD: Duration = Duration::from_millis(200);
 
 pub struct Probes {
     cluster: Arc<Cluster>,
-    client: Client,
+    pub client: Client,
     next_write: AtomicU64,
 }
 
@@ -44,8 +44,10 @@ impl Probes {
     pub async fn prepare(cluster: &Arc<Cluster>) -> Result<Self> {
         let limit = cluster.spec.start_timeout.0;
         let prepare = async {
-            let account =
-                until(limit, || cluster.service_account(NAMESPACE, "observer", &[("", "configmaps")])).await?;
+            let account = until(limit, || {
+                cluster.service_account(NAMESPACE, "observer", &[("", "configmaps")], Reach::Namespace)
+            })
+            .await?;
             let create = |admin| async {
                 ensure(
                     &Api::namespaced(admin, NAMESPACE),
@@ -102,13 +104,16 @@ impl Probes {
             write,
             served_by: exchange.peer.and_then(|peer| self.cluster.pki.apiserver_of(&peer)),
             resent: exchange.resent,
+            load: false,
             outcome: exchange.outcome,
         }));
     }
 }
 
 fn targets(cluster: &Cluster) -> Vec<NodeName> {
-    [Component::Apiserver, Component::Haproxy].into_iter().flat_map(|component| cluster.nodes_with(component)).collect()
+    // One that is yet to join has no apiserver to ask.
+    let has_run = |node: &NodeName| cluster.node(*node).is_ok_and(|node| node.process(Component::Apiserver).starts > 0);
+    cluster.nodes_with(Component::Apiserver).into_iter().filter(has_run).chain([NodeName::Balancer]).collect()
 }
 
 /// As client-go does, the server is told how long we wait. It then sheds a queued request with 429 while we listen.
@@ -123,18 +128,27 @@ fn read_call() -> Call {
 
 fn write_call(number: u64) -> Call {
     let object = ConfigMap { metadata: named(&format!("write-{number}")), ..Default::default() };
-    call("").with_json(Method::POST, serde_json::to_vec(&object).unwrap_or_default())
+    call("").with_object(Method::POST, &object)
+}
+
+/// A write that leaves nothing new behind.
+pub fn touch_call() -> Call {
+    let patch = serde_json::json!({"data": {"touched": rand::random::<u32>().to_string()}});
+    read_call()
+        .with_object(Method::PATCH, &patch)
+        .with_header(http::header::CONTENT_TYPE, "application/merge-patch+json")
 }
 
 pub async fn audit(cluster: &Cluster) {
     let sent = cluster.recorder.now();
     let read_back = |node| async move {
-        let read = async { list_writes(Api::namespaced(cluster.admin(node).await?, NAMESPACE)).await };
-        // An apiserver that is not ready may hang, and the others have what it has.
-        cluster.check_ready(crate::node::Slot::new(node, Component::Apiserver)).await?;
-        crate::wait::within(AUDIT_TIMEOUT, read).await
+        until(AUDIT_TIMEOUT, || async { list_writes(Api::namespaced(cluster.admin(node).await?, NAMESPACE)).await })
+            .await
     };
-    let audits = cluster.nodes_with(Component::Apiserver).into_iter().map(|node| async move {
+    // An apiserver whose member has been removed has no data of its own.
+    let mut servers = cluster.nodes_running(Component::Apiserver);
+    servers.retain(|node| cluster.voters().contains(node));
+    let audits = servers.into_iter().map(|node| async move {
         let answer = Answer::from(read_back(node).await);
         cluster.recorder.record(Event::Audit(Audit { sent, node, answer }));
     });

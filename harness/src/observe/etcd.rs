@@ -10,7 +10,7 @@ use crate::cluster::{Cluster, member_status};
 use crate::component::Component;
 use crate::history::{Audit, EtcdStatus, EtcdWrite, Event};
 use crate::node::NodeName;
-use crate::wait::within;
+use crate::wait::{until, within};
 
 const STATUS_PERIOD: Duration = Duration::from_millis(250);
 const WRITE_PERIOD: Duration = Duration::from_millis(100);
@@ -52,8 +52,9 @@ async fn put(cluster: Arc<Cluster>, node: NodeName, write: u64) {
 /// Every member is asked, since one that has lost a write may be outvoted by those that have not.
 pub async fn audit(cluster: &Cluster) {
     let sent = cluster.recorder.now();
-    let audits = cluster.nodes_with(Component::Etcd).into_iter().map(|node| async move {
-        let answer = within(AUDIT_TIMEOUT, list_writes(cluster, node)).await.into();
+    let members = cluster.nodes_running(Component::Etcd).into_iter().filter(|node| cluster.voters().contains(node));
+    let audits = members.map(|node| async move {
+        let answer = until(AUDIT_TIMEOUT, || list_writes(cluster, node)).await.into();
         cluster.recorder.record(Event::Audit(Audit { sent, node, answer }));
     });
     futures::future::join_all(audits).await;

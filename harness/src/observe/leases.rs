@@ -3,12 +3,14 @@
 //! This observer is an administrator, and goes to whichever apiserver answers: it is there to see whether others can
 //! renew, so it must get through when they cannot.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::coordination::v1 as api;
-use kube::Api;
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::Tasks;
@@ -20,7 +22,7 @@ use crate::wait::{until, within};
 
 const PERIOD: Duration = Duration::from_millis(250);
 
-pub fn start(cluster: &Arc<Cluster>, tasks: &Tasks) {
+pub fn start(cluster: &Arc<Cluster>, of_load: Arc<[String]>, tasks: &Tasks) {
     let cluster = cluster.clone();
     tasks.spawn_loop(async move {
         let mut ticks = interval(PERIOD);
@@ -31,8 +33,10 @@ pub fn start(cluster: &Arc<Cluster>, tasks: &Tasks) {
             let servers = cluster.nodes_with(Component::Apiserver);
             let sent = cluster.recorder.now();
             let server = servers.get(failures % servers.len().max(1)).copied();
-            let answer =
-                within(Leases::TIMEOUT, async { read(&cluster, server.context("there is no apiserver")?).await }).await;
+            let answer = within(Leases::TIMEOUT, async {
+                read(&cluster, server.context("there is no apiserver")?, &of_load).await
+            })
+            .await;
             failures += usize::from(answer.is_err());
             cluster.recorder.record(Event::Leases(Leases { sent, answer: answer.into() }));
         }
@@ -40,14 +44,14 @@ pub fn start(cluster: &Arc<Cluster>, tasks: &Tasks) {
 }
 
 /// A cluster is up once every component that elects a leader has one.
-pub async fn wait_for_leaders(cluster: &Cluster) -> Result<()> {
+pub async fn wait_for_leaders(cluster: &Cluster, of_load: &[String]) -> Result<()> {
     let elects = |name: &str| {
-        let slots = cluster.layout().0.into_keys().filter(|slot: &Slot| slot.component.name() == name);
-        slots.into_iter().any(|slot| cluster.elects_leader(slot))
+        let slots = cluster.layout().builds.into_keys().filter(|slot: &Slot| slot.component.name() == name);
+        of_load.iter().any(|own| own == name) || slots.into_iter().any(|slot| cluster.elects_leader(slot))
     };
     let elected = || async {
         let server = cluster.nodes_with(Component::Apiserver).first().copied().context("there is no apiserver")?;
-        for lease in within(Leases::TIMEOUT, read(cluster, server)).await? {
+        for lease in within(Leases::TIMEOUT, read(cluster, server, of_load)).await? {
             ensure!(lease.holder.is_some() || !elects(&lease.name), "{} has no leader", lease.name);
         }
         Ok(())
@@ -55,13 +59,23 @@ pub async fn wait_for_leaders(cluster: &Cluster) -> Result<()> {
     until(cluster.spec.start_timeout.0, elected).await.context("the cluster did not come up")
 }
 
-async fn read(cluster: &Cluster, server: NodeName) -> Result<Vec<Lease>> {
+async fn read(cluster: &Cluster, server: NodeName, of_load: &[String]) -> Result<Vec<Lease>> {
     let leases: Api<api::Lease> = Api::namespaced(cluster.admin(server).await?, "kube-system");
     let read_one = |component: Component| {
         let leases = leases.clone();
         async move { anyhow::Ok(sample(component.name(), leases.get_opt(component.name()).await?)) }
     };
-    futures::future::try_join_all(Component::ELECTING.map(read_one)).await
+    let read_load = async {
+        if of_load.is_empty() {
+            return Ok(Vec::new());
+        }
+        let leases: Api<api::Lease> = Api::namespaced(cluster.admin(server).await?, crate::load::NAMESPACE);
+        let listed = leases.list(&ListParams::default()).await?.items.into_iter();
+        let mut found: HashMap<_, _> = listed.map(|lease| (lease.name_any(), lease)).collect();
+        Ok(of_load.iter().map(|name| sample(name, found.remove(name))).collect())
+    };
+    let (own, others) = tokio::try_join!(futures::future::try_join_all(Component::ELECTING.map(read_one)), read_load)?;
+    Ok([own, others].concat())
 }
 
 fn sample(name: &str, lease: Option<api::Lease>) -> Lease {

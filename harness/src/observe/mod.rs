@@ -3,6 +3,8 @@
 mod api;
 mod etcd;
 mod leases;
+mod truth;
+mod watches;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,9 +15,12 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::cluster::Cluster;
+use crate::scenario::Scenario;
 
 /// No request waits longer than this.
 const TIMEOUT: Duration = Duration::from_secs(10);
+
+const JITTER: Duration = Duration::from_millis(250);
 
 /// For reading every write back.
 const AUDIT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -37,22 +42,33 @@ struct Tasks {
 
 impl Observers {
     /// Gets ready while the cluster `boots`, and returns once it serves the observers, with all of them running.
-    pub async fn start(cluster: &Arc<Cluster>, boots: impl Future<Output = Result<()>>) -> Result<Self> {
+    pub async fn start(
+        cluster: &Arc<Cluster>,
+        scenario: &Scenario,
+        boots: impl Future<Output = Result<()>>,
+    ) -> Result<Self> {
         let this = Self { cluster: cluster.clone(), tasks: Tasks::default() };
+        let mut client = None;
         if cluster.spec.driver.has_kubernetes() {
             let probes = async {
                 cluster.serves_api.wait().await;
                 api::Probes::prepare(cluster).await
             };
             let ((), probes) = tokio::try_join!(boots, probes)?;
-            leases::wait_for_leaders(cluster).await?;
+            for load in &scenario.load {
+                load.clients(cluster).await?.into_iter().for_each(|client| this.tasks.spawn_loop(client));
+            }
+            let of_load: Arc<[String]> = scenario.load.iter().flat_map(|load| load.leases()).collect();
+            leases::wait_for_leaders(cluster, &of_load).await?;
+            client = Some(probes.client.clone());
             probes.start(&this.tasks);
-            leases::start(cluster, &this.tasks);
+            leases::start(cluster, of_load, &this.tasks);
         } else {
             boots.await?;
             etcd::start_writes(cluster, &this.tasks);
         }
         etcd::start_status(cluster, &this.tasks);
+        watches::start(cluster, scenario, client, &this.tasks);
         Ok(this)
     }
 
@@ -102,7 +118,7 @@ impl Tasks {
                 ticks.tick().await;
                 for question in round() {
                     // In a fixed order, a round-robin balancer would always send one kind of request to one backend.
-                    let offset = period.mul_f64(rand::random());
+                    let offset = period.min(JITTER).mul_f64(rand::random());
                     tasks.spawn(async move {
                         sleep(offset).await;
                         question.await;

@@ -2,14 +2,18 @@
 
 mod layout;
 mod review;
+mod review_cluster;
+mod review_upgrade;
 mod rollout;
 mod skew;
 #[cfg(test)]
 mod tests;
+mod walk;
 
 pub use layout::{Layout, LocalVersions};
 pub use review::review;
 pub use rollout::{Move, plan_rollout};
+pub use walk::{Needs, Walk};
 
 use crate::scenario::{Choice, Mistakes, Scenario, Source};
 

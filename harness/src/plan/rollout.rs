@@ -1,13 +1,13 @@
 //! Turns an `upgrade` step into moves, one node at a time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::skew::{Rules, etcd_last_stop};
 use super::{Layout, LocalVersions};
 use crate::catalogue;
 use crate::component::Component;
 use crate::node::{NodeName, Slot};
-use crate::scenario::{ClusterSpec, ControllersVia, Upgrade};
+use crate::scenario::{ClusterSpec, ControllersVia, Strategy, Upgrade};
 use crate::version::{Build, Minor, Product, Version};
 use crate::yaml::{At, Problem};
 
@@ -18,6 +18,8 @@ pub struct Move {
     pub builds: BTreeMap<Component, Build>,
     /// What is stopped and started again, in starting order: what changes, and what cannot run without that.
     pub restarts: Vec<Component>,
+    /// The new node that takes its place, and gets `builds`. Without one, it is upgraded where it stands.
+    pub successor: Option<NodeName>,
 }
 
 impl Move {
@@ -32,20 +34,33 @@ impl Move {
             other => changes(*other),
         };
         let restarts = node.components().iter().copied().filter(must_restart).collect();
-        Self { node, builds, restarts }
+        Self { node, builds, restarts, successor: None }
+    }
+
+    fn replacing(node: NodeName, changes: BTreeMap<Component, Build>, layout: &Layout) -> Self {
+        let builds = layout.builds_on(node).into_iter().chain(changes).collect();
+        Self { node, builds, restarts: Vec::new(), successor: Some(layout.fresh_name(node)) }
     }
 
     pub fn slots(&self) -> impl Iterator<Item = (Slot, &Build)> {
-        self.builds.iter().map(|(component, build)| (Slot::new(self.node, *component), build))
+        self.builds.iter().map(|(component, build)| (Slot::new(self.successor.unwrap_or(self.node), *component), build))
+    }
+
+    /// Up to the moment when a successor stands beside the old node.
+    fn begin(&self, layout: &mut Layout) {
+        self.slots().for_each(|(slot, build)| layout.install(slot, build.clone()));
     }
 
     pub fn apply(&self, layout: &mut Layout) {
-        layout.0.extend(self.slots().map(|(slot, build)| (slot, build.clone())));
+        self.begin(layout);
+        if self.successor.is_some() {
+            layout.remove(self.node);
+        }
     }
 
     /// The move that takes this one back, given the layout before it.
     pub fn reversed(&self, before: &Layout) -> Self {
-        let builds = self.slots().filter_map(|(slot, _)| Some((slot.component, before.0.get(&slot)?.clone())));
+        let builds = self.slots().filter_map(|(slot, _)| Some((slot.component, before.builds.get(&slot)?.clone())));
         Self { builds: builds.collect(), ..self.clone() }
     }
 }
@@ -61,6 +76,8 @@ struct Hop {
 
 struct Planner<'a> {
     upgrade: &'a Upgrade,
+    /// The step's `nodes`, under the names that they have by now.
+    listed: Vec<NodeName>,
     via: ControllersVia,
     local: &'a LocalVersions,
 }
@@ -72,7 +89,8 @@ pub fn plan_rollout(
     upgrade: &Upgrade,
     local: &LocalVersions,
 ) -> Result<Vec<Move>, Problem> {
-    let planner = Planner { upgrade, via: cluster.controllers_via, local };
+    let listed = upgrade.nodes.iter().map(|node| **node).collect();
+    let mut planner = Planner { upgrade, listed, via: cluster.controllers_via, local };
     let hops_of = |product| match upgrade.target(product, cluster.driver) {
         Some(target) => planner.hops(layout, product, target),
         None => Ok(Vec::new()),
@@ -81,7 +99,18 @@ pub fn plan_rollout(
     let (mut layout, mut moves) = (layout.clone(), Vec::new());
     for round in 0..etcd.len().max(kubernetes.len()) {
         let hops: Vec<_> = etcd.get(round).into_iter().chain(kubernetes.get(round)).collect();
-        for next in planner.round(&layout, &hops) {
+        let mut visits = planner.round(&layout, &hops);
+        while let Some((node, builds)) = visits.pop_front() {
+            // Controllers that have a pass of their own are not worth another machine.
+            let only_controllers = builds.keys().all(|component| Component::ELECTING.contains(component));
+            let next = match upgrade.strategy {
+                Strategy::Replace if !only_controllers => Move::replacing(node, builds, &layout),
+                _ => Move::new(node, builds, planner.via),
+            };
+            for name in visits.iter_mut().map(|(name, _)| name).chain(&mut planner.listed).filter(|name| **name == node)
+            {
+                *name = next.successor.unwrap_or(node);
+            }
             next.apply(&mut layout);
             moves.push(next);
         }
@@ -94,17 +123,17 @@ pub fn first_illegal(rules: Rules, layout: &Layout, moves: &[Move]) -> Option<St
     let mut before = layout.clone();
     moves.iter().find_map(|next| {
         let mut after = before.clone();
-        next.apply(&mut after);
+        next.begin(&mut after);
         let broken = rules.broken_by_change(&before, &after);
-        before = after;
+        next.apply(&mut before);
         broken
     })
 }
 
 impl Planner<'_> {
     fn selects(&self, slot: Slot) -> bool {
-        let Upgrade { nodes, components, .. } = self.upgrade;
-        (nodes.is_empty() || nodes.iter().any(|node| **node == slot.node))
+        let components = &self.upgrade.components;
+        (self.listed.is_empty() || self.listed.contains(&slot.node))
             && (components.is_empty() || components.iter().any(|component| **component == slot.component))
     }
 
@@ -112,7 +141,7 @@ impl Planner<'_> {
         let hop = |build, downwards, is_last| Hop { product, build, downwards, is_last };
         // A kubelet may lag by several minors, so it needs no stops of its own.
         let leads = |slot: &Slot| slot.component.product() == Some(product) && slot.component != Component::Kubelet;
-        let leaders = layout.0.iter().filter(|(slot, _)| leads(slot) && self.selects(**slot));
+        let leaders = layout.builds.iter().filter(|(slot, _)| leads(slot) && self.selects(**slot));
         let current: Vec<_> = leaders.filter_map(|(_, build)| self.local.of(product, build)).collect();
         let (Some(goal), Some(oldest), Some(newest)) =
             (self.local.of(product, target), current.iter().min(), current.iter().max())
@@ -153,10 +182,10 @@ impl Planner<'_> {
         Ok(if goal < from { stops.into_values().rev().collect() } else { stops.into_values().collect() })
     }
 
-    fn round(&self, layout: &Layout, hops: &[&Hop]) -> Vec<Move> {
+    fn round(&self, layout: &Layout, hops: &[&Hop]) -> VecDeque<(NodeName, BTreeMap<Component, Build>)> {
         let mut visits: BTreeMap<_, BTreeMap<Component, Build>> = BTreeMap::new();
         let downwards = hops.iter().any(|hop| hop.downwards && hop.product == Product::Kubernetes);
-        for (slot, build) in layout.0.iter().filter(|(slot, _)| self.selects(**slot)) {
+        for (slot, build) in layout.builds.iter().filter(|(slot, _)| self.selects(**slot)) {
             let Some(hop) = hops.iter().find(|hop| slot.component.product() == Some(hop.product)) else { continue };
             let (now, next) = (self.local.of(hop.product, build), self.local.of(hop.product, &hop.build));
             if hop.is_last || (if hop.downwards { now > next } else { now < next }) {
@@ -166,11 +195,11 @@ impl Planner<'_> {
                     Component::ControllerManager | Component::Scheduler if self.via == ControllersVia::Balancer => 1,
                     _ => 0,
                 };
-                let listed = self.upgrade.nodes.iter().position(|node| **node == slot.node);
+                let listed = self.listed.iter().position(|node| *node == slot.node);
                 let order = (if downwards { -pass } else { pass }, listed, slot.node);
                 visits.entry(order).or_default().insert(slot.component, hop.build.clone());
             }
         }
-        visits.into_iter().map(|((_, _, node), builds)| Move::new(node, builds, self.via)).collect()
+        visits.into_iter().map(|((_, _, node), builds)| (node, builds)).collect()
     }
 }

@@ -25,7 +25,10 @@ fn minors_ahead(a: &Version, b: &Version) -> i64 {
 
 impl<'a> Rules<'a> {
     fn known(self, layout: &'a Layout) -> impl Iterator<Item = (Slot, &'a Version)> {
-        layout.0.iter().filter_map(move |(slot, build)| Some((*slot, self.local.of(slot.component.product()?, build)?)))
+        layout
+            .builds
+            .iter()
+            .filter_map(move |(slot, build)| Some((*slot, self.local.of(slot.component.product()?, build)?)))
     }
 
     /// The first rule that `layout` breaks.

@@ -5,7 +5,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 use crate::component::Component;
-use crate::scenario::Step;
+use crate::step::Action;
 use crate::text::list;
 
 fn scenario(cluster: &str, steps: &str) -> Result<Scenario, String> {
@@ -17,7 +17,7 @@ fn scenario(cluster: &str, steps: &str) -> Result<Scenario, String> {
 
 fn moves(cluster: &str, upgrade: &str) -> Vec<Move> {
     let scenario = scenario(cluster, &format!("{{upgrade: {{{upgrade}}}}}")).unwrap_or_else(|error| panic!("{error}"));
-    let Step::Upgrade(upgrade) = &scenario.steps[0].value else { panic!() };
+    let Action::Upgrade(upgrade) = &scenario.steps[0].action else { panic!() };
     plan_rollout(&scenario.cluster, &Layout::initial(&scenario.cluster), upgrade, &LocalVersions::default()).unwrap()
 }
 
@@ -114,8 +114,8 @@ proptest! {
         let moves = moves(&format!("kubernetes: 1.{from}, controllersVia: {via}"), &format!("to: 1.{to}"));
         let mut layout = Layout::default();
         moves.iter().for_each(|next| next.apply(&mut layout));
-        prop_assert_eq!(layout.0.len(), 9);
+        prop_assert_eq!(layout.builds.len(), 9);
         let prefix = format!("1.{to}.");
-        prop_assert!(layout.0.values().all(|build| build.to_string().starts_with(&prefix)));
+        prop_assert!(layout.builds.values().all(|build| build.to_string().starts_with(&prefix)));
     }
 }

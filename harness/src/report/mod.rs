@@ -1,5 +1,6 @@
 //! A run's result, as a function of its scenario and its history.
 
+mod faults;
 mod result;
 mod table;
 

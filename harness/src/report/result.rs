@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::faults::{FaultResult, faults};
 use crate::history::{self, Ending, Event, Moment, Record, RunInfo, Stage};
 use crate::invariant::{Finding, Invariant, Verdict, View, judge};
 use crate::node::NodeName;
@@ -20,7 +22,9 @@ pub struct RunResult {
     pub seed: u64,
     pub verdict: Verdict,
     pub invariants: Vec<InvariantResult>,
-    faults: Vec<()>,
+    pub faults: Vec<FaultResult>,
+    /// What the seed made of each range and choice, by its place in the scenario.
+    pub draws: IndexMap<String, String>,
     /// What keeps the run as a whole from holding.
     pub doubts: Vec<String>,
     /// `None` if the harness was killed.
@@ -65,7 +69,8 @@ impl RunResult {
             Event::Ended(ending) => Some(ending.clone()),
             _ => None,
         });
-        let doubts = doubts(records, ending.as_ref());
+        let faults = faults(records);
+        let doubts = doubts(records, &faults, ending.as_ref());
         let view = View::of_run(records);
         let invariants: Vec<_> = scenario
             .invariants
@@ -76,6 +81,10 @@ impl RunResult {
             Event::Sourced { origin, .. } => Some(origin.clone()),
             _ => None,
         });
+        let draws = records.iter().filter_map(|record| match &record.event {
+            Event::Drawn(drawn) => Some((drawn.place.clone(), drawn.value.clone())),
+            _ => None,
+        });
         Self {
             format: history::FORMAT,
             scenario: run.scenario.clone(),
@@ -83,7 +92,8 @@ impl RunResult {
             seed: run.seed,
             verdict: invariants.iter().map(|invariant| invariant.verdict).max().unwrap_or(Verdict::Inconclusive),
             invariants,
-            faults: Vec::new(),
+            faults,
+            draws: draws.collect(),
             doubts,
             ending,
             came_up: view.is_some(),
@@ -104,9 +114,14 @@ impl RunResult {
         let (as_expected, wanted) = match expected {
             Expectation::Held => (self.verdict == Verdict::Held, "it to hold".to_owned()),
             Expectation::Inconclusive => (self.verdict == Verdict::Inconclusive, "it to be inconclusive".to_owned()),
+            Expectation::Any => (self.verdict != Verdict::Inconclusive && self.doubts.is_empty(), "a verdict".to_owned()),
             Expectation::Violated(names) => {
                 let names: BTreeSet<_> = names.iter().map(|name| name.as_str()).collect();
-                (names == violated && self.doubts.is_empty(), format!("it to violate exactly {}", list(&names)))
+                let is_settled = self.invariants.iter().all(|invariant| invariant.verdict != Verdict::Inconclusive);
+                (
+                    names == violated && self.doubts.is_empty() && is_settled,
+                    format!("it to violate exactly {} and hold the rest", list(&names)),
+                )
             }
         };
         let got = match (self.verdict, self.doubts.first()) {
@@ -122,19 +137,30 @@ impl RunResult {
 }
 
 /// Signs that the scenario was not carried out as written.
-fn doubts(records: &[Record], ending: Option<&Ending>) -> Vec<String> {
+fn doubts(records: &[Record], faults: &[FaultResult], ending: Option<&Ending>) -> Vec<String> {
     let of_ending = match ending {
         Some(Ending::Completed) => None,
         Some(Ending::Interrupted) => Some("the run was interrupted".to_owned()),
         Some(Ending::Failed(_)) => Some("the environment failed".to_owned()),
         None => Some("the history is cut short".to_owned()),
     };
+    let mut failed: Vec<&String> = Vec::new();
     let of_events = records.iter().filter_map(|record| match &record.event {
         Event::NodeLost { node } => Some(format!("the supervisor of {node} was lost at {}", record.at)),
-        Event::StepEnded { step, error: Some(error) } => Some(format!("step {step} failed: {error}")),
+        // A step fails with the one inside it, which has said why.
+        Event::StepEnded { step, error: Some(error) }
+            if !failed.iter().any(|inner| inner.starts_with(&format!("{step}."))) =>
+        {
+            failed.push(step);
+            Some(format!("step {step} failed: {error}"))
+        }
         _ => None,
     });
-    of_ending.into_iter().chain(of_events).collect()
+    let of_faults = faults
+        .iter()
+        .filter(|fault| !fault.fired)
+        .map(|fault| format!("the fault {} missed: {}", fault.name, fault.evidence));
+    of_ending.into_iter().chain(of_events).chain(of_faults).collect()
 }
 
 impl InvariantResult {
@@ -215,12 +241,21 @@ mod tests {
     fn only_a_run_that_was_carried_out_whole_can_hold() {
         let completed = |history: History| history.with(21.0, Event::Ended(Ending::Completed));
         assert_eq!(result(completed(answering(200))).verdict, Verdict::Held);
+        let step = || "1".to_owned();
+        let began =
+            || answering(200).with(5.0, Event::FaultBegan { step: step(), name: step(), nodes: vec![], lasts: true });
+        assert_eq!(
+            result(completed(began().with(6.0, Event::FaultProved { step: step(), proof: step() }))).verdict,
+            Verdict::Held
+        );
         let failed_step = Event::StepEnded { step: "1".into(), error: Some("no".into()) };
         for history in [
             answering(200),
             answering(200).with(21.0, Event::Ended(Ending::Interrupted)),
             completed(answering(200).with(5.0, Event::NodeLost { node: CP1 })),
             completed(answering(200).with(5.0, failed_step)),
+            completed(began()),
+            completed(answering(200).with(5.0, Event::FaultMissed { step: step(), name: step(), why: step() })),
         ] {
             assert_eq!(result(history).verdict, Verdict::Inconclusive);
         }

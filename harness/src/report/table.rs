@@ -10,9 +10,10 @@ use super::RunResult;
 use super::result::{InvariantResult, Violation};
 use crate::history::Span;
 use crate::invariant::Verdict;
-use crate::text::{brief, printable};
+use crate::text::{brief, list, printable};
 
 const VIOLATIONS_SHOWN: usize = 3;
+const FAULTS_SHOWN: usize = 20;
 
 /// Rows under a heading, with every cell kept to plain text.
 pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
@@ -29,6 +30,19 @@ pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = 
 pub fn render(result: &RunResult, folder: &Path) -> String {
     let rows = result.invariants.iter().map(|one| [one.name.clone(), one.verdict.to_string(), one.summary.clone()]);
     let mut blocks = vec![table(["invariant", "verdict", "evidence"], rows)];
+    if !result.faults.is_empty() {
+        let rows = result.faults.iter().take(FAULTS_SHOWN).map(|fault| {
+            let when = fault.from.map(|from| Span::new(from, fault.to.unwrap_or(from)).to_string());
+            let fired = if fault.fired { "yes" } else { "no" };
+            [fault.name.clone(), fired.to_owned(), list(&fault.nodes), when.unwrap_or_default(), fault.evidence.clone()]
+        });
+        let more = result
+            .faults
+            .len()
+            .checked_sub(FAULTS_SHOWN + 1)
+            .map(|more| format!("\n and {} more, in result.json", more + 1));
+        blocks.insert(0, table(["fault", "fired", "on", "when", "evidence"], rows) + &more.unwrap_or_default());
+    }
     blocks.extend(result.invariants.iter().filter(|one| !one.violations.is_empty()).map(|one| violations(one, folder)));
     blocks.extend(result.doubts.iter().map(|doubt| printable(&format!("Not carried out as written: {doubt}"))));
     let verdict = style(result.verdict.to_string().to_uppercase()).bold();

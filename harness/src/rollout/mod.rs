@@ -1,62 +1,42 @@
-//! Carries out an `upgrade` step.
+//! Carries out rollouts: a whole `upgrade` step, or one phase of it.
 
 mod in_place;
+mod phases;
+mod provider;
+mod upgrade;
 
 use anyhow::{Result, anyhow};
 use futures::future::{join_all, try_join_all};
+pub use provider::Provider;
+pub use upgrade::upgrade;
 
 use crate::cluster::Cluster;
 use crate::component::Component;
 use crate::history::{Event, Goal, Phase, Stall};
 use crate::node::{NodeName, Slot};
-use crate::plan::{Layout, LocalVersions, Move, plan_rollout};
-use crate::scenario::{OnFailure, Upgrade};
+use crate::scenario::Pace;
+use crate::step::Cue;
 use crate::text::{cause, seconds};
 use crate::wait::until;
 
-type Progress = Result<(), Stall>;
-
-struct Rollout<'a> {
-    cluster: &'a Cluster,
-    upgrade: &'a Upgrade,
-}
-
 /// A rollout that stalls is the cluster's failure, not the harness's, so a stall is a result and no error.
-pub async fn upgrade(cluster: &Cluster, upgrade: &Upgrade, local: &LocalVersions) -> Result<Option<Stall>> {
-    let before = cluster.layout();
-    let moves = plan_rollout(&cluster.spec, &before, upgrade, local).map_err(|problem| anyhow!(problem.message))?;
-    let goals = goals(cluster, &before, &moves)?;
-    cluster.recorder.record(Event::RolloutBegan { goals: goals.clone() });
-    let rollout = Rollout { cluster, upgrade };
-    let mut undo = Vec::new();
-    let forward = async {
-        for next in &moves {
-            rollout.preflight(next.node).await?;
-            undo.push(next.reversed(&cluster.layout()));
-            rollout.in_place(next).await?;
-        }
-        try_join_all(goals.iter().map(|goal| rollout.confirm(goal.slot))).await
-    };
-    let stall = forward.await.err();
-    if stall.is_some() {
-        join_all(goals.iter().map(|goal| rollout.record_health(goal.slot))).await;
-    }
-    cluster.recorder.record(Event::RolloutEnded { stall: stall.clone() });
-    if stall.is_some() && upgrade.on_failure == OnFailure::RollBack {
-        rollout.roll_back(&undo).await.map_err(|stall| anyhow!("the rollback stalled too: {}", stall.why))?;
-    }
-    Ok(stall)
-}
+pub type Progress = Result<(), Stall>;
 
-fn goals(cluster: &Cluster, before: &Layout, moves: &[Move]) -> Result<Vec<Goal>> {
-    let mut after = before.clone();
-    moves.iter().for_each(|next| next.apply(&mut after));
-    let goal = |(slot, build): (&Slot, _)| {
-        let is_moved = moves.iter().flat_map(Move::slots).any(|(moved, _)| moved == *slot);
-        let version = cluster.shelves.find(slot.component, build)?.version.clone();
-        Ok(Goal { slot: *slot, version: is_moved.then_some(version) })
-    };
-    after.0.iter().map(goal).collect()
+const HAPROXY: Slot = Slot { node: NodeName::Balancer, component: Component::Haproxy };
+
+/// Each group needs those before it, so they start in this order and stop in the reverse.
+const TIERS: [&[Component]; 5] = [
+    &[Component::Etcd],
+    &[Component::Apiserver],
+    &Component::ELECTING,
+    &[Component::Containerd],
+    &[Component::Kubelet],
+];
+
+pub struct Rollout<'a> {
+    cue: &'a Cue,
+    cluster: &'a Cluster,
+    pace: Pace,
 }
 
 /// Blames a failure on the component whose log will say more.
@@ -64,9 +44,39 @@ fn blame(slot: Slot) -> impl Fn(anyhow::Error) -> Stall {
     move |error| Stall { slot: Some(slot), why: cause(&error) }
 }
 
-impl Rollout<'_> {
+/// Those of `components` that `node` has, in tiers.
+fn tiers(node: NodeName, components: &[Component]) -> Vec<Vec<Slot>> {
+    let of_tier = |tier: &&[Component]| {
+        node.slots().filter(|slot| tier.contains(&slot.component) && components.contains(&slot.component)).collect()
+    };
+    TIERS.iter().map(of_tier).filter(|slots: &Vec<_>| !slots.is_empty()).collect()
+}
+
+impl<'a> Rollout<'a> {
+    pub fn new(cue: &'a Cue, pace: Pace) -> Self {
+        Self { cue, cluster: &cue.cluster, pace }
+    }
+
+    /// Does `work` as one rollout of the history, and then asks each of `goals` how it is.
+    pub async fn conduct(&self, goals: Vec<Goal>, work: impl Future<Output = Progress>) -> Option<Stall> {
+        let step = self.cue.path.clone();
+        self.cluster.recorder.record(Event::RolloutBegan { step: step.clone() });
+        let whole = async {
+            work.await?;
+            try_join_all(goals.iter().map(|goal| self.confirm(goal.slot))).await
+        };
+        let stall = whole.await.err();
+        if stall.is_some() {
+            join_all(goals.iter().map(|goal| self.record_health(goal.slot))).await;
+        }
+        self.cluster.recorder.record(Event::RolloutEnded { step, goals, stall: stall.clone() });
+        stall
+    }
+
+    /// The faults that are tied to this phase strike before it returns.
     async fn reach(&self, node: NodeName, phase: Phase) {
         self.cluster.recorder.record(Event::Phase { node, phase });
+        self.cue.director.phases.announce(node, phase).await;
     }
 
     /// Keeps trying `attempt` for as long as one phase may take.
@@ -74,33 +84,54 @@ impl Rollout<'_> {
     where
         F: Future<Output = Result<()>>,
     {
-        let limit = self.upgrade.timeout.0;
+        let limit = self.pace.timeout.0;
         let context = |error: anyhow::Error| error.context(format!("could not {what} in {}", seconds(limit)));
         until(limit, attempt).await.map_err(context).map_err(blame(slot))
     }
 
     async fn all_ready(&self, slots: impl IntoIterator<Item = Slot>) -> Progress {
-        let ready =
-            |slot| async move { self.cluster.wait_ready(slot, self.upgrade.timeout.0).await.map_err(blame(slot)) };
+        let ready = |slot| async move { self.cluster.wait_ready(slot, self.pace.timeout.0).await.map_err(blame(slot)) };
         try_join_all(slots.into_iter().map(ready)).await.map(drop)
     }
 
     async fn in_balancer(&self, node: NodeName) -> Progress {
         let balancer = self.cluster.balancer();
-        let slot = Slot::new(NodeName::Balancer, Component::Haproxy);
-        self.insist(slot, &format!("see {node} in service"), || balancer.check_serving(node)).await
+        self.insist(HAPROXY, &format!("see {node} in service"), || balancer.check_serving(node)).await
     }
 
-    /// A node goes down only while every other control plane is well. The node itself may be sick.
-    async fn preflight(&self, node: NodeName) -> Progress {
-        let others = |slot: &Slot| slot.node != node && slot.node.runs(Component::Etcd);
-        let slots: Vec<_> = self.cluster.layout().0.into_keys().filter(others).collect();
-        self.all_ready(slots.iter().copied()).await?;
-        for slot in slots.iter().filter(|slot| slot.component == Component::Apiserver) {
-            self.in_balancer(slot.node).await?;
+    /// Waits until every control plane but those `excused` is well.
+    async fn others_well(&self, excused: &[NodeName]) -> Progress {
+        let mut others = self.cluster.nodes_with(Component::Etcd);
+        others.retain(|node| !excused.contains(node));
+        self.all_ready(others.iter().flat_map(|node| node.slots())).await?;
+        for node in others.into_iter().filter(|node| node.runs(Component::Apiserver)) {
+            self.in_balancer(node).await?;
         }
-        self.reach(node, Phase::Preflight).await;
         Ok(())
+    }
+
+    async fn start_tiers(&self, node: NodeName, components: &[Component]) -> Progress {
+        for (index, tier) in tiers(node, components).into_iter().enumerate() {
+            for slot in &tier {
+                self.cluster.start(*slot).await.map_err(blame(*slot))?;
+            }
+            if index == 0 {
+                self.reach(node, Phase::Started).await;
+            }
+            self.all_ready(tier).await?;
+        }
+        if components.contains(&Component::Apiserver) && node.runs(Component::Apiserver) {
+            let balancer = self.cluster.balancer();
+            self.insist(HAPROXY, &format!("put {node} in service"), || balancer.serve(node)).await?;
+            self.in_balancer(node).await?;
+        }
+        Ok(())
+    }
+
+    async fn stop_tier(&self, tier: &[Slot]) -> Progress {
+        let stop =
+            |slot: Slot| async move { self.cluster.stop(slot, self.pace.stop_timeout.0).await.map_err(blame(slot)) };
+        try_join_all(tier.iter().copied().map(stop)).await.map(drop)
     }
 
     /// What each component says of itself is the evidence that `upgrade-complete` judges.
@@ -113,14 +144,5 @@ impl Rollout<'_> {
 
     async fn confirm(&self, slot: Slot) -> Progress {
         self.insist(slot, &format!("see {slot} ready"), || self.record_health(slot)).await
-    }
-
-    /// Without a preflight, since the cluster is known to be unwell.
-    async fn roll_back(&self, undo: &[Move]) -> Progress {
-        for back in undo.iter().rev() {
-            self.in_place(back).await?;
-            self.reach(back.node, Phase::RolledBack).await;
-        }
-        Ok(())
     }
 }

@@ -3,7 +3,6 @@
 mod folder;
 mod kept;
 mod settle;
-mod steps;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -20,9 +19,10 @@ use crate::engine::{Engine, Sandbox};
 use crate::history::{self, Ending, Event, Record, Recorder, RunInfo, Stage};
 use crate::image::Images;
 use crate::observe::Observers;
-use crate::plan::{LocalVersions, review};
+use crate::plan::{LocalVersions, Needs, review};
 use crate::report::RunResult;
 use crate::scenario::Scenario;
+use crate::step::Director;
 use crate::text::list;
 use crate::value::Name;
 
@@ -85,6 +85,7 @@ pub async fn run(job: &Job, venue: &Venue, folder: &RunFolder, audience: Arc<dyn
         rollproof: env!("CARGO_PKG_VERSION").to_owned(),
         started: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
     })));
+    job.scenario.draws.iter().for_each(|drawn| recorder.record(Event::Drawn(drawn.clone())));
     let sandbox = Sandbox::new(venue.engine.clone(), id.clone());
     let run = Run { id, job, venue, folder, audience, recorder, sandbox, cluster: OnceLock::new() };
 
@@ -125,20 +126,20 @@ impl Run<'_> {
 
     async fn perform(&self) -> Result<()> {
         self.enter(Stage::Preparing);
-        let (shelves, local) = self.prepare().await?;
+        let (shelves, needs, local) = self.prepare().await?;
         self.enter(Stage::Booting);
         self.sandbox.open().await?;
         let (spec, logs) = (self.job.scenario.cluster.value.clone(), Logs::new(self.folder.path().to_owned()));
-        let cluster = Arc::new(Cluster::new(spec, self.sandbox.clone(), shelves, self.recorder.clone(), logs)?);
+        let cluster = Arc::new(Cluster::new(spec, needs, self.sandbox.clone(), shelves, self.recorder.clone(), logs)?);
         let cluster = self.cluster.get_or_init(|| cluster);
         tokio::select! {
             biased;
             error = cluster.loss() => Err(error),
-            result = self.exercise(cluster, &local) => result,
+            result = self.exercise(cluster, local) => result,
         }
     }
 
-    async fn prepare(&self) -> Result<(Shelves, LocalVersions)> {
+    async fn prepare(&self) -> Result<(Shelves, Needs, LocalVersions)> {
         let mut local = LocalVersions::default();
         loop {
             // A user's own build shows its version only once it has run, and that can change the way to it.
@@ -150,36 +151,40 @@ impl Run<'_> {
                 );
             }
             let shelves =
-                Shelves(self.images()?.stock(&Shelves::packages(&planned.builds), &self.sandbox.labels()).await?);
-            let reported = shelves.local_versions(&planned.builds)?;
+                Shelves(self.images()?.stock(&Shelves::packages(&planned.needs), &self.sandbox.claim()).await?);
+            let reported = shelves.local_versions(&planned.needs.builds)?;
             if reported.0.keys().all(|build| local.0.contains_key(build)) {
                 for item in &shelves.0.items {
                     self.recorder.record(Event::Sourced { version: item.version.clone(), origin: item.origin.clone() });
                 }
-                return Ok((shelves, local));
+                return Ok((shelves, planned.needs, local));
             }
             local.0.extend(reported.0);
         }
     }
 
-    async fn exercise(&self, cluster: &Arc<Cluster>, local: &LocalVersions) -> Result<()> {
+    async fn exercise(&self, cluster: &Arc<Cluster>, local: LocalVersions) -> Result<()> {
         let scenario = &self.job.scenario;
-        let observers = Observers::start(cluster, cluster.boot()).await?;
+        let observers = Observers::start(cluster, scenario, cluster.boot()).await?;
         self.enter(Stage::Stepping);
-        steps::Performer { cluster, scenario, local, audience: &*self.audience }.perform_all().await;
-        self.enter(Stage::Settling);
-        settle::until_decided(scenario, &self.recorder, &*self.audience).await;
+        let director = Director::new(cluster.clone(), scenario, local, self.audience.clone());
+        let play = async {
+            director.perform(scenario).await;
+            self.enter(Stage::Settling);
+            settle::until_decided(scenario, &self.recorder, &*self.audience).await;
+        };
+        tokio::select! { () = play => {}, never = director.faults.look_for_proofs() => match never {} }
         self.enter(Stage::Auditing);
-        observers.finish().await;
+        tokio::join!(director.faults.close(), observers.finish());
         Ok(())
     }
 
     async fn tear_down(&self) -> Result<Option<String>> {
-        let cluster = self.cluster.get();
+        let (cluster, keep) = (self.cluster.get(), self.venue.keep && !self.venue.interrupt.is_cancelled());
         if let Some(cluster) = cluster {
-            cluster.release(self.venue.keep).await;
+            cluster.release(keep).await;
         }
-        match cluster.filter(|_| self.venue.keep) {
+        match cluster.filter(|_| keep) {
             Some(cluster) => {
                 self.sandbox.keep().await;
                 kept::instructions(&self.id, cluster, &self.sandbox, &self.images()?).await.map(Some)

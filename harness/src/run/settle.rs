@@ -1,6 +1,6 @@
 //! After the last step, goes on observing while a verdict still hangs on what happens next.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Audience;
 use crate::history::Recorder;
@@ -10,6 +10,8 @@ use crate::scenario::Scenario;
 /// Long enough for the observers to see what the last step did.
 const SHORTEST: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(500);
+/// Judging a long history over and over must not take the processor from the cluster.
+const IDLE_FOR_EACH_BUSY: u32 = 9;
 /// A cluster that flaps gives ever new reasons to wait. They get this much beyond the first ones.
 const OVERTIME: Duration = Duration::from_secs(120);
 
@@ -17,9 +19,9 @@ pub async fn until_decided(scenario: &Scenario, recorder: &Recorder, audience: &
     tokio::time::sleep(SHORTEST).await;
     let (mut records, mut deadline) = (Vec::new(), None);
     loop {
+        let began = Instant::now();
         recorder.catch_up(&mut records);
-        let pending = tokio::task::block_in_place(|| {
-            let view = View::of_run(&records)?;
+        let pending = View::of_run(&records).and_then(|view| {
             let pending = scenario.invariants.iter().filter_map(|one| Some((one.name(), judge(one, &view).pending?)));
             pending.max_by_key(|(_, doubt)| doubt.until)
         });
@@ -30,6 +32,6 @@ pub async fn until_decided(scenario: &Scenario, recorder: &Recorder, audience: &
             return;
         }
         audience.waiting(&format!("{name}: {why}"), until - recorder.now());
-        tokio::time::sleep(POLL).await;
+        tokio::time::sleep(POLL.max(began.elapsed() * IDLE_FOR_EACH_BUSY)).await;
     }
 }

@@ -24,10 +24,12 @@ pub struct ClusterSpec {
     pub workers: At<u8>,
     pub etcd_endpoints: EtcdEndpoints,
     pub controllers_via: ControllersVia,
+    pub balancer: BalancerSpec,
     pub versions: BTreeMap<Component, At<Build>>,
     pub flags: BTreeMap<Component, At<Flags>>,
     pub nodes: IndexMap<NodeName, At<NodeSpec>>,
     pub ignore_skew: bool,
+    #[serde(deserialize_with = "Period::positive")]
     pub start_timeout: Period,
 }
 
@@ -42,6 +44,7 @@ impl Default for ClusterSpec {
             workers: 0.into(),
             etcd_endpoints: EtcdEndpoints::Local,
             controllers_via: ControllersVia::Local,
+            balancer: BalancerSpec::default(),
             versions: BTreeMap::new(),
             flags: BTreeMap::new(),
             nodes: IndexMap::new(),
@@ -49,6 +52,23 @@ impl Default for ClusterSpec {
             start_timeout: Period::secs(180),
         }
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct BalancerSpec {
+    pub check: HealthCheck,
+    /// None by default: it would cut the dead connections whose effect scenarios are there to see.
+    pub idle_timeout: Option<Period>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HealthCheck {
+    #[default]
+    #[serde(alias = "/readyz")]
+    Readyz,
+    Tcp,
 }
 
 /// What one node does differently.

@@ -1,25 +1,27 @@
 //! What a scenario says, and how it is read and written.
 
 mod cluster;
+mod draw;
 mod library;
 mod params;
 mod source;
-mod step;
 #[cfg(test)]
 mod tests;
 mod upgrade;
 mod write;
 
-pub use cluster::{ClusterSpec, ControllersVia, DriverName, EtcdEndpoints};
+pub use cluster::{BalancerSpec, ClusterSpec, ControllersVia, DriverName, EtcdEndpoints, HealthCheck};
 use indexmap::IndexMap;
 pub use library::{built_in, find};
 pub use params::Setting;
 use serde::{Deserialize, Serialize};
 pub use source::{Choice, Mistakes, Source};
-pub use step::Step;
-pub use upgrade::{OnFailure, Upgrade};
+pub use upgrade::{OnFailure, Pace, Strategy, Upgrade};
 
+use crate::history::Drawn;
 use crate::invariant::Invariant;
+use crate::load::Load;
+use crate::step::{Step, Trigger};
 use crate::value::Name;
 use crate::yaml::At;
 
@@ -38,12 +40,18 @@ pub struct Scenario {
     pub params: IndexMap<String, serde_json::Value>,
     pub cluster: At<ClusterSpec>,
     #[serde(default)]
+    pub load: Vec<At<Load>>,
+    #[serde(default)]
     pub steps: Vec<At<Step>>,
+    #[serde(default)]
+    pub faults: Vec<At<Trigger>>,
     pub invariants: At<Vec<At<Invariant>>>,
     #[serde(default)]
     pub expect: Expectation,
     #[serde(default, skip_serializing)]
     pub variants: IndexMap<Name, Variant>,
+    #[serde(skip)]
+    pub draws: Vec<Drawn>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,6 +85,8 @@ pub enum Expectation {
     #[default]
     Held,
     Inconclusive,
+    /// Held or violated, for a scenario whose seed decides.
+    Any,
     /// Exactly these invariants.
     Violated(At<Vec<At<Name>>>),
 }

@@ -1,10 +1,11 @@
 //! Fills in `$param` and `${param}`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::str::FromStr;
 
 use indexmap::IndexMap;
 
+use super::draw::Drawer;
 use crate::text::suggestion;
 use crate::yaml::{self, Node, Position, Problem, Value};
 
@@ -27,6 +28,10 @@ impl FromStr for Setting {
 impl Setting {
     fn node(&self) -> Result<Node, Problem> {
         let nowhere = Position::default();
+        if self.value.trim().is_empty() {
+            let help = "give it a value, or `null` for none; is a variable of your shell unset?";
+            return Err(Problem::new(nowhere, format!("--set {} has no value", self.param), help));
+        }
         if self.value.starts_with(['[', '{']) {
             let mut problems = Vec::new();
             let parsed = yaml::parse(&self.value, &mut problems).and_then(|node| problems.pop().map_or(Ok(node), Err));
@@ -35,7 +40,9 @@ impl Setting {
             return parsed.map(|node| moved(node, nowhere)).map_err(refuse);
         }
         // A path on the command line starts from the working folder, not from the scenario's.
-        let is_relative = self.value.starts_with("./") || self.value.starts_with("../");
+        let is_relative = self.value.starts_with("./")
+            || self.value.starts_with("../")
+            || (self.value.contains('/') && std::path::Path::new(&self.value).exists());
         let absolute = std::path::absolute(&self.value).ok().filter(|_| is_relative);
         Ok(Node::plain(nowhere, absolute.map_or(self.value.clone(), |path| path.to_string_lossy().into_owned())))
     }
@@ -64,16 +71,18 @@ pub struct Params<'a> {
     /// The params that are being filled in, to catch one that refers to itself.
     filling: Vec<String>,
     copied: usize,
+    used: HashSet<String>,
     /// For each place where a param was filled in, where its value came from.
     pub origins: HashMap<Position, String>,
+    drawer: &'a mut Drawer,
     problems: &'a mut Vec<Problem>,
 }
 
 impl<'a> Params<'a> {
-    pub fn declared_in(root: &Node, problems: &'a mut Vec<Problem>) -> Self {
+    pub fn declared_in(root: &Node, drawer: &'a mut Drawer, problems: &'a mut Vec<Problem>) -> Self {
         let declared = root.get("params").map_or(&[][..], Node::entries);
         let values = declared.iter().filter_map(|(key, value)| Some((key.text()?.to_owned(), value.clone()))).collect();
-        Self { values, filling: Vec::new(), copied: 0, origins: HashMap::new(), problems }
+        Self { values, filling: Vec::new(), copied: 0, used: HashSet::new(), origins: HashMap::new(), drawer, problems }
     }
 
     pub fn apply_variant(&mut self, variant: &Node) {
@@ -86,6 +95,16 @@ impl<'a> Params<'a> {
         match setting.node() {
             Ok(value) => self.set(&setting.param, Position::default(), value),
             Err(problem) => self.problems.push(problem),
+        }
+    }
+
+    /// A run that ignored a setting would test something else than what was asked for.
+    pub fn refuse_unused(&mut self, settings: &[Setting]) {
+        for Setting { param, .. } in settings {
+            if self.values.contains_key(param) && !self.used.contains(param) {
+                let message = format!("--set {param} would change nothing, since the scenario does not use `${param}`");
+                self.problems.push(Problem::new(Position::default(), message, "set it in the original scenario"));
+            }
         }
     }
 
@@ -108,9 +127,18 @@ impl<'a> Params<'a> {
         self.problems.push(Problem::new(at, format!("there is no param `{name}`"), help));
     }
 
-    pub fn fill(&mut self, node: &Node) -> Node {
+    /// The top-level `field`, with its params filled in and its draws made.
+    pub fn resolve(&mut self, field: &str, node: &Node) -> Node {
+        let filled = self.fill(node);
+        self.drawer.resolve(&filled, field, self.problems)
+    }
+
+    fn fill(&mut self, node: &Node) -> Node {
         let value = match &node.value {
             Value::Scalar { text, plain } => match reference(text) {
+                _ if let Some(name) = text.strip_prefix('$').filter(|name| self.values.contains_key(*name)) => {
+                    self.value_of(name, node.at).map_or(Value::Invalid, |found| found.value)
+                }
                 Some((name, "")) => self.value_of(name, node.at).map_or(Value::Invalid, |found| found.value),
                 _ => self.fill_text(text, node.at).map_or(Value::Invalid, |text| Value::Scalar { text, plain: *plain }),
             },
@@ -172,6 +200,7 @@ impl<'a> Params<'a> {
             self.report_unknown(name, at);
             return None;
         };
+        self.used.insert(name.to_owned());
         if self.copied > Node::MAX_WEIGHT {
             return None;
         }
@@ -191,6 +220,8 @@ impl<'a> Params<'a> {
         self.filling.push(name.to_owned());
         let filled = self.fill(&value);
         self.filling.pop();
+        // Drawn by the param's name, so that every use of it gets the same value.
+        let filled = self.drawer.resolve(&filled, &format!("params.{name}"), self.problems);
         Some(filled).filter(|node| node.value != Value::Invalid)
     }
 }

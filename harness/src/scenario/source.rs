@@ -5,12 +5,15 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::Scenario;
+use super::draw::{Dice, Drawer};
 use super::params::{Params, Setting};
 use crate::text::suggestion;
 use crate::value::Name;
 use crate::yaml::{self, Node, Position, Problem, Value};
 
 const MAX_BYTES: u64 = 4 << 20;
+/// How many alternatives of a choice are checked beside the drawn one.
+const MAX_ALTERNATIVES: usize = 32;
 
 /// Top-level fields in which `$` is not special.
 pub(super) const LITERAL_FIELDS: [&str; 3] = ["description", "params", "variants"];
@@ -29,6 +32,7 @@ pub struct Source {
 pub struct Choice {
     pub variant: Option<Name>,
     pub settings: Vec<Setting>,
+    pub seed: u64,
 }
 
 /// Everything that is wrong with the input, ready to print.
@@ -90,11 +94,25 @@ impl Source {
 
     /// Fills in the params and decodes. `review` adds the mistakes that only show in the decoded whole.
     pub fn resolve(&self, choice: &Choice, review: impl Fn(&Scenario) -> Vec<Problem>) -> Result<Scenario, Mistakes> {
+        let mut drawer = Drawer::new(Dice::Seed(choice.seed));
+        let scenario = self.resolve_with(choice, &mut drawer, &review)?;
+        // A mistake must not wait for the one seed that draws it.
+        let others = (0..drawer.widest.min(MAX_ALTERNATIVES)).map(|index| Drawer::new(Dice::Fixed(index)));
+        Mistakes::gather(others.map(|mut other| self.resolve_with(choice, &mut other, &review).map(drop)))?;
+        Ok(Scenario { draws: drawer.drawn, ..scenario })
+    }
+
+    fn resolve_with(
+        &self,
+        choice: &Choice,
+        drawer: &mut Drawer,
+        review: impl Fn(&Scenario) -> Vec<Problem>,
+    ) -> Result<Scenario, Mistakes> {
         let mut problems = Vec::new();
         let root = yaml::parse(&self.text, &mut problems)
             .and_then(check_format)
             .map_err(|problem| self.mistakes(vec![problem], &HashMap::new()))?;
-        let (root, origins) = fill_params(&root, choice, &mut problems);
+        let (root, origins) = fill_params(&root, choice, drawer, &mut problems);
         let scenario = yaml::decode::<Scenario>(&root, &self.folder, &mut problems).map(|mut scenario| {
             if let Some(variant) = choice.variant.as_ref().and_then(|name| scenario.variants.get(name)) {
                 scenario.expect = variant.expect.clone();
@@ -136,7 +154,12 @@ fn check_format(root: Node) -> Result<Node, Problem> {
     }
 }
 
-fn fill_params(root: &Node, choice: &Choice, problems: &mut Vec<Problem>) -> (Node, HashMap<Position, String>) {
+fn fill_params(
+    root: &Node,
+    choice: &Choice,
+    drawer: &mut Drawer,
+    problems: &mut Vec<Problem>,
+) -> (Node, HashMap<Position, String>) {
     let variants = root.get("variants");
     let variant = choice.variant.as_ref().and_then(|name| {
         let found = variants.and_then(|variants| variants.get(name.as_str()));
@@ -147,7 +170,7 @@ fn fill_params(root: &Node, choice: &Choice, problems: &mut Vec<Problem>) -> (No
         }
         found
     });
-    let mut params = Params::declared_in(root, problems);
+    let mut params = Params::declared_in(root, drawer, problems);
     variant.into_iter().for_each(|variant| params.apply_variant(variant));
     choice.settings.iter().for_each(|setting| params.apply_setting(setting));
 
@@ -159,9 +182,10 @@ fn fill_params(root: &Node, choice: &Choice, problems: &mut Vec<Problem>) -> (No
             field if field.starts_with("x-") => continue,
             "params" if matches!(value.value, Value::Map(_)) => params.block(value.at),
             field if LITERAL_FIELDS.contains(&field) => value.clone(),
-            _ => params.fill(value),
+            field => params.resolve(field, value),
         };
         filled.push((key.clone(), value));
     }
+    params.refuse_unused(&choice.settings);
     (Node { at: root.at, value: Value::Map(filled) }, params.origins)
 }

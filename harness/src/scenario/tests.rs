@@ -152,7 +152,7 @@ fn each_kind_of_mistake_is_named_once() {
 fn a_setting_wins_over_the_variant_which_wins_over_the_file() {
     let target = |variant: Option<&str>, settings: &[&str]| {
         let variant = variant.map(|name| name.parse().unwrap());
-        let choice = Choice { variant, settings: settings.iter().map(|text| text.parse().unwrap()).collect() };
+        let choice = Choice { variant, settings: settings.iter().map(|text| text.parse().unwrap()).collect(), seed: 0 };
         load(&Source::new("s.yaml", CLEAN), &choice)
             .map(|scenario| scenario.params["to"].clone())
             .map_err(|e| e.to_string())
@@ -182,7 +182,10 @@ fn a_resolved_scenario_reads_back_the_same() {
     for source in built_in().into_iter().chain([awkward]) {
         for variant in load(&source, &Choice::default()).unwrap().cases() {
             let scenario = load(&source, &Choice { variant: variant.cloned(), ..Choice::default() }).unwrap();
-            assert_eq!(read(&scenario.to_yaml().unwrap()), Scenario { variants: IndexMap::new(), ..scenario });
+            assert_eq!(
+                read(&scenario.to_yaml().unwrap()),
+                Scenario { variants: IndexMap::new(), draws: Vec::new(), ..scenario }
+            );
         }
     }
 }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::DriverName;
 use crate::component::Component;
 use crate::node::NodeName;
+use crate::step::Trigger;
 use crate::value::Period;
 use crate::version::{Build, Product};
 use crate::yaml::At;
@@ -16,13 +17,31 @@ pub struct Upgrade {
     pub etcd: Option<At<Build>>,
     pub via: Vec<At<Build>>,
     pub strategy: Strategy,
+    pub max_surge: Option<At<u8>>,
     pub nodes: Vec<At<NodeName>>,
     pub components: Vec<At<Component>>,
     pub ignore_skew: bool,
     pub drain_balancer: bool,
-    pub stop_timeout: Period,
-    pub timeout: Period,
+    pub update_endpoints: bool,
     pub on_failure: OnFailure,
+    pub faults: Vec<At<Trigger>>,
+    #[serde(rename = "<rest>")]
+    pub pace: Pace,
+}
+
+/// How long a rollout, or one phase of it, waits.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Pace {
+    pub stop_timeout: Period,
+    #[serde(deserialize_with = "Period::positive")]
+    pub timeout: Period,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { stop_timeout: Period::secs(15), timeout: Period::secs(180) }
+    }
 }
 
 impl Default for Upgrade {
@@ -32,13 +51,15 @@ impl Default for Upgrade {
             etcd: None,
             via: Vec::new(),
             strategy: Strategy::InPlace,
+            max_surge: None,
             nodes: Vec::new(),
             components: Vec::new(),
             ignore_skew: false,
             drain_balancer: true,
-            stop_timeout: Period::secs(15),
-            timeout: Period::secs(180),
+            update_endpoints: true,
             on_failure: OnFailure::Stop,
+            faults: Vec::new(),
+            pace: Pace::default(),
         }
     }
 }
@@ -47,6 +68,7 @@ impl Default for Upgrade {
 #[serde(rename_all = "kebab-case")]
 pub enum Strategy {
     InPlace,
+    Replace,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,6 +79,11 @@ pub enum OnFailure {
 }
 
 impl Upgrade {
+    /// Whether a new node joins before the old one leaves.
+    pub fn surges(&self) -> bool {
+        self.max_surge.is_none_or(|surge| *surge > 0)
+    }
+
     pub fn target(&self, product: Product, driver: DriverName) -> Option<&At<Build>> {
         let to = self.to.as_ref().filter(|_| product == driver.main_product());
         to.or(self.etcd.as_ref().filter(|_| product == Product::Etcd))

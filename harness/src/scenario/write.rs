@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use super::Scenario;
 use super::source::LITERAL_FIELDS;
-use crate::yaml::{self, KIND_FIELD};
+use crate::yaml::{self, KIND_FIELD, REST_FIELD};
 
 impl Scenario {
     /// Defaults are written out, so that a later release judges the run by the limits that it ran with.
@@ -26,7 +26,7 @@ fn as_written(value: Value) -> Value {
             let has_kind = fields.contains_key(KIND_FIELD);
             for (key, value) in fields {
                 match (key.as_str(), as_written(value)) {
-                    (KIND_FIELD, Value::Object(kind)) => written.extend(kind),
+                    (KIND_FIELD | REST_FIELD, Value::Object(kind)) => written.extend(kind),
                     (KIND_FIELD, Value::String(kind)) => drop(written.insert(kind, Value::Null)),
                     (_, Value::Null) if has_kind => {}
                     (_, value) => drop(written.insert(key.replace('$', "$$"), value)),

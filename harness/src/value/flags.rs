@@ -46,6 +46,9 @@ impl Flags {
                 "`{argument}` is not a flag\nwrite --name=value, in quotes if it has a comma and stands inside [ ]"
             )));
         }
+        if argument.contains(" --") {
+            return Err(E::custom(format!("`{argument}` is more than one flag\nmake each an item of the list")));
+        }
         let (name, value) = argument.split_once('=').unwrap_or((argument, "true"));
         self.push(name, Some(value.to_owned()))
     }

@@ -2,14 +2,31 @@
 
 mod build;
 mod flags;
+mod http;
+mod identity;
 mod name;
+mod pattern;
 mod period;
 mod share;
+mod signal;
+mod target;
+mod text_or;
 
+pub use self::http::{Body, Method, Route, Status, UrlPath};
 pub use flags::Flags;
+pub use identity::Identity;
 pub use name::Name;
+pub use pattern::Pattern;
 pub use period::Period;
 pub use share::Share;
+pub use signal::Signal;
+pub use target::Target;
+pub use text_or::TextOr;
+
+/// The default of a field that is on unless it is turned off.
+pub fn yes() -> bool {
+    true
+}
 
 /// Implements serde for a type that is written as text, through `FromStr` and `Display`.
 macro_rules! serde_as_text {

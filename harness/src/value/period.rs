@@ -11,6 +11,21 @@ const LONGEST: Duration = Duration::from_secs(100 * 366 * 86_400);
 pub struct Period(pub Duration);
 
 impl Period {
+    /// For `#[serde(default = "...")]`.
+    pub fn of_secs<const SECONDS: u64>() -> Self {
+        Self::secs(SECONDS)
+    }
+
+    /// For `#[serde(deserialize_with = "...")]`, where zero would turn a check off or fail at once.
+    pub fn positive<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let period = <Self as serde::Deserialize>::deserialize(deserializer)?;
+        if period.0.is_zero() {
+            Err(serde::de::Error::custom("this cannot be zero\nuse a longer time"))
+        } else {
+            Ok(period)
+        }
+    }
+
     pub const fn secs(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }

@@ -19,6 +19,11 @@ impl Share {
         Self::percent(percent as u16)
     }
 
+    /// Out of [`Self::WHOLE`].
+    pub fn parts(self) -> u16 {
+        self.0
+    }
+
     pub fn is_exceeded_by(self, part: usize, whole: usize) -> bool {
         part * usize::from(Self::WHOLE) > whole * usize::from(self.0)
     }
@@ -30,7 +35,8 @@ impl FromStr for Share {
     fn from_str(text: &str) -> Result<Self, String> {
         let fraction = match text.trim().strip_suffix('%') {
             Some(percent) => percent.trim().parse::<f64>().map(|percent| percent / 100.0),
-            None => text.trim().parse(),
+            // A bare 1 could mean 1% or 100%.
+            None => text.trim().parse().map(|fraction| if fraction == 1.0 { f64::NAN } else { fraction }),
         };
         match fraction {
             Ok(fraction @ 0.0..=1.0) => Ok(Self((fraction * f64::from(Self::WHOLE)).round() as u16)),

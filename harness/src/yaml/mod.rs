@@ -8,7 +8,7 @@ mod encoding;
 mod problem;
 mod tree;
 
-pub use decode::{At, KIND_FIELD, decode};
+pub use decode::{At, KIND_FIELD, REST_FIELD, decode};
 pub use encoding::text_of;
 pub use problem::{Position, Problem};
 pub use tree::{Node, Value, parse};

@@ -37,7 +37,7 @@ fn a_violation_says_what_when_where_and_which_log() {
 fn a_rollout_that_stalls_is_violated_and_rolled_back() {
     // etcd 3.4 does not know the flag, so the member cannot come back as 3.4.
     let run = Run::of(
-        "cluster: {driver: etcd, members: 1, etcd: 3.5.16, flags: {etcd: [--experimental-warning-unary-request-duration=1s, --socket-reuse-port]}}
+        "cluster: {driver: etcd, members: 1, etcd: 3.5.16, flags: {etcd: [--socket-reuse-port]}}
 steps: [{observe: 1s}, {upgrade: {to: 3.4.23, ignoreSkew: true, timeout: 4s, onFailure: roll-back}}]
 invariants: [upgrade-complete, no-crash-loop, no-lost-writes, {etcd-quorum: {within: 2s}}]",
     );

@@ -6,29 +6,29 @@ use super::PKI;
 use super::flags::{FRONT_PROXY_USER, KUBERNETES_SERVICE_IP, kubeconfig_path};
 use crate::agent::protocol::File;
 use crate::cluster::Cluster;
+use crate::cluster::driver::Issuers;
 use crate::cluster::pki::{Subject, pair_files};
 use crate::component::Component;
 use crate::node::NodeName;
 use crate::scenario::ControllersVia;
 
-pub fn control_plane(cluster: &Cluster, node: NodeName) -> Result<Vec<File>> {
-    let pki = &cluster.pki;
+pub fn control_plane(cluster: &Cluster, node: NodeName, issuers: Issuers) -> Result<Vec<File>> {
+    let (pki, Issuers { kubernetes, etcd }) = (&cluster.pki, issuers);
     let own_address = cluster.address(node).to_string();
     let service =
         ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"];
     let api_hosts =
         [own_address.clone(), cluster.address(NodeName::Balancer).to_string(), KUBERNETES_SERVICE_IP.to_owned()];
-    let apiserver =
-        pki.kubernetes.issue(&Subject::server(node, api_hosts.into_iter().chain(service.map(String::from))))?;
+    let apiserver = kubernetes.issue(&Subject::server(node, api_hosts.into_iter().chain(service.map(String::from))))?;
     pki.remember_apiserver(node, &apiserver)?;
 
     let pairs = [
-        ("ca", pki.kubernetes.pair.clone()),
+        ("ca", kubernetes.pair.clone()),
         ("apiserver", apiserver),
-        ("apiserver-etcd-client", pki.etcd.issue(&Subject::client("kube-apiserver-etcd-client", None))?),
+        ("apiserver-etcd-client", etcd.issue(&Subject::client("kube-apiserver-etcd-client", None))?),
         (
             "apiserver-kubelet-client",
-            pki.kubernetes.issue(&Subject::client("kube-apiserver-kubelet-client", Some("system:masters")))?,
+            kubernetes.issue(&Subject::client("kube-apiserver-kubelet-client", Some("system:masters")))?,
         ),
         ("front-proxy-client", pki.front_proxy.issue(&Subject::client(FRONT_PROXY_USER, None))?),
     ];
@@ -45,9 +45,12 @@ pub fn control_plane(cluster: &Cluster, node: NodeName) -> Result<Vec<File>> {
         ControllersVia::Balancer => NodeName::Balancer,
     };
     for component in [Component::ControllerManager, Component::Scheduler] {
-        let user = pki.kubernetes.issue(&Subject::client(&format!("system:{component}"), None))?;
-        files.push(File::new(kubeconfig_path(component), cluster.kubeconfig(server, &user.credentials())?));
-        let serving = pki.kubernetes.issue(&Subject::server(node, [own_address.clone()]))?;
+        let user = kubernetes.issue(&Subject::client(&format!("system:{component}"), None))?;
+        files.push(File::new(
+            kubeconfig_path(component),
+            cluster.kubeconfig_trusting(kubernetes, server, &user.credentials())?,
+        ));
+        let serving = kubernetes.issue(&Subject::server(node, [own_address.clone()]))?;
         files.extend(pair_files(&format!("{PKI}/{component}"), &serving));
     }
     Ok(files)

@@ -29,7 +29,7 @@ fn pki_files(files: &[(&str, &str)]) -> Flags {
 pub fn apiserver(cluster: &Cluster, node: NodeName, minor: Minor) -> Flags {
     let members = match cluster.spec.etcd_endpoints {
         EtcdEndpoints::Local => vec![node],
-        EtcdEndpoints::All => cluster.nodes_with(Component::Etcd),
+        EtcdEndpoints::All => cluster.voters(),
     };
     let mut flags = pki_files(&[
         ("client-ca-file", "ca.crt"),

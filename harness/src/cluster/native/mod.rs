@@ -2,12 +2,13 @@
 
 mod files;
 mod flags;
+mod worker;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use futures::future::try_join_all;
 
-use super::driver::Driver;
+use super::driver::{Driver, Issuers};
 use super::{Balancer, Cluster, etcd};
 use crate::agent::protocol::File;
 use crate::component::Component;
@@ -21,7 +22,7 @@ pub struct Native;
 #[async_trait]
 impl Driver for Native {
     async fn boot(&self, cluster: &Cluster) -> Result<()> {
-        try_join_all(cluster.spec.first_nodes().into_iter().map(|node| cluster.add_node(node))).await?;
+        try_join_all(cluster.spec.first_nodes().into_iter().map(|node| cluster.add_first_node(node))).await?;
         // An apiserver has a second of work to do before it needs etcd, which is about what etcd's first election takes.
         let servers = cluster.boot_all(&[Component::Etcd, Component::Apiserver]);
         tokio::try_join!(servers, cluster.add_node(NodeName::Balancer))?;
@@ -32,13 +33,17 @@ impl Driver for Native {
                 until(cluster.spec.start_timeout.0, || async { cluster.balancer().check_serving(node).await });
             serving.await.context("the cluster did not come up")?;
         }
-        Ok(())
+        cluster.boot_all(&[Component::Containerd]).await?;
+        cluster.boot_all(&[Component::Kubelet]).await
     }
 
-    fn files(&self, cluster: &Cluster, node: NodeName) -> Result<Vec<File>> {
+    fn files(&self, cluster: &Cluster, node: NodeName, issuers: Issuers) -> Result<Vec<File>> {
         match node {
-            NodeName::Balancer => cluster.balancer().files(),
-            _ => Ok([etcd::files(cluster, node)?, files::control_plane(cluster, node)?].concat()),
+            NodeName::Balancer => cluster.balancer().files(issuers.kubernetes),
+            NodeName::Worker(number) => worker::files(cluster, number, issuers.kubernetes),
+            _ => {
+                Ok([etcd::files(cluster, node, issuers.etcd)?, files::control_plane(cluster, node, issuers)?].concat())
+            }
         }
     }
 
@@ -49,7 +54,8 @@ impl Driver for Native {
             Component::Apiserver => flags::apiserver(cluster, slot.node, cluster.version(slot)?.minor()),
             Component::ControllerManager => flags::controller_manager(cluster.version(slot)?.minor()),
             Component::Scheduler => flags::scheduler(cluster.version(slot)?.minor()),
-            Component::Containerd | Component::Kubelet => anyhow::bail!("the native driver has no workers"),
+            Component::Containerd => return Ok(worker::containerd()),
+            Component::Kubelet => return worker::kubelet(cluster, slot),
         };
         cluster.command_line(slot, flags)
     }

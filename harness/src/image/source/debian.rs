@@ -9,22 +9,21 @@ use super::release::{Archive, Receipt};
 use super::unpack::Format;
 use crate::image::cache::cannot_write;
 use crate::image::progress::Progress;
-use crate::image::{apt, checksum};
+use crate::image::{Package, apt, checksum};
 use crate::version::Version;
 
-const PACKAGE: &str = "etcd-server";
-
 pub async fn fetch(progress: &Progress, suite: &str, request: &Request<'_>) -> Result<Receipt> {
+    let package = if request.package == Package::EtcdTools { "etcd-client" } else { "etcd-server" };
     let wanted = request.version;
-    let _spinner = progress.spinner(format!("downloading Debian {suite} {PACKAGE} {wanted}"));
-    let deb = apt::download(suite, PACKAGE).await?;
-    ensure!(upstream(&deb.version).as_ref() == Some(wanted), "its {PACKAGE} is now {}, not {wanted}", deb.version);
+    let _spinner = progress.spinner(format!("downloading Debian {suite} {package} {wanted}"));
+    let deb = apt::download(suite, package).await?;
+    ensure!(upstream(&deb.version).as_ref() == Some(wanted), "its {package} is now {}, not {wanted}", deb.version);
 
     let sha256 = checksum::of_file(&deb.path).await?;
-    let file = format!("{PACKAGE}.deb");
+    let file = format!("{package}.deb");
     let path = request.folder.join(&file);
     fs::copy(&deb.path, &path).with_context(|| cannot_write(&path))?;
-    let origin = format!("Debian {suite} {PACKAGE} {}", deb.version);
+    let origin = format!("Debian {suite} {package} {}", deb.version);
     Ok(Receipt { origin, archives: vec![Archive { file, sha256, format: Format::Deb }] })
 }
 

@@ -133,13 +133,13 @@ pub fn pin(package: Package, version: &Version) -> Option<&'static Pin> {
         Package::ControlPlane => Some(&catalogue::kubernetes(version)?.server),
         Package::Node => catalogue::kubernetes(version)?.node.as_ref(),
         Package::Kubectl => catalogue::kubernetes(version)?.client.as_ref(),
-        Package::Etcd => catalogue::etcd(version)?.conda.as_ref(),
+        Package::Etcd | Package::EtcdTools => catalogue::etcd(version)?.conda.as_ref(),
     }
 }
 
 fn sources_of(package: Package, version: &Version) -> Vec<Source<'static>> {
     let conda = pin(package, version).map(Source::Conda);
-    let etcd = catalogue::etcd(version).filter(|_| package == Package::Etcd);
+    let etcd = catalogue::etcd(version).filter(|_| package.product() == Product::Etcd);
     let debian = etcd.and_then(|release| release.debian.as_deref()).map(|suite| Source::Debian { suite });
     [conda, debian, Some(Source::Official)].into_iter().flatten().collect()
 }

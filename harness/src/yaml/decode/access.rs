@@ -4,7 +4,6 @@ use serde::de::{
     DeserializeSeed, Deserializer, EnumAccess, IntoDeserializer, MapAccess, SeqAccess, VariantAccess, Visitor,
 };
 
-use super::KIND_FIELD;
 use super::error::Error;
 use super::value::{Decoder, Entry};
 use crate::yaml::Node;
@@ -50,17 +49,18 @@ impl<'de> SeqAccess<'de> for Located<'_> {
 
 pub struct Entries<'a> {
     entries: std::vec::IntoIter<Entry<'a>>,
-    kind: Option<Decoder<'a>>,
+    /// A field that has no key in the file.
+    implied: Option<(&'static str, Decoder<'a>)>,
     value: Option<Decoder<'a>>,
 }
 
 impl<'a> Entries<'a> {
     pub fn new(entries: Vec<Entry<'a>>) -> Self {
-        Self { entries: entries.into_iter(), kind: None, value: None }
+        Self { entries: entries.into_iter(), implied: None, value: None }
     }
 
-    pub fn with_kind(self, kind: Decoder<'a>) -> Self {
-        Self { kind: Some(kind), ..self }
+    pub fn with_implied(self, field: &'static str, value: Decoder<'a>) -> Self {
+        Self { implied: Some((field, value)), ..self }
     }
 }
 
@@ -72,8 +72,9 @@ impl<'de> MapAccess<'de> for Entries<'_> {
             self.value = Some(value);
             return seed.deserialize(value.child(key)).map(Some).map_err(|error| error.blame(value.node, key.at));
         }
-        self.value = self.kind.take();
-        self.value.map(|_| seed.deserialize(KIND_FIELD.into_deserializer())).transpose()
+        let Some((field, value)) = self.implied.take() else { return Ok(None) };
+        self.value = Some(value);
+        seed.deserialize(field.into_deserializer()).map(Some)
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {

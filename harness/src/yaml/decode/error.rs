@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde::de::{Expected, Unexpected};
 
-use super::{KIND_FIELD, NodeId, id};
+use super::{NodeId, id};
 use crate::text::{closest, suggestion};
 use crate::yaml::{Node, Position, Problem};
 
@@ -14,6 +14,8 @@ pub struct Error {
     message: String,
     help: String,
     pub missing_field: Option<&'static str>,
+    /// A field that is not known, and those that are.
+    unknown_field: Option<Box<(String, Vec<&'static str>)>>,
     /// A consequence of a mistake that has been reported already.
     knock_on: bool,
     blamed: Option<(NodeId, Position)>,
@@ -21,7 +23,14 @@ pub struct Error {
 
 impl Error {
     pub fn new(message: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { message: message.into(), help: help.into(), missing_field: None, knock_on: false, blamed: None }
+        Self {
+            message: message.into(),
+            help: help.into(),
+            missing_field: None,
+            unknown_field: None,
+            knock_on: false,
+            blamed: None,
+        }
     }
 
     pub fn knock_on() -> Self {
@@ -38,6 +47,15 @@ impl Error {
     pub fn misses_one_of<'a>(&self, mut keys: impl Iterator<Item = &'a str>) -> bool {
         self.blamed.is_none()
             && self.missing_field.is_some_and(|field| keys.any(|key| closest(key, &[field]).is_some()))
+    }
+
+    /// If this is about an unknown field, `fields` could have been meant as well.
+    pub fn also_suggesting(mut self, fields: &[&'static str]) -> Self {
+        if let Some((name, mut known)) = self.unknown_field.take().map(|unknown| *unknown) {
+            known.extend(fields.iter().filter(|field| !field.starts_with('<')));
+            self.help = suggestion(&name, &known);
+        }
+        self
     }
 
     pub fn into_parts(self) -> (Option<NodeId>, Option<Problem>) {
@@ -67,8 +85,8 @@ impl serde::de::Error for Error {
     }
 
     fn unknown_field(name: &str, expected: &'static [&'static str]) -> Self {
-        let fields: Vec<_> = expected.iter().copied().filter(|field| *field != KIND_FIELD).collect();
-        Self::new(format!("unknown field `{name}`"), suggestion(name, &fields))
+        let unknown_field = Some(Box::new((name.to_owned(), expected.to_vec())));
+        Self { unknown_field, ..Self::new(format!("unknown field `{name}`"), suggestion(name, expected)) }
     }
 
     fn missing_field(field: &'static str) -> Self {

@@ -20,6 +20,12 @@ use super::{Node, Problem};
 /// the kind or among its options; what remains is decoded as the enum in this field.
 pub const KIND_FIELD: &str = "<kind>";
 
+/// A struct with a field of this name shares its map with the struct in that field, like `#[serde(flatten)]`.
+pub const REST_FIELD: &str = "<rest>";
+
+/// A struct of this name may be written as the value of its first field alone.
+const SHORT_STRUCT: &str = "<short>";
+
 /// Text decoded through a newtype of this name is made absolute if it is a relative path.
 pub const PATH_NEWTYPE: &str = "<path>";
 

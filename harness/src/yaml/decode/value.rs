@@ -6,7 +6,7 @@ use serde::de::{DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 use super::access::{Entries, Items, Located, Variant};
 use super::error::Error;
 use super::located::LOCATED_NEWTYPE;
-use super::{Context, KIND_FIELD, PATH_NEWTYPE};
+use super::{Context, KIND_FIELD, PATH_NEWTYPE, REST_FIELD, SHORT_STRUCT};
 use crate::text::{brief, suggestion};
 use crate::yaml::{Node, Value};
 
@@ -14,15 +14,15 @@ use crate::yaml::{Node, Value};
 pub struct Decoder<'a> {
     pub node: &'a Node,
     context: &'a Context<'a>,
-    /// Keys that an enclosing struct has taken for itself.
-    taken: &'static [&'static str],
+    /// Keys that enclosing structs have taken for themselves.
+    taken: [&'static [&'static str]; 4],
 }
 
 pub type Entry<'a> = (&'a Node, Decoder<'a>);
 
 impl<'a> Decoder<'a> {
     pub fn new(node: &'a Node, context: &'a Context<'a>) -> Self {
-        Self { node, context, taken: &[] }
+        Self { node, context, taken: [&[]; 4] }
     }
 
     pub fn child(self, node: &'a Node) -> Self {
@@ -43,7 +43,8 @@ impl<'a> Decoder<'a> {
 
     /// Every entry that is this decoder's to read, sound or not.
     fn own_entries(self) -> impl Iterator<Item = Entry<'a>> {
-        let own = move |key: &Node| key.text().is_some_and(|key| !self.taken.contains(&key));
+        let own =
+            move |key: &Node| key.text().is_some_and(|key| !self.taken.iter().any(|fields| fields.contains(&key)));
         self.node.entries().iter().filter(move |(key, _)| own(key)).map(move |(key, value)| (key, self.child(value)))
     }
 
@@ -67,21 +68,39 @@ impl<'a> Decoder<'a> {
             if error.misses_one_of(unsound.iter().filter_map(|(key, _)| key.text())) {
                 Error::knock_on()
             } else {
-                error
+                error.also_suggesting(&self.taken.concat())
             }
         })
     }
 
-    /// See [`KIND_FIELD`].
-    fn visit_with_kind<'de, V>(self, fields: &'static [&'static str], visitor: V) -> Result<V::Value, Error>
-    where
-        V: Visitor<'de>,
-    {
+    /// See [`KIND_FIELD`] and [`REST_FIELD`], which is what `implied` is.
+    fn visit_shared<'de, V: Visitor<'de>>(
+        mut self,
+        implied: &'static str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         let is_field = |(key, _): &Entry| key.text().is_some_and(|key| fields.contains(&key));
-        let (mut entries, kinds): (Vec<_>, Vec<_>) = self.own_entries().partition(is_field);
-        entries.extend(kinds.iter().take(1).flat_map(|(_, options)| options.own_entries()).filter(is_field));
-        entries.retain(|(_, value)| value.is_sound());
-        visitor.visit_map(Entries::new(entries).with_kind(Self { taken: fields, ..self }))
+        let (mut entries, others): (Vec<_>, Vec<_>) = self.own_entries().partition(is_field);
+        let kind = others.iter().take(usize::from(implied == KIND_FIELD));
+        entries.extend(
+            kind.flat_map(|(_, options)| Self { taken: self.taken, ..*options }.own_entries()).filter(is_field),
+        );
+        let (sound, unsound): (Vec<_>, Vec<_>) = entries.into_iter().partition(|(_, value)| value.is_sound());
+        self.taken.rotate_right(1);
+        self.taken[0] = fields;
+        visitor.visit_map(Entries::new(sound).with_implied(implied, self)).map_err(|error| {
+            if error.misses_one_of(
+                unsound
+                    .iter()
+                    .chain(others.iter().filter(|(_, value)| !value.is_sound()))
+                    .filter_map(|(key, _)| key.text()),
+            ) {
+                Error::knock_on()
+            } else {
+                error
+            }
+        })
     }
 
     fn variant(self, variants: &'static [&'static str]) -> Result<Variant<'a>, Error> {
@@ -209,11 +228,16 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
         self.visit_entries(self.own_entries().collect(), visitor)
     }
 
-    fn deserialize_struct<V>(self, _: &str, fields: &'static [&'static str], visitor: V) -> Result<V::Value, Error>
+    fn deserialize_struct<V>(self, name: &str, fields: &'static [&'static str], visitor: V) -> Result<V::Value, Error>
     where
         V: Visitor<'de>,
     {
-        if fields.contains(&KIND_FIELD) { self.visit_with_kind(fields, visitor) } else { self.deserialize_map(visitor) }
+        let is_short = name == SHORT_STRUCT && !matches!(self.node.value, Value::Map(_)) && !self.node.is_null();
+        match ([KIND_FIELD, REST_FIELD].into_iter().find(|implied| fields.contains(implied)), fields.first()) {
+            (Some(implied), _) => self.visit_shared(implied, fields, visitor),
+            (_, Some(first)) if is_short => visitor.visit_map(Entries::new(Vec::new()).with_implied(first, self)),
+            _ => self.deserialize_map(visitor),
+        }
     }
 
     fn deserialize_enum<V>(self, _: &str, variants: &'static [&'static str], visitor: V) -> Result<V::Value, Error>

@@ -1,0 +1,21 @@
+//! Clients for the identities that scenarios name.
+
+use anyhow::Result;
+
+use super::{Cluster, Subject};
+use crate::net::{Client, Credentials};
+use crate::value::Identity;
+
+impl Cluster {
+    pub async fn client_as(&self, identity: &Identity) -> Result<Client> {
+        let credentials = match identity {
+            Identity::Admin => return Ok(self.pki.admin_client.clone()),
+            Identity::Anonymous => Credentials::Anonymous,
+            Identity::User { name, group } => {
+                self.pki.kubernetes.issue(&Subject::client(name, group.as_deref()))?.credentials()
+            }
+            Identity::ServiceAccount { namespace, name } => self.token(namespace.as_str(), name.as_str()).await?,
+        };
+        self.pki.client(&credentials)
+    }
+}

@@ -1,0 +1,63 @@
+//! `log`: a component prints a line.
+
+use anyhow::{Result, anyhow};
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::Test;
+use crate::cluster::{LogCursor, Logs};
+use crate::component::Component;
+use crate::node::{NodeName, Slot};
+use crate::plan::Walk;
+use crate::step::Cue;
+use crate::value::{Pattern, Target};
+use crate::yaml::At;
+
+/// Without `node` or `component`, any.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename = "<short>", deny_unknown_fields)]
+pub struct Lines {
+    pub matches: Pattern,
+    #[serde(default)]
+    pub node: Vec<At<Target>>,
+    #[serde(default)]
+    component: Vec<At<Component>>,
+}
+
+impl Lines {
+    /// The lines that match in each log that is meant, from `cursor` on. No `nodes` means all.
+    pub fn read_on(&self, logs: &Logs, nodes: &[NodeName], cursor: &mut LogCursor) -> Result<Vec<(Slot, Vec<String>)>> {
+        let is_meant = |slot: &Slot| {
+            (nodes.is_empty() || nodes.contains(&slot.node))
+                && (self.component.is_empty() || self.component.iter().any(|component| **component == slot.component))
+        };
+        let slots: Vec<_> = logs.ends().borrow().slots().filter(is_meant).collect();
+        let mut read = |slot| {
+            let text = logs.read_on(slot, cursor)?;
+            Ok((slot, text.lines().filter(|line| self.matches.is_in(line)).map(str::to_owned).collect()))
+        };
+        slots.into_iter().map(&mut read).collect()
+    }
+
+    pub fn absence(&self) -> anyhow::Error {
+        anyhow!("no line matched `{}`", self.matches)
+    }
+}
+
+#[async_trait(?Send)]
+impl Test for Lines {
+    fn review(&self, walk: &mut Walk) {
+        self.node.iter().for_each(|target| walk.target(target));
+        self.component.iter().for_each(|component| walk.runs(&self.node, **component, component.at));
+    }
+
+    /// Returns only when a line has matched.
+    async fn holds(&self, cue: &Cue) -> Result<()> {
+        let (logs, mut cursor) = (&cue.cluster.logs, cue.logs_since.clone());
+        let (mut ends, nodes) = (logs.ends(), cue.resolve(&self.node).await?);
+        while self.read_on(logs, &nodes, &mut cursor)?.iter().all(|(_, lines)| lines.is_empty()) {
+            ends.changed().await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,149 @@
+//! `object`: a Kubernetes object exists, is gone, or has a value.
+
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use async_trait::async_trait;
+use kube::api::DynamicObject;
+use kube::core::{GroupVersion, GroupVersionKind};
+use kube::discovery::{ApiResource, Scope, pinned_kind};
+use kube::{Api, Client};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Test;
+use crate::cluster::Cluster;
+use crate::plan::Walk;
+use crate::step::Cue;
+use crate::text::brief;
+
+const CALL: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ObjectRef {
+    /// By default, the cluster's preferred version of the first group that has the kind.
+    api_version: Option<String>,
+    kind: String,
+    pub name: String,
+    namespace: Option<String>,
+}
+
+impl ObjectRef {
+    pub fn of_manifest(manifest: &Value) -> Result<Self> {
+        let text = |pointer: &str| manifest.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
+        let needed = |pointer: &str| {
+            text(pointer)
+                .with_context(|| format!("this object has no `{}`", pointer.trim_start_matches('/').replace('/', ".")))
+        };
+        Ok(Self {
+            api_version: Some(needed("/apiVersion")?),
+            kind: needed("/kind")?,
+            name: needed("/metadata/name")?,
+            namespace: text("/metadata/namespace"),
+        })
+    }
+
+    pub async fn with_api<T, F>(&self, cluster: &Cluster, work: impl Fn(Api<DynamicObject>) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let through = |client: Client| async {
+            work(match self.discover(&client).await? {
+                (resource, Scope::Cluster) => Api::all_with(client, &resource),
+                (resource, Scope::Namespaced) => {
+                    Api::namespaced_with(client, self.namespace.as_deref().unwrap_or("default"), &resource)
+                }
+            })
+            .await
+        };
+        cluster.through_any_apiserver(CALL, through).await
+    }
+
+    async fn discover(&self, client: &Client) -> Result<(ApiResource, Scope)> {
+        let versions = match &self.api_version {
+            Some(version) => vec![version.clone()],
+            None => {
+                let groups = client.list_api_groups().await?.groups.into_iter();
+                ["v1".to_owned()]
+                    .into_iter()
+                    .chain(groups.filter_map(|group| Some(group.preferred_version?.group_version)))
+                    .collect()
+            }
+        };
+        for version in versions {
+            let GroupVersion { group, version } = version.parse()?;
+            if let Ok((resource, able)) =
+                pinned_kind(client, &GroupVersionKind::gvk(&group, &version, &self.kind)).await
+            {
+                return Ok((resource, able.scope));
+            }
+        }
+        bail!("the cluster does not serve the kind {} {}", self.kind, self.api_version.as_deref().unwrap_or_default())
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Object {
+    #[serde(rename = "<rest>")]
+    object: ObjectRef,
+    #[serde(default)]
+    absent: bool,
+    /// The type of a condition in its status, which must be True.
+    condition: Option<String>,
+    /// `status.readyReplicas`, or a JSON pointer.
+    field: Option<String>,
+    equals: Option<Value>,
+}
+
+/// So that `3` and `"3"` are equal.
+fn spelled(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+#[async_trait(?Send)]
+impl Test for Object {
+    fn review(&self, walk: &mut Walk) {
+        walk.kubernetes();
+        if self.absent && (self.condition.is_some() || self.field.is_some()) {
+            walk.refuse(walk.here, "an absent object has no fields", "keep `absent` alone");
+        }
+        if self.equals.is_some() && self.field.is_none() {
+            walk.miss(walk.here, "`equals` needs a `field`", "add one, like `field: status.readyReplicas`");
+        }
+    }
+
+    async fn holds(&self, cue: &Cue) -> Result<()> {
+        let object = &self.object;
+        let found = object.with_api(&cue.cluster, |api| async move { Ok(api.get_opt(&object.name).await?) }).await?;
+        ensure!(
+            found.is_none() == self.absent,
+            "{object} {}",
+            if self.absent { "still exists" } else { "does not exist" }
+        );
+        let found = serde_json::to_value(found)?;
+        if let Some(wanted) = &self.condition {
+            let mut conditions = found.pointer("/status/conditions").and_then(Value::as_array).into_iter().flatten();
+            let state = conditions.find(|condition| condition["type"] == **wanted).unwrap_or(&Value::Null);
+            ensure!(state["status"] == "True", "{object} is not {wanted}: {}", brief(&state.to_string(), 200));
+        }
+        if let Some(field) = &self.field {
+            let dotted = || format!("/{}", field.trim_start_matches('.').replace(['.', '['], "/").replace(']', ""));
+            let pointer = if field.starts_with('/') { field.clone() } else { dotted() };
+            let value = spelled(found.pointer(&pointer).with_context(|| format!("{object} has no {field}"))?);
+            ensure!(
+                self.equals.iter().all(|wanted| spelled(wanted) == value),
+                "{field} of {object} is {}",
+                brief(&value, 200)
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,56 @@
+//! A fault's own nftables table in a node. Its counters are the fault's proof.
+
+use anyhow::{Result, ensure};
+
+use super::Effect;
+use crate::cluster::shell;
+use crate::node::NodeName;
+use crate::step::Cue;
+use crate::text::count;
+
+pub struct Chain {
+    kind: &'static str,
+    hook: &'static str,
+    rules: Vec<String>,
+}
+
+impl Chain {
+    pub fn filter(hook: &'static str, rules: Vec<String>) -> Self {
+        Self { kind: "filter", hook, rules }
+    }
+
+    /// Outgoing packets whose mark it changes are routed again.
+    pub fn reroute(rules: Vec<String>) -> Self {
+        Self { kind: "route", hook: "output", rules }
+    }
+}
+
+pub async fn install(cue: &Cue, effect: &mut Effect, name: NodeName, chains: &[Chain]) -> Result<()> {
+    let chain = |Chain { kind, hook, rules }: &Chain| {
+        format!("chain {hook} {{\ntype {kind} hook {hook} priority -150\n{}\n}}\n", rules.join("\n"))
+    };
+    let (key, node) = (effect.key(), cue.cluster.node(name)?);
+    let table = format!("table ip {key} {{\n{}}}", chains.iter().map(chain).collect::<String>());
+    node.stand(&key, shell("echo \"$1\" | nft -f /dev/stdin", &[&table])).await?;
+    // Adding it first makes this succeed on a node that has been rebuilt since.
+    let remove = shell("nft \"add table ip $1; delete table ip $1\"", &[&key]);
+    effect.undone_by(async move { node.withdraw(&key, [remove]).await });
+    Ok(())
+}
+
+pub fn await_packets(cue: &Cue, effect: &mut Effect) {
+    let (cluster, key, nodes) = (cue.cluster.clone(), effect.key(), effect.nodes.clone());
+    effect.awaits_proof(move || {
+        let (cluster, key, nodes) = (cluster.clone(), key.clone(), nodes.clone());
+        async move {
+            let mut packets = 0;
+            for node in nodes.into_iter().filter_map(|node| cluster.live_node(node)) {
+                let table = node.run("nft list table ip \"$1\"", &[&key]).await?;
+                let counted = table.split("counter packets ").skip(1);
+                packets += counted.filter_map(|rest| rest.split(' ').next()?.parse::<usize>().ok()).sum::<usize>();
+            }
+            ensure!(packets > 0, "its rules counted no packet");
+            Ok(format!("its rules counted {}", count(packets, "packet")))
+        }
+    });
+}

@@ -1,0 +1,144 @@
+//! Faults that take a whole node away.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use futures::future::join_all;
+use serde::{Deserialize, Serialize};
+
+use super::{Effect, Fault, Lasting, firewall, members, process};
+use crate::cluster::Cluster;
+use crate::component::Component;
+use crate::engine::Power;
+use crate::node::{NodeName, Slot};
+use crate::plan::Walk;
+use crate::step::Cue;
+use crate::value::Target;
+use crate::yaml::At;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename = "<short>", deny_unknown_fields)]
+pub struct Nodes {
+    pub node: Vec<At<Target>>,
+}
+
+impl Nodes {
+    async fn crash(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        effect.nodes = cue.nodes(&self.node).await?;
+        let (nodes, mut result) = (effect.nodes.clone(), Ok(()));
+        for (node, crashed) in
+            nodes.iter().copied().zip(join_all(nodes.iter().map(|node| cue.cluster.crash(*node))).await)
+        {
+            result = result.and(crashed.map(|disk| {
+                let cluster = cue.cluster.clone();
+                effect.undone_by(async move { cluster.power_on(node, disk).await });
+                effect.proved(format!("the container of {node} has stopped"));
+            }));
+        }
+        result
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Crash(Nodes);
+
+#[async_trait(?Send)]
+impl Fault for Crash {
+    fn review(&self, walk: &mut Walk) {
+        walk.targets(&self.0.node);
+    }
+
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        self.0.crash(cue, effect).await
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reboot(Nodes);
+
+#[async_trait(?Send)]
+impl Fault for Reboot {
+    fn review(&self, walk: &mut Walk) {
+        walk.targets(&self.0.node);
+    }
+
+    fn lasting(&self) -> Lasting {
+        Lasting::Momentary
+    }
+
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        self.0.crash(cue, effect).await
+    }
+}
+
+/// Nothing leaves it, not even a reset, and nothing runs on it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Vanish(Nodes);
+
+#[async_trait(?Send)]
+impl Fault for Vanish {
+    fn review(&self, walk: &mut Walk) {
+        walk.targets(&self.0.node);
+        walk.needs.powers.insert(Power::Firewall);
+    }
+
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        effect.nodes = cue.nodes(&self.0.node).await?;
+        let chains = [
+            firewall::Chain::filter("prerouting", vec!["iifname eth0 counter drop".into()]),
+            firewall::Chain::filter("postrouting", vec!["oifname eth0 counter drop".into()]),
+        ];
+        for name in effect.nodes.clone() {
+            firewall::install(cue, effect, name, &chains).await?;
+            for component in cue.cluster.node(name)?.running() {
+                process::freeze(cue, effect, Slot::new(name, component)).await?;
+            }
+        }
+        firewall::await_packets(cue, effect);
+        Ok(())
+    }
+}
+
+/// It loses its disk, and is built again under the same name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Wipe(Nodes);
+
+#[async_trait(?Send)]
+impl Fault for Wipe {
+    fn review(&self, walk: &mut Walk) {
+        walk.targets(&self.0.node);
+    }
+
+    fn lasting(&self) -> Lasting {
+        Lasting::Momentary
+    }
+
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        effect.nodes = cue.nodes(&self.0.node).await?;
+        for name in effect.nodes.clone() {
+            let node = cue.cluster.node(name)?;
+            let started: Vec<_> = name.slots().filter(|slot| node.is_started(slot.component)).collect();
+            cue.cluster.destroy(name).await?;
+            effect.undone_by(rebuild(cue.cluster.clone(), name, started));
+            effect.proved(format!("the container of {name} has been removed"));
+        }
+        Ok(())
+    }
+}
+
+async fn rebuild(cluster: Arc<Cluster>, name: NodeName, started: Vec<Slot>) -> Result<()> {
+    // A rollout may have deleted it since.
+    if cluster.node(name).is_err() {
+        return Ok(());
+    }
+    cluster.add_node(name).await?;
+    for slot in started {
+        if slot.component == Component::Etcd {
+            members::rejoin(&cluster, name, true).await?;
+        } else {
+            cluster.start(slot).await?;
+        }
+    }
+    Ok(())
+}

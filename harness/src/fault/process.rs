@@ -1,0 +1,207 @@
+//! Faults that end, signal or freeze a process.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use async_trait::async_trait;
+use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
+use serde::{Deserialize, Serialize};
+
+use super::{Effect, Fault, Lasting};
+use crate::agent::protocol::{Order, Reply, Wish};
+use crate::cluster::Node;
+use crate::component::Component;
+use crate::node::Slot;
+use crate::plan::Walk;
+use crate::step::Cue;
+use crate::value::{Period, Signal, Target};
+use crate::wait::until;
+use crate::yaml::At;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename = "<short>", deny_unknown_fields)]
+pub struct Processes {
+    pub node: Vec<At<Target>>,
+    /// By default, all that the node has been told to run.
+    #[serde(default)]
+    pub component: Vec<At<Component>>,
+}
+
+impl Processes {
+    pub fn review(&self, walk: &mut Walk) {
+        walk.targets(&self.node);
+        self.component.iter().for_each(|component| walk.runs(&self.node, **component, component.at));
+    }
+
+    pub async fn slots(&self, cue: &Cue, effect: &mut Effect) -> Result<Vec<Slot>> {
+        effect.nodes = cue.nodes(&self.node).await?;
+        let mut slots = Vec::new();
+        for name in &effect.nodes {
+            let node = cue.cluster.node(*name)?;
+            let is_meant = |slot: &Slot| match &self.component[..] {
+                [] => node.is_started(slot.component),
+                named => named.iter().any(|component| **component == slot.component),
+            };
+            let own: Vec<_> = name.slots().filter(is_meant).collect();
+            ensure!(!own.is_empty(), "{name} runs no such component");
+            slots.extend(own);
+        }
+        Ok(slots)
+    }
+
+    /// Ends them all at once, and keeps them down until the fault is undone.
+    async fn hold_down(&self, cue: &Cue, effect: &mut Effect, grace: Duration, must_run: bool) -> Result<()> {
+        let slots = self.slots(cue, effect).await?;
+        hold_down(cue, effect, &slots, grace, must_run).await
+    }
+}
+
+pub async fn hold_down(cue: &Cue, effect: &mut Effect, slots: &[Slot], grace: Duration, must_run: bool) -> Result<()> {
+    let key = &effect.key();
+    let hold = |slot: Slot| async move {
+        let node = cue.cluster.node(slot.node)?;
+        anyhow::Ok((node.stand(key, Order::Process(slot.component, Wish::Hold(grace))).await?, node))
+    };
+    let (mut result, held) = (Ok(()), futures::future::join_all(slots.iter().copied().map(hold)).await);
+    for (slot, held) in slots.iter().copied().zip(held) {
+        result = result.and(held.and_then(|(reply, node)| {
+            let key = effect.key();
+            effect.undone_by(async move { node.withdraw(&key, [Order::Process(slot.component, Wish::Release)]).await });
+            match reply {
+                Reply::Exited(exit) => effect.proved(format!("{slot} exited with {exit}")),
+                _ if must_run => bail!("{slot} was not running"),
+                _ => effect.proved(format!("{slot} was down, and cannot start")),
+            }
+            Ok(())
+        }));
+    }
+    result
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Kill(Processes);
+
+#[async_trait(?Send)]
+impl Fault for Kill {
+    fn review(&self, walk: &mut Walk) {
+        self.0.review(walk);
+    }
+
+    fn lasting(&self) -> Lasting {
+        Lasting::Momentary
+    }
+
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        self.0.hold_down(cue, effect, Duration::ZERO, true).await
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Terminate {
+    #[serde(rename = "<rest>")]
+    processes: Processes,
+    /// From SIGTERM to SIGKILL.
+    #[serde(default = "Period::of_secs::<90>")]
+    grace: Period,
+}
+
+#[async_trait(?Send)]
+impl Fault for Terminate {
+    fn review(&self, walk: &mut Walk) {
+        self.processes.review(walk);
+    }
+
+    fn lasting(&self) -> Lasting {
+        Lasting::Momentary
+    }
+
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        self.processes.hold_down(cue, effect, self.grace.0, true).await
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KeepDown {
+    #[serde(rename = "<rest>")]
+    processes: Processes,
+    #[serde(default)]
+    grace: Period,
+}
+
+#[async_trait(?Send)]
+impl Fault for KeepDown {
+    fn review(&self, walk: &mut Walk) {
+        self.processes.review(walk);
+    }
+
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        self.processes.hold_down(cue, effect, self.grace.0, false).await
+    }
+}
+
+async fn signal(node: &Node, component: Component, signal: Signal) -> Result<u32> {
+    match node.order(Order::Process(component, Wish::Signal(signal))).await.context(component)? {
+        Reply::Pid(pid) => Ok(pid),
+        other => bail!("the agent of {} answered {other:?}", node.name),
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SendSignal {
+    #[serde(rename = "<rest>")]
+    processes: Processes,
+    signal: At<Signal>,
+}
+
+#[async_trait(?Send)]
+impl Fault for SendSignal {
+    fn review(&self, walk: &mut Walk) {
+        self.processes.review(walk);
+    }
+
+    fn lasting(&self) -> Lasting {
+        Lasting::Irreversible
+    }
+
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        for slot in self.processes.slots(cue, effect).await? {
+            let pid = signal(&*cue.cluster.node(slot.node)?, slot.component, *self.signal).await?;
+            effect.proved(format!("{slot}, process {pid}, got {}", *self.signal));
+        }
+        Ok(())
+    }
+}
+
+pub async fn freeze(cue: &Cue, effect: &mut Effect, slot: Slot) -> Result<()> {
+    let node = cue.cluster.node(slot.node)?;
+    let pid = signal(&node, slot.component, Signal(SIGSTOP)).await?;
+    let thawed = node.clone();
+    effect.undone_by(async move {
+        // One that has been killed since needs no thawing.
+        if thawed.process(slot.component).pid == Some(pid) {
+            signal(&thawed, slot.component, Signal(SIGCONT)).await?;
+        }
+        Ok(())
+    });
+    let is_stopped = || async { node.run("grep -i '^State:.T' /proc/$1/status", &[&pid.to_string()]).await };
+    until(Duration::from_secs(5), is_stopped).await.with_context(|| format!("{slot} did not stop"))?;
+    effect.proved(format!("the kernel has {slot} as stopped"));
+    Ok(())
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pause(Processes);
+
+#[async_trait(?Send)]
+impl Fault for Pause {
+    fn review(&self, walk: &mut Walk) {
+        self.0.review(walk);
+    }
+
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        for slot in self.0.slots(cue, effect).await? {
+            freeze(cue, effect, slot).await?;
+        }
+        Ok(())
+    }
+}

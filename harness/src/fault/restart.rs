@@ -1,0 +1,103 @@
+//! `restart`: a process starts again, perhaps with other flags or as another version.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::process::Processes;
+use super::{Effect, Fault, Lasting};
+use crate::cluster::Cluster;
+use crate::node::Slot;
+use crate::plan::Walk;
+use crate::step::Cue;
+use crate::value::{Flags, Period};
+use crate::version::Build;
+use crate::yaml::At;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Restart {
+    #[serde(rename = "<rest>")]
+    processes: Processes,
+    flags: Option<At<Flags>>,
+    version: Option<At<Build>>,
+    /// From SIGTERM to SIGKILL.
+    #[serde(default = "Period::of_secs::<15>")]
+    grace: Period,
+}
+
+/// Returns the new process's id. It does not wait until that is ready, which it may never be.
+pub async fn restart(cluster: &Cluster, slot: Slot, grace: Duration) -> Result<u32> {
+    cluster.stop(slot, grace).await?;
+    let node = cluster.node(slot.node)?;
+    let before = node.process(slot.component).starts;
+    cluster.start(slot).await?;
+    let process = node.process(slot.component);
+    ensure!(process.starts > before, "{slot} did not start: its node is down, or a fault keeps it down");
+    Ok(process.pid.unwrap_or_default())
+}
+
+/// For undoing: it is left alone if it is not meant to run any more.
+pub async fn restart_if_started(cluster: &Cluster, slot: Slot, grace: Duration) -> Result<()> {
+    if cluster.node(slot.node).is_ok_and(|node| node.is_started(slot.component)) {
+        cluster.stop(slot, grace).await?;
+        cluster.start(slot).await?;
+    }
+    Ok(())
+}
+
+#[async_trait(?Send)]
+impl Fault for Restart {
+    fn review(&self, walk: &mut Walk) {
+        self.processes.review(walk);
+        let Some(at) = self.flags.as_ref().map(|flags| flags.at).or(self.version.as_ref().map(|build| build.at)) else {
+            return;
+        };
+        let ([component], Some(product)) =
+            (&self.processes.component[..], self.processes.component.first().and_then(|one| one.product()))
+        else {
+            return walk.miss(
+                at,
+                "flags and a version belong to one component",
+                "name etcd or one of Kubernetes' as `component`",
+            );
+        };
+        if let Some(build) = &self.version {
+            walk.build(product, build);
+            walk.needs.builds.insert((**component, build.value.clone()));
+        }
+    }
+
+    fn lasting(&self) -> Lasting {
+        if self.flags.is_some() || self.version.is_some() { Lasting::UntilHealed } else { Lasting::Irreversible }
+    }
+
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        let grace = self.grace.0;
+        for slot in self.processes.slots(cue, effect).await? {
+            if self.lasting() == Lasting::UntilHealed {
+                let (cluster, key, before) = (cue.cluster.clone(), effect.key(), cue.cluster.build(slot)?);
+                let during = self.version.as_ref().map_or(before.clone(), |build| build.value.clone());
+                cluster.set_extra_flags(&key, slot, self.flags.as_ref().map(|flags| flags.value.clone()));
+                cluster.install(slot, during.clone());
+                effect.undone_by(async move {
+                    cluster.set_extra_flags(&key, slot, None);
+                    // A rollout may have upgraded it since.
+                    if cluster.build(slot).is_ok_and(|now| now == during) {
+                        cluster.install(slot, before);
+                    }
+                    restart_if_started(&cluster, slot, grace).await
+                });
+            }
+            let pid = restart(&cue.cluster, slot, grace).await.context("it did not restart")?;
+            let version = self.version.iter().map(|build| build.to_string());
+            let changes: String = version
+                .chain(self.flags.iter().flat_map(|flags| flags.arguments()))
+                .map(|word| format!(" {word}"))
+                .collect();
+            effect.proved(format!("{slot} started again as process {pid}{changes}"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! `command`: a command in a node keeps ending as expected.
+
+use serde::{Deserialize, Serialize};
+
+use super::series::{RESTART, Series, State};
+use super::{Evidence, Rule, View, Watch};
+use crate::condition::{Command, Test};
+use crate::history::Event;
+use crate::plan::Walk;
+use crate::value::Period;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CommandHolds {
+    #[serde(rename = "<rest>")]
+    command: Command,
+    /// How long it may fail at a stretch.
+    #[serde(default)]
+    within: Period,
+    #[serde(default = "Period::of_secs::<1>", deserialize_with = "Period::positive")]
+    every: Period,
+}
+
+impl Rule for CommandHolds {
+    fn review(&self, walk: &mut Walk) {
+        self.command.review(walk);
+        walk.lasting_targets(&self.command.node);
+    }
+
+    fn watch(&self) -> Option<Watch<'_>> {
+        Some(Watch::Command(&self.command, self.every))
+    }
+
+    fn assess(&self, view: &View) -> Evidence {
+        let samples = view.samples(|event| match event {
+            Event::Ran(ran) if ran.watch == view.watch => {
+                let state = match ran.answer.ok().map(|output| self.command.check(output)) {
+                    None => State::Unknown,
+                    Some(Ok(())) => State::Good,
+                    Some(Err(error)) => State::Bad(format!("on {}, {error}", ran.node), None),
+                };
+                Some((ran.sent, (ran.node, state)))
+            }
+            _ => None,
+        });
+        let (runs, failed) =
+            (samples.len(), samples.iter().filter(|(_, (_, state))| matches!(state, State::Bad(..))).count());
+        let series = Series { noun: "time failing", allowed: self.within.0, pace: self.every.0, grace: RESTART };
+        let evidence = series.assess(view, samples);
+        Evidence { summary: format!("{}; {failed} of {runs} runs failed", evidence.summary), ..evidence }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Verdict::*;
+    use super::super::fixture::*;
+    use super::*;
+    use crate::history::{Answer, Output, Ran};
+
+    const RULE: &str = "command: {node: cp-1, run: x, matches: ^ok$}";
+
+    fn history(odd: Option<(Option<i32>, &str)>) -> History {
+        History::lasting(60.0).polls(|at, sent| {
+            let ended = if (10.0..40.0).contains(&at) { odd } else { Some((Some(0), "ok\n")) };
+            let answer = ended
+                .map_or(Answer::Error("down".into()), |(code, text)| Answer::Ok(Output { code, text: text.into() }));
+            Some(Event::Ran(Box::new(Ran { sent, watch: "command".into(), node: CP1, answer })))
+        })
+    }
+
+    #[test]
+    fn its_code_and_its_output_both_count() {
+        history(Some((Some(0), "ok"))).judge(RULE, Held);
+        history(Some((Some(0), "not ok"))).judge(RULE, Violated);
+        history(Some((Some(1), "ok"))).judge(RULE, Violated);
+        history(Some((None, "ok"))).judge(RULE, Violated);
+        history(None).judge(RULE, Inconclusive);
+    }
+}

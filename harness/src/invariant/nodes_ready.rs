@@ -1,0 +1,95 @@
+//! `nodes-ready`: no worker is without a Ready Node for longer than `within`.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::series::{Series, State};
+use super::{Evidence, Need, Rule, View, Watch};
+use crate::component::Component;
+use crate::history::{Event, Nodes};
+use crate::node::Slot;
+use crate::plan::Walk;
+use crate::value::{Period, Target};
+use crate::yaml::At;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NodesReady {
+    #[serde(default = "Period::of_secs::<60>")]
+    within: Period,
+}
+
+impl Rule for NodesReady {
+    fn needs(&self) -> Need {
+        Need::Kubernetes
+    }
+
+    fn review(&self, walk: &mut Walk) {
+        walk.target(&At { value: Target::Workers, at: walk.here });
+    }
+
+    fn watch(&self) -> Option<Watch<'_>> {
+        Some(Watch::Nodes)
+    }
+
+    fn assess(&self, view: &View) -> Evidence {
+        let polls = view.samples(|event| match event {
+            Event::Nodes(nodes) => Some((nodes.sent, nodes)),
+            _ => None,
+        });
+        let mut samples = Vec::new();
+        for (span, Nodes { expected, answer, .. }) in polls {
+            // So that the time between two workers, as with `maxSurge: 0`, is no gap of the observer's.
+            samples.push((span, (None, if answer.ok().is_some() { State::Good } else { State::Unknown })));
+            for node in expected {
+                let bad = |what| State::Bad(format!("{node} {what}"), Some(Slot::new(*node, Component::Kubelet)));
+                let state = match answer.ok().map(|nodes| nodes.get(&node.to_string())) {
+                    None => State::Unknown,
+                    Some(Some(true)) => State::Good,
+                    Some(Some(false)) => bad("was not Ready"),
+                    Some(None) => bad("had no Node"),
+                };
+                samples.push((span, (Some(*node), state)));
+            }
+        }
+        let series = Series {
+            noun: "time not Ready",
+            allowed: self.within.0,
+            pace: Duration::from_secs(1),
+            grace: Duration::ZERO,
+        };
+        series.assess(view, samples)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Verdict::*;
+    use super::super::fixture::*;
+    use super::*;
+    use crate::history::Answer;
+    use crate::node::NodeName;
+
+    const RULE: &str = "nodes-ready: {within: 10s}";
+
+    fn history(until: f64, odd: Answer<Option<bool>>) -> History {
+        History::lasting(60.0).polls(|at, sent| {
+            let answer = match if (10.0..until).contains(&at) { odd.clone() } else { Answer::Ok(Some(true)) } {
+                Answer::Ok(ready) => {
+                    Answer::Ok(ready.map(|ready| ("worker-1".to_owned(), ready)).into_iter().collect())
+                }
+                Answer::Error(error) => Answer::Error(error),
+            };
+            Some(Event::Nodes(Nodes { sent, expected: vec![NodeName::Worker(1)], answer }))
+        })
+    }
+
+    #[test]
+    fn a_node_that_is_not_ready_or_not_there_counts_and_an_unread_one_casts_doubt() {
+        history(15.0, Answer::Ok(Some(false))).judge(RULE, Held);
+        history(30.0, Answer::Ok(Some(false))).judge(RULE, Violated);
+        assert!(history(30.0, Answer::Ok(None)).judge(RULE, Violated).violations[0].what.contains("had no Node"));
+        history(30.0, Answer::Error("refused".into())).judge(RULE, Inconclusive);
+    }
+}

@@ -1,0 +1,155 @@
+//! The observers that run only when an invariant asks for them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::Node;
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
+
+use super::{Tasks, truth};
+use crate::cluster::{Cluster, is_ready};
+use crate::component::Component;
+use crate::condition::{self, Command, Lines, samples};
+use crate::history::{Event, Level, Logged, LogsRead, Members, Metric, Nodes, Ran, Seats};
+use crate::invariant::Watch;
+use crate::net::Client;
+use crate::node::{NodeName, Slot};
+use crate::scenario::Scenario;
+use crate::text::brief;
+use crate::value::Target;
+use crate::yaml::At;
+
+const PERIOD: Duration = Duration::from_millis(500);
+
+/// `client` is the observers' own, if there is a Kubernetes.
+pub fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<Client>, tasks: &Tasks) {
+    let mut started = Vec::new();
+    for invariant in scenario.invariants.iter() {
+        let (Some(watch), name) = (invariant.check.rule().watch(), invariant.name().to_owned()) else { continue };
+        let cluster = cluster.clone();
+        match watch {
+            Watch::Metric(metric, every) => {
+                let metric = Arc::new(metric.clone());
+                tasks.every(every.0, move || vec![read_metric(cluster.clone(), metric.clone(), name.clone())]);
+            }
+            Watch::Command(command, every) => {
+                let command = Arc::new(command.clone());
+                tasks.every(every.0, move || vec![run_command(cluster.clone(), command.clone(), name.clone())]);
+            }
+            Watch::Log(lines) => tasks.spawn_loop(read_logs(cluster, lines.clone(), name)),
+            // The rest serve every invariant of their kind.
+            _ if started.contains(&watch) => {}
+            Watch::Members => tasks.every(PERIOD, move || vec![list_members(cluster.clone())]),
+            Watch::Nodes => tasks.every(PERIOD, move || vec![list_nodes(cluster.clone())]),
+            Watch::Probes => truth::start(cluster, client.clone(), tasks),
+            Watch::Seats => tasks.every(Seats::PERIOD, move || {
+                cluster
+                    .nodes_with(Component::Apiserver)
+                    .into_iter()
+                    .map(|node| read_seats(cluster.clone(), node))
+                    .collect()
+            }),
+        }
+        started.push(watch);
+    }
+}
+
+/// A role that nobody has at this moment means no node.
+async fn resolve(cluster: &Cluster, targets: &[At<Target>]) -> Vec<NodeName> {
+    join_all(targets.iter().map(|target| cluster.resolve(target))).await.into_iter().flatten().flatten().collect()
+}
+
+async fn list_members(cluster: Arc<Cluster>) {
+    let sent = cluster.recorder.now();
+    let mut live = [Component::Etcd, Component::Apiserver].map(|component| cluster.nodes_running(component)).concat();
+    live.sort();
+    live.dedup();
+    let (endpoints, answer) = (cluster.etcd_endpoints(), cluster.etcd_members().await.into());
+    cluster.recorder.record(Event::Members(Box::new(Members { sent, answer, live, endpoints })));
+}
+
+async fn list_nodes(cluster: Arc<Cluster>) {
+    let (sent, expected) = (cluster.recorder.now(), cluster.nodes_with(Component::Kubelet));
+    let list = |admin| async move {
+        let nodes = Api::<Node>::all(admin).list(&ListParams::default()).await?;
+        Ok(nodes.iter().map(|node| (node.name_any(), is_ready(node))).collect())
+    };
+    let answer = cluster.through_any_apiserver(Duration::from_secs(2), list).await.into();
+    cluster.recorder.record(Event::Nodes(Nodes { sent, expected, answer }));
+}
+
+async fn read_seats(cluster: Arc<Cluster>, node: NodeName) {
+    let sent = cluster.recorder.now();
+    let answer =
+        cluster.fetch(Slot::new(node, Component::Apiserver), "/metrics").await.and_then(|page| levels(&page)).into();
+    cluster.recorder.record(Event::Seats(Seats { sent, node, answer }));
+}
+
+fn levels(page: &str) -> Result<BTreeMap<String, Level>> {
+    let mut levels = BTreeMap::<String, Level>::new();
+    let mut add = |series, field: fn(&mut Level) -> &mut f64| {
+        for (mut labels, value) in samples(page, series) {
+            // The label was `priorityLevel` at first.
+            let name = labels.remove("priority_level").or_else(|| labels.remove("priorityLevel"));
+            if let Some(name) = name.filter(|name| name != "exempt") {
+                *field(levels.entry(name).or_default()) += value;
+            }
+        }
+    };
+    add("apiserver_flowcontrol_current_executing_requests", |level| &mut level.executing);
+    add("apiserver_flowcontrol_request_execution_seconds_sum", |level| &mut level.seconds);
+    ensure!(!levels.is_empty(), "it has no Priority and Fairness metrics");
+    Ok(levels)
+}
+
+async fn read_metric(cluster: Arc<Cluster>, metric: Arc<condition::Metric>, watch: String) {
+    let sent = cluster.recorder.now();
+    let mut nodes = resolve(&cluster, &metric.node).await;
+    if metric.node.is_empty() {
+        nodes = cluster.nodes_with(*metric.component);
+        // One that has been stopped on purpose owes no answer, unless there is no other.
+        let is_started = |node: &NodeName| cluster.node(*node).is_ok_and(|node| node.is_started(*metric.component));
+        if nodes.iter().any(is_started) {
+            nodes.retain(is_started);
+        }
+    }
+    let read = async |node| {
+        let (slot, answer) = (Slot::new(node, *metric.component), metric.read(&cluster, node).await.into());
+        cluster.recorder.record(Event::Metric(Metric { sent, watch: watch.clone(), slot, answer }));
+    };
+    join_all(nodes.into_iter().map(|node| read(node))).await;
+}
+
+async fn run_command(cluster: Arc<Cluster>, command: Arc<Command>, watch: String) {
+    let sent = cluster.recorder.now();
+    let run = async |node| {
+        let answer = command.run_on(&cluster, node).await.into();
+        cluster.recorder.record(Event::Ran(Box::new(Ran { sent, watch: watch.clone(), node, answer })));
+    };
+    join_all(resolve(&cluster, &command.node).await.into_iter().map(|node| run(node))).await;
+}
+
+/// Lines from the first boot do not count.
+async fn read_logs(cluster: Arc<Cluster>, lines: Lines, watch: String) {
+    let mut cursor = cluster.logs.ends().borrow().clone();
+    loop {
+        tokio::time::sleep(PERIOD / 2).await;
+        let nodes = resolve(&cluster, &lines.node).await;
+        if nodes.is_empty() != lines.node.is_empty() {
+            continue;
+        }
+        let Ok(read) = lines.read_on(&cluster.logs, &nodes, &mut cursor) else { return };
+        for (slot, matched) in &read {
+            if let Some(first) = matched.first() {
+                let logged =
+                    Logged { watch: watch.clone(), slot: *slot, count: matched.len(), first: brief(first, 500) };
+                cluster.recorder.record(Event::Logged(logged));
+            }
+        }
+        cluster.recorder.record(Event::LogsRead(LogsRead { watch: watch.clone(), logs: read.len() }));
+    }
+}

@@ -1,0 +1,126 @@
+//! The mistakes of a `cluster` block.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Walk;
+use super::walk::IGNORE_SKEW;
+use crate::component::Component;
+use crate::node::NodeName;
+use crate::scenario::DriverName;
+use crate::text::list;
+use crate::value::Flags;
+use crate::version::{Build, Minor, Product};
+use crate::yaml::{At, Position};
+
+const OLDEST_KUBERNETES: Minor = Minor(1, 17);
+const MOST_WORKERS: u8 = 10;
+
+impl Walk<'_> {
+    pub(super) fn cluster(&mut self) {
+        let cluster = &self.scenario.cluster;
+        let mistakes_before = self.problems.len();
+        match cluster.driver {
+            DriverName::Native => self.native_shape(),
+            DriverName::Etcd => self.etcd_shape(),
+        }
+        self.settings(
+            None,
+            [cluster.kubernetes.as_ref(), Some(&cluster.etcd)],
+            &cluster.value.versions,
+            &cluster.value.flags,
+        );
+        for (name, node) in &cluster.nodes {
+            self.settings(Some(*name), [node.kubernetes.as_ref(), node.etcd.as_ref()], &node.versions, &node.flags);
+        }
+        let sound = self.problems.len() == mistakes_before;
+        if let Some(rule) = self.rules().broken_by(&self.layout).filter(|_| sound && !cluster.ignore_skew) {
+            self.miss(cluster.at, rule, IGNORE_SKEW);
+        }
+        self.note_builds();
+    }
+
+    fn native_shape(&mut self) {
+        let cluster = &self.scenario.cluster;
+        if cluster.kubernetes.is_none() {
+            self.miss(
+                cluster.at,
+                "`kubernetes` is missing",
+                "add the version to start with, like `kubernetes: 1.33.4`",
+            );
+        }
+        if let Some(count) = cluster.control_planes.filter(|count| ![1, 3, 5].contains(&count.value)) {
+            self.refuse(count.at, format!("a cluster cannot start with {} control planes", *count), "use 1, 3 or 5");
+        }
+        if let Some(members) = cluster.members {
+            self.refuse(members.at, "`members` is for the etcd driver", "use `controlPlanes`");
+        }
+        if *cluster.workers > MOST_WORKERS {
+            self.refuse(cluster.workers.at, "that is too many workers", format!("use at most {MOST_WORKERS}"));
+        }
+    }
+
+    fn etcd_shape(&mut self) {
+        let cluster = &self.scenario.cluster;
+        if let Some(count) = cluster.members.filter(|count| !(1..=5).contains(&count.value)) {
+            self.refuse(count.at, format!("a cluster cannot start with {} members", *count), "use 1 to 5");
+        }
+        let foreign = [
+            cluster.kubernetes.as_ref().map(|build| build.at),
+            cluster.control_planes.map(|count| count.at),
+            (*cluster.workers > 0).then_some(cluster.workers.at),
+        ];
+        for at in foreign.into_iter().flatten() {
+            self.refuse(at, "the etcd driver runs no Kubernetes", "use `etcd` and `members`, or `driver: native`");
+        }
+    }
+
+    fn settings(
+        &mut self,
+        node: Option<NodeName>,
+        [kubernetes, etcd]: [Option<&At<Build>>; 2],
+        versions: &BTreeMap<Component, At<Build>>,
+        flags: &BTreeMap<Component, At<Flags>>,
+    ) {
+        kubernetes.into_iter().for_each(|build| self.build(Product::Kubernetes, build));
+        etcd.into_iter().for_each(|build| self.build(Product::Etcd, build));
+        for (component, build) in versions {
+            self.versioned(node, *component, build.at);
+            component.product().into_iter().for_each(|product| self.build(product, build));
+        }
+        for (component, flags) in flags {
+            self.versioned(node, *component, flags.at);
+        }
+    }
+
+    /// Checks that `component` is one whose version and flags can be chosen, on `node` or anywhere.
+    pub(super) fn versioned(&mut self, node: Option<NodeName>, component: Component, at: Position) {
+        let nodes = node.map_or_else(|| self.scenario.cluster.first_nodes(), |node| vec![node]);
+        let present: BTreeSet<_> =
+            nodes.iter().flat_map(|node| node.components()).filter(|c| c.product().is_some()).collect();
+        if !present.contains(&component) {
+            self.miss(at, format!("there is no {component} to set this for"), format!("use one of: {}", list(present)));
+        }
+    }
+
+    pub fn build(&mut self, product: Product, build: &At<Build>) {
+        match (&build.value, product) {
+            (Build::Path(path), _) if !path.exists() => {
+                self.refuse(
+                    build.at,
+                    format!("{} does not exist", path.display()),
+                    "give a folder of binaries, or a version",
+                );
+            }
+            (Build::Release(version), Product::Kubernetes)
+                if version.minor().0 != 1 || version.minor() < OLDEST_KUBERNETES =>
+            {
+                let help = format!("use a release from {OLDEST_KUBERNETES} on");
+                self.refuse(build.at, format!("rollproof cannot run Kubernetes {version}"), help);
+            }
+            (Build::Release(version), Product::Etcd) if version.minor().0 != 3 => {
+                self.refuse(build.at, format!("rollproof cannot run etcd {version}"), "use a 3.x release, like 3.5.16");
+            }
+            _ => {}
+        }
+    }
+}

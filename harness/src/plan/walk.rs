@@ -1,0 +1,187 @@
+//! The state of a walk through a scenario, and the checks that steps, faults and invariants share.
+
+use std::collections::BTreeSet;
+
+use super::skew::Rules;
+use super::{Layout, LocalVersions};
+use crate::component::Component;
+use crate::engine::Power;
+use crate::node::NodeName;
+use crate::scenario::Scenario;
+use crate::step::Step;
+use crate::text::{list, suggestion};
+use crate::value::{Name, Target};
+use crate::version::Build;
+use crate::yaml::{At, Position, Problem};
+
+pub(super) const IGNORE_SKEW: &str = "choose other versions, or set `ignoreSkew: true` here to try it anyway";
+
+/// What must be there before a run starts.
+#[derive(Clone, Debug, Default)]
+pub struct Needs {
+    pub builds: BTreeSet<(Component, Build)>,
+    pub etcd_tools: bool,
+    pub powers: BTreeSet<Power>,
+    /// Every node that it is known to have at some time.
+    pub nodes: BTreeSet<NodeName>,
+}
+
+pub struct Walk<'a> {
+    pub scenario: &'a Scenario,
+    pub(super) local: &'a LocalVersions,
+    pub layout: Layout,
+    /// Where the step or invariant at hand stands.
+    pub here: Position,
+    pub rollouts: usize,
+    pub has_snapshot: bool,
+    pub needs: Needs,
+    /// The order of events is not known here, so a node that has been deleted may still be there.
+    pub loose: bool,
+    pub(super) problems: Vec<Problem>,
+}
+
+impl<'a> Walk<'a> {
+    pub(super) fn new(scenario: &'a Scenario, local: &'a LocalVersions) -> Self {
+        let layout = Layout::initial(&scenario.cluster);
+        let (here, rollouts, has_snapshot, needs, loose, problems) = Default::default();
+        Self { scenario, local, layout, here, rollouts, has_snapshot, needs, loose, problems }
+    }
+
+    pub fn refuse(&mut self, at: Position, message: impl Into<String>, help: impl Into<String>) {
+        self.problems.push(Problem::new(at, message, help));
+    }
+
+    /// For a complaint that may only follow from a part that could not be read.
+    pub fn miss(&mut self, at: Position, message: impl Into<String>, help: impl Into<String>) {
+        self.problems.push(Problem::absence(at, message, help));
+    }
+
+    pub fn is_sound(&self) -> bool {
+        self.problems.is_empty()
+    }
+
+    pub(super) fn loosen(&mut self) {
+        self.loose = true;
+    }
+
+    pub(super) fn rules(&self) -> Rules<'a> {
+        Rules { via: self.scenario.cluster.controllers_via, local: self.local }
+    }
+
+    pub fn note_builds(&mut self) {
+        self.needs.builds.extend(self.layout.builds.iter().map(|(slot, build)| (slot.component, build.clone())));
+        if let Some(node) = self.layout.named.iter().find(|node| !node.is_addressable()) {
+            let help = format!("a run can name nodes up to number {}", NodeName::LAST);
+            self.refuse(self.here, format!("there is no address for {node}"), help);
+        }
+    }
+
+    pub fn steps(&mut self, steps: &[At<Step>]) {
+        for step in steps.iter().filter(|step| step.is_wanted()) {
+            self.here = step.at;
+            step.review(self);
+        }
+    }
+
+    pub fn kubernetes(&mut self) {
+        let driver = self.scenario.cluster.driver;
+        if !driver.has_kubernetes() {
+            self.refuse(self.here, format!("the {driver} driver has no Kubernetes for this"), "use `driver: native`");
+        }
+    }
+
+    pub fn node(&mut self, node: NodeName, at: Position) {
+        let mut nodes = if self.loose { self.layout.named.clone() } else { self.layout.nodes() };
+        let is_known = !nodes.is_empty();
+        nodes.extend(self.scenario.cluster.driver.has_kubernetes().then_some(NodeName::Balancer));
+        if is_known && !nodes.contains(&node) {
+            self.miss(at, format!("there is no node {node} at this point"), format!("use one of: {}", list(nodes)));
+        }
+    }
+
+    /// Checks that some step has this `id`, and passes `test`.
+    pub fn step_id(&mut self, id: &Name, at: Position, kind: &str, test: impl Fn(&Step) -> bool) {
+        let triggered = self.scenario.faults.iter().flat_map(|trigger| &trigger.steps);
+        let steps = self.scenario.steps.iter().chain(triggered).flat_map(|step| step.with_parts());
+        let ids: Vec<_> = steps.filter(|step| test(step)).filter_map(|step| Some(step.id.as_ref()?.as_str())).collect();
+        if !ids.contains(&id.as_str()) {
+            let help = if ids.is_empty() { format!("give it `id: {id}`") } else { suggestion(id.as_str(), &ids) };
+            self.miss(at, format!("no {kind} has the id `{id}`"), help);
+        }
+    }
+
+    pub fn target(&mut self, target: &At<Target>) {
+        match &target.value {
+            Target::Node(node) => self.node(*node, target.at),
+            Target::Observers => {
+                self.refuse(target.at, "`observers` is no node", "it can only be among a fault's `peers`")
+            }
+            Target::Workers if !self.layout.named.iter().any(|node| node.runs(Component::Kubelet)) => {
+                self.miss(target.at, "there is no worker", "set `cluster.workers`");
+            }
+            Target::HolderOf(lease) => {
+                self.kubernetes();
+                let leases = Component::ELECTING.map(Component::name);
+                if !leases.contains(&lease.as_str()) {
+                    self.refuse(
+                        target.at,
+                        format!("no node holds a lease `{lease}`"),
+                        suggestion(lease.as_str(), &leases),
+                    );
+                }
+            }
+            Target::TargetOf(id) => self.step_id(id, target.at, "step", |_| true),
+            _ => {}
+        }
+    }
+
+    pub fn one_target(&mut self, target: &At<Target>) {
+        self.target(target);
+        if matches!(target.value, Target::ControlPlanes | Target::Workers) {
+            self.refuse(target.at, format!("`{}` is more than one node", target.value), "name one node, or one role");
+        }
+    }
+
+    /// Checks the skew rules on the way from `before` to the layout as it is now.
+    pub fn skew_since(&mut self, before: &Layout) {
+        if let Some(rule) = self.rules().broken_by_change(before, &self.layout).filter(|_| self.is_sound()) {
+            self.refuse(self.here, rule, IGNORE_SKEW);
+        }
+    }
+
+    /// For an invariant, which is observed with no step at hand.
+    pub fn lasting_targets(&mut self, targets: &[At<Target>]) {
+        for target in targets.iter().filter(|target| matches!(target.value, Target::Upgrading | Target::TargetOf(_))) {
+            self.refuse(target.at, format!("an invariant cannot follow `{}`", target.value), "name the nodes");
+        }
+    }
+
+    /// For a field that must name something.
+    pub fn targets(&mut self, targets: &[At<Target>]) {
+        if targets.is_empty() {
+            self.miss(self.here, "`node` names no node", "write a name like cp-1, or a role like etcd-leader");
+        }
+        targets.iter().for_each(|target| self.target(target));
+    }
+
+    /// Checks that each of `targets`, or some node if there is none, can have `component`.
+    pub fn runs(&mut self, targets: &[At<Target>], component: Component, at: Position) {
+        let candidates = |target: Option<&Target>| {
+            let mut nodes = self.layout.named.clone();
+            nodes.extend(self.scenario.cluster.driver.has_kubernetes().then_some(NodeName::Balancer));
+            nodes.retain(|node| match target {
+                Some(Target::Node(name)) => node == name,
+                Some(Target::Workers) => node.runs(Component::Kubelet),
+                Some(Target::Upgrading | Target::TargetOf(_)) | None => true,
+                Some(_) => node.runs(Component::Etcd),
+            });
+            let components = BTreeSet::from_iter(nodes.iter().flat_map(|node| node.components()));
+            let place = target.map_or("this cluster".to_owned(), Target::to_string);
+            (!components.contains(&component) && !components.is_empty()).then(|| (place, list(components)))
+        };
+        let asked = targets.iter().map(|target| Some(&target.value)).chain(targets.is_empty().then_some(None));
+        if let Some((place, present)) = asked.filter_map(candidates).next() {
+            self.miss(at, format!("{place} has no {component}"), format!("it has: {present}"));
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! The `upgrade` step: its moves, one after the other.
+
+use anyhow::{Result, anyhow};
+
+use super::{Progress, Rollout};
+use crate::cluster::Cluster;
+use crate::component::Component;
+use crate::history::{Goal, Phase, Stall};
+use crate::node::{NodeName, Slot};
+use crate::plan::{Layout, Move, plan_rollout};
+use crate::scenario::{OnFailure, Upgrade};
+use crate::step::Cue;
+
+pub async fn upgrade(cue: &Cue, upgrade: &Upgrade) -> Result<Option<Stall>> {
+    let (cluster, before) = (&cue.cluster, cue.cluster.layout());
+    let moves = plan_rollout(&cluster.spec, &before, upgrade, &cue.director.local)
+        .map_err(|problem| anyhow!(problem.message))?;
+    let rollout = Rollout::new(cue, upgrade.pace);
+    let mut undo = Vec::new();
+    let forward = async {
+        for next in &moves {
+            if let Some(successor) = next.successor {
+                rollout.replace(upgrade, next, successor).await?;
+                continue;
+            }
+            // A node goes down only while every other control plane is well. The node itself may be sick.
+            rollout.others_well(&[next.node]).await?;
+            rollout.reach(next.node, Phase::Preflight).await;
+            undo.push(next.reversed(&cluster.layout()));
+            rollout.in_place(next, upgrade.drain_balancer).await?;
+        }
+        Ok(())
+    };
+    let stall = rollout.conduct(goals(cluster, &before, &moves)?, forward).await;
+    if stall.is_some() && upgrade.on_failure == OnFailure::RollBack {
+        // Without a preflight, since the cluster is known to be unwell.
+        for back in undo.iter().rev() {
+            let undone = rollout.in_place(back, upgrade.drain_balancer).await;
+            undone.map_err(|stall| anyhow!("the rollback stalled too: {}", stall.why))?;
+            rollout.reach(back.node, Phase::RolledBack).await;
+        }
+    }
+    Ok(stall)
+}
+
+fn goals(cluster: &Cluster, before: &Layout, moves: &[Move]) -> Result<Vec<Goal>> {
+    let mut after = before.clone();
+    moves.iter().for_each(|next| next.apply(&mut after));
+    let goal = |(slot, build): (&Slot, _)| {
+        let is_moved = moves.iter().flat_map(Move::slots).any(|(moved, _)| moved == *slot);
+        let version = cluster.shelves.find(slot.component, build)?.version.clone();
+        Ok(Goal { slot: *slot, version: is_moved.then_some(version) })
+    };
+    after.builds.iter().map(goal).collect()
+}
+
+impl Rollout<'_> {
+    /// Cluster API's order.
+    async fn replace(&self, upgrade: &Upgrade, next: &Move, successor: NodeName) -> Progress {
+        let (leaver, is_member) = (next.node, next.node.runs(Component::Etcd));
+        let arrive = async {
+            self.preflight(successor, Some(leaver)).await?;
+            self.join(successor, &next.builds, true).await?;
+            if is_member { self.promote(successor).await } else { Ok(()) }
+        };
+        let leave = async {
+            self.preflight(leaver, None).await?;
+            if is_member {
+                self.move_leadership(leaver).await?;
+            }
+            self.drain(leaver, upgrade.drain_balancer).await?;
+            if is_member {
+                self.remove_member(leaver).await?;
+            }
+            self.stop(leaver, leaver.components()).await?;
+            self.delete(leaver).await
+        };
+        if upgrade.surges() {
+            arrive.await?;
+            leave.await?;
+        } else {
+            leave.await?;
+            arrive.await?;
+        }
+        if is_member && upgrade.update_endpoints { self.update_endpoints().await } else { Ok(()) }
+    }
+}

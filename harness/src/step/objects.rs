@@ -1,0 +1,137 @@
+//! Steps that apply, patch and delete Kubernetes objects, as the administrator.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use kube::api::{self, DeleteParams, DynamicObject, PatchParams};
+use kube::{Api, Error};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Act, Cue};
+use crate::condition::ObjectRef;
+use crate::plan::Walk;
+use crate::wait::until;
+use crate::yaml::At;
+
+/// A kind, a namespace's account or an apiserver may be a moment away.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Does `change` until it succeeds, or the apiserver says that it never could.
+async fn insist<F>(cue: &Cue, object: &ObjectRef, change: impl Fn(Api<DynamicObject>) -> F) -> Result<()>
+where
+    F: Future<Output = kube::Result<()>>,
+{
+    let attempt = |api| async {
+        match change(api).await {
+            Err(Error::Api(status)) if matches!(status.code, 400 | 415 | 422) => {
+                Ok(Err(anyhow::anyhow!(status.message)))
+            }
+            other => Ok(Ok(other?)),
+        }
+    };
+    until(PATIENCE, || object.with_api(&cue.cluster, &attempt))
+        .await
+        .flatten()
+        .map_err(|error| error.context(object.to_string()))
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Apply(Vec<At<Value>>);
+
+#[async_trait(?Send)]
+impl Act for Apply {
+    fn review(&self, walk: &mut Walk) {
+        walk.kubernetes();
+        if self.0.is_empty() {
+            walk.miss(walk.here, "there is nothing to apply", "write an object, or a list of them");
+        }
+        for manifest in &self.0 {
+            if let Err(error) = ObjectRef::of_manifest(manifest) {
+                walk.miss(
+                    manifest.at,
+                    error.to_string(),
+                    "write the object out, with `apiVersion`, `kind` and `metadata.name`",
+                );
+            }
+        }
+    }
+
+    async fn perform(&self, cue: &Cue) -> Result<()> {
+        let params = &PatchParams::apply("rollproof").force();
+        for manifest in &self.0 {
+            let (object, patch) = (&ObjectRef::of_manifest(manifest)?, &api::Patch::Apply(&manifest.value));
+            insist(cue, object, |api| async move { api.patch(&object.name, params, patch).await.map(drop) }).await?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Patch {
+    #[serde(rename = "<rest>")]
+    object: ObjectRef,
+    subresource: Option<String>,
+    merge: Option<Value>,
+    strategic: Option<Value>,
+    json: Option<Value>,
+}
+
+impl Patch {
+    fn patch(&self) -> Result<api::Patch<&Value>> {
+        match (&self.merge, &self.strategic, &self.json) {
+            (Some(merge), None, None) => Ok(api::Patch::Merge(merge)),
+            (None, Some(strategic), None) => Ok(api::Patch::Strategic(strategic)),
+            (None, None, Some(json)) => Ok(api::Patch::Json(serde_json::from_value(json.clone())?)),
+            _ => anyhow::bail!("it needs exactly one of `merge`, `strategic` and `json`"),
+        }
+    }
+}
+
+#[async_trait(?Send)]
+impl Act for Patch {
+    fn review(&self, walk: &mut Walk) {
+        walk.kubernetes();
+        if let Err(error) = self.patch() {
+            walk.miss(walk.here, format!("this is no patch: {error}"), "write one like `merge: {spec: {replicas: 2}}`");
+        }
+    }
+
+    async fn perform(&self, cue: &Cue) -> Result<()> {
+        let (name, params, patch) = (&self.object.name, &PatchParams::default(), &self.patch()?);
+        let change = |api: Api<DynamicObject>| async move {
+            match &self.subresource {
+                Some(subresource) => api.patch_subresource(subresource, name, params, patch).await.map(drop),
+                None => api.patch(name, params, patch).await.map(drop),
+            }
+        };
+        insist(cue, &self.object, change).await
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Delete(ObjectRef);
+
+#[async_trait(?Send)]
+impl Act for Delete {
+    fn review(&self, walk: &mut Walk) {
+        walk.kubernetes();
+    }
+
+    /// An object that is not there is an error, since its name may be a slip.
+    async fn perform(&self, cue: &Cue) -> Result<()> {
+        let (name, seen) = (&self.0.name, &std::cell::Cell::new(false));
+        let change = |api: Api<DynamicObject>| async move {
+            if !seen.get() {
+                api.get(name).await?;
+                seen.set(true);
+            }
+            match api.delete(name, &DeleteParams::background()).await {
+                Err(Error::Api(status)) if status.code == 404 => Ok(()),
+                deleted => deleted.map(drop),
+            }
+        };
+        insist(cue, &self.0, change).await
+    }
+}

@@ -1,0 +1,250 @@
+//! The phases of a replacement, each as a step. Each counts as a small rollout of its own.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::{Act, Cue, Newcomer};
+use crate::component::Component;
+use crate::history::Goal;
+use crate::node::{NodeName, Slot};
+use crate::plan::Walk;
+use crate::rollout::{Progress, Rollout};
+use crate::scenario::Pace;
+use crate::value::{Period, Target};
+use crate::yaml::At;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename = "<short>", rename_all = "camelCase", deny_unknown_fields)]
+struct OnNode {
+    node: At<Target>,
+    #[serde(default = "usual_timeout", deserialize_with = "Period::positive")]
+    timeout: Period,
+}
+
+fn usual_timeout() -> Period {
+    Pace::default().timeout
+}
+
+async fn conduct(cue: &Cue, pace: Pace, goals: Vec<Goal>, work: impl AsyncFnOnce(&Rollout) -> Progress) -> Result<()> {
+    let rollout = Rollout::new(cue, pace);
+    let stall = rollout.conduct(goals, work(&rollout)).await;
+    cue.director.stuck.set(stall.is_some());
+    cue.director.after_rollout(stall)
+}
+
+impl OnNode {
+    fn review(&self, walk: &mut Walk, needed: Option<Component>) {
+        walk.rollouts += 1;
+        walk.one_target(&self.node);
+        needed.into_iter().for_each(|component| walk.runs(std::slice::from_ref(&self.node), component, self.node.at));
+        if self.node.name() == Some(NodeName::Balancer) && needed.is_none() {
+            walk.refuse(self.node.at, "the balancer takes no part in a rollout", "name a control plane or a worker");
+        }
+    }
+
+    fn pace(&self) -> Pace {
+        Pace { timeout: self.timeout, ..Pace::default() }
+    }
+
+    async fn conduct(&self, cue: &Cue, work: impl AsyncFnOnce(&Rollout, NodeName) -> Progress) -> Result<()> {
+        self.conduct_towards(cue, self.pace(), |_| Ok(Vec::new()), work).await
+    }
+
+    async fn conduct_towards(
+        &self,
+        cue: &Cue,
+        pace: Pace,
+        goals: impl FnOnce(NodeName) -> Result<Vec<Goal>>,
+        work: impl AsyncFnOnce(&Rollout, NodeName) -> Progress,
+    ) -> Result<()> {
+        if cue.director.stuck.get() {
+            return Ok(());
+        }
+        let node = cue.node(&self.node).await?;
+        conduct(cue, pace, goals(node)?, async |rollout| work(rollout, node).await).await
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Preflight(OnNode);
+
+#[async_trait(?Send)]
+impl Act for Preflight {
+    fn review(&self, walk: &mut Walk) {
+        self.0.review(walk, None);
+    }
+
+    async fn perform(&self, cue: &Cue) -> Result<()> {
+        self.0.conduct(cue, async |rollout, node| rollout.preflight(node, None).await).await
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MoveLeadership(OnNode);
+
+#[async_trait(?Send)]
+impl Act for MoveLeadership {
+    fn review(&self, walk: &mut Walk) {
+        self.0.review(walk, Some(Component::Etcd));
+    }
+
+    async fn perform(&self, cue: &Cue) -> Result<()> {
+        self.0.conduct(cue, async |rollout, node| rollout.move_leadership(node).await).await
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RemoveMember(OnNode);
+
+#[async_trait(?Send)]
+impl Act for RemoveMember {
+    fn review(&self, walk: &mut Walk) {
+        self.0.review(walk, Some(Component::Etcd));
+    }
+
+    async fn perform(&self, cue: &Cue) -> Result<()> {
+        self.0.conduct(cue, async |rollout, node| rollout.remove_member(node).await).await
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeleteNode(OnNode);
+
+#[async_trait(?Send)]
+impl Act for DeleteNode {
+    fn review(&self, walk: &mut Walk) {
+        self.0.review(walk, None);
+        match self.0.node.name() {
+            Some(node) => walk.layout.remove(node),
+            None => walk.loose = true,
+        }
+    }
+
+    async fn perform(&self, cue: &Cue) -> Result<()> {
+        self.0.conduct(cue, async |rollout, node| rollout.delete(node).await).await
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Promote(OnNode);
+
+#[async_trait(?Send)]
+impl Act for Promote {
+    fn review(&self, walk: &mut Walk) {
+        self.0.review(walk, Some(Component::Etcd));
+    }
+
+    async fn perform(&self, cue: &Cue) -> Result<()> {
+        let goal = |slot| Ok(Goal { slot, version: Some(cue.cluster.version(slot)?) });
+        let goals = |node: NodeName| node.slots().map(goal).collect();
+        self.0.conduct_towards(cue, self.0.pace(), goals, async |rollout, node| rollout.promote(node).await).await
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Drain {
+    #[serde(rename = "<rest>")]
+    on: OnNode,
+    /// Whether a control plane is taken out of the balancer.
+    #[serde(default = "crate::value::yes")]
+    balancer: bool,
+}
+
+#[async_trait(?Send)]
+impl Act for Drain {
+    fn review(&self, walk: &mut Walk) {
+        self.on.review(walk, None);
+    }
+
+    async fn perform(&self, cue: &Cue) -> Result<()> {
+        self.on.conduct(cue, async |rollout, node| rollout.drain(node, self.balancer).await).await
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stop {
+    #[serde(rename = "<rest>")]
+    on: OnNode,
+    /// By default, all.
+    #[serde(default, alias = "component")]
+    components: Vec<At<Component>>,
+    stop_timeout: Option<Period>,
+}
+
+#[async_trait(?Send)]
+impl Act for Stop {
+    fn review(&self, walk: &mut Walk) {
+        self.on.review(walk, None);
+        self.components.iter().for_each(|one| walk.runs(std::slice::from_ref(&self.on.node), **one, one.at));
+    }
+
+    async fn perform(&self, cue: &Cue) -> Result<()> {
+        let pace = Pace { stop_timeout: self.stop_timeout.unwrap_or(Pace::default().stop_timeout), ..self.on.pace() };
+        let named: Vec<_> = self.components.iter().map(|component| **component).collect();
+        let stop = async |rollout: &Rollout, node: NodeName| {
+            rollout.stop(node, if named.is_empty() { node.components() } else { &named }).await
+        };
+        self.on.conduct_towards(cue, pace, |_| Ok(Vec::new()), stop).await
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Join {
+    #[serde(rename = "<rest>")]
+    newcomer: Newcomer,
+    #[serde(default = "crate::value::yes")]
+    learner: bool,
+    #[serde(default)]
+    ignore_skew: bool,
+    #[serde(default = "usual_timeout", deserialize_with = "Period::positive")]
+    timeout: Period,
+}
+
+#[async_trait(?Send)]
+impl Act for Join {
+    fn review(&self, walk: &mut Walk) {
+        let before = walk.layout.clone();
+        walk.rollouts += 1;
+        self.newcomer.review(walk);
+        if !self.ignore_skew {
+            walk.skew_since(&before);
+        }
+    }
+
+    async fn perform(&self, cue: &Cue) -> Result<()> {
+        if cue.director.stuck.get() {
+            return Ok(());
+        }
+        let mut layout = cue.cluster.layout();
+        let node = self.newcomer.place(&mut layout)?;
+        cue.acts_on(&[node]);
+        let builds = layout.builds_on(node);
+        let kubelet = builds.get(&Component::Kubelet).map(|build| cue.cluster.shelves.find(Component::Kubelet, build));
+        let slot = Slot::new(node, Component::Kubelet);
+        let goal = kubelet.transpose()?.map(|stocked| Goal { slot, version: Some(stocked.version.clone()) });
+        let pace = Pace { timeout: self.timeout, ..Pace::default() };
+        conduct(cue, pace, goal.into_iter().collect(), async |rollout| rollout.join(node, &builds, self.learner).await)
+            .await
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UpdateEndpoints(Pace);
+
+#[async_trait(?Send)]
+impl Act for UpdateEndpoints {
+    fn review(&self, walk: &mut Walk) {
+        walk.rollouts += 1;
+        walk.kubernetes();
+    }
+
+    async fn perform(&self, cue: &Cue) -> Result<()> {
+        if cue.director.stuck.get() {
+            return Ok(());
+        }
+        conduct(cue, self.0, Vec::new(), async |rollout| rollout.update_endpoints().await).await
+    }
+}

@@ -1,0 +1,96 @@
+//! Which nodes a step means: by name, or by the role that they have at that moment.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Name, TextOr};
+use crate::node::NodeName;
+use crate::text::{closest, list};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "TextOr<Lookup>", into = "TextOr<Lookup>")]
+pub enum Target {
+    Node(NodeName),
+    EtcdLeader,
+    EtcdFollower,
+    /// The node that a rollout is working on.
+    Upgrading,
+    /// Every node that has etcd.
+    ControlPlanes,
+    Workers,
+    /// The harness itself, as a network peer.
+    Observers,
+    /// The node whose component holds this lease in kube-system.
+    HolderOf(Name),
+    /// The nodes that an earlier step, known by its `id`, acted on.
+    TargetOf(Name),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Lookup {
+    HolderOf(Name),
+    TargetOf(Name),
+}
+
+const ROLES: [(&str, Target); 7] = [
+    ("etcd-leader", Target::EtcdLeader),
+    ("etcd-follower", Target::EtcdFollower),
+    ("upgrading", Target::Upgrading),
+    ("control-planes", Target::ControlPlanes),
+    ("members", Target::ControlPlanes),
+    ("workers", Target::Workers),
+    ("observers", Target::Observers),
+];
+
+impl Target {
+    pub fn name(&self) -> Option<NodeName> {
+        match self {
+            Self::Node(node) => Some(*node),
+            _ => None,
+        }
+    }
+}
+
+impl TryFrom<TextOr<Lookup>> for Target {
+    type Error = String;
+
+    fn try_from(written: TextOr<Lookup>) -> Result<Self, String> {
+        let text = match written {
+            TextOr::Map(Lookup::HolderOf(lease)) => return Ok(Self::HolderOf(lease)),
+            TextOr::Map(Lookup::TargetOf(step)) => return Ok(Self::TargetOf(step)),
+            TextOr::Text(text) => text,
+        };
+        let role = ROLES.into_iter().find(|(name, _)| *name == text).map(|(_, role)| role);
+        role.or_else(|| text.parse().ok().map(Self::Node)).ok_or_else(|| {
+            let names = ROLES.map(|(name, _)| name);
+            let help = closest(&text, &names).map_or_else(
+                || format!("write a name like cp-1, {{holderOf: LEASE}}, {{targetOf: ID}}, or one of: {}", list(names)),
+                |role| format!("did you mean `{role}`?"),
+            );
+            format!("`{text}` is neither a node nor a role\n{help}")
+        })
+    }
+}
+
+impl From<Target> for TextOr<Lookup> {
+    fn from(target: Target) -> Self {
+        match target {
+            Target::HolderOf(lease) => Self::Map(Lookup::HolderOf(lease)),
+            Target::TargetOf(step) => Self::Map(Lookup::TargetOf(step)),
+            other => Self::Text(other.to_string()),
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Node(node) => node.fmt(f),
+            Self::HolderOf(lease) => write!(f, "the holder of {lease}"),
+            Self::TargetOf(step) => write!(f, "the target of {step}"),
+            role => f.write_str(ROLES.iter().find(|(_, known)| known == role).map_or("", |(name, _)| name)),
+        }
+    }
+}

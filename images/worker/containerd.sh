@@ -1,0 +1,41 @@
+#!/bin/sh
+# Readies a worker's container for running containers, once each boot, and then becomes containerd.
+set -eu
+
+# A kubelet writes these, and they belong to the whole host. It gets private files that already have its values.
+shield_sysctls() {
+  for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
+    kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
+    path=/proc/sys/${setting%=*}
+    private=/run/sysctl-${path##*/}
+    echo "${setting#*=}" >"$private"
+    [ ! -e "$path" ] || mount --bind "$private" "$path"
+  done
+  # The network's settings are the container's own.
+  mount --bind /proc/sys/net /proc/sys/net
+  mount -o remount,bind,rw /proc/sys/net
+}
+
+open_cgroups() {
+  awk '$2 ~ "^/sys/fs/cgroup" { print $2 }' /proc/mounts | while read -r point; do
+    mount -o remount,bind,rw "$point"
+  done
+  # In cgroup v2, a group that holds processes cannot hand its controllers down.
+  if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
+    mkdir -p /sys/fs/cgroup/node
+    processes=$(cat /sys/fs/cgroup/cgroup.procs)
+    for pid in $processes; do
+      echo "$pid" 2>/dev/null >/sys/fs/cgroup/node/cgroup.procs || true
+    done
+    sed 's/[^ ]*/+&/g' /sys/fs/cgroup/cgroup.controllers >/sys/fs/cgroup/cgroup.subtree_control
+  fi
+}
+
+if [ ! -e /run/worker-prepared ]; then
+  mount --make-rshared /
+  shield_sysctls
+  open_cgroups
+  ln -sf /dev/null /dev/kmsg
+  touch /run/worker-prepared
+fi
+exec containerd

@@ -1,0 +1,36 @@
+apiVersion: rollproof/v1
+kind: Scenario
+name: member-replacement
+description: |
+  A dead etcd member is replaced, and its address stays in every apiserver's --etcd-servers.
+
+  Reported (Red Hat, OpenShift 4.5.15, February 2021): the member was removed by the book, and its address stayed among
+  the endpoints. The analysis found that harmless alone; `apf-seat-leak` is what it suspected of the outage.
+params:
+  kubernetes: 1.34.3
+  updateEndpoints: false
+cluster:
+  kubernetes: $kubernetes
+  controlPlanes: 3
+  etcdEndpoints: all
+steps:
+  - crash: cp-3
+  - remove-member: cp-3
+  - delete-node: cp-3
+  - join: cp-4
+  - promote: cp-4
+  - update-endpoints:
+    if: $updateEndpoints
+invariants:
+  - etcd-members-match: {within: 60s}
+  - etcd-quorum
+  - no-lost-writes
+  - upgrade-complete
+variants:
+  broken:
+    tags: [nightly]
+    params: {updateEndpoints: false}
+    expect: {violated: [etcd-members-match]}
+  fixed:
+    description: The apiservers are restarted, one at a time, with the members as they are now.
+    params: {updateEndpoints: true}
