@@ -5,6 +5,8 @@ mod phases;
 mod provider;
 mod upgrade;
 
+use std::time::Duration;
+
 use anyhow::{Result, anyhow};
 use futures::future::{join_all, try_join_all};
 pub use provider::Provider;
@@ -14,7 +16,7 @@ use crate::cluster::Cluster;
 use crate::component::Component;
 use crate::history::{Event, Goal, Phase, Stall};
 use crate::node::{NodeName, Slot};
-use crate::scenario::Pace;
+use crate::scenario::{EtcdEndpoints, Pace};
 use crate::step::Cue;
 use crate::text::{cause, seconds};
 use crate::wait::until;
@@ -22,6 +24,7 @@ use crate::wait::until;
 /// A rollout that stalls is the cluster's failure, not the harness's, so a stall is a result and no error.
 pub type Progress = Result<(), Stall>;
 
+const GRACE: Duration = Duration::from_secs(15);
 const HAPROXY: Slot = Slot { node: NodeName::Balancer, component: Component::Haproxy };
 
 /// Each group needs those before it, so they start in this order and stop in the reverse.
@@ -129,9 +132,17 @@ impl<'a> Rollout<'a> {
     }
 
     async fn stop_tier(&self, tier: &[Slot]) -> Progress {
-        let stop =
-            |slot: Slot| async move { self.cluster.stop(slot, self.pace.stop_timeout.0).await.map_err(blame(slot)) };
+        let stop = |slot: Slot| async move { self.cluster.stop(slot, self.grace(slot)).await.map_err(blame(slot)) };
         try_join_all(tier.iter().copied().map(stop)).await.map(drop)
+    }
+
+    /// An apiserver writes to etcd before it lets its clients go. One that has lost its only member would keep them,
+    /// and fail them, for all of its grace.
+    fn grace(&self, slot: Slot) -> Duration {
+        let is_orphan = slot.component == Component::Apiserver
+            && self.cluster.spec.etcd_endpoints == EtcdEndpoints::Local
+            && !self.cluster.voters().contains(&slot.node);
+        self.pace.stop_timeout.map_or(if is_orphan { Duration::ZERO } else { GRACE }, |grace| grace.0)
     }
 
     /// What each component says of itself is the evidence that `upgrade-complete` judges.

@@ -33,14 +33,14 @@ pub struct Upgrade {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Pace {
-    pub stop_timeout: Period,
+    pub stop_timeout: Option<Period>,
     #[serde(deserialize_with = "Period::positive")]
     pub timeout: Period,
 }
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { stop_timeout: Period::secs(15), timeout: Period::secs(180) }
+        Self { stop_timeout: None, timeout: Period::secs(180) }
     }
 }
 

@@ -181,7 +181,7 @@ impl Act for Stop {
     }
 
     async fn perform(&self, cue: &Cue) -> Result<()> {
-        let pace = Pace { stop_timeout: self.stop_timeout.unwrap_or(Pace::default().stop_timeout), ..self.on.pace() };
+        let pace = Pace { stop_timeout: self.stop_timeout, ..self.on.pace() };
         let named: Vec<_> = self.components.iter().map(|component| **component).collect();
         let stop = async |rollout: &Rollout, node: NodeName| {
             rollout.stop(node, if named.is_empty() { node.components() } else { &named }).await

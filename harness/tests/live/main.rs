@@ -3,6 +3,12 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod balancer;
+mod faults;
 mod lifecycle;
 mod rollouts;
 mod run;
+mod steps;
+mod story;
+mod triggers;
+mod workers;
