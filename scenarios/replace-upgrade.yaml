@@ -27,7 +27,10 @@ steps:
             containers: [{name: app, image: "rollproof.local/busybox:1"}]
   - &pod-runs
     wait:
-      object: {kind: Deployment, name: app, field: status.readyReplicas, equals: 1}
+      # Not the Deployment's status, which is stale while the controller-manager has no leader.
+      request:
+        path: /api/v1/namespaces/default/pods?fieldSelector=status.phase%3DRunning
+        matches: '"name": ?"app-'
   - upgrade:
       to: $to
       strategy: replace

@@ -10,14 +10,14 @@ use crate::component::Component;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum NodeName {
     ControlPlane(u8),
-    /// A node of the `etcd` driver.
+    /// A node that runs etcd alone.
     Member(u8),
     Worker(u8),
     Balancer,
 }
 
 impl NodeName {
-    pub const LAST: u8 = 99;
+    pub const LAST: u8 = 75;
 
     /// What runs on such a node, in starting order.
     pub fn components(self) -> &'static [Component] {

@@ -34,7 +34,10 @@ type Body = StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>;
 pub async fn open(Stub { port, cert, key, routes }: Stub) -> Result<impl Future<Output = ()>> {
     let (cert, key) =
         (CertificateDer::from_pem_slice(cert.as_bytes())?, PrivateKeyDer::from_pem_slice(key.as_bytes())?);
-    let config = rustls::ServerConfig::builder_with_provider(Arc::new(crate::net::crypto())).with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(vec![cert], key)?;
+    let config = rustls::ServerConfig::builder_with_provider(Arc::new(crate::net::crypto()))
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(vec![cert], key)?;
     let (tls, routes) = (TlsAcceptor::from(Arc::new(config)), Arc::new(routes));
     let listener =
         TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await.with_context(|| format!("cannot listen on {port}"))?;

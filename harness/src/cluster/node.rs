@@ -27,8 +27,9 @@ const CHORE: Duration = Duration::from_secs(60);
 pub fn host_number(node: NodeName) -> u8 {
     match node {
         NodeName::Balancer => 2,
-        NodeName::ControlPlane(number) | NodeName::Member(number) => number.saturating_add(10),
-        NodeName::Worker(number) => number.saturating_add(130),
+        NodeName::ControlPlane(number) => number.saturating_add(10),
+        NodeName::Member(number) => number.saturating_add(90),
+        NodeName::Worker(number) => number.saturating_add(170),
     }
 }
 
@@ -49,6 +50,8 @@ pub struct Process {
     /// `None` while it does not run.
     pub pid: Option<u32>,
     pub argv: Vec<String>,
+    /// How many faults keep it stopped.
+    pub freezes: usize,
     pub starts: usize,
     pub unasked_exits: usize,
 }
@@ -217,6 +220,15 @@ impl Node {
         self.listener.processes.borrow().get(&component).cloned().unwrap_or_default()
     }
 
+    /// Counts one more fault that keeps it stopped, or one less.
+    pub fn count_freeze(&self, component: Component, change: isize) {
+        self.listener.change(component, |process| process.freezes = process.freezes.saturating_add_signed(change));
+    }
+
+    pub fn is_frozen(&self, component: Component) -> bool {
+        self.process(component).freezes > 0
+    }
+
     pub fn running(&self) -> Vec<Component> {
         let processes = self.listener.processes.borrow();
         processes.iter().filter(|(_, process)| process.pid.is_some()).map(|(component, _)| *component).collect()
@@ -261,6 +273,7 @@ impl Listener {
             Some(Report::Exited { component, exit, asked }) => {
                 self.recorder.record(Event::ProcessExited { slot: slot(component), exit, asked });
                 self.change(component, |process| {
+                    process.freezes = 0;
                     (process.pid, process.unasked_exits) = (None, process.unasked_exits + usize::from(!asked));
                 });
             }

@@ -36,7 +36,8 @@ impl Cluster {
     /// Boots a node that crashed, unless it has been deleted since.
     pub async fn power_on(&self, name: NodeName, keeper: DiskKeeper) -> Result<()> {
         if let Some(node) = self.node(name).ok().filter(|node| !node.is_up()) {
-            node.come_up(self.sandbox.revive(&name.to_string()).await?).await?;
+            let boot = async { node.come_up(self.sandbox.revive(&name.to_string()).await?).await };
+            self.or_abandon(boot.await).await;
             self.recorder.record(Event::NodeUp { node: name });
         }
         self.sandbox.discard(&keeper.hostname).await

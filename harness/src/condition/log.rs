@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Test;
 use crate::cluster::{LogCursor, Logs};
 use crate::component::Component;
-use crate::node::{NodeName, Slot};
+use crate::node::Slot;
 use crate::plan::Walk;
 use crate::step::Cue;
 use crate::value::{Pattern, Target};
@@ -25,11 +25,10 @@ pub struct Lines {
 }
 
 impl Lines {
-    /// The lines that match in each log that is meant, from `cursor` on. No `nodes` means all.
-    pub fn read_on(&self, logs: &Logs, nodes: &[NodeName], cursor: &mut LogCursor) -> Result<Vec<(Slot, Vec<String>)>> {
+    /// The lines that match, from `cursor` on, in the logs of the components that are meant on any node.
+    pub fn read_on(&self, logs: &Logs, cursor: &mut LogCursor) -> Result<Vec<(Slot, Vec<String>)>> {
         let is_meant = |slot: &Slot| {
-            (nodes.is_empty() || nodes.contains(&slot.node))
-                && (self.component.is_empty() || self.component.iter().any(|component| **component == slot.component))
+            self.component.is_empty() || self.component.iter().any(|component| **component == slot.component)
         };
         let slots: Vec<_> = logs.ends().borrow().slots().filter(is_meant).collect();
         let mut read = |slot| {
@@ -54,10 +53,17 @@ impl Test for Lines {
     /// Returns only when a line has matched.
     async fn holds(&self, cue: &Cue) -> Result<()> {
         let (logs, mut cursor) = (&cue.cluster.logs, cue.logs_since.clone());
-        let (mut ends, nodes) = (logs.ends(), cue.resolve(&self.node).await?);
-        while self.read_on(logs, &nodes, &mut cursor)?.iter().all(|(_, lines)| lines.is_empty()) {
+        let mut ends = logs.ends();
+        loop {
+            let mut matched = self.read_on(logs, &mut cursor)?;
+            matched.retain(|(_, lines)| !lines.is_empty());
+            if !matched.is_empty() {
+                let nodes = cue.resolve(&self.node).await.unwrap_or_default();
+                if self.node.is_empty() || matched.iter().any(|(slot, _)| nodes.contains(&slot.node)) {
+                    return Ok(());
+                }
+            }
             ends.changed().await?;
         }
-        Ok(())
     }
 }

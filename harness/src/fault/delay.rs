@@ -29,6 +29,7 @@ pub struct Delay {
     #[serde(rename = "<rest>")]
     traffic: Traffic,
     /// In each direction.
+    #[serde(deserialize_with = "Period::positive")]
     by: Period,
 }
 

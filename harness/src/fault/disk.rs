@@ -59,6 +59,9 @@ impl Fault for Stall {
     fn review(&self, walk: &mut Walk) {
         walk.targets(&self.nodes.node);
         walk.runs(&self.nodes.node, *self.component, walk.here);
+        if self.by.is_some_and(|by| by.0.is_zero()) {
+            walk.refuse(walk.here, "`by` cannot be zero", "use a longer time");
+        }
         walk.needs.powers.insert(Power::Trace);
     }
 
@@ -90,14 +93,10 @@ impl Fault for Stall {
             async move {
                 let mut held = 0;
                 for host in &hosts {
-                    held += host
-                        .run("head -n 1000 \"$1\"", &[&trace])
-                        .await?
-                        .lines()
-                        .filter(|line| line.contains('('))
-                        .count();
+                    let calls = host.run("head -n 1000 \"$1\"", &[&trace]).await?;
+                    ensure!(calls.contains('('), "the process on {} made no such call", host.name);
+                    held += calls.lines().filter(|line| line.contains('(')).count();
                 }
-                ensure!(held > 0, "the process made no such call");
                 Ok(format!("strace has held {}", count(held, "call")))
             }
         });

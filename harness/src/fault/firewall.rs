@@ -47,7 +47,9 @@ pub fn await_packets(cue: &Cue, effect: &mut Effect) {
             for node in nodes.into_iter().filter_map(|node| cluster.live_node(node)) {
                 let table = node.run("nft list table ip \"$1\"", &[&key]).await?;
                 let counted = table.split("counter packets ").skip(1);
-                packets += counted.filter_map(|rest| rest.split(' ').next()?.parse::<usize>().ok()).sum::<usize>();
+                let own: usize = counted.filter_map(|rest| rest.split(' ').next()?.parse::<usize>().ok()).sum();
+                ensure!(own > 0, "its rules counted no packet on {}", node.name);
+                packets += own;
             }
             ensure!(packets > 0, "its rules counted no packet");
             Ok(format!("its rules counted {}", count(packets, "packet")))

@@ -76,16 +76,14 @@ pub struct Add {
 #[async_trait(?Send)]
 impl Fault for Add {
     fn review(&self, walk: &mut Walk) {
-        if let Some(node) = self.newcomer.review(walk) {
-            walk.runs(&[Target::Node(node).into()], Component::Etcd, walk.here);
-        }
+        self.newcomer.review(walk, true);
         // It may be healed, and so deleted, at any time.
         walk.loose = true;
     }
 
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         let (cluster, mut layout) = (cue.cluster.clone(), cue.cluster.layout());
-        let node = self.newcomer.place(&mut layout)?;
+        let node = self.newcomer.place(&mut layout, true)?;
         cue.acts_on(&[node]);
         effect.nodes = vec![node];
         layout

@@ -132,7 +132,7 @@ async fn rebuild(cluster: Arc<Cluster>, name: NodeName, started: Vec<Slot>) -> R
     if cluster.node(name).is_err() {
         return Ok(());
     }
-    cluster.add_node(name).await?;
+    cluster.or_abandon(cluster.add_node(name).await).await;
     for slot in started {
         if slot.component == Component::Etcd {
             members::rejoin(&cluster, name, true).await?;

@@ -175,11 +175,15 @@ impl Fault for SendSignal {
 pub async fn freeze(cue: &Cue, effect: &mut Effect, slot: Slot) -> Result<()> {
     let node = cue.cluster.node(slot.node)?;
     let pid = signal(&node, slot.component, Signal(SIGSTOP)).await?;
+    node.count_freeze(slot.component, 1);
     let thawed = node.clone();
     effect.undone_by(async move {
         // One that has been killed since needs no thawing.
         if thawed.process(slot.component).pid == Some(pid) {
-            signal(&thawed, slot.component, Signal(SIGCONT)).await?;
+            thawed.count_freeze(slot.component, -1);
+            if !thawed.is_frozen(slot.component) {
+                signal(&thawed, slot.component, Signal(SIGCONT)).await?;
+            }
         }
         Ok(())
     });

@@ -33,8 +33,14 @@ pub struct Nodes {
     pub sent: Moment,
     /// The workers that exist.
     pub expected: Vec<NodeName>,
-    /// Whether each Node object is Ready.
-    pub answer: Answer<BTreeMap<String, bool>>,
+    pub answer: Answer<BTreeMap<String, NodeState>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeState {
+    pub ready: bool,
+    /// When its lease was renewed, on its own clock. Only a change in it means anything.
+    pub heartbeat: i64,
 }
 
 /// A component was given real work, and asked before and after whether it is ready.

@@ -19,6 +19,8 @@ pub struct Evidence {
     pub blind: Vec<Span>,
     /// Times when the observer looked and the cluster would not say.
     pub unknown: Vec<Span>,
+    /// For a rule that is met by something happening, when it did.
+    pub met_at: Option<Moment>,
     pub doubt: Option<Doubt>,
 }
 

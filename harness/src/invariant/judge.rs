@@ -16,6 +16,9 @@ const LONGEST_BLINDNESS: Duration = Duration::from_secs(5);
 /// A spell that begins this close to the end came too late for the run to wait for it.
 const LAST_MOMENT: Duration = Duration::from_secs(1);
 
+/// The clock's smallest step.
+const TICK: Duration = Duration::from_micros(1);
+
 /// Ordered so that the verdict of a whole is the greatest of its parts'.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -64,17 +67,15 @@ pub fn judge(invariant: &Invariant, view: &View) -> Judged {
     let (rule, view) = (invariant.check.rule(), View { watch: invariant.name(), ..*view });
     let (view, due) = match invariant.window.as_ref().map_or(Ok((view, None)), |window| window.narrow(&view)) {
         Ok(narrowed) => narrowed,
-        Err(why) => {
-            let (summary, doubt) = ("nothing was judged".to_owned(), Some(Doubt::lasting(why)));
-            return Judged { summary, violations: Vec::new(), doubt, pending: None };
-        }
+        Err(why) => return Judged::unjudged(why),
     };
-    let counts_from_window = invariant.window.as_ref().is_some_and(|window| window.after.is_some());
-    let judged = match invariant.eventually {
-        Some(eventually) => {
-            eventually.judge(rule, &view, if counts_from_window { view.window.from } else { view.steps_ended })
-        }
-        None => always(rule, &view),
+    if view.is_closed && view.window.length().is_zero() {
+        return Judged::unjudged("its window is empty".to_owned());
+    }
+    let counted_from = if invariant.window.is_some() { view.window.from } else { view.steps_ended };
+    let judged = match invariant.eventually.filter(|_| rule.can_recover()) {
+        Some(eventually) => eventually.judge(rule, &view, counted_from),
+        None => always(rule.assess(&view), &view),
     };
     match due.filter(|_| judged.violations.is_empty()) {
         Some(due) => judged.awaiting("its window is not over".to_owned(), due + LAST_MOMENT),
@@ -84,6 +85,15 @@ pub fn judge(invariant: &Invariant, view: &View) -> Judged {
 }
 
 impl Judged {
+    fn unjudged(why: String) -> Self {
+        Self {
+            summary: "nothing was judged".to_owned(),
+            violations: Vec::new(),
+            doubt: Some(Doubt::lasting(why)),
+            pending: None,
+        }
+    }
+
     fn awaiting(self, why: String, until: Moment) -> Self {
         let doubt = Doubt { why, until: Some(until) };
         Self { violations: Vec::new(), doubt: Some(doubt.clone()), pending: Some(doubt), ..self }
@@ -95,34 +105,45 @@ impl Eventually {
         let (deadline, end, limit) = (counted_from + self.within.0, view.window.to, seconds(self.within.0));
         let mut rest = *view;
         loop {
-            let judged = always(rule, &rest);
+            let evidence = rule.assess(&rest);
+            let met_at = evidence.met_at.unwrap_or(rest.window.from).max(counted_from);
+            let judged = always(evidence, &rest);
             let Some(last) = judged.violations.iter().max_by_key(|violation| violation.span.to) else {
-                let from = rest.window.from;
                 let summary =
-                    format!("met after {} of {limit} allowed; {}", seconds(from - counted_from), judged.summary);
+                    format!("met after {} of {limit} allowed; {}", seconds(met_at - counted_from), judged.summary);
                 let judged = Judged { summary, ..judged };
-                if from > view.window.from && end - from < self.stable.0 {
-                    return judged.awaiting("it has only just been met".to_owned(), from + self.stable.0 + LAST_MOMENT);
+                if met_at > deadline + TICK {
+                    let late = Finding {
+                        span: Span::new(deadline, met_at),
+                        what: "it was met too late".into(),
+                        culprit: None,
+                    };
+                    return Judged { violations: vec![late], doubt: None, pending: None, ..judged };
+                }
+                if end - met_at < self.stable.0 {
+                    let why = format!("it has not been seen to stay met for {}", seconds(self.stable.0));
+                    return judged.awaiting(why, met_at + self.stable.0 + LAST_MOMENT);
                 }
                 return judged;
             };
             let (over, why) = (last.span.to, format!("not met yet: {}", last.what));
             if over > deadline || (over >= end && view.is_closed) {
+                let when =
+                    if over > deadline { format!("within {limit}") } else { "by the end of its window".to_owned() };
                 let violations =
                     judged.violations.into_iter().filter(|one| one.span.to > deadline || one.span.to >= end);
-                let summary = format!("not met within {limit}; {}", judged.summary);
+                let summary = format!("not met {when}; {}", judged.summary);
                 return Judged { summary, violations: violations.collect(), doubt: None, pending: None };
             }
             if over >= end {
                 return judged.awaiting(why, deadline + LAST_MOMENT * 2);
             }
-            rest = rest.since(over.max(rest.window.from) + Duration::from_micros(1));
+            rest = rest.since(over.max(rest.window.from) + TICK);
         }
     }
 }
 
-fn always(rule: &dyn Rule, view: &View) -> Judged {
-    let mut evidence = rule.assess(view);
+fn always(mut evidence: Evidence, view: &View) -> Judged {
     evidence.blind = Span::union(evidence.blind);
     let violations = violations(&evidence);
     let is_open = |span: Span| span.to >= view.window.to && !view.is_closed;

@@ -50,6 +50,11 @@ impl Rule for LogHolds {
             summary: matched.clone() + &bounds.into_iter().flatten().collect::<String>(),
             ..Evidence::default()
         };
+        let mut so_far = found.iter().scan(0, |sum, (at, logged)| {
+            *sum += logged.count;
+            Some((*at, *sum))
+        });
+        evidence.met_at = so_far.find(|(_, sum)| min > 0 && *sum >= min).map(|(at, _)| at);
         // A late read loses no line, so only the last read matters.
         let is_read = reads.last().is_some_and(|(span, ())| view.window.to - span.to < OBSERVER_GAP);
         match found.first().zip(found.last()) {
@@ -89,6 +94,8 @@ mod tests {
         history(1, 2).judge("log: {matches: oh, max: 2}", Held);
         history(1, 2).judge("log: {matches: oh, min: 1}", Held);
         history(1, 0).judge("log: {matches: oh, min: 1}", Violated);
+        history(1, 1).judge("log: {matches: oh, min: 1, window: {from: 1s}, eventually: 10s}", Held);
+        history(1, 1).judge("log: {matches: oh, min: 1, window: {from: 1s}, eventually: 5s}", Violated);
     }
 
     #[test]

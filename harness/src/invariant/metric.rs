@@ -91,6 +91,19 @@ mod tests {
     }
 
     #[test]
+    fn a_missed_reading_does_not_make_two_short_spells_of_a_long_one() {
+        let history = History::lasting(60.0).polls(|at, sent| {
+            let answer = if at % 10.0 == 0.0 {
+                Answer::Error("timed out".into())
+            } else {
+                Answer::Ok(Some(f64::from(at > 45.0)))
+            };
+            Some(Event::Metric(Metric { sent, watch: "metric".into(), slot: Slot::new(CP1, Component::Etcd), answer }))
+        });
+        history.judge(&rule("within: 20s"), Inconclusive);
+    }
+
+    #[test]
     fn the_samples_of_another_invariant_prove_nothing() {
         history(Some(1.0), 0.0).judge(&rule("name: other"), Inconclusive);
     }

@@ -79,6 +79,11 @@ pub trait Rule {
     /// Finds its mistakes, with no cluster.
     fn review(&self, _: &mut Walk) {}
 
+    /// `false` if what it finds stays wrong, so that `eventually` has nothing to forgive.
+    fn can_recover(&self) -> bool {
+        true
+    }
+
     /// What must be observed for it, beyond what always is.
     fn watch(&self) -> Option<Watch<'_>> {
         None

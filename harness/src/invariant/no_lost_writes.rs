@@ -17,6 +17,10 @@ pub struct NoLostWrites {
 }
 
 impl Rule for NoLostWrites {
+    fn can_recover(&self) -> bool {
+        false
+    }
+
     /// A write that got no answer, or an error, may or may not have happened. Either is right.
     fn assess(&self, view: &View) -> Evidence {
         let acknowledged = view.samples(|event| match event {
@@ -120,6 +124,7 @@ mod tests {
         let history = writes().with(12.0, audit(CP1, &[(0, 39)])).with(12.0, audit(CP2, &[(0, 19), (21, 39)]));
         assert!(history.judge(RULE, Violated).violations[0].what.ends_with("number 20"));
         history.judge("no-lost-writes: {maxLost: 1}", Held);
+        history.judge("no-lost-writes: {eventually: {within: 1m, stable: 1s}}", Violated);
     }
 
     #[test]

@@ -53,11 +53,28 @@ impl Rule for NoSeatLeak {
         let pause = Seats::PERIOD * 2 + OBSERVER_GAP;
         Evidence {
             blind: view.gaps(&polls, pause),
-            unknown: view.gaps(&answered, pause),
+            unknown: unread(view, &polls),
             doubt: view.none_at_the_end(&answered, "no apiserver showed its seats"),
             ..Evidence::of_spells("unexplained hold on a seat", spells, self.within.0)
         }
     }
+}
+
+/// For each apiserver, the stretches between two answers in which it was asked in vain.
+fn unread(view: &View, polls: &[(Span, &Seats)]) -> Vec<Span> {
+    let (mut answered, mut silences) = (BTreeMap::new(), BTreeMap::new());
+    for (span, Seats { node, answer, .. }) in polls {
+        let since = answered.get(node).copied().unwrap_or(span.from);
+        if answer.ok().is_some() {
+            silences.entry((*node, since)).and_modify(|until| *until = span.to);
+            answered.insert(*node, span.from);
+        } else {
+            answered.insert(*node, since);
+            let is_latest = view.window.to - span.to < Seats::PERIOD + OBSERVER_GAP;
+            silences.insert((*node, since), if is_latest { view.window.to } else { span.to });
+        }
+    }
+    silences.into_iter().map(|((_, since), until)| Span::new(since, until)).collect()
 }
 
 fn leaks(view: &View, node: NodeName, name: &str, mut readings: &[Reading]) -> Vec<Finding> {
@@ -121,6 +138,8 @@ mod tests {
     #[test]
     fn without_the_metrics_it_is_inconclusive() {
         history(|_| None).judge(RULE, Inconclusive);
+        let beside = |_, sent| Some(Event::Seats(Seats { sent, node: CP2, answer: Answer::Ok(BTreeMap::new()) }));
+        history(|at| (at < 10.0).then_some((5.0, 0.0))).polls(beside).judge(RULE, Inconclusive);
         history(|at| (!(10.0..40.0).contains(&at)).then_some((0.0, 0.0))).judge(RULE, Inconclusive);
     }
 }

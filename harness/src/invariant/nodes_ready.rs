@@ -5,13 +5,16 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::series::{Series, State};
-use super::{Evidence, Need, Rule, View, Watch};
+use super::{Doubt, Evidence, Need, Rule, View, Watch};
 use crate::component::Component;
-use crate::history::{Event, Nodes};
-use crate::node::Slot;
+use crate::history::{Event, Nodes, Span};
+use crate::node::{NodeName, Slot};
 use crate::plan::Walk;
 use crate::value::{Period, Target};
 use crate::yaml::At;
+
+/// With default settings, the controller-manager has marked a silent Node by then, even after an election.
+const NOTICED: Duration = Duration::from_secs(90);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -39,12 +42,12 @@ impl Rule for NodesReady {
             _ => None,
         });
         let mut samples = Vec::new();
-        for (span, Nodes { expected, answer, .. }) in polls {
+        for (span, Nodes { expected, answer, .. }) in polls.iter().copied() {
             // So that the time between two workers, as with `maxSurge: 0`, is no gap of the observer's.
             samples.push((span, (None, if answer.ok().is_some() { State::Good } else { State::Unknown })));
             for node in expected {
                 let bad = |what| State::Bad(format!("{node} {what}"), Some(Slot::new(*node, Component::Kubelet)));
-                let state = match answer.ok().map(|nodes| nodes.get(&node.to_string())) {
+                let state = match answer.ok().map(|nodes| nodes.get(&node.to_string()).map(|state| state.ready)) {
                     None => State::Unknown,
                     Some(Some(true)) => State::Good,
                     Some(Some(false)) => bad("was not Ready"),
@@ -59,8 +62,23 @@ impl Rule for NodesReady {
             pace: Duration::from_secs(1),
             grace: Duration::ZERO,
         };
-        series.assess(view, samples)
+        let evidence = series.assess(view, samples);
+        Evidence { doubt: evidence.doubt.or_else(|| unheard(view, &polls)), ..evidence }
     }
+}
+
+/// A dead worker's Node stays Ready for most of a minute, so Ready counts only with a heartbeat after the last step.
+fn unheard(view: &View, polls: &[(Span, &Nodes)]) -> Option<Doubt> {
+    let late = || polls.iter().filter(|(span, _)| span.from >= view.steps_ended).map(|(_, nodes)| nodes);
+    let is_silent = |node: &&NodeName| {
+        let mut beats = late().filter_map(|nodes| Some(nodes.answer.ok()?.get(&node.to_string())?.heartbeat));
+        beats.next().is_some_and(|first| beats.all(|beat| beat == first))
+    };
+    let silent = late().next_back()?.expected.iter().find(is_silent).filter(|_| !view.is_closed)?;
+    Some(Doubt {
+        why: format!("{silent} has sent no heartbeat since the last step"),
+        until: Some(view.steps_ended + NOTICED),
+    })
 }
 
 #[cfg(test)]
@@ -68,17 +86,30 @@ mod tests {
     use super::super::Verdict::*;
     use super::super::fixture::*;
     use super::*;
-    use crate::history::Answer;
-    use crate::node::NodeName;
+    use crate::history::{Answer, NodeState};
 
     const RULE: &str = "nodes-ready: {within: 10s}";
 
     fn history(until: f64, odd: Answer<Option<bool>>) -> History {
+        falling_silent(60.0, until, odd)
+    }
+
+    #[test]
+    fn a_ready_node_that_has_fallen_silent_is_waited_for() {
+        assert!(falling_silent(50.0, 0.0, Answer::Ok(None)).judge(RULE, Inconclusive).pending.is_some());
+    }
+
+    fn falling_silent(silent_from: f64, until: f64, odd: Answer<Option<bool>>) -> History {
         History::lasting(60.0).polls(|at, sent| {
             let answer = match if (10.0..until).contains(&at) { odd.clone() } else { Answer::Ok(Some(true)) } {
-                Answer::Ok(ready) => {
-                    Answer::Ok(ready.map(|ready| ("worker-1".to_owned(), ready)).into_iter().collect())
-                }
+                Answer::Ok(ready) => Answer::Ok(
+                    ready
+                        .map(|ready| {
+                            ("worker-1".to_owned(), NodeState { ready, heartbeat: at.min(silent_from) as i64 })
+                        })
+                        .into_iter()
+                        .collect(),
+                ),
                 Answer::Error(error) => Answer::Error(error),
             };
             Some(Event::Nodes(Nodes { sent, expected: vec![NodeName::Worker(1)], answer }))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::view::OBSERVER_GAP;
-use super::{Evidence, Finding, View};
+use super::{Doubt, Evidence, Finding, View};
 use crate::history::Span;
 use crate::node::Slot;
 use crate::text::seconds;
@@ -37,6 +37,7 @@ impl Series {
         let answers: Vec<_> =
             samples.iter().filter(|(_, (_, state))| *state != State::Unknown).map(|(span, _)| (*span, ())).collect();
         let doubt = view.none_at_the_end(&answers, "there is no answer");
+        let doubt = doubt.map(|doubt| Doubt { until: doubt.until.map(|until| until + self.pace), ..doubt });
         let newest = samples.last().map(|(span, _)| span.from);
         samples
             .into_iter()
@@ -49,7 +50,7 @@ impl Series {
                 let (Some((first, _)), Some((last, state))) = (run.first(), run.last()) else { continue };
                 let next = runs.get(index + 1).and_then(|next| next.first()).map(|(span, _)| span.from);
                 // A subject that others have outlived is gone, and its last state with it.
-                let goes_on = next.is_none() && newest.is_some_and(|newest| newest - last.from <= longest_pause);
+                let goes_on = next.is_none() && newest.is_some_and(|newest| newest - last.to <= longest_pause);
                 let span = Span::new(first.from, if goes_on { view.window.to.max(last.from) } else { last.to });
                 match state {
                     State::Good => {}
@@ -60,7 +61,9 @@ impl Series {
                     State::Unknown => {
                         let before = index.checked_sub(1).and_then(|index| runs.get(index)?.last());
                         let whole = Span::new(before.map_or(span.from, |(span, _)| span.to), next.unwrap_or(span.to));
-                        unknown.extend((whole.length() > self.grace).then_some(whole));
+                        // However short, it may join two spells into one.
+                        let follows_trouble = matches!(before, Some((_, State::Bad(..))));
+                        unknown.extend((whole.length() > self.grace || follows_trouble).then_some(whole));
                     }
                 }
             }

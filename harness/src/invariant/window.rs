@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::View;
 use crate::history::{Event, Moment, Span};
 use crate::plan::Walk;
+use crate::step::Step;
 use crate::value::{Name, Period};
 use crate::yaml::{At, Position};
 
@@ -29,7 +30,7 @@ fn lifetime(view: &View, id: &Name) -> Result<(Moment, Option<Moment>), String> 
                 (began, latest, lasts, ended) = (began.or(Some(record.at)), Some(step), false, None);
             }
             Event::FaultBegan { step, lasts: true, .. } if latest == Some(step) => lasts = true,
-            Event::FaultHealed { step, .. } if latest == Some(step) => ended = Some(record.at),
+            Event::FaultHealed { step, error: None } if latest == Some(step) => ended = Some(record.at),
             Event::StepEnded { step, .. } if latest == Some(step) && !lasts => ended = Some(record.at),
             _ => {}
         }
@@ -40,7 +41,7 @@ fn lifetime(view: &View, id: &Name) -> Result<(Moment, Option<Moment>), String> 
 impl Window {
     pub fn review(&self, at: Position, walk: &mut Walk) {
         for id in [&self.during, &self.after, &self.before].into_iter().flatten() {
-            walk.step_id(id, id.at, "step", |_| true);
+            walk.step_id(id, id.at, "step that is done", Step::is_wanted);
         }
         if self.during.is_some() && (self.after.is_some() || self.before.is_some()) {
             walk.refuse(at, "`during` sets both ends of the window", "remove `after` and `before`");
@@ -57,8 +58,9 @@ impl Window {
             (start, end) = lifetime(view, id)?;
         }
         if let Some(id) = &self.after {
-            start =
-                lifetime(view, id)?.1.ok_or_else(|| format!("its window never came: `{}` did not end", id.value))?;
+            start = lifetime(view, id)?.1.ok_or_else(|| {
+                format!("its window never came: `{}` was not healed; `during` goes on to the end", id.value)
+            })?;
         }
         if let Some(id) = &self.before {
             end = Some(lifetime(view, id)?.0);
@@ -117,6 +119,7 @@ mod tests {
     #[test]
     fn a_window_that_never_came_or_is_not_over_is_inconclusive() {
         history(None, 0.0).judge(&rule("window: {after: cut}"), Inconclusive);
+        history(Some(30.0), 0.0).judge("no-crash-loop: {window: {after: cut, before: cut}}", Inconclusive);
         history(None, 0.0).judge(&rule("window: {during: other}"), Inconclusive);
         assert!(history(None, 0.0).judge(&rule("window: {to: 2m}"), Inconclusive).pending.is_some());
     }
@@ -127,13 +130,16 @@ mod tests {
         assert!(history(Some(30.0), 38.0).judge(&after_heal, Held).summary.starts_with("met after 8s of 10s allowed"));
         history(Some(30.0), 42.0).judge(&after_heal, Violated);
         history(Some(30.0), 99.0).judge(&after_heal, Violated);
-        history(Some(30.0), 42.0).judge(&rule("eventually: 10s"), Held);
+        history(Some(30.0), 42.0).judge(&rule("eventually: {within: 10s, stable: 2s}"), Held);
     }
 
     #[test]
     fn eventually_waits_until_it_is_met_and_has_stayed_met() {
         assert!(history(None, 99.0).judge(&rule("eventually: 1m"), Inconclusive).pending.is_some());
         assert!(history(None, 58.0).judge(&rule("eventually: 1m"), Inconclusive).pending.is_some());
+        assert!(
+            history(None, 0.0).judge(&rule("eventually: {within: 1m, stable: 1m}"), Inconclusive).pending.is_some()
+        );
         history(None, 99.0).judge(&rule("eventually: 2s"), Violated);
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures::future::join_all;
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
@@ -14,7 +15,7 @@ use super::{Tasks, truth};
 use crate::cluster::{Cluster, is_ready};
 use crate::component::Component;
 use crate::condition::{self, Command, Lines, samples};
-use crate::history::{Event, Level, Logged, LogsRead, Members, Metric, Nodes, Ran, Seats};
+use crate::history::{Event, Level, Logged, LogsRead, Members, Metric, NodeState, Nodes, Ran, Seats};
 use crate::invariant::Watch;
 use crate::net::Client;
 use crate::node::{NodeName, Slot};
@@ -24,6 +25,8 @@ use crate::value::Target;
 use crate::yaml::At;
 
 const PERIOD: Duration = Duration::from_millis(500);
+/// A line is dated when it is read. Looking a role up is too dear to do this often.
+const LOG_PERIOD: Duration = Duration::from_millis(100);
 
 /// `client` is the observers' own, if there is a Kubernetes.
 pub fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<Client>, tasks: &Tasks) {
@@ -47,11 +50,8 @@ pub fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<Client>
             Watch::Nodes => tasks.every(PERIOD, move || vec![list_nodes(cluster.clone())]),
             Watch::Probes => truth::start(cluster, client.clone(), tasks),
             Watch::Seats => tasks.every(Seats::PERIOD, move || {
-                cluster
-                    .nodes_with(Component::Apiserver)
-                    .into_iter()
-                    .map(|node| read_seats(cluster.clone(), node))
-                    .collect()
+                let nodes = owing_answers(&cluster, Component::Apiserver);
+                nodes.into_iter().map(|node| read_seats(cluster.clone(), node)).collect()
             }),
         }
         started.push(watch);
@@ -63,9 +63,21 @@ async fn resolve(cluster: &Cluster, targets: &[At<Target>]) -> Vec<NodeName> {
     join_all(targets.iter().map(|target| cluster.resolve(target))).await.into_iter().flatten().flatten().collect()
 }
 
+/// One that has been stopped on purpose owes none, unless there is no other.
+fn owing_answers(cluster: &Cluster, component: Component) -> Vec<NodeName> {
+    let mut nodes = cluster.nodes_with(component);
+    let is_started = |node: &NodeName| cluster.live_node(*node).is_some_and(|node| node.is_started(component));
+    if nodes.iter().any(is_started) {
+        nodes.retain(is_started);
+    }
+    nodes
+}
+
 async fn list_members(cluster: Arc<Cluster>) {
     let sent = cluster.recorder.now();
     let mut live = [Component::Etcd, Component::Apiserver].map(|component| cluster.nodes_running(component)).concat();
+    let is_awake = |node: &crate::cluster::Node| node.running().into_iter().any(|component| !node.is_frozen(component));
+    live.retain(|node| cluster.node(*node).is_ok_and(|node| is_awake(&node)));
     live.sort();
     live.dedup();
     let (endpoints, answer) = (cluster.etcd_endpoints(), cluster.etcd_members().await.into());
@@ -74,9 +86,15 @@ async fn list_members(cluster: Arc<Cluster>) {
 
 async fn list_nodes(cluster: Arc<Cluster>) {
     let (sent, expected) = (cluster.recorder.now(), cluster.nodes_with(Component::Kubelet));
-    let list = |admin| async move {
-        let nodes = Api::<Node>::all(admin).list(&ListParams::default()).await?;
-        Ok(nodes.iter().map(|node| (node.name_any(), is_ready(node))).collect())
+    let list = |admin: kube::Client| async move {
+        let nodes = Api::<Node>::all(admin.clone()).list(&ListParams::default()).await?;
+        let leases = Api::<Lease>::namespaced(admin, "kube-node-lease").list(&ListParams::default()).await?;
+        let state = |node: &Node| {
+            let lease = leases.iter().find(|lease| lease.metadata.name == node.metadata.name);
+            let heartbeat = lease.and_then(|lease| Some(lease.spec.as_ref()?.renew_time.as_ref()?.0.as_microsecond()));
+            (node.name_any(), NodeState { ready: is_ready(node), heartbeat: heartbeat.unwrap_or_default() })
+        };
+        Ok(nodes.iter().map(state).collect())
     };
     let answer = cluster.through_any_apiserver(Duration::from_secs(2), list).await.into();
     cluster.recorder.record(Event::Nodes(Nodes { sent, expected, answer }));
@@ -108,15 +126,11 @@ fn levels(page: &str) -> Result<BTreeMap<String, Level>> {
 
 async fn read_metric(cluster: Arc<Cluster>, metric: Arc<condition::Metric>, watch: String) {
     let sent = cluster.recorder.now();
-    let mut nodes = resolve(&cluster, &metric.node).await;
-    if metric.node.is_empty() {
-        nodes = cluster.nodes_with(*metric.component);
-        // One that has been stopped on purpose owes no answer, unless there is no other.
-        let is_started = |node: &NodeName| cluster.node(*node).is_ok_and(|node| node.is_started(*metric.component));
-        if nodes.iter().any(is_started) {
-            nodes.retain(is_started);
-        }
-    }
+    let nodes = if metric.node.is_empty() {
+        owing_answers(&cluster, *metric.component)
+    } else {
+        resolve(&cluster, &metric.node).await
+    };
     let read = async |node| {
         let (slot, answer) = (Slot::new(node, *metric.component), metric.read(&cluster, node).await.into());
         cluster.recorder.record(Event::Metric(Metric { sent, watch: watch.clone(), slot, answer }));
@@ -137,12 +151,15 @@ async fn run_command(cluster: Arc<Cluster>, command: Arc<Command>, watch: String
 async fn read_logs(cluster: Arc<Cluster>, lines: Lines, watch: String) {
     let mut cursor = cluster.logs.ends().borrow().clone();
     loop {
-        tokio::time::sleep(PERIOD / 2).await;
+        tokio::time::sleep(if lines.node.iter().all(|target| target.name().is_some()) { LOG_PERIOD } else { PERIOD })
+            .await;
         let nodes = resolve(&cluster, &lines.node).await;
         if nodes.is_empty() != lines.node.is_empty() {
             continue;
         }
-        let Ok(read) = lines.read_on(&cluster.logs, &nodes, &mut cursor) else { return };
+        // All logs are read on, so that a node that takes up a role brings no backlog with it.
+        let Ok(mut read) = lines.read_on(&cluster.logs, &mut cursor) else { return };
+        read.retain(|(slot, _)| nodes.is_empty() || nodes.contains(&slot.node));
         for (slot, matched) in &read {
             if let Some(first) = matched.first() {
                 let logged =

@@ -43,6 +43,18 @@ fn a_jump_is_a_chain_through_each_minors_newest_patch() {
 }
 
 #[test]
+fn a_replacement_takes_the_next_name_and_a_chain_follows_it() {
+    let outline =
+        outline("kubernetes: 1.32.3, workers: 1", "to: 1.34.3, strategy: replace, nodes: [cp-2, cp-1, cp-3, worker-1]");
+    assert_eq!(
+        outline.replace(" etcd 3.5.16", ""),
+        "cp-4, cp-5, cp-6, worker-2 kubelet 1.33.4, cp-7, cp-8, cp-9, worker-3 kubelet 1.34.3"
+    );
+    let leavers = moves("kubernetes: 1.33.4", "to: 1.34.3, strategy: replace, nodes: [cp-3, cp-1]");
+    assert_eq!(list(leavers.iter().map(|next| next.node)), "cp-3, cp-1");
+}
+
+#[test]
 fn a_minor_outside_the_catalogue_has_to_be_named() {
     assert!(refusal("kubernetes: 1.18.8", "to: 1.20.3").contains("via: [1.19.0]"));
     assert_eq!(moves("kubernetes: 1.18.8", "to: 1.20.3, via: [1.19.16]").len(), 6);

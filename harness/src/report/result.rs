@@ -114,7 +114,9 @@ impl RunResult {
         let (as_expected, wanted) = match expected {
             Expectation::Held => (self.verdict == Verdict::Held, "it to hold".to_owned()),
             Expectation::Inconclusive => (self.verdict == Verdict::Inconclusive, "it to be inconclusive".to_owned()),
-            Expectation::Any => (self.verdict != Verdict::Inconclusive && self.doubts.is_empty(), "a verdict".to_owned()),
+            Expectation::Any => {
+                (self.verdict != Verdict::Inconclusive && self.doubts.is_empty(), "a verdict".to_owned())
+            }
             Expectation::Violated(names) => {
                 let names: BTreeSet<_> = names.iter().map(|name| name.as_str()).collect();
                 let is_settled = self.invariants.iter().all(|invariant| invariant.verdict != Verdict::Inconclusive);

@@ -11,7 +11,7 @@ use crate::value::{Period, Share};
 use crate::yaml::{Node, Problem, Value};
 
 /// Fields whose values are users' own data.
-const DATA: [&str; 6] = ["apply", "body", "merge", "strategic", "json", "equals"];
+const DATA: [&str; 5] = ["apply", "body", "merge", "strategic", "json"];
 
 #[derive(Clone, Copy, Debug)]
 pub enum Dice {
@@ -51,7 +51,7 @@ impl Drawer {
         let value = match (draw_in(node), &node.value) {
             (Some(draw), _) => return self.draw(node, &draw, place, problems),
             (_, Value::List(items)) => Value::List(self.items(items, place, problems)),
-            (_, Value::Map(entries)) if node.get("apiVersion").is_none() => {
+            (_, Value::Map(entries)) if node.get("apiVersion").and(node.get("metadata")).is_none() => {
                 let mut entry = |(key, value): &(Node, Node)| {
                     let field = key.text().unwrap_or_default();
                     let place = format!("{place}.{field}");

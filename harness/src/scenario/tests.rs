@@ -162,7 +162,16 @@ fn a_setting_wins_over_the_variant_which_wins_over_the_file() {
     assert_eq!(target(Some("same"), &["to=1.30"]).unwrap(), "1.30");
     assert!(target(Some("sane"), &[]).unwrap_err().contains("did you mean `same`?"));
     assert!(target(None, &["form=1.30"]).unwrap_err().contains("did you mean `from`?"));
+    assert!(target(None, &["to="]).unwrap_err().contains("has no value"));
     assert!(target(None, &["to=new"]).unwrap_err().contains("`to` comes from --set"));
+}
+
+#[test]
+fn a_param_may_have_a_hyphen_and_a_setting_must_have_an_effect() {
+    let text = edited("params:\n", "params:\n  to-next: 1.31.4\n").replace("to: $to", "to: $to-next");
+    assert_eq!(meaning(read(&text)), meaning(read(CLEAN)));
+    let choice = Choice { settings: vec!["to=1.30".parse().unwrap()], ..Choice::default() };
+    assert!(load(&Source::new("s.yaml", text), &choice).unwrap_err().to_string().contains("would change nothing"));
 }
 
 #[test]

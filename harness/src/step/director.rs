@@ -1,7 +1,7 @@
 //! Performs a scenario's steps, and keeps what one step leaves for another.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -34,6 +34,8 @@ pub struct Director {
     pub snapshot: RefCell<Option<Vec<u8>>>,
     /// The nodes that each step with an `id` acted on.
     pub(super) targets: RefCell<HashMap<Name, Vec<NodeName>>>,
+    /// The faults that are yet to have their turn.
+    pub(super) unbegun: RefCell<HashSet<String>>,
     /// A phase step has stalled, and a provider would not go on to the next.
     pub(super) stuck: Cell<bool>,
     judges_rollouts: bool,
@@ -48,8 +50,22 @@ impl Director {
     ) -> Rc<Self> {
         let judges_rollouts = scenario.invariants.iter().any(|one| one.check.rule().needs() == Need::Upgrade);
         let (phases, provider, snapshot, targets, stuck) = Default::default();
+        let steps = scenario.steps.iter().chain(scenario.faults.iter().flat_map(|trigger| &trigger.steps));
+        let unbegun = RefCell::new(steps.flat_map(|step| step.faults()).map(str::to_owned).collect());
         let faults = Ledger::new(cluster.recorder.clone());
-        Rc::new(Self { cluster, local, audience, faults, phases, provider, snapshot, targets, stuck, judges_rollouts })
+        Rc::new(Self {
+            cluster,
+            local,
+            audience,
+            faults,
+            phases,
+            provider,
+            snapshot,
+            targets,
+            unbegun,
+            stuck,
+            judges_rollouts,
+        })
     }
 
     /// A step that fails ends the steps, and keeps the run from holding.
@@ -89,6 +105,7 @@ impl Cue {
         let result = match step.action.doer() {
             Doer::Step(act) => act.perform(&self).await,
             Doer::Fault(fault) => {
+                self.director.unbegun.borrow_mut().remove(step.name());
                 self.director.faults.inject(fault, step.name(), step.length.map(|length| length.0), &self).await
             }
         };
@@ -98,6 +115,7 @@ impl Cue {
 
     pub(super) fn miss(&self, faults: Vec<&str>, why: &str) {
         for (number, name) in (1..).zip(faults) {
+            self.director.unbegun.borrow_mut().remove(name);
             let step = format!("{}.missed-{number}", self.path);
             self.cluster.recorder.record(Event::FaultMissed { step, name: name.to_owned(), why: why.to_owned() });
         }

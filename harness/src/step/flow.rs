@@ -1,6 +1,6 @@
 //! Steps that wait, and steps that hold other steps.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
@@ -137,6 +137,9 @@ impl Act for Heal {
     }
 
     async fn perform(&self, cue: &Cue) -> Result<()> {
+        for id in &self.0 {
+            ensure!(!cue.director.unbegun.borrow().contains(id.as_str()), "`{}` has not begun yet", id.value);
+        }
         cue.director
             .faults
             .heal(|fault| self.0.is_empty() || self.0.iter().any(|id| Some(&id.value) == fault.id.as_ref()))

@@ -9,6 +9,8 @@ mod objects;
 mod phases;
 mod request;
 mod serve;
+#[cfg(test)]
+mod tests;
 mod trigger;
 mod upgrade;
 

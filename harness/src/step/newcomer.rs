@@ -27,29 +27,28 @@ impl Newcomer {
     }
 
     /// Gives it its name and its builds in `layout`.
-    pub fn place(&self, layout: &mut Layout) -> Result<NodeName> {
-        let first = *layout.named.first().context("the cluster has no node")?;
+    pub fn place(&self, layout: &mut Layout, etcd_alone: bool) -> Result<NodeName> {
+        let first =
+            if etcd_alone { NodeName::Member(1) } else { *layout.named.first().context("the cluster has no node")? };
         let node = self.node.map_or_else(|| layout.fresh_name(first), |node| *node);
         ensure!(!layout.nodes().contains(&node), "{node} exists already");
         let is_of_kind = node.is_like(first) || (first.runs(Component::Apiserver) && node.runs(Component::Kubelet));
-        ensure!(is_of_kind, "this cluster cannot have a node {node}");
+        ensure!(is_of_kind, "this cannot make a node {node}, only one like {}", layout.fresh_name(first));
         for (component, build) in layout.builds_for(node, |product| self.chosen(product).map(|build| &build.value)) {
             layout.install(Slot::new(node, component), build);
         }
         Ok(node)
     }
 
-    pub fn review(&self, walk: &mut Walk) -> Option<NodeName> {
+    pub fn review(&self, walk: &mut Walk, etcd_alone: bool) {
         for product in [Product::Kubernetes, Product::Etcd] {
             self.chosen(product).into_iter().for_each(|build| walk.build(product, build));
         }
         self.kubernetes.iter().for_each(|_| walk.kubernetes());
-        let placed = self.place(&mut walk.layout).inspect_err(|error| {
-            if !walk.loose {
-                walk.miss(walk.here, error.to_string(), "name a new node, or leave `node` out");
-            }
-        });
+        let may_be_gone = walk.loose && self.node.is_some_and(|node| walk.layout.nodes().contains(&node));
+        if let (Err(error), false) = (self.place(&mut walk.layout, etcd_alone), may_be_gone) {
+            walk.miss(walk.here, error.to_string(), "name a new node, or leave `node` out");
+        }
         walk.note_builds();
-        placed.ok()
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use kube::api::{self, DeleteParams, DynamicObject, PatchParams};
+use kube::api::{self, DeleteParams, DynamicObject, PatchParams, PostParams};
 use kube::{Api, Error};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -62,7 +62,15 @@ impl Act for Apply {
         let params = &PatchParams::apply("rollproof").force();
         for manifest in &self.0 {
             let (object, patch) = (&ObjectRef::of_manifest(manifest)?, &api::Patch::Apply(&manifest.value));
-            insist(cue, object, |api| async move { api.patch(&object.name, params, patch).await.map(drop) }).await?;
+            let whole = &serde_json::from_value(manifest.value.clone())?;
+            let apply = |api: Api<DynamicObject>| async move {
+                match api.patch(&object.name, params, patch).await {
+                    // Some old releases panic on a server-side apply of some kinds, as 1.20 does on an APIService.
+                    Err(Error::Service(_)) => api.create(&PostParams::default(), whole).await.map(drop),
+                    applied => applied.map(drop),
+                }
+            };
+            insist(cue, object, apply).await?;
         }
         Ok(())
     }

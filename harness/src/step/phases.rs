@@ -208,7 +208,7 @@ impl Act for Join {
     fn review(&self, walk: &mut Walk) {
         let before = walk.layout.clone();
         walk.rollouts += 1;
-        self.newcomer.review(walk);
+        self.newcomer.review(walk, false);
         if !self.ignore_skew {
             walk.skew_since(&before);
         }
@@ -219,7 +219,7 @@ impl Act for Join {
             return Ok(());
         }
         let mut layout = cue.cluster.layout();
-        let node = self.newcomer.place(&mut layout)?;
+        let node = self.newcomer.place(&mut layout, false)?;
         cue.acts_on(&[node]);
         let builds = layout.builds_on(node);
         let kubelet = builds.get(&Component::Kubelet).map(|build| cue.cluster.shelves.find(Component::Kubelet, build));

@@ -1,9 +1,9 @@
 //! Real clusters. These need an engine, and fail without one. Those marked nightly run with `--ignored`.
 #![cfg(test)]
 
+mod balancer;
 #[path = "../common/mod.rs"]
 mod common;
-mod balancer;
 mod faults;
 mod lifecycle;
 mod rollouts;

@@ -13,7 +13,9 @@ fn objects_requests_and_identities() {
             "patch: {kind: ConfigMap, name: a, merge: {data: {k: two}}}",
             "wait: {object: {kind: ConfigMap, name: a, field: data.k, equals: two}, within: 5s}",
             "patch: {kind: ConfigMap, name: a, json: [{op: replace, path: /data/k, value: three}]}",
-            &format!("request: {{{path}, to: {{holderOf: kube-scheduler}}, as: {{user: bo, group: 'system:masters'}}, matches: three}}"),
+            &format!(
+                "request: {{{path}, to: {{holderOf: kube-scheduler}}, as: {{user: bo, group: 'system:masters'}}, matches: three}}"
+            ),
             &format!("request: {{{path}, as: alice, status: 403, matches: alice}}"),
             &format!("request: {{{path}, as: anonymous, status: 403, matches: 'system:anonymous'}}"),
             &format!("request: {{{path}, as: {{serviceAccount: bot}}, status: 403, matches: 'default:bot'}}"),
@@ -30,7 +32,10 @@ fn objects_requests_and_identities() {
     );
     let shown = run.exits(3);
     assert_eq!(run.result()["doubts"].as_array().unwrap().len(), 2, "{shown}");
-    assert!(shown.contains("step 16 failed") && shown.contains("status 404") && shown.contains("an earlier step failed"), "{shown}");
+    assert!(
+        shown.contains("step 16 failed") && shown.contains("status 404") && shown.contains("an earlier step failed"),
+        "{shown}"
+    );
     for component in ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
         let works = |probe: &serde_json::Value| probe["slot"]["component"] == component && probe["finding"] == "works";
         assert!(run.events("probe").iter().any(works), "{component}");

@@ -8,7 +8,7 @@ pub const ONE: &str = "driver: etcd, members: 1";
 /// For scenarios that are about their steps.
 pub const HARMLESS: &str = "invariants: [{log: no-line-has-this}]";
 
-pub const CURL: &str = "curl -sS -m 1 --cacert /etc/kubernetes/pki/etcd/ca.crt \
+pub const CURL: &str = "curl -sS --http1.1 -m 1 --cacert /etc/kubernetes/pki/etcd/ca.crt \
                         --cert /etc/kubernetes/pki/etcd/peer.crt --key /etc/kubernetes/pki/etcd/peer.key";
 
 pub fn scenario(cluster: &str, steps: &[&str], rest: &str) -> Run {

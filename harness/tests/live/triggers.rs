@@ -14,7 +14,9 @@ fn a_fault_that_misses_makes_the_run_inconclusive() {
         "faults: [{when: {log: no-line-has-this}, do: {crash: etcd-1}}]\ninvariants: [etcd-quorum]",
     );
     let shown = run.exits(3);
-    for why in ["reached the phase `rolled-back`", "ended before its delay", "counted no packet", "is no learner", "never met"] {
+    for why in
+        ["reached the phase `rolled-back`", "ended before its delay", "counted no packet", "is no learner", "never met"]
+    {
         assert!(shown.contains(why), "{why}: {shown}");
     }
     let fired: Vec<_> = run.result()["faults"].as_array().unwrap().iter().map(|fault| fault["fired"].clone()).collect();
@@ -42,7 +44,8 @@ invariants: [upgrade-complete, etcd-members-match, no-lost-writes, no-crash-loop
     );
     run.exits(0);
     let phases = run.events("phase");
-    let order: Vec<_> = phases.iter().map(|phase| format!("{} {}", phase["node"], phase["phase"]).replace('"', "")).collect();
+    let order: Vec<_> =
+        phases.iter().map(|phase| format!("{} {}", phase["node"], phase["phase"]).replace('"', "")).collect();
     assert_eq!(
         order.join(", "),
         "etcd-4 preflight, etcd-4 provisioned, etcd-4 joined, etcd-4 promoted, etcd-4 ready, etcd-1 preflight, \
@@ -50,7 +53,8 @@ invariants: [upgrade-complete, etcd-members-match, no-lost-writes, no-crash-loop
     );
     let result = run.result();
     let fault = |name: &str| result["faults"].as_array().unwrap().iter().find(|fault| fault["name"] == name).unwrap();
-    let (at, from) = (|index: usize| phases[index]["at"].as_f64().unwrap(), |name| fault(name)["from"].as_f64().unwrap());
+    let (at, from) =
+        (|index: usize| phases[index]["at"].as_f64().unwrap(), |name| fault(name)["from"].as_f64().unwrap());
     assert_eq!(fault("at-phase")["nodes"][0], "etcd-4");
     assert!(at(2) < from("at-phase") && fault("at-phase")["to"].as_f64().unwrap() < at(3));
     assert!(from("on-line") > from("at-phase") + 1.0 && from("on-condition") > at(0));
@@ -79,5 +83,7 @@ fn open_invariants_windows_and_eventually_judge_a_real_cluster() {
     );
     run.exits(1);
     assert_eq!(run.violated(), ["always", "reaches", "silent"]);
-    assert!(run.result()["invariants"].as_array().unwrap().iter().all(|invariant| invariant["verdict"] != "inconclusive"));
+    assert!(
+        run.result()["invariants"].as_array().unwrap().iter().all(|invariant| invariant["verdict"] != "inconclusive")
+    );
 }

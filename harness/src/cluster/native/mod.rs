@@ -40,6 +40,7 @@ impl Driver for Native {
     fn files(&self, cluster: &Cluster, node: NodeName, issuers: Issuers) -> Result<Vec<File>> {
         match node {
             NodeName::Balancer => cluster.balancer().files(issuers.kubernetes),
+            NodeName::Member(_) => etcd::files(cluster, node, issuers.etcd),
             NodeName::Worker(number) => worker::files(cluster, number, issuers.kubernetes),
             _ => {
                 Ok([etcd::files(cluster, node, issuers.etcd)?, files::control_plane(cluster, node, issuers)?].concat())
