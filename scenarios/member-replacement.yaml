@@ -14,23 +14,26 @@ cluster:
   controlPlanes: 3
   etcdEndpoints: all
 steps:
-  - crash: cp-3
-  - remove-member: cp-3
-  - delete-node: cp-3
-  - join: cp-4
-  - promote: cp-4
-  - update-endpoints:
-    if: $updateEndpoints
+  - id: replacement
+    sequence:
+      - crash: cp-3
+      - remove-member: cp-3
+      - delete-node: cp-3
+      - join: cp-4
+      - promote: cp-4
+      - update-endpoints:
+        if: $updateEndpoints
 invariants:
-  - etcd-members-match: {within: 60s}
+  # They disagree during any replacement, for as long as the machine needs. What counts is how it leaves them.
+  - etcd-members-match: {within: 10s, window: {after: replacement}}
   - etcd-quorum
   - no-lost-writes
   - upgrade-complete
 variants:
   broken:
-    tags: [nightly]
     params: {updateEndpoints: false}
     expect: {violated: [etcd-members-match]}
   fixed:
     description: The apiservers are restarted, one at a time, with the members as they are now.
+    tags: [nightly]
     params: {updateEndpoints: true}

@@ -107,7 +107,7 @@ impl Cluster {
                 namespace: Some(namespace.into()),
                 api_group: None,
             }]);
-            let api_group = "rbac.authorization.k8s.io".to_owned().into();
+            let api_group = "rbac.authorization.k8s.io".to_owned();
             let (metadata, role_ref) =
                 (named(role), RoleRef { api_group, kind: "ClusterRole".into(), name: role.clone() });
             match reach {
@@ -124,7 +124,7 @@ impl Cluster {
     pub(super) async fn token(&self, namespace: &str, account: &str) -> Result<Credentials> {
         let mint = |client: Client| async move {
             let spec = TokenRequestSpec { expiration_seconds: Some(TOKEN_LIFETIME), ..Default::default() };
-            let request = TokenRequest { spec: spec.into(), ..Default::default() };
+            let request = TokenRequest { spec, ..Default::default() };
             let accounts = Api::<ServiceAccount>::namespaced(client, namespace);
             let granted = accounts.create_token_request(account, &PostParams::default(), &request).await?;
             granted.status.and_then(|status| Option::from(status.token)).context("the answer has no token")

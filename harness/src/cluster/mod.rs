@@ -8,6 +8,7 @@ mod health;
 mod identity;
 mod kubeconfig;
 mod link;
+mod listener;
 mod logs;
 mod membership;
 mod native;
@@ -207,7 +208,7 @@ impl Cluster {
     }
 
     pub fn elects_leader(&self, slot: Slot) -> bool {
-        self.driver.command(self, slot).is_ok_and(|argv| node::elects(&argv))
+        self.driver.command(self, slot).is_ok_and(|argv| listener::elects(&argv))
     }
 
     /// SIGTERM, then SIGKILL after `grace`. It stays down until it is started.

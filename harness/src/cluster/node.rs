@@ -1,21 +1,21 @@
-//! One container, and what its agent reports.
+//! One container, and the orders that its agent takes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
-use tokio::sync::{SetOnce, watch};
 
+use super::Cluster;
 use super::link::Link;
-use super::{Cluster, Logs};
+use super::listener::{Listener, Process};
 use crate::agent::protocol::{Order, Reply, Report, Wish};
 use crate::component::Component;
 use crate::engine::{ContainerSpec, Disk, Power, Stdio};
-use crate::history::{Event, Exit, Output, Recorder};
-use crate::node::{NodeName, Slot};
+use crate::history::{Exit, Output};
+use crate::node::NodeName;
 
 pub const DISK: &str = "/var/lib";
 const DISK_BYTES: u64 = 1 << 30;
@@ -37,23 +37,6 @@ pub fn host_number(node: NodeName) -> u8 {
 pub fn shell(script: &str, arguments: &[&str]) -> Order {
     let argv = ["sh", "-ec", script, "sh"].iter().chain(arguments).map(ToString::to_string).collect();
     Order::Exec { argv, timeout: CHORE }
-}
-
-/// Controllers elect a leader unless they are told not to.
-pub(super) fn elects(argv: &[String]) -> bool {
-    let mut settings = argv.iter().filter_map(|argument| argument.strip_prefix("--leader-elect="));
-    settings.next_back().is_none_or(|value| !matches!(&*value.to_lowercase(), "false" | "f" | "0"))
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Process {
-    /// `None` while it does not run.
-    pub pid: Option<u32>,
-    pub argv: Vec<String>,
-    /// How many faults keep it stopped.
-    pub freezes: usize,
-    pub starts: usize,
-    pub unasked_exits: usize,
 }
 
 pub struct Node {
@@ -87,14 +70,7 @@ pub(super) fn container(cluster: &Cluster, name: NodeName) -> ContainerSpec {
 
 impl Node {
     pub(super) async fn create(cluster: &Cluster, name: NodeName) -> Result<Arc<Self>> {
-        let listener = Arc::new(Listener {
-            node: name,
-            recorder: cluster.recorder.clone(),
-            logs: cluster.logs.clone(),
-            processes: watch::Sender::default(),
-            going_down: AtomicBool::new(false),
-            lost: cluster.lost.clone(),
-        });
+        let listener = Arc::new(Listener::new(cluster, name));
         let (link, started, standing, etcd, admin) = Default::default();
         let node = Arc::new(Self { name, link, listener, started, standing, etcd, admin });
         node.come_up(cluster.sandbox.start(container(cluster, name)).await?).await?;
@@ -245,47 +221,5 @@ impl Node {
             let _ = self.order(Order::Outlive).await;
         }
         *self.link.lock() = None;
-    }
-}
-
-struct Listener {
-    node: NodeName,
-    recorder: Recorder,
-    logs: Arc<Logs>,
-    processes: watch::Sender<BTreeMap<Component, Process>>,
-    going_down: AtomicBool,
-    lost: Arc<SetOnce<String>>,
-}
-
-impl Listener {
-    fn hear(&self, report: Option<Report>) {
-        let slot = |component| Slot::new(self.node, component);
-        match report {
-            Some(Report::Log { component, text }) => self.logs.append(slot(component), &text),
-            Some(Report::Started { component, pid, argv }) => {
-                self.logs.append(slot(component), "");
-                let unelected = Component::ELECTING.contains(&component) && !elects(&argv);
-                self.recorder.record(Event::ProcessStarted { slot: slot(component), pid, unelected });
-                self.change(component, |process| {
-                    (process.pid, process.argv, process.starts) = (Some(pid), argv, process.starts + 1);
-                });
-            }
-            Some(Report::Exited { component, exit, asked }) => {
-                self.recorder.record(Event::ProcessExited { slot: slot(component), exit, asked });
-                self.change(component, |process| {
-                    process.freezes = 0;
-                    (process.pid, process.unasked_exits) = (None, process.unasked_exits + usize::from(!asked));
-                });
-            }
-            None if !self.going_down.load(Ordering::Relaxed) => {
-                self.recorder.record(Event::NodeLost { node: self.node });
-                let _ = self.lost.set(format!("the container of {} ended, or the engine did", self.node));
-            }
-            Some(Report::Reply { .. }) | None => {}
-        }
-    }
-
-    fn change(&self, component: Component, change: impl FnOnce(&mut Process)) {
-        self.processes.send_modify(|all| change(all.entry(component).or_default()));
     }
 }

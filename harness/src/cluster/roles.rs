@@ -33,7 +33,7 @@ impl Cluster {
                 let holder = self.holder_of(lease.as_str()).await?;
                 vec![NodeName::of_holder(&holder).with_context(|| format!("{holder} holds {lease}, and is no node"))?]
             }
-            Target::Upgrading | Target::TargetOf(_) | Target::Observers => bail!("`{target}` means no node here"),
+            Target::Upgrading | Target::OfStep(_) | Target::Observers => bail!("`{target}` means no node here"),
         };
         ensure!(!nodes.is_empty(), "there are no {target}");
         Ok(nodes)

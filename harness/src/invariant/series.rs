@@ -9,6 +9,8 @@ use crate::history::Span;
 use crate::node::Slot;
 use crate::text::seconds;
 
+const SLOWEST_ANSWER: Duration = Duration::from_secs(6);
+
 /// The [`Series::grace`] of what users ask, so that it can be asked of a node that is being upgraded.
 pub const RESTART: Duration = Duration::from_secs(20);
 
@@ -68,6 +70,15 @@ impl Series {
                 }
             }
         }
+        // A question that goes badly is often the slowest, and a run that ended now would not have heard of it.
+        let heard_by = view.steps_ended + self.pace + SLOWEST_ANSWER;
+        let is_awaited = |own: &Vec<(Span, State)>| {
+            own.last()
+                .is_some_and(|(span, _)| span.from < view.steps_ended && view.steps_ended - span.to < SLOWEST_ANSWER)
+        };
+        let is_early = view.window.to < heard_by && !view.is_closed && subjects.values().any(is_awaited);
+        let doubt =
+            doubt.or(is_early.then(|| Doubt { why: "answers are still under way".into(), until: Some(heard_by) }));
         Evidence { blind, unknown, doubt, ..Evidence::of_spells(self.noun, spells, self.allowed) }
     }
 }

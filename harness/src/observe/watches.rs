@@ -135,7 +135,7 @@ async fn read_metric(cluster: Arc<Cluster>, metric: Arc<condition::Metric>, watc
         let (slot, answer) = (Slot::new(node, *metric.component), metric.read(&cluster, node).await.into());
         cluster.recorder.record(Event::Metric(Metric { sent, watch: watch.clone(), slot, answer }));
     };
-    join_all(nodes.into_iter().map(|node| read(node))).await;
+    join_all(nodes.into_iter().map(&read)).await;
 }
 
 async fn run_command(cluster: Arc<Cluster>, command: Arc<Command>, watch: String) {
@@ -144,7 +144,7 @@ async fn run_command(cluster: Arc<Cluster>, command: Arc<Command>, watch: String
         let answer = command.run_on(&cluster, node).await.into();
         cluster.recorder.record(Event::Ran(Box::new(Ran { sent, watch: watch.clone(), node, answer })));
     };
-    join_all(resolve(&cluster, &command.node).await.into_iter().map(|node| run(node))).await;
+    join_all(resolve(&cluster, &command.node).await.into_iter().map(&run)).await;
 }
 
 /// Lines from the first boot do not count.

@@ -130,7 +130,7 @@ impl<'a> Walk<'a> {
                     );
                 }
             }
-            Target::TargetOf(id) => self.step_id(id, target.at, "step", |_| true),
+            Target::OfStep(id) => self.step_id(id, target.at, "step", |_| true),
             _ => {}
         }
     }
@@ -151,7 +151,7 @@ impl<'a> Walk<'a> {
 
     /// For an invariant, which is observed with no step at hand.
     pub fn lasting_targets(&mut self, targets: &[At<Target>]) {
-        for target in targets.iter().filter(|target| matches!(target.value, Target::Upgrading | Target::TargetOf(_))) {
+        for target in targets.iter().filter(|target| matches!(target.value, Target::Upgrading | Target::OfStep(_))) {
             self.refuse(target.at, format!("an invariant cannot follow `{}`", target.value), "name the nodes");
         }
     }
@@ -172,7 +172,7 @@ impl<'a> Walk<'a> {
             nodes.retain(|node| match target {
                 Some(Target::Node(name)) => node == name,
                 Some(Target::Workers) => node.runs(Component::Kubelet),
-                Some(Target::Upgrading | Target::TargetOf(_)) | None => true,
+                Some(Target::Upgrading | Target::OfStep(_)) | None => true,
                 Some(_) => node.runs(Component::Etcd),
             });
             let components = BTreeSet::from_iter(nodes.iter().flat_map(|node| node.components()));

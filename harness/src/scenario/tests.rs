@@ -140,7 +140,7 @@ fn each_kind_of_mistake_is_named_once() {
         ("[--v=2]", "[v=2]", "`v=2` is not a flag"),
         ("      to: $to", "      to: $to\n    strategy: in-place", "`strategy` cannot stand beside `upgrade`"),
         ("- no-429-storm", "- api-available", "two invariants are called `api-available`"),
-        ("variants:", "---\nvariants:", "a second document"),
+        ("\nvariants:", "\n---\nvariants:", "a second document"),
     ] {
         let shown = mistakes(&edited(from, to));
         assert!(shown.contains(expected) && shown.matches("error: ").count() == 1, "{to}: {shown}");

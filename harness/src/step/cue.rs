@@ -56,7 +56,7 @@ impl Cue {
                 Target::Upgrading => {
                     vec![self.upgrading.or(self.director.phases.latest()).context("no node is being upgraded")?]
                 }
-                Target::TargetOf(id) => {
+                Target::OfStep(id) => {
                     let known = self.director.targets.borrow().get(id).cloned();
                     known.with_context(|| format!("the step `{id}` has not acted on any node"))?
                 }

@@ -24,7 +24,7 @@ pub enum Target {
     /// The node whose component holds this lease in kube-system.
     HolderOf(Name),
     /// The nodes that an earlier step, known by its `id`, acted on.
-    TargetOf(Name),
+    OfStep(Name),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,7 +59,7 @@ impl TryFrom<TextOr<Lookup>> for Target {
     fn try_from(written: TextOr<Lookup>) -> Result<Self, String> {
         let text = match written {
             TextOr::Map(Lookup::HolderOf(lease)) => return Ok(Self::HolderOf(lease)),
-            TextOr::Map(Lookup::TargetOf(step)) => return Ok(Self::TargetOf(step)),
+            TextOr::Map(Lookup::TargetOf(step)) => return Ok(Self::OfStep(step)),
             TextOr::Text(text) => text,
         };
         let role = ROLES.into_iter().find(|(name, _)| *name == text).map(|(_, role)| role);
@@ -78,7 +78,7 @@ impl From<Target> for TextOr<Lookup> {
     fn from(target: Target) -> Self {
         match target {
             Target::HolderOf(lease) => Self::Map(Lookup::HolderOf(lease)),
-            Target::TargetOf(step) => Self::Map(Lookup::TargetOf(step)),
+            Target::OfStep(step) => Self::Map(Lookup::TargetOf(step)),
             other => Self::Text(other.to_string()),
         }
     }
@@ -89,7 +89,7 @@ impl fmt::Display for Target {
         match self {
             Self::Node(node) => node.fmt(f),
             Self::HolderOf(lease) => write!(f, "the holder of {lease}"),
-            Self::TargetOf(step) => write!(f, "the target of {step}"),
+            Self::OfStep(step) => write!(f, "the target of {step}"),
             role => f.write_str(ROLES.iter().find(|(_, known)| known == role).map_or("", |(name, _)| name)),
         }
     }

@@ -218,8 +218,10 @@ fn syntax_problem(error: &ScanError, text: &str) -> Problem {
     let line = text.lines().nth(at.line.saturating_sub(1)).unwrap_or_default();
     let help = if line.contains('\t') {
         "indent with spaces, not tabs"
-    } else if line.contains('\u{a0}') {
-        "the line has a non-breaking space; replace it with a plain one"
+    } else if text.contains('\u{a0}') {
+        "the file has a non-breaking space; replace it with a plain one"
+    } else if text.trim_start().starts_with("```") {
+        "remove the ``` lines of Markdown around the scenario"
     } else if line.contains("${") {
         "inside { } or [ ], put quotes around a value that has ${...} in it"
     } else {

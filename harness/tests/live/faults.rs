@@ -265,15 +265,15 @@ fn disk_and_file_faults() {
 
 #[test]
 fn a_foreign_authority_cuts_a_member_off() {
-    let run = tell(
+    tell(
         THREE,
         &[
             "issue-certificates: {node: etcd-2, of: etcd, ca: foreign}",
             &soon("etcd-1", &curl("etcd-2", 2380, 60)),
+            "wait: {log: {node: etcd-1, matches: 'tls: bad certificate'}, within: 30s}",
             HEAL,
             WELL,
             &now("etcd-1", &curl("etcd-2", 2380, 0)),
         ],
     );
-    assert!(run.log("etcd-1", "etcd").contains("tls: bad certificate"));
 }

@@ -1,0 +1,78 @@
+//! Turns what a node's agent reports into events, logs, and the state of its processes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tokio::sync::{SetOnce, watch};
+
+use super::{Cluster, Logs};
+use crate::agent::protocol::Report;
+use crate::component::Component;
+use crate::history::{Event, Recorder};
+use crate::node::{NodeName, Slot};
+
+/// Controllers elect a leader unless they are told not to.
+pub fn elects(argv: &[String]) -> bool {
+    let mut settings = argv.iter().filter_map(|argument| argument.strip_prefix("--leader-elect="));
+    settings.next_back().is_none_or(|value| !matches!(&*value.to_lowercase(), "false" | "f" | "0"))
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Process {
+    /// `None` while it does not run.
+    pub pid: Option<u32>,
+    pub argv: Vec<String>,
+    /// How many faults keep it stopped.
+    pub freezes: usize,
+    pub starts: usize,
+    pub unasked_exits: usize,
+}
+
+pub struct Listener {
+    node: NodeName,
+    recorder: Recorder,
+    logs: Arc<Logs>,
+    pub processes: watch::Sender<BTreeMap<Component, Process>>,
+    /// Its silence is expected.
+    pub going_down: AtomicBool,
+    lost: Arc<SetOnce<String>>,
+}
+
+impl Listener {
+    pub fn new(cluster: &Cluster, node: NodeName) -> Self {
+        let (recorder, logs, lost) = (cluster.recorder.clone(), cluster.logs.clone(), cluster.lost.clone());
+        Self { node, recorder, logs, lost, processes: watch::Sender::default(), going_down: AtomicBool::new(false) }
+    }
+
+    pub fn hear(&self, report: Option<Report>) {
+        let slot = |component| Slot::new(self.node, component);
+        match report {
+            Some(Report::Log { component, text }) => self.logs.append(slot(component), &text),
+            Some(Report::Started { component, pid, argv }) => {
+                self.logs.append(slot(component), "");
+                let unelected = Component::ELECTING.contains(&component) && !elects(&argv);
+                self.recorder.record(Event::ProcessStarted { slot: slot(component), pid, unelected });
+                self.change(component, |process| {
+                    (process.pid, process.argv, process.starts) = (Some(pid), argv, process.starts + 1);
+                });
+            }
+            Some(Report::Exited { component, exit, asked }) => {
+                self.recorder.record(Event::ProcessExited { slot: slot(component), exit, asked });
+                self.change(component, |process| {
+                    process.freezes = 0;
+                    (process.pid, process.unasked_exits) = (None, process.unasked_exits + usize::from(!asked));
+                });
+            }
+            None if !self.going_down.load(Ordering::Relaxed) => {
+                self.recorder.record(Event::NodeLost { node: self.node });
+                let _ = self.lost.set(format!("the container of {} ended, or the engine did", self.node));
+            }
+            Some(Report::Reply { .. }) | None => {}
+        }
+    }
+
+    pub fn change(&self, component: Component, change: impl FnOnce(&mut Process)) {
+        self.processes.send_modify(|all| change(all.entry(component).or_default()));
+    }
+}
