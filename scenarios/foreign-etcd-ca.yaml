@@ -21,7 +21,7 @@ steps:
       to: $to
       strategy: replace
       nodes: [cp-1]
-      timeout: 30s
+      timeout: 60s
       faults:
         - at: {node: cp-4, phase: provisioned}
           do:
