@@ -128,7 +128,8 @@ fn network_faults() {
             well,
             // One way: the SYN arrives, as the count of half-open connections shows, and the answer does not leave.
             "partition: {node: etcd-2, direction: out, ports: 2379}",
-            &sees("etcd-1", "etcd-2", 2379, 28),
+            // The kernel forgets such a connection after 1 s, when it cannot send its answer again.
+            &now("etcd-1", "curl -m 0.2 etcd-2:2379; [ $? = 28 ]"),
             &now("etcd-2", "ss -Htn state syn-recv | grep 2379"),
             HEAL,
             well,
