@@ -14,6 +14,7 @@ cluster:
   kubernetes: $from
   controlPlanes: 3
   workers: 1
+  kubeletCertificates: client-csr
 steps:
   - apply:
       apiVersion: apps/v1
@@ -39,6 +40,8 @@ steps:
 invariants:
   - api-available: {maxOutage: 10s}
   - leader-elected: {within: 60s}
+  - csr-approved
+  - controllers-progress
   - no-429-storm
   - etcd-quorum
   - etcd-members-match

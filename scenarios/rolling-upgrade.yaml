@@ -19,6 +19,8 @@ steps:
 invariants:
   - api-available: {maxOutage: 5s, maxFailed: 0}
   - leader-elected: {within: 60s}
+  - csr-approved
+  - controllers-progress
   - no-429-storm
   - etcd-quorum
   - no-lost-writes

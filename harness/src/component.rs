@@ -20,6 +20,8 @@ pub enum Component {
     Containerd,
     Kubelet,
     Haproxy,
+    /// One of `cluster.controllers`.
+    Controller,
 }
 
 impl Component {
@@ -36,6 +38,7 @@ impl Component {
             Self::Containerd => "containerd",
             Self::Kubelet => "kubelet",
             Self::Haproxy => "haproxy",
+            Self::Controller => "controller",
         }
     }
 
@@ -44,7 +47,7 @@ impl Component {
         match self {
             Self::Etcd => Some(Product::Etcd),
             Self::Apiserver | Self::ControllerManager | Self::Scheduler | Self::Kubelet => Some(Product::Kubernetes),
-            Self::Containerd | Self::Haproxy => None,
+            Self::Containerd | Self::Haproxy | Self::Controller => None,
         }
     }
 }

@@ -3,17 +3,23 @@
 use std::fmt;
 use std::str::FromStr;
 
+use internment::Intern;
 use serde::{Deserialize, Serialize};
 
 use crate::component::Component;
+use crate::value::Name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum NodeName {
     ControlPlane(u8),
+    /// A control plane that serves first, and is then removed.
+    Bootstrap,
     /// A node that runs etcd alone.
     Member(u8),
     Worker(u8),
     Balancer,
+    /// Runs the one of `cluster.controllers` that has this name.
+    Controller(Intern<Name>),
 }
 
 impl NodeName {
@@ -23,10 +29,11 @@ impl NodeName {
     pub fn components(self) -> &'static [Component] {
         use Component::*;
         match self {
-            Self::ControlPlane(_) => &[Etcd, Apiserver, ControllerManager, Scheduler],
+            Self::ControlPlane(_) | Self::Bootstrap => &[Etcd, Apiserver, ControllerManager, Scheduler],
             Self::Member(_) => &[Etcd],
             Self::Worker(_) => &[Containerd, Kubelet],
             Self::Balancer => &[Haproxy],
+            Self::Controller(_) => &[Controller],
         }
     }
 
@@ -41,7 +48,7 @@ impl NodeName {
             Self::ControlPlane(number) => Self::ControlPlane(number.saturating_add(1)),
             Self::Member(number) => Self::Member(number.saturating_add(1)),
             Self::Worker(number) => Self::Worker(number.saturating_add(1)),
-            Self::Balancer => self,
+            _ => self,
         }
     }
 
@@ -70,6 +77,8 @@ impl fmt::Display for NodeName {
             Self::Member(number) => write!(f, "etcd-{number}"),
             Self::Worker(number) => write!(f, "worker-{number}"),
             Self::Balancer => f.write_str("balancer"),
+            Self::Bootstrap => f.write_str("bootstrap"),
+            Self::Controller(name) => name.fmt(f),
         }
     }
 }
@@ -88,7 +97,8 @@ impl FromStr for NodeName {
             Some(("etcd", number @ 1..)) => Ok(Self::Member(number)),
             Some(("worker", number @ 1..)) => Ok(Self::Worker(number)),
             _ if text == "balancer" => Ok(Self::Balancer),
-            _ => Err(NotANode(text.to_owned())),
+            _ if text == "bootstrap" => Ok(Self::Bootstrap),
+            _ => text.parse().map(|name| Self::Controller(Intern::new(name))).map_err(|_| NotANode(text.to_owned())),
         }
     }
 }

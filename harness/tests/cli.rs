@@ -14,6 +14,7 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 fn the_library_validates_and_is_listed() {
     let shown = exits(0, &mut without_engine(&["validate", &format!("{ROOT}/scenarios")]));
     assert!(shown.contains("rolling-upgrade.yaml: valid"), "{shown}");
+    exits(0, &mut without_engine(&["validate", &format!("{ROOT}/docs/examples")]));
     assert!(exits(0, &mut without_engine(&["list"])).contains("single-node"));
     assert!(exits(0, &mut without_engine(&["test", "--list"])).contains("rolling-upgrade::single-node: test"));
 }

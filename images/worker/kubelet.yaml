@@ -2,8 +2,6 @@ apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 authentication:
   x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}
-tlsCertFile: /etc/kubernetes/pki/kubelet.crt
-tlsPrivateKeyFile: /etc/kubernetes/pki/kubelet.key
 clusterDomain: cluster.local
 # The host's swap, disks and cgroups are not the cluster's business.
 failSwapOn: false

@@ -63,6 +63,9 @@ enum Command {
     /// The supervisor inside a node
     #[command(hide = true)]
     Agent,
+    /// A stand-in inside a node
+    #[command(hide = true, subcommand)]
+    StandIn(crate::stand_in::Invocation),
 }
 
 #[derive(Args)]
@@ -105,6 +108,7 @@ pub fn main() -> ExitCode {
         Command::Clean { runs, dry_run } => clean::clean(&runs, dry_run),
         Command::Doctor => doctor::doctor(),
         Command::Agent => crate::agent::main().map(|()| Status::Held).map_err(Failure::from),
+        Command::StandIn(which) => crate::stand_in::main(which).map(|()| Status::Held).map_err(Failure::from),
     };
     result.unwrap_or_else(Failure::report).into()
 }

@@ -95,33 +95,34 @@ impl Cluster {
         };
         let role = &format!("{namespace}:{name}");
         let create = |client: Client| async move {
-            ensure(&Api::all(client.clone()), Namespace { metadata: named(namespace), ..Default::default() }).await?;
-            let account = ServiceAccount { metadata: named(name), ..Default::default() };
-            ensure(&Api::namespaced(client.clone(), namespace), account).await?;
+            let subject = ensure_account(&client, namespace, name).await?;
             let rules = Some(resources.iter().map(rule).collect());
             ensure(&Api::all(client.clone()), ClusterRole { metadata: named(role), rules, ..Default::default() })
                 .await?;
-            let subjects = Some(vec![Subject {
-                kind: "ServiceAccount".into(),
-                name: name.into(),
-                namespace: Some(namespace.into()),
-                api_group: None,
-            }]);
-            let api_group = "rbac.authorization.k8s.io".to_owned();
-            let (metadata, role_ref) =
-                (named(role), RoleRef { api_group, kind: "ClusterRole".into(), name: role.clone() });
+            let binding = binding(role, role, subject);
             match reach {
                 Reach::Namespace => {
+                    let ClusterRoleBinding { metadata, role_ref, subjects } = binding;
                     ensure(&Api::namespaced(client, namespace), RoleBinding { metadata, role_ref, subjects }).await
                 }
-                Reach::Cluster => ensure(&Api::all(client), ClusterRoleBinding { metadata, role_ref, subjects }).await,
+                Reach::Cluster => ensure(&Api::all(client), binding).await,
             }
+        };
+        self.through_any_apiserver(CALL, create).await?;
+        self.token(namespace, name).await.map(Credentials::Token)
+    }
+
+    /// The token of a service account that has the ClusterRole `role`.
+    pub(super) async fn account_in_role(&self, namespace: &str, name: &str, role: &str) -> Result<String> {
+        let create = |client: Client| async move {
+            let subject = ensure_account(&client, namespace, name).await?;
+            ensure(&Api::all(client), binding(&format!("rollproof:{name}"), role, subject)).await
         };
         self.through_any_apiserver(CALL, create).await?;
         self.token(namespace, name).await
     }
 
-    pub(super) async fn token(&self, namespace: &str, account: &str) -> Result<Credentials> {
+    pub(super) async fn token(&self, namespace: &str, account: &str) -> Result<String> {
         let mint = |client: Client| async move {
             let spec = TokenRequestSpec { expiration_seconds: Some(TOKEN_LIFETIME), ..Default::default() };
             let request = TokenRequest { spec, ..Default::default() };
@@ -129,8 +130,21 @@ impl Cluster {
             let granted = accounts.create_token_request(account, &PostParams::default(), &request).await?;
             granted.status.and_then(|status| Option::from(status.token)).context("the answer has no token")
         };
-        self.through_any_apiserver(CALL, mint).await.map(Credentials::Token)
+        self.through_any_apiserver(CALL, mint).await
     }
+}
+
+async fn ensure_account(client: &Client, namespace: &str, name: &str) -> Result<Subject> {
+    ensure(&Api::all(client.clone()), Namespace { metadata: named(namespace), ..Default::default() }).await?;
+    let account = ServiceAccount { metadata: named(name), ..Default::default() };
+    ensure(&Api::namespaced(client.clone(), namespace), account).await?;
+    Ok(Subject { kind: "ServiceAccount".into(), name: name.into(), namespace: Some(namespace.into()), api_group: None })
+}
+
+pub(super) fn binding(name: &str, role: &str, subject: Subject) -> ClusterRoleBinding {
+    let role_ref =
+        RoleRef { api_group: "rbac.authorization.k8s.io".into(), kind: "ClusterRole".into(), name: role.into() };
+    ClusterRoleBinding { metadata: named(name), role_ref, subjects: Some(vec![subject]) }
 }
 
 pub fn is_ready(node: &Node) -> bool {

@@ -1,6 +1,7 @@
 //! HAProxy in front of the apiservers. Its configuration is always written whole, from one state.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 
 use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
@@ -80,7 +81,8 @@ pub(super) struct Shared {
 impl Shared {
     pub fn new(spec: &ClusterSpec) -> Self {
         let backends = spec.first_nodes().into_iter().filter(|node| node.runs(Component::Apiserver));
-        let state = State { backends: backends.map(|node| (node, true)).collect(), tweaks: Vec::new() };
+        let backends = backends.map(|node| (node, !*spec.bootstrap || node == NodeName::Bootstrap)).collect();
+        let state = State { backends, tweaks: Vec::new() };
         Self { applied: Settings::of(&spec.balancer, &state).into(), state: state.into() }
     }
 }
@@ -208,6 +210,15 @@ impl Balancer<'_> {
         let mut rows = table.lines().map(|line| line.split(',').collect::<Vec<_>>());
         let index = rows.next().and_then(|heading| heading.iter().position(|own| *own == name));
         Ok(rows.filter_map(|row| Some((row.get(1)?.parse().ok()?, row.get(index?)?.to_string()))).collect())
+    }
+
+    /// The backend of each open connection, by the client's address.
+    pub(super) async fn sessions(&self) -> Result<BTreeMap<SocketAddr, NodeName>> {
+        let session = |line: &str| {
+            let field = |name: &str| line.split(' ').find_map(|word| word.strip_prefix(name));
+            Some((field("src=")?.parse().ok()?, field("srv=")?.parse().ok()?))
+        };
+        Ok(self.ask(SOCKET, "show sess".into()).await?.lines().filter_map(session).collect())
     }
 
     /// The backends that get new connections.

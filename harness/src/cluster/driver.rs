@@ -1,6 +1,6 @@
 //! What differs between kinds of cluster. Rollouts and observers are written once, above this.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
 use futures::future::try_join_all;
 
@@ -42,10 +42,15 @@ pub fn named(name: DriverName) -> &'static dyn Driver {
 
 impl Cluster {
     /// The installed binary of `slot`, with the scenario's flags laid over `flags`.
-    pub(super) fn command_line(&self, slot: Slot, mut flags: Flags) -> Result<Vec<String>> {
+    pub(super) fn command_line(&self, slot: Slot, flags: Flags) -> Result<Vec<String>> {
+        let program = self.shelves.program(slot.component, &self.build(slot)?)?;
+        Ok([vec![program], self.arguments(slot, flags)].concat())
+    }
+
+    pub(super) fn arguments(&self, slot: Slot, mut flags: Flags) -> Vec<String> {
         self.spec.flags_of(slot).for_each(|own| flags.overlay(own));
         self.extra_flags.lock().iter().filter(|(_, owner, _)| *owner == slot).for_each(|(.., own)| flags.overlay(own));
-        Ok([self.shelves.program(slot.component, &self.build(slot)?)?].into_iter().chain(flags.arguments()).collect())
+        flags.arguments()
     }
 
     /// Starts `components` wherever they belong, and waits until all are ready.
@@ -58,7 +63,7 @@ impl Cluster {
 
     async fn boot_one(&self, slot: Slot) -> Result<()> {
         let node = self.node(slot.node)?;
-        self.start(slot).await?;
+        self.start(slot).await.context("the cluster did not come up")?;
         let (trouble, help) = tokio::select! {
             ready = self.wait_ready(slot, self.spec.start_timeout.0) => match ready {
                 Ok(()) => return Ok(()),

@@ -30,6 +30,9 @@ fn https_port(component: Component) -> u16 {
 impl Cluster {
     /// Reads a page from the component's own HTTPS port.
     pub async fn fetch(&self, slot: Slot, path: &str) -> Result<String> {
+        if slot.component == Component::Controller {
+            return self.controller_metrics(slot.node).await;
+        }
         if slot.component == Component::Etcd {
             let server = (self.address(slot.node), etcd::CLIENT_PORT).into();
             return self.pki.etcd_client.once(server, &Call::get(path, TIMEOUT)).await.text();
@@ -43,6 +46,7 @@ impl Cluster {
             // A linearizable read needs a leader and a quorum.
             Component::Etcd => within(TIMEOUT, self.etcd(slot.node).await?.get("health", None)).await.map(drop),
             Component::Apiserver => self.fetch(slot, "/readyz").await.map(drop),
+            Component::Controller => self.check_controller_ready(slot.node).await,
             Component::Haproxy => self.balancer().serving().await.map(drop),
             Component::Containerd => self.node(slot.node)?.run("ctr --connect-timeout 2s version", &[]).await.map(drop),
             Component::Kubelet => {

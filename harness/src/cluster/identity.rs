@@ -14,7 +14,9 @@ impl Cluster {
             Identity::User { name, group } => {
                 self.pki.kubernetes.issue(&Subject::client(name, group.as_deref()))?.credentials()
             }
-            Identity::ServiceAccount { namespace, name } => self.token(namespace.as_str(), name.as_str()).await?,
+            Identity::ServiceAccount { namespace, name } => {
+                Credentials::Token(self.token(namespace.as_str(), name.as_str()).await?)
+            }
         };
         self.pki.client(&credentials)
     }

@@ -35,12 +35,23 @@ impl Cluster {
         server: NodeName,
         credentials: &Credentials,
     ) -> Result<String> {
+        self.kubeconfig_in("default", authority, server, credentials)
+    }
+
+    pub(super) fn kubeconfig_in(
+        &self,
+        namespace: &str,
+        authority: &Authority,
+        server: NodeName,
+        credentials: &Credentials,
+    ) -> Result<String> {
         let cluster = kube::config::Cluster {
             server: Some(format!("https://{}", self.api_address(server))),
             certificate_authority_data: Some(BASE64_STANDARD.encode(&authority.pair.cert)),
             ..Default::default()
         };
-        let context = Context { cluster: NAME.into(), user: Some(NAME.into()), ..Default::default() };
+        let namespace = Some(namespace.to_owned());
+        let context = Context { cluster: NAME.into(), user: Some(NAME.into()), namespace, ..Default::default() };
         crate::yaml::to_string(&Kubeconfig {
             api_version: Some("v1".into()),
             kind: Some("Config".into()),

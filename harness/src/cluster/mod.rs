@@ -2,6 +2,8 @@
 
 mod admin;
 mod balancer;
+mod connections;
+mod controllers;
 mod driver;
 mod etcd;
 mod health;
@@ -17,6 +19,7 @@ mod pki;
 mod power;
 mod roles;
 mod shelves;
+mod tls_bootstrap;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -58,6 +61,9 @@ pub struct Cluster {
     sandbox: Arc<Sandbox>,
     driver: &'static dyn Driver,
     nodes: Mutex<BTreeMap<NodeName, Arc<Node>>>,
+    forsaken: Mutex<Vec<Arc<Node>>>,
+    /// Of the controllers' service accounts.
+    tokens: Mutex<BTreeMap<NodeName, String>>,
     layout: Mutex<Layout>,
     /// Flags that faults lay over the scenario's, each under the fault's key.
     extra_flags: Mutex<Vec<(String, Slot, Flags)>>,
@@ -88,6 +94,8 @@ impl Cluster {
             pki: Pki::new()?,
             logs: Arc::new(logs),
             nodes: Mutex::default(),
+            forsaken: Mutex::default(),
+            tokens: Mutex::default(),
             extra_flags: Mutex::default(),
             voters: Mutex::new(spec.first_nodes().into_iter().filter(|node| node.runs(Component::Etcd)).collect()),
             joiners: Mutex::default(),
@@ -122,7 +130,7 @@ impl Cluster {
     }
 
     pub fn address(&self, node: NodeName) -> Ipv4Addr {
-        self.sandbox.address(node::host_number(node))
+        self.sandbox.address(node::host_number(&self.spec, node))
     }
 
     /// The harness's own address on the cluster's network.
@@ -234,7 +242,7 @@ impl Cluster {
 
     /// Stops listening to the nodes. If they are `kept`, they are told to run on alone.
     pub async fn release(&self, kept: bool) {
-        let nodes: Vec<_> = self.nodes.lock().values().cloned().collect();
+        let nodes: Vec<_> = self.nodes.lock().values().cloned().chain(self.forsaken.lock().clone()).collect();
         futures::future::join_all(nodes.iter().map(|node| node.release(kept))).await;
     }
 }

@@ -16,6 +16,7 @@ use crate::component::Component;
 use crate::engine::{ContainerSpec, Disk, Power, Stdio};
 use crate::history::{Exit, Output};
 use crate::node::NodeName;
+use crate::scenario::ClusterSpec;
 
 pub const DISK: &str = "/var/lib";
 const DISK_BYTES: u64 = 1 << 30;
@@ -24,9 +25,14 @@ const ONCE: &str = "once";
 const CHORE: Duration = Duration::from_secs(60);
 
 /// The last byte of a node's address. It follows from the name, so no node ever inherits another's address.
-pub fn host_number(node: NodeName) -> u8 {
+pub fn host_number(spec: &ClusterSpec, node: NodeName) -> u8 {
     match node {
         NodeName::Balancer => 2,
+        NodeName::Bootstrap => 3,
+        NodeName::Controller(_) => {
+            let index = spec.controllers.get_index_of(&node).and_then(|index| u8::try_from(index).ok());
+            index.unwrap_or(u8::MAX).saturating_add(246)
+        }
         NodeName::ControlPlane(number) => number.saturating_add(10),
         NodeName::Member(number) => number.saturating_add(90),
         NodeName::Worker(number) => number.saturating_add(170),
@@ -43,6 +49,8 @@ pub struct Node {
     pub name: NodeName,
     /// `None` while it is down.
     link: Mutex<Option<Link>>,
+    /// To the container of a controller's own image, in which its process runs.
+    guest: Mutex<Option<Link>>,
     listener: Arc<Listener>,
     /// What it starts when it boots.
     started: Mutex<BTreeMap<Component, Vec<String>>>,
@@ -60,8 +68,14 @@ pub(super) fn container(cluster: &Cluster, name: NodeName) -> ContainerSpec {
         hostname: name.to_string(),
         image: cluster.shelves.0.image.clone(),
         command: reaper.into_iter().chain(cluster.shelves.0.agent_command.clone()).collect(),
-        host: Some(host_number(name)),
-        neighbours: cluster.needs.nodes.iter().map(|node| (node.to_string(), host_number(*node))).collect(),
+        env: cluster.environment_of(name),
+        host: Some(host_number(&cluster.spec, name)),
+        neighbours: cluster
+            .needs
+            .nodes
+            .iter()
+            .map(|node| (node.to_string(), host_number(&cluster.spec, *node)))
+            .collect(),
         shelves: cluster.shelves.mounts(),
         disk: Disk { owner: name.to_string(), path: DISK, bytes: DISK_BYTES },
         powers: BTreeSet::from_iter(cluster.needs.powers.iter().copied().chain(for_pods)),
@@ -71,17 +85,24 @@ pub(super) fn container(cluster: &Cluster, name: NodeName) -> ContainerSpec {
 impl Node {
     pub(super) async fn create(cluster: &Cluster, name: NodeName) -> Result<Arc<Self>> {
         let listener = Arc::new(Listener::new(cluster, name));
-        let (link, started, standing, etcd, admin) = Default::default();
-        let node = Arc::new(Self { name, link, listener, started, standing, etcd, admin });
-        node.come_up(cluster.sandbox.start(container(cluster, name)).await?).await?;
+        let (link, guest, started, standing, etcd, admin) = Default::default();
+        let node = Arc::new(Self { name, link, guest, listener, started, standing, etcd, admin });
+        node.come_up(cluster, cluster.sandbox.start(container(cluster, name)).await?).await?;
         Ok(node)
     }
 
     /// Takes up a container that has just started.
-    pub(super) async fn come_up(&self, stdio: Stdio) -> Result<()> {
-        let listener = self.listener.clone();
-        listener.going_down.store(false, Ordering::Relaxed);
-        *self.link.lock() = Some(Link::new(stdio, move |report| listener.hear(report)));
+    pub(super) async fn come_up(&self, cluster: &Cluster, stdio: Stdio) -> Result<()> {
+        let link = |stdio| {
+            let listener = self.listener.clone();
+            Some(Link::new(stdio, move |report| listener.hear(report)))
+        };
+        self.listener.going_down.store(false, Ordering::Relaxed);
+        *self.link.lock() = link(stdio);
+        if let Some(guest) = cluster.guest_of(self.name) {
+            *self.guest.lock() = link(cluster.sandbox.start_guest(guest).await?);
+            self.order(Order::Write(cluster.controller_files(self.name, &cluster.pki.kubernetes)?)).await?;
+        }
         let standing: Vec<_> = self.standing.lock().iter().map(|(_, order)| order.clone()).collect();
         self.standing.lock().retain(|(key, _)| key != ONCE);
         let started = self.started.lock().clone();
@@ -93,9 +114,12 @@ impl Node {
     }
 
     /// Lets `end` stop the container, without taking that for a loss.
-    pub(super) async fn go_down(&self, end: impl Future<Output = Result<()>>) -> Result<()> {
+    pub(super) async fn go_down(&self, cluster: &Cluster, end: impl Future<Output = Result<()>>) -> Result<()> {
         self.listener.going_down.store(true, Ordering::Relaxed);
-        let link = self.link.lock().take();
+        let (link, guest) = (self.link.lock().take(), self.guest.lock().take());
+        if guest.is_some() {
+            cluster.sandbox.discard_guest(&self.name.to_string()).await?;
+        }
         end.await?;
         drop(link);
         for component in self.running() {
@@ -109,7 +133,8 @@ impl Node {
     }
 
     pub async fn order(&self, order: Order) -> Result<Reply> {
-        let reply = self.link.lock().as_ref().map(|link| link.order(order));
+        let is_for_guest = matches!(order, Order::Process(..) | Order::Write(_)) && self.guest.lock().is_some();
+        let reply = if is_for_guest { &self.guest } else { &self.link }.lock().as_ref().map(|link| link.order(order));
         reply.with_context(|| format!("{} is down", self.name))?.await.with_context(|| self.name)
     }
 
@@ -217,9 +242,11 @@ impl Node {
     }
 
     pub(super) async fn release(&self, kept: bool) {
-        if kept {
-            let _ = self.order(Order::Outlive).await;
+        for link in [&self.guest, &self.link] {
+            let link = link.lock().take();
+            if let Some(link) = link.filter(|_| kept) {
+                let _ = link.order(Order::Outlive).await;
+            }
         }
-        *self.link.lock() = None;
     }
 }

@@ -100,6 +100,8 @@ pub struct Pki {
     pub front_proxy: Authority,
     /// Signs service accounts' tokens.
     pub token_key: KeyPair,
+    /// The second half of the kubelets' bootstrap token.
+    pub bootstrap_secret: String,
     pub admin: Pair,
     pub admin_client: Client,
     /// For etcd's HTTP pages.
@@ -119,6 +121,7 @@ impl Pki {
             etcd,
             front_proxy: Authority::new("front-proxy-ca")?,
             token_key: KeyPair::generate()?,
+            bootstrap_secret: format!("{:016x}", rand::random::<u64>()),
             apiservers: Mutex::default(),
             kubernetes,
             admin,

@@ -1,6 +1,7 @@
 //! Turning nodes off and on, and taking them away.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
@@ -28,7 +29,7 @@ impl Cluster {
             ..node::container(self, name)
         };
         let keeper = DiskKeeper { hostname, _heartbeat: Link::new(self.sandbox.start(idle).await?, |_| {}) };
-        self.node(name)?.go_down(self.sandbox.kill(&name.to_string())).await?;
+        self.node(name)?.go_down(self, self.sandbox.kill(&name.to_string())).await?;
         self.recorder.record(Event::NodeDown { node: name });
         Ok(keeper)
     }
@@ -36,7 +37,7 @@ impl Cluster {
     /// Boots a node that crashed, unless it has been deleted since.
     pub async fn power_on(&self, name: NodeName, keeper: DiskKeeper) -> Result<()> {
         if let Some(node) = self.node(name).ok().filter(|node| !node.is_up()) {
-            let boot = async { node.come_up(self.sandbox.revive(&name.to_string()).await?).await };
+            let boot = async { node.come_up(self, self.sandbox.revive(&name.to_string()).await?).await };
             self.or_abandon(boot.await).await;
             self.recorder.record(Event::NodeUp { node: name });
         }
@@ -45,16 +46,32 @@ impl Cluster {
 
     /// Removes the node's container, and with it all that it stored. The cluster still counts it as one of its nodes.
     pub async fn destroy(&self, name: NodeName) -> Result<()> {
-        self.node(name)?.go_down(self.sandbox.discard(&name.to_string())).await?;
+        self.node(name)?.go_down(self, self.sandbox.discard(&name.to_string())).await?;
         self.recorder.record(Event::NodeDown { node: name });
         Ok(())
     }
 
     pub async fn delete_node(&self, name: NodeName) -> Result<()> {
-        self.node(name)?.go_down(self.sandbox.discard(&name.to_string())).await?;
+        self.node(name)?.go_down(self, self.sandbox.discard(&name.to_string())).await?;
+        self.forget(name);
+        Ok(())
+    }
+
+    /// Forgets a node that is cut off, and ends its processes. Its container stays, since one that is gone would make
+    /// its neighbours' kernels report that it cannot be reached.
+    pub async fn forsake(&self, name: NodeName) -> Result<()> {
+        let node = self.node(name)?;
+        for slot in name.slots() {
+            self.stop(slot, Duration::ZERO).await?;
+        }
+        self.forsaken.lock().push(node);
+        self.forget(name);
+        Ok(())
+    }
+
+    fn forget(&self, name: NodeName) {
         self.nodes.lock().remove(&name);
         self.layout.lock().remove(name);
         self.recorder.record(Event::NodeRemoved { node: name });
-        Ok(())
     }
 }

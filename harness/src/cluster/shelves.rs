@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 
 use crate::component::Component;
-use crate::image::{Package, Stock, Stocked};
+use crate::image::{Package, Runnable, Stock, Stocked};
 use crate::plan::{LocalVersions, Needs};
 use crate::version::Build;
 
@@ -53,7 +53,11 @@ impl Shelves {
 
     /// Each volume, and where to mount it.
     pub fn mounts(&self) -> Vec<(String, String)> {
-        let shelves = self.0.items.iter().map(|item| &item.shelf).chain([&self.0.agent]);
+        let own = self.0.programs.values().filter_map(|program| match program {
+            Runnable::Shelved(shelf) => Some(shelf),
+            Runnable::Image { .. } => None,
+        });
+        let shelves = self.0.items.iter().map(|item| &item.shelf).chain(own).chain([&self.0.agent]);
         BTreeSet::from_iter(shelves.map(|shelf| (shelf.volume.clone(), shelf.mount.clone()))).into_iter().collect()
     }
 }

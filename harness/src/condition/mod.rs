@@ -14,7 +14,7 @@ use async_trait::async_trait;
 pub use command::Command;
 pub use log::Lines;
 pub use metric::{Metric, samples};
-pub use object::ObjectRef;
+pub use object::{Object, ObjectRef};
 pub use request::Request;
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +34,7 @@ pub trait Test {
 #[serde(rename_all = "kebab-case")]
 pub enum Condition {
     Ready(ready::Ready),
-    Object(object::Object),
+    Object(Object),
     Request(Request),
     Command(Command),
     Metric(Metric),

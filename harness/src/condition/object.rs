@@ -3,12 +3,12 @@
 use std::fmt;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
-use kube::api::DynamicObject;
+use kube::api::{DynamicObject, Patch, PatchParams, PostParams};
 use kube::core::{GroupVersion, GroupVersionKind};
 use kube::discovery::{ApiResource, Scope, pinned_kind};
-use kube::{Api, Client};
+use kube::{Api, Client, Error};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -17,8 +17,11 @@ use crate::cluster::Cluster;
 use crate::plan::Walk;
 use crate::step::Cue;
 use crate::text::brief;
+use crate::wait::until;
 
 const CALL: Duration = Duration::from_secs(10);
+/// A kind, a namespace's account or an apiserver may be a moment away.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -59,6 +62,33 @@ impl ObjectRef {
             .await
         };
         cluster.through_any_apiserver(CALL, through).await
+    }
+
+    /// Does `change` until it succeeds, or the apiserver says that it never could.
+    pub async fn insist<F>(&self, cluster: &Cluster, change: impl Fn(Api<DynamicObject>) -> F) -> Result<()>
+    where
+        F: Future<Output = kube::Result<()>>,
+    {
+        let attempt = |api| async {
+            match change(api).await {
+                Err(Error::Api(status)) if matches!(status.code, 400 | 415 | 422) => Ok(Err(anyhow!(status.message))),
+                other => Ok(Ok(other?)),
+            }
+        };
+        until(PATIENCE, || self.with_api(cluster, &attempt)).await.flatten().with_context(|| self.to_string())
+    }
+
+    pub async fn apply(cluster: &Cluster, manifest: &Value) -> Result<()> {
+        let (object, params) = (&Self::of_manifest(manifest)?, &PatchParams::apply("rollproof").force());
+        let whole = &serde_json::from_value(manifest.clone())?;
+        let apply = |api: Api<DynamicObject>| async move {
+            match api.patch(&object.name, params, &Patch::Apply(manifest)).await {
+                // Some old releases panic on a server-side apply of some kinds, as 1.20 does on an APIService.
+                Err(Error::Service(_)) => api.create(&PostParams::default(), whole).await.map(drop),
+                applied => applied.map(drop),
+            }
+        };
+        object.insist(cluster, apply).await
     }
 
     async fn discover(&self, client: &Client) -> Result<(ApiResource, Scope)> {
@@ -121,8 +151,17 @@ impl Test for Object {
     }
 
     async fn holds(&self, cue: &Cue) -> Result<()> {
+        self.check(self.read(&cue.cluster).await?)
+    }
+}
+
+impl Object {
+    pub async fn read(&self, cluster: &Cluster) -> Result<Option<DynamicObject>> {
+        self.object.with_api(cluster, |api| async move { Ok(api.get_opt(&self.object.name).await?) }).await
+    }
+
+    pub fn check(&self, found: Option<DynamicObject>) -> Result<()> {
         let object = &self.object;
-        let found = object.with_api(&cue.cluster, |api| async move { Ok(api.get_opt(&object.name).await?) }).await?;
         ensure!(
             found.is_none() == self.absent,
             "{object} {}",

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 pub use power::Power;
-pub use sandbox::{Claim, ContainerSpec, Disk, Sandbox, Stdio};
+pub use sandbox::{Claim, ContainerSpec, Disk, GuestSpec, Sandbox, Stdio};
 pub use sweep::RunState;
 use testcontainers::bollard::Docker;
 use testcontainers::bollard::errors::Error;

@@ -12,8 +12,14 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use testcontainers::bollard::container::LogOutput;
-use testcontainers::bollard::models::{HostConfigLogConfig, Mount, MountType, MountVolumeOptions, VolumeCreateRequest};
-use testcontainers::bollard::query_parameters::{AttachContainerOptionsBuilder, StopContainerOptionsBuilder};
+use testcontainers::bollard::models::{
+    ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, Mount, MountType, MountVolumeOptions,
+    VolumeCreateRequest,
+};
+use testcontainers::bollard::query_parameters::{
+    AttachContainerOptionsBuilder, CreateContainerOptionsBuilder, RemoveContainerOptionsBuilder,
+    StopContainerOptionsBuilder,
+};
 use testcontainers::runners::AsyncRunner;
 use testcontainers::{ContainerAsync, GenericImage, ImageExt};
 use tokio::io::AsyncWrite;
@@ -33,6 +39,7 @@ pub struct ContainerSpec {
     pub hostname: String,
     pub image: String,
     pub command: Vec<String>,
+    pub env: Vec<(String, String)>,
     /// The last byte of its address. Without one it has no network.
     pub host: Option<u8>,
     /// Names that it can resolve, each with the last byte of its address.
@@ -41,6 +48,15 @@ pub struct ContainerSpec {
     pub shelves: Vec<(String, String)>,
     pub disk: Disk,
     pub powers: BTreeSet<Power>,
+}
+
+/// A container of a foreign image, which shares the network and the processes of `host`, as in a pod.
+pub struct GuestSpec {
+    pub host: String,
+    pub image: String,
+    pub command: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub shelves: Vec<(String, String)>,
 }
 
 /// A volume that is kept in memory. It loses its contents whenever no running container has it.
@@ -140,13 +156,49 @@ impl Sandbox {
                 // testcontainers cannot give a fixed address, so the container starts with none and is moved.
                 host.network_mode = Some("none".into());
                 host.publish_all_ports = Some(false);
-                // Its output is the agent's channel, which the engine need not keep a copy of.
-                host.log_config = Some(HostConfigLogConfig { typ: Some("none".into()), config: None });
+                host.log_config = Some(no_log());
             });
+        let request = spec.env.into_iter().fold(request, |request, (name, value)| request.with_env_var(name, value));
         let container = request.start().await?;
         self.containers.lock().insert(spec.hostname, container);
         let Some(host) = spec.host else { return Ok(()) };
         self.network().await?.adopt(&self.engine.docker, &name, host).await
+    }
+
+    /// Not through testcontainers, which knows an image by its name and tag alone. The sweep removes it.
+    pub async fn start_guest(&self, spec: GuestSpec) -> Result<Stdio> {
+        let shared = Some(format!("container:{}", self.container_name(&spec.host)));
+        let host_config = HostConfig {
+            mounts: Some(spec.shelves.into_iter().map(|(volume, path)| volume_mount(volume, path, true)).collect()),
+            network_mode: shared.clone(),
+            pid_mode: shared,
+            log_config: Some(no_log()),
+            ..Default::default()
+        };
+        let body = ContainerCreateBody {
+            image: Some(spec.image),
+            entrypoint: Some(spec.command),
+            env: Some(spec.env.iter().map(|(name, value)| format!("{name}={value}")).collect()),
+            user: Some("0:0".into()),
+            open_stdin: Some(true),
+            healthcheck: Some(HealthConfig { test: Some(vec!["NONE".into()]), ..Default::default() }),
+            labels: Some(self.labels()),
+            host_config: Some(host_config),
+            ..Default::default()
+        };
+        let (docker, name) = (self.engine.docker.clone(), self.container_name(&guest_of(&spec.host)));
+        let start = self.making.spawn(async move {
+            docker.create_container(Some(CreateContainerOptionsBuilder::new().name(&name).build()), body).await?;
+            docker.start_container(&name, None).await
+        });
+        within(CALL_DEADLINE, start).await?.with_context(|| format!("cannot start the image on {}", spec.host))?;
+        self.attach(&guest_of(&spec.host)).await
+    }
+
+    pub async fn discard_guest(&self, host: &str) -> Result<()> {
+        let (name, options) = (self.container_name(&guest_of(host)), RemoveContainerOptionsBuilder::new());
+        within(CALL_DEADLINE, self.engine.docker.remove_container(&name, Some(options.force(true).v(true).build())))
+            .await
     }
 
     /// SIGKILL to everything in it. Returns when it has stopped.
@@ -209,6 +261,15 @@ impl Sandbox {
         let _ = tokio::time::timeout(REMOVAL_DEADLINE / 2, self.making.wait()).await;
         std::mem::take(&mut *self.containers.lock()).into_values()
     }
+}
+
+fn guest_of(host: &str) -> String {
+    format!("{host}_image")
+}
+
+/// A container's output is its agent's channel, which the engine need not keep a copy of.
+fn no_log() -> HostConfigLogConfig {
+    HostConfigLogConfig { typ: Some("none".into()), config: None }
 }
 
 fn volume_mount(volume: String, path: String, read_only: bool) -> Mount {

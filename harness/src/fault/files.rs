@@ -54,6 +54,12 @@ impl Delete {
 impl Fault for Delete {
     fn review(&self, walk: &mut Walk) {
         walk.targets(&self.nodes.node);
+        for target in &self.nodes.node {
+            let controller = target.name().and_then(|node| walk.scenario.cluster.controllers.get(&node));
+            if controller.is_some_and(|controller| controller.image.is_some()) {
+                walk.refuse(target.at, "the files of an image are out of a fault's reach", "run it as a `binary`");
+            }
+        }
         if self.path.is_empty() {
             walk.miss(walk.here, "`path` names no file", "write one like /etc/kubernetes/pki/apiserver.crt");
         }
@@ -166,7 +172,7 @@ impl Fault for IssueCertificates {
             let trusted = cue
                 .cluster
                 .node(name)?
-                .run("find /etc/kubernetes /etc/haproxy -name ca.crt -exec cat {} + 2>&1 || true", &[])
+                .run("find /etc/kubernetes /etc/haproxy /run/secrets -name ca.crt -exec cat {} + 2>&1 || true", &[])
                 .await?;
             ensure!(trusted.contains(&authority.pair.cert), "{name} does not have the authority's certificate");
             effect.proved(format!("{name} has its certificates from {whose} CA"));

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::Effect;
-use crate::cluster::shell;
+use crate::cluster::{Cluster, shell};
 use crate::node::NodeName;
 use crate::step::Cue;
 use crate::text::count;
@@ -38,21 +38,32 @@ pub async fn install(cue: &Cue, effect: &mut Effect, name: NodeName, chains: &[C
     Ok(())
 }
 
+/// Nothing enters or leaves the node, not even a reset.
+pub async fn isolate(cue: &Cue, effect: &mut Effect, name: NodeName) -> Result<()> {
+    let chains = [
+        Chain::filter("prerouting", vec!["iifname eth0 counter drop".into()]),
+        Chain::filter("postrouting", vec!["oifname eth0 counter drop".into()]),
+    ];
+    install(cue, effect, name, &chains).await
+}
+
 pub fn await_packets(cue: &Cue, effect: &mut Effect) {
     let (cluster, key, nodes) = (cue.cluster.clone(), effect.key(), effect.nodes.clone());
     effect.awaits_proof(move || {
         let (cluster, key, nodes) = (cluster.clone(), key.clone(), nodes.clone());
-        async move {
-            let mut packets = 0;
-            for node in nodes.into_iter().filter_map(|node| cluster.live_node(node)) {
-                let table = node.run("nft list table ip \"$1\"", &[&key]).await?;
-                let counted = table.split("counter packets ").skip(1);
-                let own: usize = counted.filter_map(|rest| rest.split(' ').next()?.parse::<usize>().ok()).sum();
-                ensure!(own > 0, "its rules counted no packet on {}", node.name);
-                packets += own;
-            }
-            ensure!(packets > 0, "its rules counted no packet");
-            Ok(format!("its rules counted {}", count(packets, "packet")))
-        }
+        async move { count_packets(&cluster, &key, &nodes).await }
     });
+}
+
+pub async fn count_packets(cluster: &Cluster, key: &str, nodes: &[NodeName]) -> Result<String> {
+    let mut packets = 0;
+    for node in nodes.iter().filter_map(|node| cluster.live_node(*node)) {
+        let table = node.run("nft list table ip \"$1\"", &[key]).await?;
+        let counted = table.split("counter packets ").skip(1);
+        let own: usize = counted.filter_map(|rest| rest.split(' ').next()?.parse::<usize>().ok()).sum();
+        ensure!(own > 0, "its rules counted no packet on {}", node.name);
+        packets += own;
+    }
+    ensure!(packets > 0, "its rules counted no packet");
+    Ok(format!("its rules counted {}", count(packets, "packet")))
 }

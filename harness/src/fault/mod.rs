@@ -1,6 +1,8 @@
 //! Ways to break a cluster. Each proves that it took effect, and says how it is undone.
 
 pub mod balancer;
+pub mod bootstrap;
+pub mod connect;
 pub mod delay;
 pub mod disk;
 pub mod files;

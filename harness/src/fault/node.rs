@@ -85,12 +85,8 @@ impl Fault for Vanish {
 
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         effect.nodes = cue.nodes(&self.0.node).await?;
-        let chains = [
-            firewall::Chain::filter("prerouting", vec!["iifname eth0 counter drop".into()]),
-            firewall::Chain::filter("postrouting", vec!["oifname eth0 counter drop".into()]),
-        ];
         for name in effect.nodes.clone() {
-            firewall::install(cue, effect, name, &chains).await?;
+            firewall::isolate(cue, effect, name).await?;
             for component in cue.cluster.node(name)?.running() {
                 process::freeze(cue, effect, Slot::new(name, component)).await?;
             }

@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::process::Processes;
 use super::{Effect, Fault, Lasting};
 use crate::cluster::Cluster;
-use crate::node::Slot;
+use crate::node::{NodeName, Slot};
 use crate::plan::Walk;
 use crate::step::Cue;
-use crate::value::{Flags, Period};
+use crate::value::{Flags, Period, Target};
 use crate::version::Build;
 use crate::yaml::At;
 
@@ -54,6 +54,10 @@ impl Fault for Restart {
         let Some(at) = self.flags.as_ref().map(|flags| flags.at).or(self.version.as_ref().map(|build| build.at)) else {
             return;
         };
+        let is_controller = |target: &At<Target>| matches!(target.name(), Some(NodeName::Controller(_)));
+        if self.version.is_none() && self.processes.node.iter().all(is_controller) {
+            return;
+        }
         let ([component], Some(product)) =
             (&self.processes.component[..], self.processes.component.first().and_then(|one| one.product()))
         else {
@@ -77,14 +81,14 @@ impl Fault for Restart {
         let grace = self.grace.0;
         for slot in self.processes.slots(cue, effect).await? {
             if self.lasting() == Lasting::UntilHealed {
-                let (cluster, key, before) = (cue.cluster.clone(), effect.key(), cue.cluster.build(slot)?);
-                let during = self.version.as_ref().map_or(before.clone(), |build| build.value.clone());
+                let (cluster, key, before) = (cue.cluster.clone(), effect.key(), cue.cluster.build(slot).ok());
+                let during = self.version.as_ref().map(|build| build.value.clone());
                 cluster.set_extra_flags(&key, slot, self.flags.as_ref().map(|flags| flags.value.clone()));
-                cluster.install(slot, during.clone());
+                during.iter().for_each(|build| cluster.install(slot, build.clone()));
                 effect.undone_by(async move {
                     cluster.set_extra_flags(&key, slot, None);
                     // A rollout may have upgraded it since.
-                    if cluster.build(slot).is_ok_and(|now| now == during) {
+                    if let Some(before) = before.filter(|_| during.is_some() && cluster.build(slot).ok() == during) {
                         cluster.install(slot, before);
                     }
                     restart_if_started(&cluster, slot, grace).await

@@ -5,8 +5,9 @@ use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
+use super::liveness::{Csrs, Marker, Progress, Watched};
 use super::sample::{Audit, EtcdStatus, EtcdWrite, Health, Leases, Outcome, Request};
-use super::watched::{Logged, LogsRead, Members, Metric, Nodes, Probe, Ran, Seats};
+use super::watched::{Found, Logged, LogsRead, Members, Metric, Nodes, Probe, Ran, Seats};
 use crate::node::{NodeName, Slot};
 use crate::value::Name;
 use crate::version::Version;
@@ -128,6 +129,12 @@ pub enum Event {
     Ran(Box<Ran>),
     Logged(Logged),
     LogsRead(LogsRead),
+    Found(Found),
+
+    Csrs(Csrs),
+    Marker(Marker),
+    Watched(Watched),
+    Progress(Progress),
 }
 
 /// What the seed made of a range or a choice.

@@ -2,6 +2,7 @@
 
 mod event;
 mod file;
+mod liveness;
 mod recorder;
 mod sample;
 mod time;
@@ -9,6 +10,7 @@ mod watched;
 
 pub use event::*;
 pub use file::read;
+pub use liveness::*;
 pub use recorder::Recorder;
 pub use sample::*;
 pub use time::{Moment, Span};

@@ -143,3 +143,12 @@ pub struct LogsRead {
     /// How many logs there were to read.
     pub logs: usize,
 }
+
+/// A look at one Kubernetes object.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Found {
+    pub sent: Moment,
+    pub watch: String,
+    /// How it differs from what is wanted, if it does.
+    pub answer: Answer<Option<String>>,
+}

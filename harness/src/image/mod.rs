@@ -13,6 +13,7 @@ mod helper;
 mod kubectl;
 mod local;
 mod package;
+mod program;
 mod progress;
 mod shelf;
 mod source;
@@ -20,11 +21,12 @@ mod stocker;
 mod tool;
 mod upload;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use futures::future::try_join_all;
 use indicatif::MultiProgress;
 use testcontainers::bollard::Docker;
 
@@ -34,6 +36,7 @@ use self::cache::Cache;
 pub use self::cache::cache_dir;
 use self::helper::Helper;
 pub use self::package::Package;
+pub use self::program::{NAME as PROGRAM_NAME, Program, Runnable};
 use self::progress::Progress;
 pub use self::shelf::Shelf;
 use self::source::Sources;
@@ -66,6 +69,7 @@ pub struct Stock {
     /// The start of a command line that runs this very executable in a container that mounts `agent`.
     pub agent_command: Vec<String>,
     pub items: Vec<Stocked>,
+    pub programs: BTreeMap<Program, Runnable>,
 }
 
 pub struct Images {
@@ -87,17 +91,38 @@ impl Images {
     ///
     /// Leaves behind one stopped container under `claim`, which keeps other runs from pruning these shelves. The
     /// caller removes it when the run ends.
-    pub async fn stock(&self, wanted: &BTreeSet<(Package, Build)>, claim: &Claim) -> Result<Stock> {
+    pub async fn stock(
+        &self,
+        wanted: &BTreeSet<(Package, Build)>,
+        own: &BTreeSet<Program>,
+        claim: &Claim,
+    ) -> Result<Stock> {
         let agent = Agent::of_this_process()?;
         let orders = wanted.iter().map(|(package, build)| Order::new(*package, build)).collect::<Result<Vec<_>>>()?;
         let image = self.base_image().ensure().await?;
 
-        let slots = orders.iter().map(|order| order.slot.clone()).chain([agent.slot.clone()]).collect();
-        let helper = Helper::create(&self.docker, &image, claim, slots).await?;
+        let (mut programs, mut binaries) = (BTreeMap::new(), Vec::new());
+        for program in own {
+            let runnable = match program {
+                Program::Image(name) => program::image(&self.docker, &self.progress, name).await?,
+                Program::Binary(path) => {
+                    let slot = program::slot(path)?;
+                    binaries.push((slot.clone(), path));
+                    Runnable::Shelved(slot.shelf)
+                }
+            };
+            programs.insert(program.clone(), runnable);
+        }
+
+        let slots = orders.iter().map(|order| &order.slot).chain(binaries.iter().map(|(slot, _)| slot));
+        let helper = Helper::create(&self.docker, &image, claim, slots.chain([&agent.slot]).cloned().collect()).await?;
         let stocker = Stocker { helper: &helper, cache: &self.cache, sources: &self.sources, progress: &self.progress };
-        let items = futures::future::try_join_all(orders.iter().map(|order| stocker.package(order)));
-        match futures::future::try_join(items, stocker.agent(&agent)).await {
-            Ok((items, ())) => Ok(Stock { image, agent_command: agent.command(), agent: agent.slot.shelf, items }),
+        let items = try_join_all(orders.iter().map(|order| stocker.package(order)));
+        let copies = try_join_all(binaries.iter().map(|(slot, path)| stocker.program(slot, path.to_path_buf())));
+        match futures::future::try_join3(items, copies, stocker.agent(&agent)).await {
+            Ok((items, ..)) => {
+                Ok(Stock { image, agent_command: agent.command(), agent: agent.slot.shelf, items, programs })
+            }
             Err(error) => {
                 helper.abandon().await;
                 Err(error)

@@ -26,7 +26,7 @@ impl Package {
             Component::Etcd => Some(Self::Etcd),
             Component::Apiserver | Component::ControllerManager | Component::Scheduler => Some(Self::ControlPlane),
             Component::Kubelet => Some(Self::Node),
-            Component::Containerd | Component::Haproxy => None,
+            Component::Containerd | Component::Haproxy | Component::Controller => None,
         }
     }
 

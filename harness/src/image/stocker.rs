@@ -1,6 +1,7 @@
 //! Fills each shelf once.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
@@ -14,7 +15,7 @@ use super::local::{self, LocalBuild};
 use super::progress::Progress;
 use super::shelf::Slot;
 use super::source::{self, Sources};
-use super::{Package, Stocked, architecture};
+use super::{Package, Stocked, architecture, program};
 use crate::version::{Build, Version};
 
 /// A wanted build, and the shelf on which it belongs.
@@ -83,6 +84,10 @@ impl Stocker<'_> {
     pub async fn agent(&self, agent: &Agent) -> Result<()> {
         let copy = agent.clone();
         self.once(&agent.slot, self.helper.upload(&agent.slot, move |contents| copy.write(contents))).await
+    }
+
+    pub async fn program(&self, slot: &Slot, binary: PathBuf) -> Result<()> {
+        self.once(slot, self.helper.upload(slot, move |contents| contents.add_file(program::NAME, &binary))).await
     }
 
     /// Returns what `fill` gave when the shelf was filled, in this run or an earlier one.

@@ -71,9 +71,15 @@ fn is_renewal(before: &Lease, now: &Lease) -> bool {
     now.holder.is_some() && (now.holder != before.holder || now.renewed != before.renewed)
 }
 
-fn holder_slot(lease: &Lease) -> Option<Slot> {
-    let component = Component::ELECTING.into_iter().find(|component| component.name() == lease.name)?;
-    Some(Slot::new(NodeName::of_holder(lease.holder.as_ref()?)?, component))
+fn holder_slot(view: &View, lease: &Lease) -> Option<Slot> {
+    let holder = NodeName::of_holder(lease.holder.as_ref()?)?;
+    if let Some(component) = Component::ELECTING.into_iter().find(|component| component.name() == lease.name) {
+        return Some(Slot::new(holder, component));
+    }
+    // The holders of the load's leases are no nodes.
+    let mut boot = view.records.iter().take_while(|record| record.at <= view.window.from);
+    let is_node = boot.any(|record| matches!(record.event, Event::NodeAdded { node, .. } if node == holder));
+    is_node.then(|| Slot::new(holder, Component::Controller))
 }
 
 impl LeaderElected {
@@ -89,7 +95,7 @@ impl LeaderElected {
         (span.length() > usual || unconfirmed || latest.holder.is_none()).then(|| Finding {
             span,
             what: format!("{} had no renewing leader for {}", lease.name, seconds(span.length())),
-            culprit: holder_slot(lease),
+            culprit: holder_slot(view, lease),
         })
     }
 }
@@ -102,8 +108,9 @@ fn usurped(view: &View, before: &[Reading], old: &[Reading], new: &[Reading]) ->
     let (loser, winner) = (held.holder.as_ref()?, next.holder.as_ref()?);
     // A leader releases its lease only as it stops, and the release can fall between two readings.
     let stopped = |slot| is_stopping(view, slot, Span::new(not_yet_renewed.from, taken.to + READING_GAP));
-    let culprit = holder_slot(held);
-    (loser != winner && in_time && !culprit.is_some_and(stopped)).then(|| Finding {
+    (loser != winner && in_time).then_some(())?;
+    let culprit = holder_slot(view, held);
+    (!culprit.is_some_and(stopped)).then(|| Finding {
         span: Span::instant(taken.to),
         what: format!("{} had two leaders: {winner} took the lease while {loser} still held it and ran", held.name),
         culprit,

@@ -22,6 +22,8 @@ use crate::yaml::At;
 
 mod api_available;
 mod command;
+mod controllers_progress;
+mod csr_approved;
 mod etcd_members_match;
 mod etcd_quorum;
 mod leader_elected;
@@ -32,8 +34,10 @@ mod no_crash_loop;
 mod no_lost_writes;
 mod no_seat_leak;
 mod nodes_ready;
+mod object;
 mod probes_truthful;
 mod upgrade_complete;
+mod watch_current;
 
 macro_rules! checks {
     ($($name:literal => $module:ident::$rule:ident,)*) => {
@@ -57,6 +61,8 @@ macro_rules! checks {
 checks! {
     "api-available" => api_available::ApiAvailable,
     "command" => command::CommandHolds,
+    "controllers-progress" => controllers_progress::ControllersProgress,
+    "csr-approved" => csr_approved::CsrApproved,
     "etcd-members-match" => etcd_members_match::EtcdMembersMatch,
     "etcd-quorum" => etcd_quorum::EtcdQuorum,
     "leader-elected" => leader_elected::LeaderElected,
@@ -67,8 +73,10 @@ checks! {
     "no-lost-writes" => no_lost_writes::NoLostWrites,
     "no-seat-leak" => no_seat_leak::NoSeatLeak,
     "nodes-ready" => nodes_ready::NodesReady,
+    "object" => object::ObjectHolds,
     "probes-truthful" => probes_truthful::ProbesTruthful,
     "upgrade-complete" => upgrade_complete::UpgradeComplete,
+    "watch-current" => watch_current::WatchCurrent,
 }
 
 pub trait Rule {
@@ -98,6 +106,11 @@ pub enum Watch<'a> {
     Nodes,
     Probes,
     Seats,
+    Markers,
+    Progress,
+    /// With a probe of each of these kinds.
+    Csrs(&'a [crate::history::CsrKind]),
+    Object(&'a crate::condition::Object, Period),
     Metric(&'a crate::condition::Metric, Period),
     Command(&'a crate::condition::Command, Period),
     Log(&'a crate::condition::Lines),

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::Doubt;
+use crate::component::Component;
 use crate::history::{Event, Moment, Record, Span, Stage, stage_start};
+use crate::node::{NodeName, Slot};
 
 /// Observers ask several times a second. This long without a question is a gap.
 pub const OBSERVER_GAP: Duration = Duration::from_millis(1500);
@@ -43,6 +45,30 @@ impl<'a> View<'a> {
     pub fn none_at_the_end<T>(&self, counts: &[(Span, T)], what: &str) -> Option<Doubt> {
         let is_seen = counts.last().is_some_and(|(span, _)| span.from >= self.steps_ended);
         (!is_seen).then(|| self.doubt_for_now(format!("{what} after the last step")))
+    }
+
+    /// The log to open for what `component` left undone at `moment`: that of the lease's holder, or of the last to start.
+    pub fn in_charge(&self, component: Component, moment: Moment) -> Option<Slot> {
+        let before = || self.records.iter().rev().filter(|record| record.at <= moment).map(|record| &record.event);
+        let leases = before().find_map(|event| match event {
+            Event::Leases(leases) => leases.answer.ok(),
+            _ => None,
+        });
+        let holder = leases.into_iter().flatten().find(|lease| lease.name == component.name());
+        let holder = holder.and_then(|lease| NodeName::of_holder(lease.holder.as_ref()?));
+        let mut ended = Vec::new();
+        holder.map(|node| Slot::new(node, component)).or_else(|| {
+            before().find_map(|event| match event {
+                Event::ProcessStarted { slot, .. } if slot.component == component && !ended.contains(slot) => {
+                    Some(*slot)
+                }
+                Event::ProcessExited { slot, .. } => {
+                    ended.push(*slot);
+                    None
+                }
+                _ => None,
+            })
+        })
     }
 
     /// The events that happened in the window.

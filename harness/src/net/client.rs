@@ -34,7 +34,7 @@ pub enum Credentials {
 
 #[derive(Clone)]
 pub struct Client {
-    http1: TlsConnector,
+    pub(super) http1: TlsConnector,
     pub(super) http2: TlsConnector,
     authorization: Option<HeaderValue>,
 }

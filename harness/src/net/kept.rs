@@ -72,17 +72,18 @@ impl Kept {
             return Ok(link.clone());
         }
         let (stream, peer) = connect(&self.client.http2, self.server).await?;
-        let (sender, connection) = Builder::new(TokioExecutor::new())
-            .timer(TokioTimer::new())
-            .keep_alive_interval(PING_AFTER)
-            .keep_alive_timeout(PING_TIMEOUT)
-            .keep_alive_while_idle(true)
-            .handshake(TokioIo::new(stream))
-            .await?;
+        let (sender, connection) = pinging().handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
         let number = current.as_ref().map_or(0, |link| link.number + 1);
         Ok(current.insert(Link { number, sender, peer }).clone())
     }
+}
+
+pub(super) fn pinging() -> Builder<TokioExecutor> {
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder.timer(TokioTimer::new()).keep_alive_while_idle(true);
+    builder.keep_alive_interval(PING_AFTER).keep_alive_timeout(PING_TIMEOUT);
+    builder
 }
 
 /// A graceful GOAWAY names the last request that the server took. The protocol says that later ones did not happen.

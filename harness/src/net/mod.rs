@@ -2,9 +2,11 @@
 
 mod client;
 mod kept;
+mod stream;
 
 pub use client::{Call, Client, Credentials, Exchange};
 pub use kept::Kept;
+pub use stream::Stream;
 
 /// Every TLS client in the program uses ring.
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, which throwaway clusters do not need")]

@@ -3,11 +3,12 @@
 //! This observer is an administrator, and goes to whichever apiserver answers: it is there to see whether others can
 //! renew, so it must get through when they cannot.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
 use k8s_openapi::api::coordination::v1 as api;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
@@ -18,11 +19,28 @@ use crate::cluster::Cluster;
 use crate::component::Component;
 use crate::history::{Event, Lease, Leases};
 use crate::node::{NodeName, Slot};
+use crate::scenario::Scenario;
 use crate::wait::{until, within};
 
 const PERIOD: Duration = Duration::from_millis(250);
 
-pub fn start(cluster: &Arc<Cluster>, of_load: Arc<[String]>, tasks: &Tasks) {
+/// The names of leases, by their namespace.
+type Others = BTreeMap<String, Vec<String>>;
+
+pub fn beyond_the_control_plane(scenario: &Scenario) -> Others {
+    let mut others = Others::new();
+    for load in &scenario.load {
+        others.entry(crate::load::NAMESPACE.into()).or_default().extend(load.leases());
+    }
+    for controller in scenario.cluster.controllers.values() {
+        if let Some(lease) = &controller.lease {
+            others.entry(controller.namespace().into()).or_default().push(lease.clone());
+        }
+    }
+    others
+}
+
+pub fn start(cluster: &Arc<Cluster>, others: Others, tasks: &Tasks) {
     let cluster = cluster.clone();
     tasks.spawn_loop(async move {
         let mut ticks = interval(PERIOD);
@@ -34,7 +52,7 @@ pub fn start(cluster: &Arc<Cluster>, of_load: Arc<[String]>, tasks: &Tasks) {
             let sent = cluster.recorder.now();
             let server = servers.get(failures % servers.len().max(1)).copied();
             let answer = within(Leases::TIMEOUT, async {
-                read(&cluster, server.context("there is no apiserver")?, &of_load).await
+                read(&cluster, server.context("there is no apiserver")?, &others).await
             })
             .await;
             failures += usize::from(answer.is_err());
@@ -44,14 +62,14 @@ pub fn start(cluster: &Arc<Cluster>, of_load: Arc<[String]>, tasks: &Tasks) {
 }
 
 /// A cluster is up once every component that elects a leader has one.
-pub async fn wait_for_leaders(cluster: &Cluster, of_load: &[String]) -> Result<()> {
+pub async fn wait_for_leaders(cluster: &Cluster, others: &Others) -> Result<()> {
     let elects = |name: &str| {
         let slots = cluster.layout().builds.into_keys().filter(|slot: &Slot| slot.component.name() == name);
-        of_load.iter().any(|own| own == name) || slots.into_iter().any(|slot| cluster.elects_leader(slot))
+        others.values().flatten().any(|own| own == name) || slots.into_iter().any(|slot| cluster.elects_leader(slot))
     };
     let elected = || async {
         let server = cluster.nodes_with(Component::Apiserver).first().copied().context("there is no apiserver")?;
-        for lease in within(Leases::TIMEOUT, read(cluster, server, of_load)).await? {
+        for lease in within(Leases::TIMEOUT, read(cluster, server, others)).await? {
             ensure!(lease.holder.is_some() || !elects(&lease.name), "{} has no leader", lease.name);
         }
         Ok(())
@@ -59,23 +77,23 @@ pub async fn wait_for_leaders(cluster: &Cluster, of_load: &[String]) -> Result<(
     until(cluster.spec.start_timeout.0, elected).await.context("the cluster did not come up")
 }
 
-async fn read(cluster: &Cluster, server: NodeName, of_load: &[String]) -> Result<Vec<Lease>> {
+async fn read(cluster: &Cluster, server: NodeName, others: &Others) -> Result<Vec<Lease>> {
     let leases: Api<api::Lease> = Api::namespaced(cluster.admin(server).await?, "kube-system");
     let read_one = |component: Component| {
         let leases = leases.clone();
         async move { anyhow::Ok(sample(component.name(), leases.get_opt(component.name()).await?)) }
     };
-    let read_load = async {
-        if of_load.is_empty() {
-            return Ok(Vec::new());
-        }
-        let leases: Api<api::Lease> = Api::namespaced(cluster.admin(server).await?, crate::load::NAMESPACE);
+    let read_others = |(namespace, names): (String, Vec<String>)| async move {
+        let leases: Api<api::Lease> = Api::namespaced(cluster.admin(server).await?, &namespace);
         let listed = leases.list(&ListParams::default()).await?.items.into_iter();
-        let mut found: HashMap<_, _> = listed.map(|lease| (lease.name_any(), lease)).collect();
-        Ok(of_load.iter().map(|name| sample(name, found.remove(name))).collect())
+        let found: HashMap<_, _> = listed.map(|lease| (lease.name_any(), lease)).collect();
+        anyhow::Ok(names.iter().map(|name| sample(name, found.get(name).cloned())).collect::<Vec<_>>())
     };
-    let (own, others) = tokio::try_join!(futures::future::try_join_all(Component::ELECTING.map(read_one)), read_load)?;
-    Ok([own, others].concat())
+    let (own, others) = tokio::try_join!(
+        try_join_all(Component::ELECTING.map(read_one)),
+        try_join_all(others.clone().into_iter().map(read_others))
+    )?;
+    Ok([own, others.concat()].concat())
 }
 
 fn sample(name: &str, lease: Option<api::Lease>) -> Lease {

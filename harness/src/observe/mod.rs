@@ -1,8 +1,12 @@
 //! Watches a cluster as its clients would, and records what they would see.
 
 mod api;
+mod csrs;
+mod errand;
 mod etcd;
 mod leases;
+mod markers;
+mod progress;
 mod truth;
 mod watches;
 
@@ -58,11 +62,11 @@ impl Observers {
             for load in &scenario.load {
                 load.clients(cluster).await?.into_iter().for_each(|client| this.tasks.spawn_loop(client));
             }
-            let of_load: Arc<[String]> = scenario.load.iter().flat_map(|load| load.leases()).collect();
-            leases::wait_for_leaders(cluster, &of_load).await?;
+            let others = leases::beyond_the_control_plane(scenario);
+            leases::wait_for_leaders(cluster, &others).await?;
             client = Some(probes.client.clone());
             probes.start(&this.tasks);
-            leases::start(cluster, of_load, &this.tasks);
+            leases::start(cluster, others, &this.tasks);
         } else {
             boots.await?;
             etcd::start_writes(cluster, &this.tasks);

@@ -1,6 +1,6 @@
 //! The observers that run only when an invariant asks for them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,16 +11,17 @@ use k8s_openapi::api::core::v1::Node;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
-use super::{Tasks, truth};
+use super::errand::Errands;
+use super::{Tasks, csrs, markers, progress, truth};
 use crate::cluster::{Cluster, is_ready};
 use crate::component::Component;
-use crate::condition::{self, Command, Lines, samples};
-use crate::history::{Event, Level, Logged, LogsRead, Members, Metric, NodeState, Nodes, Ran, Seats};
+use crate::condition::{self, Command, Lines, Object, samples};
+use crate::history::{Event, Found, Level, Logged, LogsRead, Members, Metric, NodeState, Nodes, Ran, Seats};
 use crate::invariant::Watch;
 use crate::net::Client;
 use crate::node::{NodeName, Slot};
 use crate::scenario::Scenario;
-use crate::text::brief;
+use crate::text::{brief, cause};
 use crate::value::Target;
 use crate::yaml::At;
 
@@ -30,7 +31,7 @@ const LOG_PERIOD: Duration = Duration::from_millis(100);
 
 /// `client` is the observers' own, if there is a Kubernetes.
 pub fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<Client>, tasks: &Tasks) {
-    let mut started = Vec::new();
+    let (mut started, mut csr_kinds) = (Vec::new(), None::<BTreeSet<_>>);
     for invariant in scenario.invariants.iter() {
         let (Some(watch), name) = (invariant.check.rule().watch(), invariant.name().to_owned()) else { continue };
         let cluster = cluster.clone();
@@ -44,10 +45,17 @@ pub fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<Client>
                 tasks.every(every.0, move || vec![run_command(cluster.clone(), command.clone(), name.clone())]);
             }
             Watch::Log(lines) => tasks.spawn_loop(read_logs(cluster, lines.clone(), name)),
+            Watch::Object(object, every) => {
+                let object = Arc::new(object.clone());
+                tasks.every(every.0, move || vec![read_object(cluster.clone(), object.clone(), name.clone())]);
+            }
+            Watch::Csrs(kinds) => csr_kinds.get_or_insert_default().extend(kinds),
             // The rest serve every invariant of their kind.
             _ if started.contains(&watch) => {}
             Watch::Members => tasks.every(PERIOD, move || vec![list_members(cluster.clone())]),
             Watch::Nodes => tasks.every(PERIOD, move || vec![list_nodes(cluster.clone())]),
+            Watch::Markers => client.iter().for_each(|client| markers::start(&cluster, client.clone(), tasks)),
+            Watch::Progress => tasks.spawn_loop(progress::run(Errands::new(cluster))),
             Watch::Probes => truth::start(cluster, client.clone(), tasks),
             Watch::Seats => tasks.every(Seats::PERIOD, move || {
                 let nodes = owing_answers(&cluster, Component::Apiserver);
@@ -55,6 +63,9 @@ pub fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<Client>
             }),
         }
         started.push(watch);
+    }
+    if let Some(kinds) = csr_kinds {
+        csrs::start(cluster, kinds, tasks);
     }
 }
 
@@ -136,6 +147,12 @@ async fn read_metric(cluster: Arc<Cluster>, metric: Arc<condition::Metric>, watc
         cluster.recorder.record(Event::Metric(Metric { sent, watch: watch.clone(), slot, answer }));
     };
     join_all(nodes.into_iter().map(&read)).await;
+}
+
+async fn read_object(cluster: Arc<Cluster>, object: Arc<Object>, watch: String) {
+    let sent = cluster.recorder.now();
+    let answer = object.read(&cluster).await.map(|found| object.check(found).err().as_ref().map(cause)).into();
+    cluster.recorder.record(Event::Found(Found { sent, watch, answer }));
 }
 
 async fn run_command(cluster: Arc<Cluster>, command: Arc<Command>, watch: String) {

@@ -3,6 +3,7 @@
 mod layout;
 mod review;
 mod review_cluster;
+mod review_controllers;
 mod review_upgrade;
 mod rollout;
 mod skew;

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use super::{LocalVersions, Needs, Walk};
 use crate::invariant::Need;
-use crate::node::NodeName;
 use crate::scenario::{Expectation, Scenario};
 use crate::text::suggestion;
 use crate::yaml::Problem;
@@ -17,6 +16,7 @@ pub struct Review {
 pub fn review(scenario: &Scenario, local: &LocalVersions) -> Review {
     let mut walk = Walk::new(scenario, local);
     walk.cluster();
+    walk.controllers();
     for load in &scenario.load {
         walk.here = load.at;
         load.review(&mut walk);
@@ -30,7 +30,7 @@ pub fn review(scenario: &Scenario, local: &LocalVersions) -> Review {
     walk.expectation();
     let Walk { problems, mut needs, layout, .. } = walk;
     needs.nodes = layout.named;
-    needs.nodes.extend(scenario.cluster.driver.has_kubernetes().then_some(NodeName::Balancer));
+    needs.nodes.extend(scenario.cluster.side_nodes());
     Review { problems, needs }
 }
 

@@ -67,6 +67,7 @@ impl Walk<'_> {
         let foreign = [
             cluster.kubernetes.as_ref().map(|build| build.at),
             cluster.control_planes.map(|count| count.at),
+            cluster.bootstrap.then_some(cluster.bootstrap.at),
             (*cluster.workers > 0).then_some(cluster.workers.at),
         ];
         for at in foreign.into_iter().flatten() {

@@ -12,6 +12,7 @@ impl Walk<'_> {
         let (cluster, at) = (&self.scenario.cluster, self.here);
         self.rollouts += 1;
         let mistakes_before = self.problems.len();
+        self.without_bootstrap();
         let Some(target) = upgrade.to.as_ref().or(upgrade.etcd.as_ref()) else {
             return self.miss(at, "this upgrade has no target", "add `to:` with a version");
         };

@@ -6,10 +6,11 @@ use super::skew::Rules;
 use super::{Layout, LocalVersions};
 use crate::component::Component;
 use crate::engine::Power;
+use crate::image::Program;
 use crate::node::NodeName;
 use crate::scenario::Scenario;
 use crate::step::Step;
-use crate::text::{list, suggestion};
+use crate::text::{closest, list, suggestion};
 use crate::value::{Name, Target};
 use crate::version::Build;
 use crate::yaml::{At, Position, Problem};
@@ -21,6 +22,7 @@ pub(super) const IGNORE_SKEW: &str = "choose other versions, or set `ignoreSkew:
 pub struct Needs {
     pub builds: BTreeSet<(Component, Build)>,
     pub etcd_tools: bool,
+    pub programs: BTreeSet<Program>,
     pub powers: BTreeSet<Power>,
     /// Every node that it is known to have at some time.
     pub nodes: BTreeSet<NodeName>,
@@ -34,6 +36,7 @@ pub struct Walk<'a> {
     pub here: Position,
     pub rollouts: usize,
     pub has_snapshot: bool,
+    pub has_handed_over: bool,
     pub needs: Needs,
     /// The order of events is not known here, so a node that has been deleted may still be there.
     pub loose: bool,
@@ -43,8 +46,8 @@ pub struct Walk<'a> {
 impl<'a> Walk<'a> {
     pub(super) fn new(scenario: &'a Scenario, local: &'a LocalVersions) -> Self {
         let layout = Layout::initial(&scenario.cluster);
-        let (here, rollouts, has_snapshot, needs, loose, problems) = Default::default();
-        Self { scenario, local, layout, here, rollouts, has_snapshot, needs, loose, problems }
+        let (here, rollouts, has_snapshot, has_handed_over, needs, loose, problems) = Default::default();
+        Self { scenario, local, layout, here, rollouts, has_snapshot, has_handed_over, needs, loose, problems }
     }
 
     pub fn refuse(&mut self, at: Position, message: impl Into<String>, help: impl Into<String>) {
@@ -90,12 +93,21 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// A rollout would wait for the bootstrap node, and treat it as any control plane.
+    pub fn without_bootstrap(&mut self) {
+        if self.layout.nodes().contains(&NodeName::Bootstrap) {
+            self.miss(self.here, "the bootstrap node is still there", "put `hand-over` and `remove-bootstrap` first");
+        }
+    }
+
     pub fn node(&mut self, node: NodeName, at: Position) {
         let mut nodes = if self.loose { self.layout.named.clone() } else { self.layout.nodes() };
         let is_known = !nodes.is_empty();
-        nodes.extend(self.scenario.cluster.driver.has_kubernetes().then_some(NodeName::Balancer));
+        nodes.extend(self.scenario.cluster.side_nodes());
         if is_known && !nodes.contains(&node) {
-            self.miss(at, format!("there is no node {node} at this point"), format!("use one of: {}", list(nodes)));
+            let role = closest(&node.to_string(), &Target::roles()).filter(|_| matches!(node, NodeName::Controller(_)));
+            let help = role.map_or(format!("use one of: {}", list(nodes)), |role| format!("did you mean `{role}`?"));
+            self.miss(at, format!("there is no node {node} at this point"), help);
         }
     }
 
@@ -168,7 +180,7 @@ impl<'a> Walk<'a> {
     pub fn runs(&mut self, targets: &[At<Target>], component: Component, at: Position) {
         let candidates = |target: Option<&Target>| {
             let mut nodes = self.layout.named.clone();
-            nodes.extend(self.scenario.cluster.driver.has_kubernetes().then_some(NodeName::Balancer));
+            nodes.extend(self.scenario.cluster.side_nodes());
             nodes.retain(|node| match target {
                 Some(Target::Node(name)) => node == name,
                 Some(Target::Workers) => node.runs(Component::Kubelet),

@@ -141,6 +141,7 @@ impl<'a> Rollout<'a> {
     fn grace(&self, slot: Slot) -> Duration {
         let is_orphan = slot.component == Component::Apiserver
             && self.cluster.spec.etcd_endpoints == EtcdEndpoints::Local
+            && slot.node != NodeName::Bootstrap
             && !self.cluster.voters().contains(&slot.node);
         self.pace.stop_timeout.map_or(if is_orphan { Duration::ZERO } else { GRACE }, |grace| grace.0)
     }

@@ -31,12 +31,28 @@ impl Rollout<'_> {
         Ok(())
     }
 
-    /// A control plane then runs etcd alone. A worker is ready.
-    pub async fn join(&self, node: NodeName, builds: &BTreeMap<Component, Build>, learner: bool) -> Progress {
+    async fn provision(&self, node: NodeName, builds: &BTreeMap<Component, Build>) -> Progress {
         self.declare(node, Phase::Joined).await?;
         builds.iter().for_each(|(component, build)| self.cluster.install(Slot::new(node, *component), build.clone()));
         self.cluster.or_abandon(self.cluster.add_node(node).await).await;
         self.reach(node, Phase::Provisioned).await;
+        Ok(())
+    }
+
+    /// Makes a worker and starts it, without waiting to see whether it joins.
+    pub async fn launch(&self, node: NodeName, builds: &BTreeMap<Component, Build>) -> Progress {
+        self.provision(node, builds).await?;
+        let (runtime, kubelet) = (Slot::new(node, Component::Containerd), Slot::new(node, Component::Kubelet));
+        self.cluster.start(runtime).await.map_err(blame(runtime))?;
+        self.all_ready([runtime]).await?;
+        self.cluster.start(kubelet).await.map_err(blame(kubelet))?;
+        self.reach(node, Phase::Started).await;
+        Ok(())
+    }
+
+    /// A control plane then runs etcd alone. A worker is ready.
+    pub async fn join(&self, node: NodeName, builds: &BTreeMap<Component, Build>, learner: bool) -> Progress {
+        self.provision(node, builds).await?;
         if node.runs(Component::Etcd) {
             let slot = Slot::new(node, Component::Etcd);
             self.insist(slot, &format!("add {node} to etcd"), || self.cluster.add_member(node, learner)).await?;
@@ -104,13 +120,28 @@ impl Rollout<'_> {
         Ok(())
     }
 
+    /// The permanent control planes take over. The bootstrap node's apiserver serves on for those who are connected.
+    pub async fn relieve_bootstrap(&self) -> Progress {
+        let (node, balancer) = (NodeName::Bootstrap, self.cluster.balancer());
+        for heir in self.cluster.nodes_with(Component::Apiserver).into_iter().filter(|heir| *heir != node) {
+            self.all_ready(heir.slots()).await?;
+            self.insist(HAPROXY, &format!("put {heir} in service"), || balancer.serve(heir)).await?;
+            self.in_balancer(heir).await?;
+        }
+        self.drain(node, true).await?;
+        self.stop_tier(&Component::ELECTING.map(|component| Slot::new(node, component))).await?;
+        self.move_leadership(node).await?;
+        self.remove_member(node).await
+    }
+
     /// Restarts, one at a time, each apiserver whose `--etcd-servers` are not the voting members.
     pub async fn update_endpoints(&self) -> Progress {
         if self.cluster.spec.etcd_endpoints == EtcdEndpoints::Local {
             return Ok(());
         }
         let wanted: Vec<_> = self.cluster.voters().iter().map(NodeName::to_string).collect();
-        for (node, _) in self.cluster.etcd_endpoints().into_iter().filter(|(_, used)| *used != wanted) {
+        let is_stale = |(node, used): &(NodeName, Vec<String>)| *used != wanted && *node != NodeName::Bootstrap;
+        for (node, _) in self.cluster.etcd_endpoints().into_iter().filter(is_stale) {
             let (slot, balancer) = (Slot::new(node, Component::Apiserver), self.cluster.balancer());
             self.insist(HAPROXY, &format!("drain {node}"), || balancer.drain(node)).await?;
             self.stop_tier(&[slot]).await?;

@@ -150,8 +150,8 @@ impl Run<'_> {
                     list(planned.problems.iter().map(|problem| &problem.message))
                 );
             }
-            let shelves =
-                Shelves(self.images()?.stock(&Shelves::packages(&planned.needs), &self.sandbox.claim()).await?);
+            let (packages, claim) = (Shelves::packages(&planned.needs), self.sandbox.claim());
+            let shelves = Shelves(self.images()?.stock(&packages, &planned.needs.programs, &claim).await?);
             let reported = shelves.local_versions(&planned.needs.builds)?;
             if reported.0.keys().all(|build| local.0.contains_key(build)) {
                 for item in &shelves.0.items {

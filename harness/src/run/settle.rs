@@ -12,12 +12,12 @@ const SHORTEST: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(500);
 /// Judging a long history over and over must not take the processor from the cluster.
 const IDLE_FOR_EACH_BUSY: u32 = 9;
-/// A cluster that flaps gives ever new reasons to wait. They get this much beyond the first ones.
+/// A cluster that flaps gives ever new reasons to wait. None is taken up that comes this long after the first ran out.
 const OVERTIME: Duration = Duration::from_secs(120);
 
 pub async fn until_decided(scenario: &Scenario, recorder: &Recorder, audience: &dyn Audience) {
     tokio::time::sleep(SHORTEST).await;
-    let (mut records, mut deadline) = (Vec::new(), None);
+    let (mut records, mut last_call, mut deadline) = (Vec::new(), None, recorder.now());
     loop {
         let began = Instant::now();
         recorder.catch_up(&mut records);
@@ -28,7 +28,9 @@ pub async fn until_decided(scenario: &Scenario, recorder: &Recorder, audience: &
         let Some((name, Some(until), why)) = pending.map(|(name, doubt)| (name, doubt.until, doubt.why)) else {
             return;
         };
-        if recorder.now() > *deadline.get_or_insert(until + OVERTIME) {
+        if recorder.now() <= *last_call.get_or_insert(until + OVERTIME) {
+            deadline = deadline.max(until);
+        } else if recorder.now() > deadline {
             return;
         }
         audience.waiting(&format!("{name}: {why}"), until - recorder.now());

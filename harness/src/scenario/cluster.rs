@@ -6,8 +6,10 @@ use std::fmt;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::ControllerSpec;
 use crate::catalogue;
 use crate::component::Component;
+use crate::history::CsrKind;
 use crate::node::{NodeName, Slot};
 use crate::value::{Flags, Period};
 use crate::version::{Build, Product};
@@ -22,6 +24,9 @@ pub struct ClusterSpec {
     pub control_planes: Option<At<u8>>,
     pub members: Option<At<u8>>,
     pub workers: At<u8>,
+    pub bootstrap: At<bool>,
+    pub kubelet_certificates: KubeletCertificates,
+    pub controllers: IndexMap<NodeName, At<ControllerSpec>>,
     pub etcd_endpoints: EtcdEndpoints,
     pub controllers_via: ControllersVia,
     pub balancer: BalancerSpec,
@@ -42,6 +47,9 @@ impl Default for ClusterSpec {
             control_planes: None,
             members: None,
             workers: 0.into(),
+            bootstrap: false.into(),
+            kubelet_certificates: KubeletCertificates::Issued,
+            controllers: IndexMap::new(),
             etcd_endpoints: EtcdEndpoints::Local,
             controllers_via: ControllersVia::Local,
             balancer: BalancerSpec::default(),
@@ -124,15 +132,42 @@ pub enum ControllersVia {
     Balancer,
 }
 
+/// How a kubelet comes by its certificates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum KubeletCertificates {
+    /// The harness puts them on its disk.
+    Issued,
+    ClientCsr,
+    ClientAndServingCsr,
+}
+
+impl KubeletCertificates {
+    /// The CSRs that a new kubelet makes.
+    pub fn requested(self) -> &'static [CsrKind] {
+        match self {
+            Self::Issued => &[],
+            Self::ClientCsr => &[CsrKind::Client],
+            Self::ClientAndServingCsr => &[CsrKind::Client, CsrKind::Serving],
+        }
+    }
+}
+
 impl ClusterSpec {
-    /// The nodes that the cluster starts with, without the balancer.
+    /// The nodes that take no part in a rollout.
+    pub fn side_nodes(&self) -> impl Iterator<Item = NodeName> {
+        self.driver.has_kubernetes().then_some(NodeName::Balancer).into_iter().chain(self.controllers.keys().copied())
+    }
+
+    /// The nodes that the cluster starts with, without the [`Self::side_nodes`].
     pub fn first_nodes(&self) -> Vec<NodeName> {
         let three_unless = |count: Option<At<u8>>| 1..=count.map_or(3, |count| *count);
         match self.driver {
             DriverName::Etcd => three_unless(self.members).map(NodeName::Member).collect(),
             DriverName::Native => {
                 let control_planes = three_unless(self.control_planes).map(NodeName::ControlPlane);
-                control_planes.chain((1..=*self.workers).map(NodeName::Worker)).collect()
+                let bootstrap = self.bootstrap.then_some(NodeName::Bootstrap);
+                control_planes.chain(bootstrap).chain((1..=*self.workers).map(NodeName::Worker)).collect()
             }
         }
     }

@@ -152,7 +152,7 @@ impl Drawer {
         // A number, or a node's name.
         let stem = low.trim_end_matches(|c: char| c.is_ascii_digit());
         let number = |text: &str| text.strip_prefix(stem)?.parse().ok();
-        (stem.is_empty() || low.parse::<crate::node::NodeName>().is_ok()).then_some(())?;
+        (stem.is_empty() || ["cp-", "worker-", "etcd-"].contains(&stem)).then_some(())?;
         Some(format!("{stem}{}", pick(number(low)?, number(high)?)?))
     }
 }

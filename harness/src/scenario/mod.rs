@@ -1,6 +1,7 @@
 //! What a scenario says, and how it is read and written.
 
 mod cluster;
+mod controller;
 mod draw;
 mod library;
 mod params;
@@ -11,6 +12,7 @@ mod upgrade;
 mod write;
 
 pub use cluster::{BalancerSpec, ClusterSpec, ControllersVia, DriverName, EtcdEndpoints, HealthCheck};
+pub use controller::ControllerSpec;
 use indexmap::IndexMap;
 pub use library::{built_in, find};
 pub use params::Setting;

@@ -1,10 +1,8 @@
 //! Steps that apply, patch and delete Kubernetes objects, as the administrator.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use async_trait::async_trait;
-use kube::api::{self, DeleteParams, DynamicObject, PatchParams, PostParams};
+use kube::api::{self, DeleteParams, DynamicObject, PatchParams};
 use kube::{Api, Error};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -12,30 +10,7 @@ use serde_json::Value;
 use super::{Act, Cue};
 use crate::condition::ObjectRef;
 use crate::plan::Walk;
-use crate::wait::until;
 use crate::yaml::At;
-
-/// A kind, a namespace's account or an apiserver may be a moment away.
-const PATIENCE: Duration = Duration::from_secs(60);
-
-/// Does `change` until it succeeds, or the apiserver says that it never could.
-async fn insist<F>(cue: &Cue, object: &ObjectRef, change: impl Fn(Api<DynamicObject>) -> F) -> Result<()>
-where
-    F: Future<Output = kube::Result<()>>,
-{
-    let attempt = |api| async {
-        match change(api).await {
-            Err(Error::Api(status)) if matches!(status.code, 400 | 415 | 422) => {
-                Ok(Err(anyhow::anyhow!(status.message)))
-            }
-            other => Ok(Ok(other?)),
-        }
-    };
-    until(PATIENCE, || object.with_api(&cue.cluster, &attempt))
-        .await
-        .flatten()
-        .map_err(|error| error.context(object.to_string()))
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Apply(Vec<At<Value>>);
@@ -59,18 +34,8 @@ impl Act for Apply {
     }
 
     async fn perform(&self, cue: &Cue) -> Result<()> {
-        let params = &PatchParams::apply("rollproof").force();
         for manifest in &self.0 {
-            let (object, patch) = (&ObjectRef::of_manifest(manifest)?, &api::Patch::Apply(&manifest.value));
-            let whole = &serde_json::from_value(manifest.value.clone())?;
-            let apply = |api: Api<DynamicObject>| async move {
-                match api.patch(&object.name, params, patch).await {
-                    // Some old releases panic on a server-side apply of some kinds, as 1.20 does on an APIService.
-                    Err(Error::Service(_)) => api.create(&PostParams::default(), whole).await.map(drop),
-                    applied => applied.map(drop),
-                }
-            };
-            insist(cue, object, apply).await?;
+            ObjectRef::apply(&cue.cluster, manifest).await?;
         }
         Ok(())
     }
@@ -114,7 +79,7 @@ impl Act for Patch {
                 None => api.patch(name, params, patch).await.map(drop),
             }
         };
-        insist(cue, &self.object, change).await
+        self.object.insist(&cue.cluster, change).await
     }
 }
 
@@ -140,6 +105,6 @@ impl Act for Delete {
                 deleted => deleted.map(drop),
             }
         };
-        insist(cue, &self.0, change).await
+        self.0.insist(&cue.cluster, change).await
     }
 }

@@ -38,8 +38,9 @@ impl OnNode {
         walk.rollouts += 1;
         walk.one_target(&self.node);
         needed.into_iter().for_each(|component| walk.runs(std::slice::from_ref(&self.node), component, self.node.at));
-        if self.node.name() == Some(NodeName::Balancer) && needed.is_none() {
-            walk.refuse(self.node.at, "the balancer takes no part in a rollout", "name a control plane or a worker");
+        let aside = walk.scenario.cluster.side_nodes().find(|node| self.node.name() == Some(*node));
+        if let Some(node) = aside.filter(|_| needed.is_none()) {
+            walk.refuse(self.node.at, format!("{node} takes no part in a rollout"), "name a control plane or a worker");
         }
     }
 
@@ -197,6 +198,9 @@ pub struct Join {
     newcomer: Newcomer,
     #[serde(default = "crate::value::yes")]
     learner: bool,
+    /// Whether a worker must be ready before the next step.
+    #[serde(default = "crate::value::yes")]
+    wait: bool,
     #[serde(default)]
     ignore_skew: bool,
     #[serde(default = "usual_timeout", deserialize_with = "Period::positive")]
@@ -226,6 +230,9 @@ impl Act for Join {
         let slot = Slot::new(node, Component::Kubelet);
         let goal = kubelet.transpose()?.map(|stocked| Goal { slot, version: Some(stocked.version.clone()) });
         let pace = Pace { timeout: self.timeout, ..Pace::default() };
+        if !self.wait && goal.is_some() {
+            return conduct(cue, pace, Vec::new(), async |rollout| rollout.launch(node, &builds).await).await;
+        }
         conduct(cue, pace, goal.into_iter().collect(), async |rollout| rollout.join(node, &builds, self.learner).await)
             .await
     }
@@ -246,5 +253,22 @@ impl Act for UpdateEndpoints {
             return Ok(());
         }
         conduct(cue, self.0, Vec::new(), async |rollout| rollout.update_endpoints().await).await
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HandOver(Pace);
+
+#[async_trait(?Send)]
+impl Act for HandOver {
+    fn review(&self, walk: &mut Walk) {
+        (walk.rollouts, walk.has_handed_over) = (walk.rollouts + 1, true);
+        if !walk.layout.nodes().contains(&NodeName::Bootstrap) {
+            walk.miss(walk.here, "there is no bootstrap node at this point", "set `cluster.bootstrap: true`");
+        }
+    }
+
+    async fn perform(&self, cue: &Cue) -> Result<()> {
+        conduct(cue, self.0, Vec::new(), async |rollout| rollout.relieve_bootstrap().await).await
     }
 }

@@ -2,14 +2,10 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::local_path::TextOrPath;
 use crate::catalogue;
 use crate::text::list;
 use crate::version::{Build, Minor, Product};
-
-/// Under this name the decoder makes a relative path absolute.
-#[derive(Deserialize)]
-#[serde(rename = "<path>")]
-struct TextOrPath(String);
 
 fn parse(text: &str) -> Result<Build, String> {
     if text.contains('/') {

@@ -45,6 +45,10 @@ const ROLES: [(&str, Target); 7] = [
 ];
 
 impl Target {
+    pub fn roles() -> [&'static str; 7] {
+        ROLES.map(|(name, _)| name)
+    }
+
     pub fn name(&self) -> Option<NodeName> {
         match self {
             Self::Node(node) => Some(*node),
@@ -64,7 +68,7 @@ impl TryFrom<TextOr<Lookup>> for Target {
         };
         let role = ROLES.into_iter().find(|(name, _)| *name == text).map(|(_, role)| role);
         role.or_else(|| text.parse().ok().map(Self::Node)).ok_or_else(|| {
-            let names = ROLES.map(|(name, _)| name);
+            let names = Self::roles();
             let help = closest(&text, &names).map_or_else(
                 || format!("write a name like cp-1, {{holderOf: LEASE}}, {{targetOf: ID}}, or one of: {}", list(names)),
                 |role| format!("did you mean `{role}`?"),

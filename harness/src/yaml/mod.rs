@@ -20,3 +20,9 @@ pub fn from_str<T: serde::de::DeserializeOwned>(text: &str) -> anyhow::Result<T>
 pub fn to_string(value: &impl serde::Serialize) -> anyhow::Result<String> {
     Ok(serde_yaml::to_string(value)?)
 }
+
+/// Each document of a file of manifests that is not empty.
+pub fn documents(text: &str) -> anyhow::Result<Vec<serde_json::Value>> {
+    let all = serde_yaml::Deserializer::from_str(text).map(serde::Deserialize::deserialize);
+    Ok(all.collect::<Result<Vec<Option<_>>, _>>()?.into_iter().flatten().collect())
+}

@@ -4,8 +4,10 @@
 mod balancer;
 #[path = "../common/mod.rs"]
 mod common;
+mod controllers;
 mod faults;
 mod lifecycle;
+mod liveness;
 mod rollouts;
 mod run;
 mod steps;

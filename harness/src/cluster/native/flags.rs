@@ -28,8 +28,9 @@ fn pki_files(files: &[(&str, &str)]) -> Flags {
 
 pub fn apiserver(cluster: &Cluster, node: NodeName, minor: Minor) -> Flags {
     let members = match cluster.spec.etcd_endpoints {
-        EtcdEndpoints::Local => vec![node],
-        EtcdEndpoints::All => cluster.voters(),
+        // The bootstrap node's apiserver outlives its member.
+        EtcdEndpoints::Local if node != NodeName::Bootstrap => vec![node],
+        _ => cluster.voters(),
     };
     let mut flags = pki_files(&[
         ("client-ca-file", "ca.crt"),

@@ -28,11 +28,17 @@ impl Driver for Native {
         tokio::try_join!(servers, cluster.add_node(NodeName::Balancer))?;
         let _ = cluster.serves_api.set(());
         cluster.boot_all(&[Component::Haproxy, Component::ControllerManager, Component::Scheduler]).await?;
-        for node in cluster.nodes_with(Component::Apiserver) {
+        let apiservers = cluster.nodes_with(Component::Apiserver).into_iter();
+        for node in apiservers.filter(|node| cluster.balancer().is_meant_to_serve(*node)) {
             let serving =
                 until(cluster.spec.start_timeout.0, || async { cluster.balancer().check_serving(node).await });
             serving.await.context("the cluster did not come up")?;
         }
+        if !cluster.spec.kubelet_certificates.requested().is_empty() {
+            let admitted = until(cluster.spec.start_timeout.0, || cluster.admit_joiners());
+            admitted.await.context("the cluster did not come up")?;
+        }
+        cluster.boot_controllers().await?;
         cluster.boot_all(&[Component::Containerd]).await?;
         cluster.boot_all(&[Component::Kubelet]).await
     }
@@ -40,6 +46,7 @@ impl Driver for Native {
     fn files(&self, cluster: &Cluster, node: NodeName, issuers: Issuers) -> Result<Vec<File>> {
         match node {
             NodeName::Balancer => cluster.balancer().files(issuers.kubernetes),
+            NodeName::Controller(_) => cluster.controller_files(node, issuers.kubernetes),
             NodeName::Member(_) => etcd::files(cluster, node, issuers.etcd),
             NodeName::Worker(number) => worker::files(cluster, number, issuers.kubernetes),
             _ => {
@@ -51,6 +58,7 @@ impl Driver for Native {
     fn command(&self, cluster: &Cluster, slot: Slot) -> Result<Vec<String>> {
         let flags = match slot.component {
             Component::Haproxy => return Ok(Balancer::command()),
+            Component::Controller => return cluster.controller_command(slot),
             Component::Etcd => return etcd::command(cluster, slot.node),
             Component::Apiserver => flags::apiserver(cluster, slot.node, cluster.version(slot)?.minor()),
             Component::ControllerManager => flags::controller_manager(cluster.version(slot)?.minor()),

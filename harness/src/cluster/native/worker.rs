@@ -6,11 +6,13 @@ use super::PKI;
 use crate::agent::protocol::File;
 use crate::cluster::pki::pair_files;
 use crate::cluster::{Authority, Cluster, Subject};
+use crate::history::CsrKind;
 use crate::node::{NodeName, Slot};
 use crate::value::Flags;
 use crate::version::Minor;
 
 const KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
+const BOOTSTRAP_KUBECONFIG: &str = "/etc/kubernetes/bootstrap-kubelet.conf";
 const SETTINGS: &str = "/etc/kubernetes/kubelet.yaml";
 const START_CONTAINERD: &str = "/etc/rollproof/containerd.sh";
 const START_KUBELET: &str = "/etc/rollproof/kubelet.sh";
@@ -23,18 +25,31 @@ macro_rules! recipe {
 
 pub fn files(cluster: &Cluster, number: u8, authority: &Authority) -> Result<Vec<File>> {
     let node = NodeName::Worker(number);
-    let user = authority.issue(&Subject::client(&format!("system:node:{node}"), Some("system:nodes")))?;
-    let serving = authority.issue(&Subject::server(node, [cluster.address(node).to_string()]))?;
+    let requested = cluster.spec.kubelet_certificates.requested();
+    let kubeconfig = |credentials| cluster.kubeconfig_trusting(authority, NodeName::Balancer, &credentials);
     let mut files = vec![
         File::new(format!("{PKI}/ca.crt"), &authority.pair.cert),
-        File::new(KUBECONFIG, cluster.kubeconfig_trusting(authority, NodeName::Balancer, &user.credentials())?),
-        File::new(SETTINGS, recipe!("kubelet.yaml")),
         File::new(START_KUBELET, recipe!("kubelet.sh")),
         File::new(START_CONTAINERD, recipe!("containerd.sh")),
         File::new("/etc/containerd/config.toml", recipe!("containerd.toml")),
         File::new("/etc/cni/net.d/10-ptp.conflist", recipe!("cni.json").replace("NODE", &number.to_string())),
     ];
-    files.extend(pair_files(&format!("{PKI}/kubelet"), &serving));
+    let mut settings = recipe!("kubelet.yaml").to_owned();
+    if requested.contains(&CsrKind::Client) {
+        settings += "rotateCertificates: true\n";
+        files.push(File::new(BOOTSTRAP_KUBECONFIG, kubeconfig(cluster.bootstrap_token())?));
+    } else {
+        let user = authority.issue(&Subject::client(&format!("system:node:{node}"), Some("system:nodes")))?;
+        files.push(File::new(KUBECONFIG, kubeconfig(user.credentials())?));
+    }
+    if requested.contains(&CsrKind::Serving) {
+        settings += "serverTLSBootstrap: true\n";
+    } else {
+        settings += &format!("tlsCertFile: {PKI}/kubelet.crt\ntlsPrivateKeyFile: {PKI}/kubelet.key\n");
+        let serving = authority.issue(&Subject::server(node, [cluster.address(node).to_string()]))?;
+        files.extend(pair_files(&format!("{PKI}/kubelet"), &serving));
+    }
+    files.push(File::new(SETTINGS, settings));
     Ok(files)
 }
 
@@ -49,8 +64,16 @@ pub fn kubelet(cluster: &Cluster, slot: Slot) -> Result<Vec<String>> {
         .set("kubeconfig", KUBECONFIG)
         .set("node-ip", cluster.address(slot.node))
         .set("container-runtime-endpoint", "unix:///run/containerd/containerd.sock");
-    if cluster.version(slot)?.minor() < Minor(1, 24) {
+    if cluster.spec.kubelet_certificates.requested().contains(&CsrKind::Client) {
+        flags.set("bootstrap-kubeconfig", BOOTSTRAP_KUBECONFIG);
+    }
+    let minor = cluster.version(slot)?.minor();
+    if minor < Minor(1, 24) {
         flags.set("container-runtime", "remote");
+    }
+    // A setting of kubelet.yaml, from 1.25 on.
+    if minor < Minor(1, 25) {
+        flags.set("feature-gates", "LocalStorageCapacityIsolation=false");
     }
     Ok(["sh", START_KUBELET].map(String::from).into_iter().chain(cluster.command_line(slot, flags)?).collect())
 }

@@ -1,0 +1,89 @@
+//! `connect`: puts a client's connections through the balancer on one apiserver.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::process::Processes;
+use super::{Effect, Fault, Lasting};
+use crate::cluster::{Cluster, Tweak};
+use crate::component::Component;
+use crate::engine::Power;
+use crate::node::{NodeName, Slot};
+use crate::plan::Walk;
+use crate::step::Cue;
+use crate::text::count;
+use crate::value::Target;
+use crate::wait::until;
+use crate::yaml::At;
+
+/// client-go waits up to 30 s between two attempts.
+const RECONNECTION: Duration = Duration::from_secs(45);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Connect {
+    #[serde(rename = "<rest>")]
+    clients: Processes,
+    to: At<Target>,
+}
+
+pub fn review_clients(clients: &Processes, walk: &mut Walk) {
+    clients.review(walk);
+    walk.needs.powers.insert(Power::Firewall);
+    let is_controller = |target: &At<Target>| matches!(target.name(), Some(NodeName::Controller(_)));
+    if clients.component.is_empty() && !clients.node.iter().all(is_controller) {
+        walk.miss(walk.here, "this does not say which client", "add a `component`, like kube-controller-manager");
+    }
+}
+
+/// The proof that `client` has connections through the balancer, and that all of them lead to `server`.
+pub async fn proof(cluster: &Cluster, client: Slot, server: NodeName) -> Result<String> {
+    let all = cluster.connections_of(client).await?;
+    let (there, total) = (all.values().filter(|end| **end == Some(server)).count(), count(all.len(), "connection"));
+    ensure!(there > 0 && there == all.len(), "{client} has {total} through the balancer, and {there} to {server}");
+    Ok(format!("{client} has {total} through the balancer, and none but to {server}"))
+}
+
+/// Resets those that lead elsewhere, while the balancer sends to `server` alone.
+pub async fn connect(cluster: &Cluster, key: &str, client: Slot, server: NodeName) -> Result<String> {
+    if let Ok(proof) = proof(cluster, client, server).await {
+        return Ok(proof);
+    }
+    let attempt = || async {
+        for (address, _) in cluster.connections_of(client).await?.iter().filter(|(_, end)| **end != Some(server)) {
+            cluster.node(client.node)?.run("ss --kill --tcp src \"$1\"", &[&address.to_string()]).await?;
+        }
+        proof(cluster, client, server).await
+    };
+    let moved = async {
+        cluster.balancer().tweak(key, vec![Tweak::Pin(server)]).await?;
+        until(RECONNECTION, attempt).await
+    };
+    let moved = moved.await;
+    cluster.balancer().untweak(key).await.and(moved)
+}
+
+#[async_trait(?Send)]
+impl Fault for Connect {
+    fn review(&self, walk: &mut Walk) {
+        review_clients(&self.clients, walk);
+        walk.one_target(&self.to);
+        walk.runs(std::slice::from_ref(&self.to), Component::Apiserver, self.to.at);
+    }
+
+    fn lasting(&self) -> Lasting {
+        Lasting::Irreversible
+    }
+
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        let clients = self.clients.slots(cue, effect).await?;
+        let server = cue.node(&self.to).await?;
+        for client in clients {
+            let proof = connect(&cue.cluster, &effect.key(), client, server).await?;
+            effect.proved(proof);
+        }
+        Ok(())
+    }
+}

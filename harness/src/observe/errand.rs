@@ -1,0 +1,58 @@
+//! The administrator's requests, for observers that must get through when the cluster's own clients cannot.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use http::Method;
+use serde_json::Value;
+
+use crate::cluster::Cluster;
+use crate::component::Component;
+use crate::history::{ERRAND_TIMEOUT, Outcome};
+use crate::net::{Call, Exchange, Kept};
+use crate::node::NodeName;
+
+/// Each request goes to one apiserver, once. After a failure, the next request goes to the next apiserver.
+pub struct Errands {
+    pub cluster: Arc<Cluster>,
+    current: Option<(NodeName, Kept)>,
+    last: Option<NodeName>,
+}
+
+pub fn get(path: impl Into<String>) -> Call {
+    Call::get(path, ERRAND_TIMEOUT)
+}
+
+impl Errands {
+    pub fn new(cluster: Arc<Cluster>) -> Self {
+        Self { cluster, current: None, last: None }
+    }
+
+    pub async fn send(&mut self, call: &Call) -> Result<Exchange> {
+        let (server, connection) = match self.current.take() {
+            Some(current) => current,
+            None => {
+                let running = self.cluster.nodes_running(Component::Apiserver);
+                let next = running.iter().find(|node| Some(**node) > self.last).or(running.first());
+                let server = *next.context("no apiserver is running")?;
+                (server, Kept::new(self.cluster.pki.admin_client.clone(), self.cluster.api_address(server)))
+            }
+        };
+        let exchange = connection.send(call).await;
+        self.last = Some(server);
+        self.current = matches!(exchange.outcome, Outcome::Status(..500)).then_some((server, connection));
+        Ok(exchange)
+    }
+
+    /// It is no error if an earlier attempt has made it.
+    pub async fn create(&mut self, collection: &str, object: &Value) -> Result<()> {
+        let answer = self.send(&get(collection).with_object(Method::POST, object)).await?;
+        if answer.has_status(409) { Ok(()) } else { answer.text().map(drop) }
+    }
+
+    pub async fn delete(&mut self, path: &str) -> Result<()> {
+        let call = Call { method: Method::DELETE, ..get(format!("{path}?propagationPolicy=Background")) };
+        let answer = self.send(&call).await?;
+        if answer.has_status(404) { Ok(()) } else { answer.text().map(drop) }
+    }
+}

@@ -1,0 +1,105 @@
+//! Writes markers, and watches for them through the balancer: on each protocol, one watch for each apiserver.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use http::Method;
+use http::header::CONTENT_TYPE;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::Tasks;
+use super::api::NAMESPACE;
+use super::errand::{Errands, get};
+use crate::cluster::Cluster;
+use crate::component::Component;
+use crate::history::{Event, Marker, Protocol, WatchNews, Watched};
+use crate::net::{Client, Stream};
+use crate::node::NodeName;
+use crate::text::cause;
+
+const OBJECT: &str = "marker";
+const MARKER_PAUSE: Duration = Duration::from_millis(500);
+const OPENING_PAUSE: Duration = Duration::from_millis(100);
+
+pub fn start(cluster: &Arc<Cluster>, client: Client, tasks: &Tasks) {
+    tasks.spawn_loop(write(Errands::new(cluster.clone())));
+    let ids = Arc::new(AtomicU64::new(1));
+    for protocol in Protocol::ALL {
+        tasks.spawn_loop(keep_watching(cluster.clone(), client.clone(), protocol, ids.clone()));
+    }
+}
+
+async fn write(mut errands: Errands) {
+    for number in 1.. {
+        let sent = errands.cluster.recorder.now();
+        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": OBJECT},
+            "data": {"number": u64::to_string(&number)}});
+        let call = get(format!("/api/v1/namespaces/{NAMESPACE}/configmaps/{OBJECT}?fieldManager=rollproof&force=true"))
+            .with_object(Method::PATCH, &object)
+            .with_header(CONTENT_TYPE, "application/apply-patch+yaml");
+        let answer = errands.send(&call).await.and_then(|answer| answer.text()).map(|_| number).into();
+        errands.cluster.recorder.record(Event::Marker(Marker { sent, answer }));
+        sleep(MARKER_PAUSE).await;
+    }
+}
+
+async fn keep_watching(cluster: Arc<Cluster>, client: Client, protocol: Protocol, ids: Arc<AtomicU64>) {
+    // From the watch cache, as an informer's.
+    let call = get(format!(
+        "/api/v1/namespaces/{NAMESPACE}/configmaps?watch=true&resourceVersion=0&fieldSelector=metadata.name%3D{OBJECT}"
+    ));
+    let (mut covered, mut watches) = (BTreeSet::new(), FuturesUnordered::new());
+    loop {
+        let is_wanted = |node: NodeName| !covered.contains(&Some(node)) && cluster.balancer().is_meant_to_serve(node);
+        let wanted = cluster.nodes_running(Component::Apiserver).into_iter().any(is_wanted);
+        let open = async {
+            sleep(OPENING_PAUSE).await;
+            ensure!(wanted, "every apiserver has its watch");
+            client.stream(cluster.api_address(NodeName::Balancer), protocol, &call).await
+        };
+        tokio::select! {
+            Some(server) = watches.next() => drop(covered.remove(&server)),
+            opened = open => {
+                let Ok(stream) = opened else { continue };
+                let server = stream.peer.as_ref().and_then(|peer| cluster.pki.apiserver_of(peer));
+                if covered.insert(server) {
+                    watches.push(follow(&cluster, ids.fetch_add(1, Ordering::Relaxed), protocol, server, stream));
+                }
+            }
+        }
+    }
+}
+
+/// Returns `served_by` when the watch has ended.
+async fn follow(
+    cluster: &Cluster,
+    id: u64,
+    protocol: Protocol,
+    served_by: Option<NodeName>,
+    mut stream: Stream,
+) -> Option<NodeName> {
+    let tell = |news| cluster.recorder.record(Event::Watched(Watched { id, news }));
+    tell(WatchNews::Opened { protocol, served_by });
+    loop {
+        let line = stream.lines.next().await.context("the server ended it");
+        match line.and_then(|line| number_in(&line?)) {
+            Ok(number) => tell(WatchNews::Delivered(number)),
+            Err(error) => {
+                tell(WatchNews::Ended(cause(&error)));
+                return served_by;
+            }
+        }
+    }
+}
+
+fn number_in(line: &str) -> Result<u64> {
+    let event: Value = serde_json::from_str(line)?;
+    ensure!(event["type"] != "ERROR", "{}", event["object"]["message"]);
+    Ok(event["object"]["data"]["number"].as_str().context("the marker has no number")?.parse()?)
+}

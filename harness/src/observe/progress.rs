@@ -1,0 +1,89 @@
+//! Gives the cluster's controllers work, round after round: a Deployment is made, and deleted once its pod is bound.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use k8s_openapi::List;
+use k8s_openapi::api::core::v1::Pod;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::api::NAMESPACE;
+use super::errand::{Errands, get};
+use crate::history::{Duty, Event, Moment, Progress};
+
+/// A Node with no kubelet, so that a pod can be bound in a cluster without workers, and nothing has to run.
+const NODE: &str = "rollproof-probe";
+const LABEL: &str = "rollproof.probe";
+const POLL: Duration = Duration::from_millis(250);
+
+fn node() -> Value {
+    json!({
+        // Without the second label, it would count towards the share of unhealthy Nodes that slows evictions down.
+        "metadata": {"name": NODE, "labels": {LABEL: NODE, "node.kubernetes.io/exclude-disruption": ""}},
+        "spec": {"unschedulable": true, "taints": [{"key": LABEL, "effect": "NoSchedule"}]},
+        "status": {"capacity": {"pods": "100"}, "allocatable": {"pods": "100"}},
+    })
+}
+
+fn deployment(name: &str) -> Value {
+    let pod = json!({
+        "containers": [{"name": "none", "image": "none"}],
+        "nodeSelector": {LABEL: NODE},
+        "tolerations": [{"operator": "Exists"}],
+        "serviceAccountName": "observer",
+        "automountServiceAccountToken": false,
+        // No kubelet will confirm that it has stopped.
+        "terminationGracePeriodSeconds": 0,
+    });
+    let (labels, template) = (json!({LABEL: name}), json!({"metadata": {"labels": {LABEL: name}}, "spec": pod}));
+    json!({"metadata": {"name": name}, "spec": {"selector": {"matchLabels": labels}, "template": template}})
+}
+
+pub async fn run(mut errands: Errands) {
+    for round in 1_u64.. {
+        let name = format!("progress-{round}");
+        for duty in [Duty::Creation, Duty::Binding, Duty::Collection] {
+            let mut given = None;
+            while !look(&mut errands, &name, duty, &mut given).await {
+                sleep(POLL).await;
+            }
+        }
+        sleep(Progress::REST).await;
+    }
+}
+
+/// Gives the duty if that is yet to do, and returns whether it is done.
+async fn look(errands: &mut Errands, name: &str, duty: Duty, given: &mut Option<Moment>) -> bool {
+    let recorder = errands.cluster.recorder.clone();
+    let mut sent = recorder.now();
+    let ask = async {
+        if given.is_none() {
+            give(errands, name, duty).await?;
+            sent = *given.insert(recorder.now());
+        }
+        let list = get(format!("/api/v1/namespaces/{NAMESPACE}/pods?labelSelector={LABEL}%3D{name}"));
+        let pods = errands.send(&list).await?.json::<List<Pod>>()?.items;
+        Ok(match duty {
+            Duty::Creation => !pods.is_empty(),
+            Duty::Binding => pods.iter().filter_map(|pod| pod.spec.as_ref()).any(|spec| spec.node_name.is_some()),
+            Duty::Collection => pods.is_empty(),
+        })
+    };
+    let answer: Result<bool> = ask.await;
+    let is_done = matches!(answer, Ok(true));
+    recorder.record(Event::Progress(Progress { sent, duty, given: *given, answer: answer.into() }));
+    is_done
+}
+
+async fn give(errands: &mut Errands, name: &str, duty: Duty) -> Result<()> {
+    let deployments = format!("/apis/apps/v1/namespaces/{NAMESPACE}/deployments");
+    match duty {
+        Duty::Creation => {
+            errands.create("/api/v1/nodes", &node()).await?;
+            errands.create(&deployments, &deployment(name)).await
+        }
+        Duty::Binding => Ok(()),
+        Duty::Collection => errands.delete(&format!("{deployments}/{name}")).await,
+    }
+}
