@@ -320,3 +320,17 @@ etcd:
     debian: trixie
   - version: 3.5.30
     debian: sid
+
+vault:
+  - version: 1.19.0
+    conda:
+      file: vault-1.19.0-ha770c72_0.conda
+      sha256: 6f3ad82e6fc3bc10651a27a8e6c60d62d37e1a8de2e12149397b5e27335f8324
+  - version: 1.21.4
+    conda:
+      file: vault-1.21.4-hfc2019e_0.conda
+      sha256: bf36e0d86fe7df75851955037453084268d7209286ed57fb0f19c5c53b6dc1e4
+  - version: 2.0.1
+    conda:
+      file: vault-2.0.1-hfc2019e_0.conda
+      sha256: c76ca68dffd0ef1a685e5261e1e4ab9b40afc7e45ddc599b39cd65eddaef3f95

@@ -32,11 +32,19 @@ pub struct EtcdRelease {
     pub debian: Option<String>,
 }
 
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct VaultRelease {
+    pub version: Version,
+    pub conda: Pin,
+}
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Catalogue {
     kubernetes: Vec<KubernetesRelease>,
     etcd: Vec<EtcdRelease>,
+    vault: Vec<VaultRelease>,
 }
 
 const TEXT: &str = include_str!("../../images/catalogue.yaml");
@@ -71,6 +79,10 @@ pub fn etcd(version: &Version) -> Option<&'static EtcdRelease> {
     CATALOGUE.etcd.iter().find(|release| release.version == *version)
 }
 
+pub fn vault() -> impl Iterator<Item = &'static VaultRelease> {
+    CATALOGUE.vault.iter()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -88,6 +100,7 @@ mod tests {
             check("kubernetes-node", &release.version, release.node.as_ref());
             check("kubernetes-client", &release.version, release.client.as_ref());
         }
+        catalogue.vault.iter().for_each(|release| check("vault", &release.version, Some(&release.conda)));
         for release in &catalogue.etcd {
             check("etcd", &release.version, release.conda.as_ref());
             assert!(release.conda.is_some() || release.debian.is_some(), "{release:?} has no source");

@@ -17,9 +17,13 @@ pub enum Component {
     ControllerManager,
     #[serde(rename = "kube-scheduler")]
     Scheduler,
+    /// A stand-in that probes its control plane. It runs only in a scenario that needs it.
+    NodeAgent,
     Containerd,
     Kubelet,
     Haproxy,
+    Mariadb,
+    Vault,
     /// One of `cluster.controllers`.
     Controller,
 }
@@ -38,16 +42,19 @@ impl Component {
             Self::Containerd => "containerd",
             Self::Kubelet => "kubelet",
             Self::Haproxy => "haproxy",
+            Self::NodeAgent => "node-agent",
+            Self::Mariadb => "mariadb",
+            Self::Vault => "vault",
             Self::Controller => "controller",
         }
     }
 
-    /// `None` for a component that comes with the base image and has no version to choose.
+    /// `None` for a component that takes no part in upgrades.
     pub fn product(self) -> Option<Product> {
         match self {
             Self::Etcd => Some(Product::Etcd),
             Self::Apiserver | Self::ControllerManager | Self::Scheduler | Self::Kubelet => Some(Product::Kubernetes),
-            Self::Containerd | Self::Haproxy | Self::Controller => None,
+            _ => None,
         }
     }
 }

@@ -5,6 +5,7 @@
 mod agent;
 mod catalogue;
 mod cli;
+mod clock;
 mod cluster;
 mod component;
 mod condition;

@@ -18,6 +18,9 @@ pub enum NodeName {
     Member(u8),
     Worker(u8),
     Balancer,
+    Vault,
+    /// Vault's storage.
+    Database,
     /// Runs the one of `cluster.controllers` that has this name.
     Controller(Intern<Name>),
 }
@@ -33,6 +36,8 @@ impl NodeName {
             Self::Member(_) => &[Etcd],
             Self::Worker(_) => &[Containerd, Kubelet],
             Self::Balancer => &[Haproxy],
+            Self::Vault => &[Component::Vault],
+            Self::Database => &[Mariadb],
             Self::Controller(_) => &[Controller],
         }
     }
@@ -77,6 +82,8 @@ impl fmt::Display for NodeName {
             Self::Member(number) => write!(f, "etcd-{number}"),
             Self::Worker(number) => write!(f, "worker-{number}"),
             Self::Balancer => f.write_str("balancer"),
+            Self::Vault => f.write_str("vault"),
+            Self::Database => f.write_str("database"),
             Self::Bootstrap => f.write_str("bootstrap"),
             Self::Controller(name) => name.fmt(f),
         }
@@ -97,6 +104,8 @@ impl FromStr for NodeName {
             Some(("etcd", number @ 1..)) => Ok(Self::Member(number)),
             Some(("worker", number @ 1..)) => Ok(Self::Worker(number)),
             _ if text == "balancer" => Ok(Self::Balancer),
+            _ if text == "vault" => Ok(Self::Vault),
+            _ if text == "database" => Ok(Self::Database),
             _ if text == "bootstrap" => Ok(Self::Bootstrap),
             _ => text.parse().map(|name| Self::Controller(Intern::new(name))).map_err(|_| NotANode(text.to_owned())),
         }

@@ -49,6 +49,14 @@ pub fn seconds(duration: Duration) -> String {
 }
 
 /// `1 exit`, `2 exits`.
+/// Such as `2027-12-26T09:30:00Z`.
+pub fn date(time: std::time::SystemTime) -> String {
+    let seconds = time.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_secs();
+    // humantime cannot write a year beyond 9999.
+    humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + Duration::from_secs(seconds.min(253_402_300_799)))
+        .to_string()
+}
+
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -3,10 +3,11 @@
 //! That stream passes through the engine's API, so no fault in the cluster's network can touch it.
 
 mod chores;
-mod delay;
+mod detour;
 pub mod protocol;
 mod stub;
 mod supervisor;
+mod trap;
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -22,6 +23,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::clock;
 use crate::component::Component;
 
 /// Without this many heartbeats the harness is taken for dead, and the node ends itself.
@@ -74,7 +76,7 @@ async fn send_reports(mut outbox: mpsc::Receiver<Report>, kept: Arc<AtomicBool>)
 struct Agent {
     reports: Reports,
     processes: HashMap<Component, Supervised>,
-    /// Delay devices by name, and stubs by port.
+    /// Detour devices by name, and stubs by port.
     services: HashMap<String, AbortOnDropHandle<()>>,
 }
 
@@ -87,10 +89,14 @@ impl Agent {
             Order::Write(files) => done(files.iter().try_for_each(chores::write)),
             Order::Ask { socket, text } => async move { chores::ask(&socket, &text).await.map(Reply::Text) }.boxed(),
             Order::Exec { argv, timeout } => chores::exec(argv, timeout).map_ok(Reply::Output).boxed(),
-            Order::Delay { name, by } => {
+            Order::Detour { name, treatment } => {
                 self.end_service(&name).await;
-                done(by.map_or(Ok(()), |by| self.begin_service(name.clone(), delay::open(&name, by))))
+                done(
+                    treatment
+                        .map_or(Ok(()), |treatment| self.begin_service(name.clone(), detour::open(&name, treatment))),
+                )
             }
+            Order::Clock(component, shift) => done(clock::turn(&clock::dial(component), shift)),
             Order::Serve(stub) => {
                 let name = stub.port.to_string();
                 self.end_service(&name).await;

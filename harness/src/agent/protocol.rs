@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
+use crate::clock::Shift;
 use crate::component::Component;
 use crate::history::{Exit, Output};
 use crate::value::{Route, Signal};
@@ -34,14 +35,26 @@ pub enum Order {
         argv: Vec<String>,
         timeout: Duration,
     },
-    /// Hand every packet that is routed to the device `name` back to it, `by` later. Without `by`, remove the device.
-    Delay {
+    /// Hand the packets that are routed to the device `name` back to it. Without a treatment, remove the device.
+    Detour {
         name: String,
-        by: Option<Duration>,
+        treatment: Option<Treatment>,
     },
+    /// Set the wall clock of a component, which need not run.
+    Clock(Component, Shift),
     /// Answer HTTPS requests on a port. It replaces an earlier stub on that port.
     Serve(Box<Stub>),
     Process(Component, Wish),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Treatment {
+    Delay(Duration),
+    /// A TCP connection is dropped from the packet that completes `bytes` on, and gets a line in the file `log`.
+    DropFrom {
+        bytes: Vec<u8>,
+        log: String,
+    },
 }
 
 /// A process runs while it has been started, and nothing holds it down.

@@ -40,6 +40,7 @@ pub fn list_versions() -> Status {
     for product in [Product::Kubernetes, Product::Etcd] {
         say(format!("{product}: {}", list(catalogue::versions(product))));
     }
+    say(format!("Vault: {}", list(catalogue::vault().map(|release| &release.version))));
     Status::Held
 }
 

@@ -63,6 +63,13 @@ enum Command {
     /// The supervisor inside a node
     #[command(hide = true)]
     Agent,
+    /// Becomes a program whose wall clock follows a dial
+    #[command(hide = true)]
+    WithClock {
+        dial: PathBuf,
+        #[arg(last = true)]
+        argv: Vec<String>,
+    },
     /// A stand-in inside a node
     #[command(hide = true, subcommand)]
     StandIn(crate::stand_in::Invocation),
@@ -108,6 +115,9 @@ pub fn main() -> ExitCode {
         Command::Clean { runs, dry_run } => clean::clean(&runs, dry_run),
         Command::Doctor => doctor::doctor(),
         Command::Agent => crate::agent::main().map(|()| Status::Held).map_err(Failure::from),
+        Command::WithClock { dial, argv } => {
+            crate::clock::launch(&dial, &argv).map(|never| match never {}).map_err(Failure::from)
+        }
         Command::StandIn(which) => crate::stand_in::main(which).map(|()| Status::Held).map_err(Failure::from),
     };
     result.unwrap_or_else(Failure::report).into()

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec};
-use k8s_openapi::api::core::v1::{Namespace, Node, ServiceAccount};
+use k8s_openapi::api::core::v1::{Namespace, Node, Secret, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, RoleBinding, RoleRef, Subject};
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client, Config};
@@ -19,7 +19,7 @@ use super::kubeconfig::auth_info;
 use crate::component::Component;
 use crate::net::Credentials;
 use crate::node::NodeName;
-use crate::wait::within;
+use crate::wait::{until, within};
 
 const TOKEN_LIFETIME: i64 = 10 * 365 * 86_400;
 const CALL: Duration = Duration::from_secs(10);
@@ -123,6 +123,9 @@ impl Cluster {
     }
 
     pub(super) async fn token(&self, namespace: &str, account: &str) -> Result<String> {
+        if self.needs.clocks {
+            return until(CALL, || self.timeless_token(namespace, account)).await;
+        }
         let mint = |client: Client| async move {
             let spec = TokenRequestSpec { expiration_seconds: Some(TOKEN_LIFETIME), ..Default::default() };
             let request = TokenRequest { spec, ..Default::default() };
@@ -131,6 +134,23 @@ impl Cluster {
             granted.status.and_then(|status| Option::from(status.token)).context("the answer has no token")
         };
         self.through_any_apiserver(CALL, mint).await
+    }
+
+    /// The kind that the controller-manager puts in a Secret. It has no dates, so it is good on any clock.
+    async fn timeless_token(&self, namespace: &str, account: &str) -> Result<String> {
+        let read = |client: Client| async move {
+            let (secrets, name) = (Api::namespaced(client, namespace), format!("rollproof-token-{account}"));
+            let annotations = Some([("kubernetes.io/service-account.name".to_owned(), account.to_owned())].into());
+            let type_ = Some("kubernetes.io/service-account-token".to_owned());
+            ensure(
+                &secrets,
+                Secret { metadata: ObjectMeta { annotations, ..named(&name) }, type_, ..Default::default() },
+            )
+            .await?;
+            Ok(secrets.get(&name).await?.data.and_then(|mut data| data.remove("token")))
+        };
+        let token = self.through_any_apiserver(CALL, read).await?;
+        Ok(String::from_utf8(token.with_context(|| format!("the controller-manager made no token for {account}"))?.0)?)
     }
 }
 

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 
+use super::kubeconfig::auth_info;
 use super::{API_PORT, Authority, Cluster};
 use crate::agent::protocol::File;
 use crate::component::Component;
@@ -78,7 +79,7 @@ impl Cluster {
             File::new(format!("{ACCOUNT}/namespace"), spec.namespace()),
             File::new(
                 KUBECONFIG,
-                self.kubeconfig_in(spec.namespace(), authority, *spec.via(), &Credentials::Token(token))?,
+                self.kubeconfig_in(spec.namespace(), authority, *spec.via(), auth_info(&Credentials::Token(token)))?,
             ),
         ])
     }
@@ -96,7 +97,7 @@ impl Cluster {
         };
         let argv = [program, spec.args.clone(), self.arguments(slot, Flags::default())].concat();
         ensure!(!argv.is_empty(), "the image of {} has no entry point; give it a `command`", slot.node);
-        Ok(argv)
+        Ok([self.clock_launcher(slot), argv].concat())
     }
 
     pub(super) async fn check_controller_ready(&self, node: NodeName) -> Result<()> {
@@ -110,6 +111,13 @@ impl Cluster {
     pub(super) async fn controller_metrics(&self, node: NodeName) -> Result<String> {
         let page = self.controller(node)?.metrics.as_ref().with_context(|| format!("{node} has no `metrics` port"))?;
         self.fetch_inside(node, &page.url("/metrics")).await
+    }
+
+    pub(super) async fn controller_date(&self, node: NodeName) -> Result<String> {
+        let url = self.controller(node)?.ready.as_ref().context("it has no `ready` port")?.url("/readyz");
+        self.node(node)?
+            .run("curl -sS --noproxy '*' --max-time 3 -o /dev/null -w '%header{date}' \"$1\"", &[&url])
+            .await
     }
 
     /// From its own node, since it may listen on loopback alone.

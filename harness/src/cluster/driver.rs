@@ -31,6 +31,9 @@ pub trait Driver: Sync {
     fn files(&self, cluster: &Cluster, node: NodeName, issuers: Issuers) -> Result<Vec<File>>;
 
     fn command(&self, cluster: &Cluster, slot: Slot) -> Result<Vec<String>>;
+
+    /// The files with the certificates that `slot` presents as a client, or trusts.
+    fn certificate_files(&self, cluster: &Cluster, slot: Slot) -> Vec<String>;
 }
 
 pub fn named(name: DriverName) -> &'static dyn Driver {
@@ -44,7 +47,7 @@ impl Cluster {
     /// The installed binary of `slot`, with the scenario's flags laid over `flags`.
     pub(super) fn command_line(&self, slot: Slot, flags: Flags) -> Result<Vec<String>> {
         let program = self.shelves.program(slot.component, &self.build(slot)?)?;
-        Ok([vec![program], self.arguments(slot, flags)].concat())
+        Ok([self.clock_launcher(slot), vec![program], self.arguments(slot, flags)].concat())
     }
 
     pub(super) fn arguments(&self, slot: Slot, mut flags: Flags) -> Vec<String> {
@@ -61,7 +64,7 @@ impl Cluster {
         try_join_all(slots.map(|slot| self.boot_one(slot))).await.map(drop)
     }
 
-    async fn boot_one(&self, slot: Slot) -> Result<()> {
+    pub(super) async fn boot_one(&self, slot: Slot) -> Result<()> {
         let node = self.node(slot.node)?;
         self.start(slot).await.context("the cluster did not come up")?;
         let (trouble, help) = tokio::select! {

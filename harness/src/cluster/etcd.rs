@@ -40,12 +40,21 @@ impl Driver for EtcdOnly {
     fn command(&self, cluster: &Cluster, slot: Slot) -> Result<Vec<String>> {
         command(cluster, slot.node)
     }
+
+    fn certificate_files(&self, _: &Cluster, _: Slot) -> Vec<String> {
+        certificate_files()
+    }
+}
+
+pub fn certificate_files() -> Vec<String> {
+    vec![format!("{PKI}/peer.crt"), format!("{PKI}/ca.crt")]
 }
 
 pub fn files(cluster: &Cluster, node: NodeName, authority: &Authority) -> Result<Vec<File>> {
     let mut files = vec![File::new(format!("{PKI}/ca.crt"), authority.pair.cert.clone())];
     for role in ["server", "peer"] {
-        let pair = authority.issue(&Subject::server(node, [cluster.address(node).to_string()]))?;
+        let subject = Subject::server(node, [cluster.address(node).to_string()]);
+        let pair = cluster.issue(authority, Slot::new(node, Component::Etcd), subject)?;
         files.extend(pair_files(&format!("{PKI}/{role}"), &pair));
     }
     Ok(files)

@@ -7,10 +7,10 @@ use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::version::Info;
 use kube::Api;
 
-use super::{API_PORT, Cluster, etcd, is_ready};
+use super::{API_PORT, Cluster, etcd, is_ready, vault};
 use crate::component::Component;
 use crate::history::Health;
-use crate::net::Call;
+use crate::net::{Call, Exchange};
 use crate::node::Slot;
 use crate::text::{cause, seconds};
 use crate::version::Version;
@@ -18,11 +18,13 @@ use crate::wait::{until, within};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 
-fn https_port(component: Component) -> u16 {
+pub(super) fn https_port(component: Component) -> u16 {
     match component {
         Component::ControllerManager => 10257,
         Component::Scheduler => 10259,
         Component::Kubelet => 10250,
+        Component::Etcd => etcd::CLIENT_PORT,
+        Component::Vault => vault::PORT,
         _ => API_PORT,
     }
 }
@@ -30,15 +32,25 @@ fn https_port(component: Component) -> u16 {
 impl Cluster {
     /// Reads a page from the component's own HTTPS port.
     pub async fn fetch(&self, slot: Slot, path: &str) -> Result<String> {
-        if slot.component == Component::Controller {
-            return self.controller_metrics(slot.node).await;
-        }
-        if slot.component == Component::Etcd {
-            let server = (self.address(slot.node), etcd::CLIENT_PORT).into();
-            return self.pki.etcd_client.once(server, &Call::get(path, TIMEOUT)).await.text();
-        }
+        let client = match slot.component {
+            Component::Controller => return self.controller_metrics(slot.node).await,
+            Component::Etcd => &self.pki.etcd_client,
+            Component::Apiserver => &self.pki.admin_client,
+            // As with a kubelet's probes. These may make their own certificates.
+            _ => &self.pki.credulous_admin,
+        };
         let server = (self.address(slot.node), https_port(slot.component)).into();
-        self.pki.admin_client.once(server, &Call::get(path, TIMEOUT)).await.text()
+        client.once(server, &Call::get(path, TIMEOUT)).await.text()
+    }
+
+    /// A cheap request, for the certificate and the date that come with any answer.
+    pub(super) async fn greet(&self, slot: Slot, server_name: Option<&'static str>) -> Exchange {
+        let (client, path) = match slot.component {
+            Component::Etcd => (&self.pki.credulous_etcd_client, "/version"),
+            _ => (&self.pki.credulous_admin, "/healthz/ping"),
+        };
+        let server = (self.address(slot.node), https_port(slot.component)).into();
+        client.once(server, &Call { server_name, ..Call::get(path, TIMEOUT) }).await
     }
 
     pub async fn check_ready(&self, slot: Slot) -> Result<()> {
@@ -47,6 +59,9 @@ impl Cluster {
             Component::Etcd => within(TIMEOUT, self.etcd(slot.node).await?.get("health", None)).await.map(drop),
             Component::Apiserver => self.fetch(slot, "/readyz").await.map(drop),
             Component::Controller => self.check_controller_ready(slot.node).await,
+            Component::NodeAgent => self.ask_node_agent(slot.node).await.map(drop),
+            Component::Vault => self.vault().is_sealed().await.map(drop),
+            Component::Mariadb => self.vault().check_database().await,
             Component::Haproxy => self.balancer().serving().await.map(drop),
             Component::Containerd => self.node(slot.node)?.run("ctr --connect-timeout 2s version", &[]).await.map(drop),
             Component::Kubelet => {

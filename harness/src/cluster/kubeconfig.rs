@@ -35,7 +35,14 @@ impl Cluster {
         server: NodeName,
         credentials: &Credentials,
     ) -> Result<String> {
-        self.kubeconfig_in("default", authority, server, credentials)
+        self.kubeconfig_in("default", authority, server, auth_info(credentials))
+    }
+
+    /// For a client whose certificate and key are in the file `bundle`.
+    pub(super) fn kubeconfig_with_bundle(&self, authority: &Authority, bundle: &str) -> Result<String> {
+        let user =
+            AuthInfo { client_certificate: Some(bundle.into()), client_key: Some(bundle.into()), ..Default::default() };
+        self.kubeconfig_in("default", authority, NodeName::Balancer, user)
     }
 
     pub(super) fn kubeconfig_in(
@@ -43,7 +50,7 @@ impl Cluster {
         namespace: &str,
         authority: &Authority,
         server: NodeName,
-        credentials: &Credentials,
+        user: AuthInfo,
     ) -> Result<String> {
         let cluster = kube::config::Cluster {
             server: Some(format!("https://{}", self.api_address(server))),
@@ -56,11 +63,7 @@ impl Cluster {
             api_version: Some("v1".into()),
             kind: Some("Config".into()),
             clusters: vec![NamedCluster { name: NAME.into(), cluster: Some(cluster), ..Default::default() }],
-            auth_infos: vec![NamedAuthInfo {
-                name: NAME.into(),
-                auth_info: Some(auth_info(credentials)),
-                ..Default::default()
-            }],
+            auth_infos: vec![NamedAuthInfo { name: NAME.into(), auth_info: Some(user), ..Default::default() }],
             contexts: vec![NamedContext { name: NAME.into(), context: Some(context), ..Default::default() }],
             current_context: Some(NAME.into()),
             ..Default::default()

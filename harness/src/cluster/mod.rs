@@ -2,6 +2,8 @@
 
 mod admin;
 mod balancer;
+mod certificates;
+mod clocks;
 mod connections;
 mod controllers;
 mod driver;
@@ -15,11 +17,13 @@ mod logs;
 mod membership;
 mod native;
 mod node;
+mod node_agent;
 mod pki;
 mod power;
 mod roles;
 mod shelves;
 mod tls_bootstrap;
+mod vault;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -29,6 +33,7 @@ use std::time::Duration;
 pub use admin::{Reach, ensure, is_ready, named};
 use anyhow::{Context, Result};
 pub use balancer::{Balancer, Tweak};
+pub use clocks::ClockChange;
 use driver::Driver;
 pub use etcd::{DATA as ETCD_DATA, member_status};
 use futures::future::try_join_all;
@@ -72,6 +77,8 @@ pub struct Cluster {
     /// The `--initial-cluster` of each member that joined a running cluster.
     joiners: Mutex<BTreeMap<NodeName, String>>,
     balancing: balancer::Shared,
+    clock_changes: Mutex<Vec<ClockChange>>,
+    vault_keys: vault::Keys,
     last_to_answer: Mutex<Option<NodeName>>,
     /// Set by the driver, partway through the boot, once the apiservers are ready.
     pub serves_api: SetOnce<()>,
@@ -91,7 +98,7 @@ impl Cluster {
         Ok(Self {
             driver: driver::named(spec.driver),
             layout: Mutex::new(Layout::initial(&spec)),
-            pki: Pki::new()?,
+            pki: Pki::new(spec.certificates.lifetimes.of_authority())?,
             logs: Arc::new(logs),
             nodes: Mutex::default(),
             forsaken: Mutex::default(),
@@ -100,6 +107,8 @@ impl Cluster {
             voters: Mutex::new(spec.first_nodes().into_iter().filter(|node| node.runs(Component::Etcd)).collect()),
             joiners: Mutex::default(),
             balancing: balancer::Shared::new(&spec),
+            clock_changes: Mutex::default(),
+            vault_keys: vault::Keys::new(),
             last_to_answer: Mutex::default(),
             serves_api: SetOnce::new(),
             lost: Arc::default(),
@@ -163,6 +172,16 @@ impl Cluster {
         self.nodes.lock().keys().copied().collect()
     }
 
+    /// With the node agent, which takes no part in rollouts.
+    pub fn slots_on(&self, node: NodeName) -> Vec<Slot> {
+        let has_agent = self.needs.node_agents && node.runs(Component::Apiserver);
+        node.slots().chain(has_agent.then_some(Slot::new(node, Component::NodeAgent))).collect()
+    }
+
+    pub fn slots(&self) -> Vec<Slot> {
+        self.nodes().into_iter().flat_map(|node| self.slots_on(node)).collect()
+    }
+
     /// The nodes that exist now and have `component`.
     pub fn nodes_with(&self, component: Component) -> Vec<NodeName> {
         self.nodes.lock().keys().copied().filter(|node| node.runs(component)).collect()
@@ -190,12 +209,15 @@ impl Cluster {
         self.layout.lock().builds.get(&slot).cloned().with_context(|| format!("no version is chosen for {slot}"))
     }
 
-    /// Starts the node's container and gives it its files. No component runs yet.
+    /// Starts the node's container and gives it its files. Nothing runs yet but its node agent.
     pub async fn add_node(&self, name: NodeName) -> Result<()> {
         let node = Node::create(self, name).await?;
         node.order(Order::Write(self.files_from(name, &self.pki.kubernetes, &self.pki.etcd)?)).await?;
         self.nodes.lock().insert(name, node);
         self.recorder.record(Event::NodeAdded { node: name, address: self.address(name) });
+        for slot in self.slots_on(name).into_iter().filter(|slot| slot.component == Component::NodeAgent) {
+            self.start(slot).await?;
+        }
         Ok(())
     }
 
@@ -212,6 +234,7 @@ impl Cluster {
     }
 
     pub async fn start(&self, slot: Slot) -> Result<()> {
+        self.set_clock(slot).await?;
         self.node(slot.node)?.start(slot.component, self.driver.command(self, slot)?).await
     }
 

@@ -12,6 +12,7 @@ use super::Cluster;
 use super::link::Link;
 use super::listener::{Listener, Process};
 use crate::agent::protocol::{Order, Reply, Report, Wish};
+use crate::clock::Shift;
 use crate::component::Component;
 use crate::engine::{ContainerSpec, Disk, Power, Stdio};
 use crate::history::{Exit, Output};
@@ -29,6 +30,8 @@ pub fn host_number(spec: &ClusterSpec, node: NodeName) -> u8 {
     match node {
         NodeName::Balancer => 2,
         NodeName::Bootstrap => 3,
+        NodeName::Vault => 4,
+        NodeName::Database => 5,
         NodeName::Controller(_) => {
             let index = spec.controllers.get_index_of(&node).and_then(|index| u8::try_from(index).ok());
             index.unwrap_or(u8::MAX).saturating_add(246)
@@ -64,9 +67,10 @@ pub(super) fn container(cluster: &Cluster, name: NodeName) -> ContainerSpec {
     // A shell as the first process reaps the orphans that a container runtime leaves.
     let reaper = ["sh", "-c", "\"$@\" agent; exit $?", "sh"].map(String::from);
     let for_pods = name.runs(Component::Containerd).then_some(Power::Containers);
+    let own_image = cluster.shelves.0.database_image.clone().filter(|_| name == NodeName::Database);
     ContainerSpec {
         hostname: name.to_string(),
-        image: cluster.shelves.0.image.clone(),
+        image: own_image.unwrap_or_else(|| cluster.shelves.0.image.clone()),
         command: reaper.into_iter().chain(cluster.shelves.0.agent_command.clone()).collect(),
         env: cluster.environment_of(name),
         host: Some(host_number(&cluster.spec, name)),
@@ -133,7 +137,8 @@ impl Node {
     }
 
     pub async fn order(&self, order: Order) -> Result<Reply> {
-        let is_for_guest = matches!(order, Order::Process(..) | Order::Write(_)) && self.guest.lock().is_some();
+        let is_for_guest =
+            matches!(order, Order::Process(..) | Order::Write(_) | Order::Clock(..)) && self.guest.lock().is_some();
         let reply = if is_for_guest { &self.guest } else { &self.link }.lock().as_ref().map(|link| link.order(order));
         reply.with_context(|| format!("{} is down", self.name))?.await.with_context(|| self.name)
     }
@@ -146,6 +151,14 @@ impl Node {
         };
         self.standing.lock().push((key.to_owned(), order));
         Ok(reply)
+    }
+
+    pub(super) async fn set_clock(&self, component: Component, shift: Shift) -> Result<()> {
+        let (key, order) = (format!("clock-{component}"), Order::Clock(component, shift));
+        self.standing.lock().retain(|(own, _)| *own != key);
+        // First, since a standing order that releases a process needs its dial.
+        self.standing.lock().insert(0, (key, order.clone()));
+        self.if_up(order).await
     }
 
     /// Ends the standing orders under `key`, and gives those that `undo` them if the node is up.

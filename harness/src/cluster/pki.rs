@@ -1,6 +1,8 @@
 //! The cluster's own certificate authorities. Their keys stay in memory and in the nodes.
 
 use std::collections::HashMap;
+use std::ops::Range;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 use parking_lot::Mutex;
@@ -10,17 +12,17 @@ use rcgen::{
 };
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use time::{Duration, OffsetDateTime};
 
 use crate::agent::protocol::File;
 use crate::net::{Client, Credentials};
 use crate::node::NodeName;
+use crate::value::Period;
 
-/// kubeadm's lifetimes.
-const AUTHORITY_LIFETIME: Duration = Duration::days(3650);
-const LEAF_LIFETIME: Duration = Duration::days(365);
-/// For an engine on another machine, whose clock differs from ours.
-const BACKDATING: Duration = Duration::hours(1);
+/// So that a clock which is somewhat behind still takes a new certificate.
+const BACKDATING: Duration = Duration::from_secs(3600);
+/// The harness's own certificates are valid on any clock that a fault can make: from 1975, for 400 years.
+const DAWN: Duration = Duration::from_secs(5 * 365 * 86_400);
+const AGES: Duration = Duration::from_secs(400 * 365 * 86_400);
 
 /// A certificate and its key, as PEM.
 #[derive(Clone)]
@@ -44,25 +46,34 @@ pub struct Subject {
     group: Option<String>,
     /// The names and addresses that it serves under. A client has none.
     hosts: Vec<String>,
+    valid: Range<SystemTime>,
+}
+
+fn always() -> Range<SystemTime> {
+    UNIX_EPOCH + DAWN..UNIX_EPOCH + DAWN + AGES
 }
 
 impl Subject {
     pub fn client(user: &str, group: Option<&str>) -> Self {
-        Self { name: user.to_owned(), group: group.map(str::to_owned), hosts: Vec::new() }
+        Self { name: user.to_owned(), group: group.map(str::to_owned), hosts: Vec::new(), valid: always() }
     }
 
     pub fn server(node: NodeName, hosts: impl IntoIterator<Item = String>) -> Self {
         let own = [node.to_string(), "localhost".to_owned(), "127.0.0.1".to_owned()];
-        Self { name: node.to_string(), group: None, hosts: own.into_iter().chain(hosts).collect() }
+        Self { name: node.to_string(), group: None, hosts: own.into_iter().chain(hosts).collect(), valid: always() }
     }
 
-    fn params(&self, lifetime: Duration) -> Result<CertificateParams> {
+    /// For a holder whose clock shows `now`. It is valid on the host's clock too, if that is behind.
+    pub fn lasting(self, now: SystemTime, lifetime: Period) -> Self {
+        Self { valid: now.min(SystemTime::now()) - BACKDATING..now + lifetime.0, ..self }
+    }
+
+    fn params(&self) -> Result<CertificateParams> {
         let mut params = CertificateParams::new(self.hosts.clone())?;
         params.distinguished_name = DistinguishedName::new();
         params.distinguished_name.push(DnType::CommonName, &self.name);
         self.group.iter().for_each(|group| params.distinguished_name.push(DnType::OrganizationName, group));
-        let now = OffsetDateTime::now_utc();
-        (params.not_before, params.not_after) = (now - BACKDATING, now + lifetime);
+        (params.not_before, params.not_after) = (self.valid.start.into(), self.valid.end.into());
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         Ok(params)
     }
@@ -74,17 +85,18 @@ pub struct Authority {
 }
 
 impl Authority {
-    pub fn new(name: &str) -> Result<Self> {
-        let mut params = Subject::client(name, None).params(AUTHORITY_LIFETIME)?;
+    pub fn new(name: &str, lifetime: Period) -> Result<Self> {
+        let valid = always().start..SystemTime::now() + lifetime.0;
+        let mut params = Subject { valid, ..Subject::client(name, None) }.params()?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.key_usages.push(KeyUsagePurpose::KeyCertSign);
+        params.key_usages.extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
         let key = KeyPair::generate()?;
         let pair = Pair { cert: params.self_signed(&key)?.pem(), key: key.serialize_pem() };
         Ok(Self { pair, issuer: Issuer::new(params, key) })
     }
 
     pub fn issue(&self, subject: &Subject) -> Result<Pair> {
-        let mut params = subject.params(LEAF_LIFETIME)?;
+        let mut params = subject.params()?;
         // etcd members are each other's clients, with the certificates that they serve.
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
         params.extended_key_usages.extend((!subject.hosts.is_empty()).then_some(ExtendedKeyUsagePurpose::ServerAuth));
@@ -106,20 +118,26 @@ pub struct Pki {
     pub admin_client: Client,
     /// For etcd's HTTP pages.
     pub etcd_client: Client,
+    /// The same two, without verifying the server.
+    pub(super) credulous_admin: Client,
+    pub(super) credulous_etcd_client: Client,
     apiservers: Mutex<HashMap<Vec<u8>, NodeName>>,
 }
 
 impl Pki {
-    pub fn new() -> Result<Self> {
-        let kubernetes = Authority::new("kubernetes")?;
+    /// `lifetime` is the authorities'.
+    pub fn new(lifetime: Period) -> Result<Self> {
+        let kubernetes = Authority::new("kubernetes", lifetime)?;
         let admin = kubernetes.issue(&Subject::client("rollproof-admin", Some("system:masters")))?;
-        let etcd = Authority::new("etcd-ca")?;
+        let etcd = Authority::new("etcd-ca", lifetime)?;
         let member_client = etcd.issue(&Subject::client("rollproof", None))?;
         Ok(Self {
             etcd_client: Client::new(&etcd.pair.cert, &member_client.credentials())?,
             admin_client: Client::new(&kubernetes.pair.cert, &admin.credentials())?,
+            credulous_admin: Client::trusting_anyone(&admin.credentials())?,
+            credulous_etcd_client: Client::trusting_anyone(&member_client.credentials())?,
             etcd,
-            front_proxy: Authority::new("front-proxy-ca")?,
+            front_proxy: Authority::new("front-proxy-ca", lifetime)?,
             token_key: KeyPair::generate()?,
             bootstrap_secret: format!("{:016x}", rand::random::<u64>()),
             apiservers: Mutex::default(),

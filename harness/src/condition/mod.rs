@@ -1,6 +1,7 @@
 //! What a step or a fault can wait for. The open invariants ask the same questions.
 
 mod command;
+mod fired;
 mod log;
 mod metric;
 mod object;
@@ -39,6 +40,7 @@ pub enum Condition {
     Command(Command),
     Metric(Metric),
     Log(Lines),
+    Fired(fired::Fired),
 }
 
 impl Condition {
@@ -50,6 +52,7 @@ impl Condition {
             Self::Command(test) => test,
             Self::Metric(test) => test,
             Self::Log(test) => test,
+            Self::Fired(test) => test,
         }
     }
 

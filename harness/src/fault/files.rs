@@ -160,7 +160,8 @@ impl Fault for IssueCertificates {
 
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         effect.nodes = cue.nodes(&self.nodes.node).await?;
-        let (foreign, purpose) = (Authority::new("foreign-ca")?, self.of);
+        let (foreign, purpose) =
+            (Authority::new("foreign-ca", cue.cluster.spec.certificates.lifetimes.of_authority())?, self.of);
         let (authority, whose) = match self.ca {
             Issuer::Foreign => (&foreign, "a foreign"),
             Issuer::Cluster => (purpose.own(&cue.cluster), "the cluster's"),

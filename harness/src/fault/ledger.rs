@@ -1,6 +1,7 @@
 //! The faults that are in force, and what is recorded of each.
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -18,6 +19,8 @@ pub struct Ledger {
     recorder: Recorder,
     count: Cell<u32>,
     active: RefCell<Vec<Active>>,
+    /// The ids of those that are proved.
+    fired: RefCell<HashSet<Name>>,
 }
 
 pub struct Active {
@@ -29,12 +32,22 @@ pub struct Active {
 
 impl Ledger {
     pub fn new(recorder: Recorder) -> Self {
-        Self { recorder, count: Cell::new(0), active: RefCell::default() }
+        Self { recorder, count: Cell::new(0), active: RefCell::default(), fired: RefCell::default() }
+    }
+
+    pub fn has_fired(&self, id: &Name) -> bool {
+        self.fired.borrow().contains(id)
+    }
+
+    fn prove(&self, step: String, id: Option<Name>, proof: String) {
+        self.fired.borrow_mut().extend(id);
+        self.recorder.record(Event::FaultProved { step, proof });
     }
 
     /// A fault that cannot be injected has missed, and the steps go on. Only a failure to undo one is an error.
     pub async fn inject(&self, fault: &dyn Fault, name: &str, length: Option<Duration>, cue: &Cue) -> Result<()> {
         self.count.update(|count| count + 1);
+        self.fired.borrow_mut().retain(|id| Some(id) != cue.id.as_ref());
         let (step, name) = (cue.path.clone(), name.to_owned());
         let mut effect = Effect { number: self.count.get(), ..Effect::default() };
         if let Err(error) = fault.inject(cue, &mut effect).await {
@@ -44,7 +57,7 @@ impl Ledger {
         let (nodes, lasts) = (effect.nodes.clone(), fault.lasting() != Lasting::Irreversible);
         self.recorder.record(Event::FaultBegan { step: step.clone(), name: name.clone(), nodes, lasts });
         if effect.witness.is_none() {
-            self.recorder.record(Event::FaultProved { step: step.clone(), proof: effect.proofs.join("; ") });
+            self.prove(step.clone(), cue.id.clone(), effect.proofs.join("; "));
         }
         if lasts {
             self.active.borrow_mut().push(Active { step, name: name.clone(), id: cue.id.clone(), effect });
@@ -81,8 +94,10 @@ impl Ledger {
             let awaited: Vec<_> = self.active.borrow().iter().filter_map(awaited).collect();
             let look = |(step, witness): (String, super::Witness)| async move {
                 let proof = witness().await.ok()?;
-                self.active.borrow_mut().iter_mut().find(|active| active.step == step)?.effect.witness.take()?;
-                self.recorder.record(Event::FaultProved { step, proof });
+                let mut all = self.active.borrow_mut();
+                let active = all.iter_mut().find(|active| active.step == step)?;
+                active.effect.witness.take()?;
+                self.prove(step, active.id.clone(), proof);
                 Some(())
             };
             join_all(awaited.into_iter().map(look)).await;
@@ -99,9 +114,9 @@ impl Ledger {
     async fn last_look(&self, active: &mut Active) {
         let Some(witness) = active.effect.witness.take() else { return };
         let (step, name) = (active.step.clone(), active.name.clone());
-        self.recorder.record(match witness().await {
-            Ok(proof) => Event::FaultProved { step, proof },
-            Err(error) => Event::FaultMissed { step, name, why: cause(&error) },
-        });
+        match witness().await {
+            Ok(proof) => self.prove(step, active.id.clone(), proof),
+            Err(error) => self.recorder.record(Event::FaultMissed { step, name, why: cause(&error) }),
+        }
     }
 }

@@ -2,8 +2,9 @@
 
 pub mod balancer;
 pub mod bootstrap;
+pub mod clock;
 pub mod connect;
-pub mod delay;
+pub mod detour;
 pub mod disk;
 pub mod files;
 mod firewall;

@@ -227,6 +227,10 @@ impl Fault for Reset {
         let mut reset = 0;
         for (node, peers) in self.0.peers(cue, effect, Spared::Nobody).await? {
             let who = match peers {
+                // Its connections to itself include those on loopback, such as an apiserver's own.
+                Peers::Only(peers) if peers == [cue.cluster.address(node)] => {
+                    any(vec![to_any(&[cue.cluster.address(node), Ipv4Addr::LOCALHOST]), "dst [::1]".into()])
+                }
                 Peers::Only(peers) => to_any(&peers),
                 Peers::AllBut(spared) => format!("not {}", to_any(&[spared, vec![Ipv4Addr::LOCALHOST]].concat())),
             };

@@ -114,7 +114,8 @@ impl Fault for Wipe {
         effect.nodes = cue.nodes(&self.0.node).await?;
         for name in effect.nodes.clone() {
             let node = cue.cluster.node(name)?;
-            let started: Vec<_> = name.slots().filter(|slot| node.is_started(slot.component)).collect();
+            let started: Vec<_> =
+                cue.cluster.slots_on(name).into_iter().filter(|slot| node.is_started(slot.component)).collect();
             cue.cluster.destroy(name).await?;
             effect.undone_by(rebuild(cue.cluster.clone(), name, started));
             effect.proved(format!("the container of {name} has been removed"));

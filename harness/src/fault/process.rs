@@ -42,7 +42,7 @@ impl Processes {
                 [] => node.is_started(slot.component),
                 named => named.iter().any(|component| **component == slot.component),
             };
-            let own: Vec<_> = name.slots().filter(is_meant).collect();
+            let own: Vec<_> = cue.cluster.slots_on(*name).into_iter().filter(is_meant).collect();
             ensure!(!own.is_empty(), "{name} runs no such component");
             slots.extend(own);
         }

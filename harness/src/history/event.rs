@@ -5,6 +5,7 @@ use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
+use super::credentials::{Certificates, NodeProbe, VaultStatus};
 use super::liveness::{Csrs, Marker, Progress, Watched};
 use super::sample::{Audit, EtcdStatus, EtcdWrite, Health, Leases, Outcome, Request};
 use super::watched::{Found, Logged, LogsRead, Members, Metric, Nodes, Probe, Ran, Seats};
@@ -135,6 +136,10 @@ pub enum Event {
     Marker(Marker),
     Watched(Watched),
     Progress(Progress),
+
+    Certificates(Certificates),
+    NodeProbe(NodeProbe),
+    VaultStatus(VaultStatus),
 }
 
 /// What the seed made of a range or a choice.

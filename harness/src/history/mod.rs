@@ -1,5 +1,6 @@
 //! Everything that happens in a run, as typed events on one monotonic clock.
 
+mod credentials;
 mod event;
 mod file;
 mod liveness;
@@ -8,6 +9,7 @@ mod sample;
 mod time;
 mod watched;
 
+pub use credentials::*;
 pub use event::*;
 pub use file::read;
 pub use liveness::*;

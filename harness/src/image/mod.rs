@@ -31,7 +31,7 @@ use indicatif::MultiProgress;
 use testcontainers::bollard::Docker;
 
 use self::agent::Agent;
-use self::base::BaseImage;
+use self::base::{BaseImage, Recipe};
 use self::cache::Cache;
 pub use self::cache::cache_dir;
 use self::helper::Helper;
@@ -65,6 +65,8 @@ pub struct Stocked {
 pub struct Stock {
     /// The base image, as `name:tag`.
     pub image: String,
+    /// If Vault is wanted.
+    pub database_image: Option<String>,
     pub agent: Shelf,
     /// The start of a command line that runs this very executable in a container that mounts `agent`.
     pub agent_command: Vec<String>,
@@ -99,7 +101,11 @@ impl Images {
     ) -> Result<Stock> {
         let agent = Agent::of_this_process()?;
         let orders = wanted.iter().map(|(package, build)| Order::new(*package, build)).collect::<Result<Vec<_>>>()?;
-        let image = self.base_image().ensure().await?;
+        let image = self.image(Recipe::BASE).ensure().await?;
+        let mut database_image = None;
+        if wanted.iter().any(|(package, _)| *package == Package::Vault) {
+            database_image = Some(self.image(Recipe::DATABASE).ensure().await?);
+        }
 
         let (mut programs, mut binaries) = (BTreeMap::new(), Vec::new());
         for program in own {
@@ -120,9 +126,14 @@ impl Images {
         let items = try_join_all(orders.iter().map(|order| stocker.package(order)));
         let copies = try_join_all(binaries.iter().map(|(slot, path)| stocker.program(slot, path.to_path_buf())));
         match futures::future::try_join3(items, copies, stocker.agent(&agent)).await {
-            Ok((items, ..)) => {
-                Ok(Stock { image, agent_command: agent.command(), agent: agent.slot.shelf, items, programs })
-            }
+            Ok((items, ..)) => Ok(Stock {
+                image,
+                database_image,
+                agent_command: agent.command(),
+                agent: agent.slot.shelf,
+                items,
+                programs,
+            }),
             Err(error) => {
                 helper.abandon().await;
                 Err(error)
@@ -136,11 +147,11 @@ impl Images {
     }
 
     pub async fn base_image_present(&self) -> Result<bool> {
-        self.base_image().present().await
+        self.image(Recipe::BASE).present().await
     }
 
-    fn base_image(&self) -> BaseImage<'_> {
-        BaseImage { docker: &self.docker, cache: &self.cache, progress: &self.progress }
+    fn image(&self, recipe: Recipe) -> BaseImage<'_> {
+        BaseImage { recipe, docker: &self.docker, cache: &self.cache, progress: &self.progress }
     }
 }
 

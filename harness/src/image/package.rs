@@ -15,10 +15,12 @@ pub enum Package {
     Etcd,
     /// etcdctl, and etcdutl where the source has it.
     EtcdTools,
+    Vault,
 }
 
 impl Package {
-    pub(super) const ALL: [Self; 5] = [Self::ControlPlane, Self::Node, Self::Kubectl, Self::Etcd, Self::EtcdTools];
+    pub(super) const ALL: [Self; 6] =
+        [Self::ControlPlane, Self::Node, Self::Kubectl, Self::Etcd, Self::EtcdTools, Self::Vault];
 
     /// `None` for a component that comes with the base image.
     pub fn of(component: Component) -> Option<Package> {
@@ -26,14 +28,17 @@ impl Package {
             Component::Etcd => Some(Self::Etcd),
             Component::Apiserver | Component::ControllerManager | Component::Scheduler => Some(Self::ControlPlane),
             Component::Kubelet => Some(Self::Node),
-            Component::Containerd | Component::Haproxy | Component::Controller => None,
+            Component::Vault => Some(Self::Vault),
+            _ => None,
         }
     }
 
-    pub(super) fn product(self) -> Product {
+    /// `None` for one that has no official download that we know.
+    pub(super) fn product(self) -> Option<Product> {
         match self {
-            Self::ControlPlane | Self::Node | Self::Kubectl => Product::Kubernetes,
-            Self::Etcd | Self::EtcdTools => Product::Etcd,
+            Self::ControlPlane | Self::Node | Self::Kubectl => Some(Product::Kubernetes),
+            Self::Etcd | Self::EtcdTools => Some(Product::Etcd),
+            Self::Vault => None,
         }
     }
 
@@ -54,6 +59,7 @@ impl Package {
             Self::Kubectl => &["kubectl"],
             Self::Etcd => &["etcd"],
             Self::EtcdTools => &["etcdctl"],
+            Self::Vault => &["vault"],
         }
     }
 }
@@ -66,6 +72,7 @@ impl fmt::Display for Package {
             Self::Kubectl => "kubectl",
             Self::Etcd => "etcd",
             Self::EtcdTools => "etcd-tools",
+            Self::Vault => "vault",
         })
     }
 }

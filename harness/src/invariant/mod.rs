@@ -21,6 +21,7 @@ use crate::value::{Name, Period};
 use crate::yaml::At;
 
 mod api_available;
+mod certs_valid;
 mod command;
 mod controllers_progress;
 mod csr_approved;
@@ -35,8 +36,10 @@ mod no_lost_writes;
 mod no_seat_leak;
 mod nodes_ready;
 mod object;
+mod probes_pass;
 mod probes_truthful;
 mod upgrade_complete;
+mod vault_available;
 mod watch_current;
 
 macro_rules! checks {
@@ -60,6 +63,7 @@ macro_rules! checks {
 
 checks! {
     "api-available" => api_available::ApiAvailable,
+    "certs-valid" => certs_valid::CertsValid,
     "command" => command::CommandHolds,
     "controllers-progress" => controllers_progress::ControllersProgress,
     "csr-approved" => csr_approved::CsrApproved,
@@ -74,8 +78,10 @@ checks! {
     "no-seat-leak" => no_seat_leak::NoSeatLeak,
     "nodes-ready" => nodes_ready::NodesReady,
     "object" => object::ObjectHolds,
+    "probes-pass" => probes_pass::ProbesPass,
     "probes-truthful" => probes_truthful::ProbesTruthful,
     "upgrade-complete" => upgrade_complete::UpgradeComplete,
+    "vault-available" => vault_available::VaultAvailable,
     "watch-current" => watch_current::WatchCurrent,
 }
 
@@ -106,6 +112,9 @@ pub enum Watch<'a> {
     Nodes,
     Probes,
     Seats,
+    Certificates,
+    NodeProbes,
+    Vault,
     Markers,
     Progress,
     /// With a probe of each of these kinds.

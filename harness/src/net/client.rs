@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, RETRY_AFTER, USER_AGENT};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, DATE, HOST, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
@@ -46,11 +48,20 @@ pub struct Call {
     pub headers: HeaderMap,
     pub body: Bytes,
     pub timeout: Duration,
+    /// For a server that has more than one certificate. Only [`Client::once`] sends it.
+    pub server_name: Option<&'static str>,
 }
 
 impl Call {
     pub fn get(path: impl Into<String>, timeout: Duration) -> Self {
-        Self { method: Method::GET, path: path.into(), headers: HeaderMap::new(), body: Bytes::new(), timeout }
+        Self {
+            method: Method::GET,
+            path: path.into(),
+            headers: HeaderMap::new(),
+            body: Bytes::new(),
+            timeout,
+            server_name: None,
+        }
     }
 
     pub fn with_json(self, method: Method, body: impl Into<Bytes>) -> Self {
@@ -73,6 +84,7 @@ pub struct Exchange {
     pub outcome: Outcome,
     pub body: Bytes,
     pub retry_after: Option<Duration>,
+    pub date: Option<String>,
     /// The server's certificate.
     pub peer: Option<CertificateDer<'static>>,
     pub resent: Option<Refusal>,
@@ -84,6 +96,7 @@ impl Exchange {
             outcome: Outcome::Unsent("timed out connecting".into()),
             body: Bytes::new(),
             retry_after: None,
+            date: None,
             peer: None,
             resent: None,
         }
@@ -98,6 +111,7 @@ impl Exchange {
         let (head, body) = response.into_parts();
         let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u16>().ok());
         self.retry_after = seconds.map(|seconds| Duration::from_secs(seconds.into()));
+        self.date = head.headers.get(DATE).and_then(|value| Some(value.to_str().ok()?.to_owned()));
         self.body = Limited::new(body, MAX_BODY).collect().await.map_err(|error| anyhow!(error))?.to_bytes();
         self.outcome = Outcome::Status(head.status.as_u16());
         Ok(())
@@ -137,10 +151,25 @@ impl Exchange {
 impl Client {
     pub fn new(authority: &str, credentials: &Credentials) -> Result<Self> {
         let mut roots = RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_slice(authority.as_bytes())?)?;
+        for certificate in CertificateDer::pem_slice_iter(authority.as_bytes()) {
+            roots.add(certificate?)?;
+        }
+        Self::verifying(
+            WebPkiServerVerifier::builder_with_provider(roots.into(), super::crypto().into()).build()?,
+            credentials,
+        )
+    }
+
+    /// For reading from a component whose certificate is its own, or is dated by another clock.
+    pub fn trusting_anyone(credentials: &Credentials) -> Result<Self> {
+        Self::verifying(Arc::new(super::anyone::Anyone), credentials)
+    }
+
+    fn verifying(verifier: Arc<dyn ServerCertVerifier>, credentials: &Credentials) -> Result<Self> {
         let builder = ClientConfig::builder_with_provider(Arc::new(super::crypto()))
             .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots);
+            .dangerous()
+            .with_custom_certificate_verifier(verifier);
         let (mut config, authorization) = match credentials {
             Credentials::Anonymous => (builder.with_no_client_auth(), None),
             Credentials::Token(token) => (builder.with_no_client_auth(), Some(format!("Bearer {token}").try_into()?)),
@@ -163,7 +192,7 @@ impl Client {
     pub async fn once(&self, server: SocketAddr, call: &Call) -> Exchange {
         let mut exchange = Exchange::begin();
         let work = async {
-            let (stream, peer) = connect(&self.http1, server).await?;
+            let (stream, peer) = connect(&self.http1, server, call.server_name).await?;
             let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
             let _driver = AbortOnDropHandle::new(tokio::spawn(connection));
             let mut request = self.request(&call.path, call)?;
@@ -190,10 +219,11 @@ impl Client {
 pub(super) async fn connect(
     tls: &TlsConnector,
     server: SocketAddr,
+    name: Option<&'static str>,
 ) -> Result<(TlsStream<TcpStream>, Option<CertificateDer<'static>>)> {
     let tcp = TcpStream::connect(server).await?;
     tcp.set_nodelay(true)?;
-    let stream = tls.connect(server.ip().into(), tcp).await?;
+    let stream = tls.connect(name.map_or(Ok(server.ip().into()), TryInto::try_into)?, tcp).await?;
     let peer = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).cloned();
     Ok((stream, peer))
 }

@@ -71,7 +71,7 @@ impl Kept {
         if let Some(link) = current.as_ref().filter(|link| !link.sender.is_closed() && Some(link.number) != spent) {
             return Ok(link.clone());
         }
-        let (stream, peer) = connect(&self.client.http2, self.server).await?;
+        let (stream, peer) = connect(&self.client.http2, self.server, None).await?;
         let (sender, connection) = pinging().handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
         let number = current.as_ref().map_or(0, |link| link.number + 1);

@@ -1,5 +1,6 @@
 //! An HTTPS client that hides nothing: no pool, no retry, and it knows whether a request left.
 
+mod anyone;
 mod client;
 mod kept;
 mod stream;

@@ -33,7 +33,7 @@ impl Client {
     pub async fn stream(&self, server: SocketAddr, protocol: Protocol, call: &Call) -> Result<Stream> {
         let open = async {
             let (tls, peer) =
-                connect(if protocol == Protocol::Http1 { &self.http1 } else { &self.http2 }, server).await?;
+                connect(if protocol == Protocol::Http1 { &self.http1 } else { &self.http2 }, server, None).await?;
             let (_connection, response) = if protocol == Protocol::Http1 {
                 let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(tls)).await?;
                 let mut request = self.request(&call.path, call)?;

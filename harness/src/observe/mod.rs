@@ -1,6 +1,7 @@
 //! Watches a cluster as its clients would, and records what they would see.
 
 mod api;
+mod credentials;
 mod csrs;
 mod errand;
 mod etcd;

@@ -12,7 +12,7 @@ use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
 use super::errand::Errands;
-use super::{Tasks, csrs, markers, progress, truth};
+use super::{Tasks, credentials, csrs, markers, progress, truth};
 use crate::cluster::{Cluster, is_ready};
 use crate::component::Component;
 use crate::condition::{self, Command, Lines, Object, samples};
@@ -56,6 +56,9 @@ pub fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<Client>
             Watch::Nodes => tasks.every(PERIOD, move || vec![list_nodes(cluster.clone())]),
             Watch::Markers => client.iter().for_each(|client| markers::start(&cluster, client.clone(), tasks)),
             Watch::Progress => tasks.spawn_loop(progress::run(Errands::new(cluster))),
+            Watch::Certificates => credentials::start_certificates(cluster, tasks),
+            Watch::NodeProbes => credentials::start_probes(cluster, tasks),
+            Watch::Vault => credentials::start_vault(cluster, tasks),
             Watch::Probes => truth::start(cluster, client.clone(), tasks),
             Watch::Seats => tasks.every(Seats::PERIOD, move || {
                 let nodes = owing_answers(&cluster, Component::Apiserver);

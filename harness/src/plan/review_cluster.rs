@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Walk;
 use super::walk::IGNORE_SKEW;
+use crate::catalogue;
 use crate::component::Component;
 use crate::node::NodeName;
-use crate::scenario::DriverName;
+use crate::scenario::{Certificates, DriverName, KubeletCertificates};
 use crate::text::list;
 use crate::value::Flags;
 use crate::version::{Build, Minor, Product};
@@ -32,11 +33,47 @@ impl Walk<'_> {
         for (name, node) in &cluster.nodes {
             self.settings(Some(*name), [node.kubernetes.as_ref(), node.etcd.as_ref()], &node.versions, &node.flags);
         }
+        self.credentials();
         let sound = self.problems.len() == mistakes_before;
         if let Some(rule) = self.rules().broken_by(&self.layout).filter(|_| sound && !cluster.ignore_skew) {
             self.miss(cluster.at, rule, IGNORE_SKEW);
         }
         self.note_builds();
+    }
+
+    fn credentials(&mut self) {
+        let cluster = &self.scenario.cluster;
+        self.here = cluster.at;
+        for component in &cluster.certificates.self_signed {
+            let asks_for_one = cluster.kubelet_certificates == KubeletCertificates::ClientAndServingCsr;
+            if !Certificates::MAY_SIGN_ITSELF.contains(component) {
+                let help = format!("use one of: {}", list(Certificates::MAY_SIGN_ITSELF));
+                self.refuse(component.at, format!("{} cannot make its own certificate", **component), help);
+            } else if **component == Component::Kubelet && asks_for_one {
+                self.refuse(component.at, "the kubelet asks for its serving certificate", "use `client-csr`");
+            }
+        }
+        if cluster.kubelet_certificates == KubeletCertificates::Vault {
+            self.vault();
+        }
+        let Some(vault) = &cluster.vault else { return };
+        self.here = vault.at;
+        self.kubernetes();
+        let known: Vec<_> = catalogue::vault().map(|release| &release.version).collect();
+        match vault.build() {
+            Build::Release(version) if !known.contains(&&version) => {
+                let help = format!("use one of: {}; or give your own as `binary`", list(known));
+                self.refuse(vault.at, format!("the catalogue has no Vault {version}"), help);
+            }
+            Build::Path(path) if !path.exists() => {
+                self.refuse(
+                    vault.at,
+                    format!("{} does not exist", path.display()),
+                    "give Vault's binary, or a version",
+                );
+            }
+            build => self.needs.builds.extend([(Component::Vault, build)]),
+        }
     }
 
     fn native_shape(&mut self) {

@@ -13,6 +13,7 @@ impl Walk<'_> {
         self.rollouts += 1;
         let mistakes_before = self.problems.len();
         self.without_bootstrap();
+        self.pace(upgrade.pace);
         let Some(target) = upgrade.to.as_ref().or(upgrade.etcd.as_ref()) else {
             return self.miss(at, "this upgrade has no target", "add `to:` with a version");
         };

@@ -8,7 +8,7 @@ use crate::component::Component;
 use crate::engine::Power;
 use crate::image::Program;
 use crate::node::NodeName;
-use crate::scenario::Scenario;
+use crate::scenario::{Pace, Scenario};
 use crate::step::Step;
 use crate::text::{closest, list, suggestion};
 use crate::value::{Name, Target};
@@ -22,6 +22,8 @@ pub(super) const IGNORE_SKEW: &str = "choose other versions, or set `ignoreSkew:
 pub struct Needs {
     pub builds: BTreeSet<(Component, Build)>,
     pub etcd_tools: bool,
+    pub clocks: bool,
+    pub node_agents: bool,
     pub programs: BTreeSet<Program>,
     pub powers: BTreeSet<Power>,
     /// Every node that it is known to have at some time.
@@ -97,6 +99,19 @@ impl<'a> Walk<'a> {
     pub fn without_bootstrap(&mut self) {
         if self.layout.nodes().contains(&NodeName::Bootstrap) {
             self.miss(self.here, "the bootstrap node is still there", "put `hand-over` and `remove-bootstrap` first");
+        }
+    }
+
+    pub fn pace(&mut self, pace: Pace) {
+        if pace.wait_for_probes {
+            self.kubernetes();
+            self.needs.node_agents = true;
+        }
+    }
+
+    pub fn vault(&mut self) {
+        if self.scenario.cluster.vault.is_none() {
+            self.miss(self.here, "there is no Vault", "add `vault: 1.21.4` to `cluster`");
         }
     }
 
@@ -178,6 +193,9 @@ impl<'a> Walk<'a> {
 
     /// Checks that each of `targets`, or some node if there is none, can have `component`.
     pub fn runs(&mut self, targets: &[At<Target>], component: Component, at: Position) {
+        self.needs.node_agents |= component == Component::NodeAgent;
+        // Any control plane can have one.
+        let component = if component == Component::NodeAgent { Component::Apiserver } else { component };
         let candidates = |target: Option<&Target>| {
             let mut nodes = self.layout.named.clone();
             nodes.extend(self.scenario.cluster.side_nodes());

@@ -28,6 +28,24 @@ impl Rollout<'_> {
         Ok(())
     }
 
+    /// Restarts all that runs on each of `nodes`, one node at a time, however unwell the others are.
+    pub async fn restart_each(&self, nodes: &[NodeName]) -> Progress {
+        for node in nodes.iter().copied() {
+            let mut components = node.components().to_vec();
+            components.retain(|component| *component != Component::Containerd);
+            if node.runs(Component::Apiserver) {
+                self.take_work_from(node, true).await?;
+            }
+            for tier in tiers(node, &components).iter().rev() {
+                self.stop_tier(tier).await?;
+            }
+            self.reach(node, Phase::Stopped).await;
+            self.start_tiers(node, &components).await?;
+            self.reach(node, Phase::Ready).await;
+        }
+        Ok(())
+    }
+
     /// Evicts a worker's pods, and takes a control plane out of the balancer if that is wanted.
     pub(super) async fn take_work_from(&self, node: NodeName, drain_balancer: bool) -> Progress {
         let what = format!("drain {node}");

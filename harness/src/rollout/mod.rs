@@ -128,6 +128,10 @@ impl<'a> Rollout<'a> {
             self.insist(HAPROXY, &format!("put {node} in service"), || balancer.serve(node)).await?;
             self.in_balancer(node).await?;
         }
+        if self.pace.wait_for_probes && node.runs(Component::Apiserver) {
+            let agent = Slot::new(node, Component::NodeAgent);
+            self.insist(agent, &format!("see the probes of {node} pass"), || self.cluster.check_probes(node)).await?;
+        }
         Ok(())
     }
 

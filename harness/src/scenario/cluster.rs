@@ -6,7 +6,8 @@ use std::fmt;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::ControllerSpec;
+use super::vault::VaultSpec;
+use super::{Certificates, ControllerSpec};
 use crate::catalogue;
 use crate::component::Component;
 use crate::history::CsrKind;
@@ -26,6 +27,8 @@ pub struct ClusterSpec {
     pub workers: At<u8>,
     pub bootstrap: At<bool>,
     pub kubelet_certificates: KubeletCertificates,
+    pub certificates: Certificates,
+    pub vault: Option<At<VaultSpec>>,
     pub controllers: IndexMap<NodeName, At<ControllerSpec>>,
     pub etcd_endpoints: EtcdEndpoints,
     pub controllers_via: ControllersVia,
@@ -49,6 +52,8 @@ impl Default for ClusterSpec {
             workers: 0.into(),
             bootstrap: false.into(),
             kubelet_certificates: KubeletCertificates::Issued,
+            certificates: Certificates::default(),
+            vault: None,
             controllers: IndexMap::new(),
             etcd_endpoints: EtcdEndpoints::Local,
             controllers_via: ControllersVia::Local,
@@ -140,13 +145,15 @@ pub enum KubeletCertificates {
     Issued,
     ClientCsr,
     ClientAndServingCsr,
+    /// Its client certificate comes from `cluster.vault`.
+    Vault,
 }
 
 impl KubeletCertificates {
     /// The CSRs that a new kubelet makes.
     pub fn requested(self) -> &'static [CsrKind] {
         match self {
-            Self::Issued => &[],
+            Self::Issued | Self::Vault => &[],
             Self::ClientCsr => &[CsrKind::Client],
             Self::ClientAndServingCsr => &[CsrKind::Client, CsrKind::Serving],
         }
@@ -156,7 +163,9 @@ impl KubeletCertificates {
 impl ClusterSpec {
     /// The nodes that take no part in a rollout.
     pub fn side_nodes(&self) -> impl Iterator<Item = NodeName> {
-        self.driver.has_kubernetes().then_some(NodeName::Balancer).into_iter().chain(self.controllers.keys().copied())
+        let vault = self.vault.iter().flat_map(|_| [NodeName::Vault, NodeName::Database]);
+        let balancer = self.driver.has_kubernetes().then_some(NodeName::Balancer);
+        balancer.into_iter().chain(vault).chain(self.controllers.keys().copied())
     }
 
     /// The nodes that the cluster starts with, without the [`Self::side_nodes`].

@@ -1,5 +1,6 @@
 //! What a scenario says, and how it is read and written.
 
+mod certificates;
 mod cluster;
 mod controller;
 mod draw;
@@ -9,9 +10,13 @@ mod source;
 #[cfg(test)]
 mod tests;
 mod upgrade;
+mod vault;
 mod write;
 
-pub use cluster::{BalancerSpec, ClusterSpec, ControllersVia, DriverName, EtcdEndpoints, HealthCheck};
+pub use certificates::Certificates;
+pub use cluster::{
+    BalancerSpec, ClusterSpec, ControllersVia, DriverName, EtcdEndpoints, HealthCheck, KubeletCertificates,
+};
 pub use controller::ControllerSpec;
 use indexmap::IndexMap;
 pub use library::{built_in, find};

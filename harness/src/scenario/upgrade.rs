@@ -36,11 +36,13 @@ pub struct Pace {
     pub stop_timeout: Option<Period>,
     #[serde(deserialize_with = "Period::positive")]
     pub timeout: Period,
+    /// A control plane is ready only when its node agent's probes pass.
+    pub wait_for_probes: bool,
 }
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { stop_timeout: None, timeout: Period::secs(180) }
+        Self { stop_timeout: None, timeout: Period::secs(180), wait_for_probes: false }
     }
 }
 

@@ -1,9 +1,11 @@
 //! Small real clients of the API, for parties that cannot be had. They know nothing of scenarios or invariants.
 
 mod machine_approver;
+mod node_agent;
 
 use anyhow::Result;
 use clap::Parser;
+pub use node_agent::NodeReport;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -17,6 +19,7 @@ pub enum StandIn {
 #[derive(Parser)]
 pub enum Invocation {
     MachineApprover(machine_approver::Settings),
+    NodeAgent(node_agent::Settings),
 }
 
 impl StandIn {
@@ -47,5 +50,6 @@ pub fn main(invocation: Invocation) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     match invocation {
         Invocation::MachineApprover(settings) => runtime.block_on(machine_approver::run(settings)),
+        Invocation::NodeAgent(settings) => runtime.block_on(node_agent::run(settings)),
     }
 }

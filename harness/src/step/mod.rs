@@ -7,11 +7,13 @@ mod flow;
 mod newcomer;
 mod objects;
 mod phases;
+mod renew;
 mod request;
 mod serve;
 #[cfg(test)]
 mod tests;
 mod trigger;
+mod unseal;
 mod upgrade;
 
 use anyhow::Result;
@@ -79,6 +81,8 @@ actions! {
         "delete-node" => DeleteNode(phases::DeleteNode),
         "update-endpoints" => UpdateEndpoints(phases::UpdateEndpoints),
         "hand-over" => HandOver(phases::HandOver),
+        "renew-certificates" => RenewCertificates(renew::Renew),
+        "unseal" => Unseal(unseal::Unseal),
         "apply" => Apply(objects::Apply),
         "patch" => Patch(objects::Patch),
         "delete" => Delete(objects::Delete),
@@ -108,7 +112,9 @@ actions! {
         "reject" => Reject(fault::network::Reject),
         "reset" => Reset(fault::network::Reset),
         "loss" => Loss(fault::network::Loss),
-        "delay" => Delay(fault::delay::Delay),
+        "delay" => Delay(fault::detour::Delay),
+        "drop-on" => DropOn(fault::detour::DropOn),
+        "clock" => Clock(fault::clock::Clock),
         "etcd-add-member" => EtcdAddMember(fault::members::Add),
         "etcd-promote-member" => EtcdPromoteMember(fault::members::Promote),
         "etcd-remove-member" => EtcdRemoveMember(fault::members::Remove),
@@ -200,8 +206,20 @@ impl Step {
     /// Its name, and the few options that tell it from its neighbours.
     fn describe(&self) -> String {
         fn words(value: &Value, into: &mut Vec<String>) {
-            const TELLING: [&str; 11] =
-                ["<rest>", "<kind>", "to", "node", "component", "kind", "name", "path", "run", "matches", "ready"];
+            const TELLING: [&str; 12] = [
+                "<rest>",
+                "<kind>",
+                "by",
+                "to",
+                "node",
+                "component",
+                "kind",
+                "name",
+                "path",
+                "run",
+                "matches",
+                "ready",
+            ];
             match value {
                 Value::String(text) => into.push(text.clone()),
                 Value::Array(items) => items.iter().for_each(|item| words(item, into)),

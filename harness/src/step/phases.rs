@@ -246,6 +246,7 @@ impl Act for UpdateEndpoints {
     fn review(&self, walk: &mut Walk) {
         walk.rollouts += 1;
         walk.kubernetes();
+        walk.pace(self.0);
     }
 
     async fn perform(&self, cue: &Cue) -> Result<()> {
@@ -262,6 +263,7 @@ pub struct HandOver(Pace);
 #[async_trait(?Send)]
 impl Act for HandOver {
     fn review(&self, walk: &mut Walk) {
+        walk.pace(self.0);
         (walk.rollouts, walk.has_handed_over) = (walk.rollouts + 1, true);
         if !walk.layout.nodes().contains(&NodeName::Bootstrap) {
             walk.miss(walk.here, "there is no bootstrap node at this point", "set `cluster.bootstrap: true`");

@@ -9,7 +9,7 @@ use crate::cluster::Cluster;
 use crate::cluster::driver::Issuers;
 use crate::cluster::pki::{Subject, pair_files};
 use crate::component::Component;
-use crate::node::NodeName;
+use crate::node::{NodeName, Slot};
 use crate::scenario::ControllersVia;
 
 pub fn control_plane(cluster: &Cluster, node: NodeName, issuers: Issuers) -> Result<Vec<File>> {
@@ -19,18 +19,18 @@ pub fn control_plane(cluster: &Cluster, node: NodeName, issuers: Issuers) -> Res
         ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"];
     let api_hosts =
         [own_address.clone(), cluster.address(NodeName::Balancer).to_string(), KUBERNETES_SERVICE_IP.to_owned()];
-    let apiserver = kubernetes.issue(&Subject::server(node, api_hosts.into_iter().chain(service.map(String::from))))?;
+    let issue = |authority, holder, subject| cluster.issue(authority, Slot::new(node, holder), subject);
+    let client = |authority, user, group| issue(authority, Component::Apiserver, Subject::client(user, group));
+    let api_hosts = api_hosts.into_iter().chain(service.map(String::from));
+    let apiserver = issue(kubernetes, Component::Apiserver, Subject::server(node, api_hosts))?;
     pki.remember_apiserver(node, &apiserver)?;
 
     let pairs = [
         ("ca", kubernetes.pair.clone()),
         ("apiserver", apiserver),
-        ("apiserver-etcd-client", etcd.issue(&Subject::client("kube-apiserver-etcd-client", None))?),
-        (
-            "apiserver-kubelet-client",
-            kubernetes.issue(&Subject::client("kube-apiserver-kubelet-client", Some("system:masters")))?,
-        ),
-        ("front-proxy-client", pki.front_proxy.issue(&Subject::client(FRONT_PROXY_USER, None))?),
+        ("apiserver-etcd-client", client(etcd, "kube-apiserver-etcd-client", None)?),
+        ("apiserver-kubelet-client", client(kubernetes, "kube-apiserver-kubelet-client", Some("system:masters"))?),
+        ("front-proxy-client", client(&pki.front_proxy, FRONT_PROXY_USER, None)?),
     ];
     let mut files: Vec<_> = pairs.iter().flat_map(|(name, pair)| pair_files(&format!("{PKI}/{name}"), pair)).collect();
     files.extend([
@@ -45,13 +45,15 @@ pub fn control_plane(cluster: &Cluster, node: NodeName, issuers: Issuers) -> Res
         ControllersVia::Balancer => NodeName::Balancer,
     };
     for component in [Component::ControllerManager, Component::Scheduler] {
-        let user = kubernetes.issue(&Subject::client(&format!("system:{component}"), None))?;
+        let user = issue(kubernetes, component, Subject::client(&format!("system:{component}"), None))?;
         files.push(File::new(
             kubeconfig_path(component),
             cluster.kubeconfig_trusting(kubernetes, server, &user.credentials())?,
         ));
-        let serving = kubernetes.issue(&Subject::server(node, [own_address.clone()]))?;
-        files.extend(pair_files(&format!("{PKI}/{component}"), &serving));
+        if !cluster.spec.certificates.is_self_signed(component) {
+            let serving = issue(kubernetes, component, Subject::server(node, [own_address.clone()]))?;
+            files.extend(pair_files(&format!("{PKI}/{component}"), &serving));
+        }
     }
     Ok(files)
 }

@@ -1,10 +1,11 @@
 //! The control plane's default flags, for each release that we run.
 
 use super::PKI;
+use crate::cluster::certificates::SELF_SIGNED;
 use crate::cluster::{API_PORT, Cluster, etcd};
 use crate::component::Component;
 use crate::node::NodeName;
-use crate::scenario::EtcdEndpoints;
+use crate::scenario::{Certificates, EtcdEndpoints};
 use crate::value::Flags;
 use crate::version::Minor;
 
@@ -83,7 +84,7 @@ pub fn apiserver(cluster: &Cluster, node: NodeName, minor: Minor) -> Flags {
     flags
 }
 
-pub fn controller_manager(minor: Minor) -> Flags {
+pub fn controller_manager(certificates: &Certificates, minor: Minor) -> Flags {
     let mut flags = pki_files(&[
         ("cluster-signing-cert-file", "ca.crt"),
         ("cluster-signing-key-file", "ca.key"),
@@ -91,21 +92,25 @@ pub fn controller_manager(minor: Minor) -> Flags {
         ("service-account-private-key-file", "sa.key"),
     ]);
     flags.set("use-service-account-credentials", true).set("controllers", "*,bootstrapsigner,tokencleaner");
-    flags.overlay(&controller(Component::ControllerManager, minor < Minor(1, 22)));
+    let duration =
+        if minor < Minor(1, 19) { "experimental-cluster-signing-duration" } else { "cluster-signing-duration" };
+    flags.set(duration, format!("{}s", certificates.lifetimes.of(Component::Kubelet).0.as_secs()));
+    flags.overlay(&controller(certificates, Component::ControllerManager, minor < Minor(1, 22)));
     flags
 }
 
-pub fn scheduler(minor: Minor) -> Flags {
-    controller(Component::Scheduler, minor < Minor(1, 23))
+pub fn scheduler(certificates: &Certificates, minor: Minor) -> Flags {
+    controller(certificates, Component::Scheduler, minor < Minor(1, 23))
 }
 
-fn controller(component: Component, has_insecure_port: bool) -> Flags {
-    let mut flags = pki_files(&[
-        ("client-ca-file", "ca.crt"),
-        ("requestheader-client-ca-file", "front-proxy-ca.crt"),
-        ("tls-cert-file", &format!("{component}.crt")),
-        ("tls-private-key-file", &format!("{component}.key")),
-    ]);
+fn controller(certificates: &Certificates, component: Component, has_insecure_port: bool) -> Flags {
+    let mut flags = pki_files(&[("client-ca-file", "ca.crt"), ("requestheader-client-ca-file", "front-proxy-ca.crt")]);
+    if certificates.is_self_signed(component) {
+        flags.set("cert-dir", SELF_SIGNED);
+    } else {
+        flags.set("tls-cert-file", format!("{PKI}/{component}.crt"));
+        flags.set("tls-private-key-file", format!("{PKI}/{component}.key"));
+    }
     for flag in ["kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig"] {
         flags.set(flag, kubeconfig_path(component));
     }

@@ -25,7 +25,7 @@ impl Driver for Native {
         try_join_all(cluster.spec.first_nodes().into_iter().map(|node| cluster.add_first_node(node))).await?;
         // An apiserver has a second of work to do before it needs etcd, which is about what etcd's first election takes.
         let servers = cluster.boot_all(&[Component::Etcd, Component::Apiserver]);
-        tokio::try_join!(servers, cluster.add_node(NodeName::Balancer))?;
+        tokio::try_join!(servers, cluster.add_node(NodeName::Balancer), cluster.vault().boot())?;
         let _ = cluster.serves_api.set(());
         cluster.boot_all(&[Component::Haproxy, Component::ControllerManager, Component::Scheduler]).await?;
         let apiservers = cluster.nodes_with(Component::Apiserver).into_iter();
@@ -47,6 +47,7 @@ impl Driver for Native {
         match node {
             NodeName::Balancer => cluster.balancer().files(issuers.kubernetes),
             NodeName::Controller(_) => cluster.controller_files(node, issuers.kubernetes),
+            NodeName::Vault | NodeName::Database => cluster.vault().files(node, issuers.kubernetes),
             NodeName::Member(_) => etcd::files(cluster, node, issuers.etcd),
             NodeName::Worker(number) => worker::files(cluster, number, issuers.kubernetes),
             _ => {
@@ -56,16 +57,33 @@ impl Driver for Native {
     }
 
     fn command(&self, cluster: &Cluster, slot: Slot) -> Result<Vec<String>> {
+        let certificates = &cluster.spec.certificates;
         let flags = match slot.component {
             Component::Haproxy => return Ok(Balancer::command()),
             Component::Controller => return cluster.controller_command(slot),
+            Component::NodeAgent => return Ok(cluster.node_agent_command(slot, &format!("{PKI}/ca.crt"))),
+            Component::Vault | Component::Mariadb => return cluster.vault().command(slot),
             Component::Etcd => return etcd::command(cluster, slot.node),
             Component::Apiserver => flags::apiserver(cluster, slot.node, cluster.version(slot)?.minor()),
-            Component::ControllerManager => flags::controller_manager(cluster.version(slot)?.minor()),
-            Component::Scheduler => flags::scheduler(cluster.version(slot)?.minor()),
+            Component::ControllerManager => flags::controller_manager(certificates, cluster.version(slot)?.minor()),
+            Component::Scheduler => flags::scheduler(certificates, cluster.version(slot)?.minor()),
             Component::Containerd => return Ok(worker::containerd()),
             Component::Kubelet => return worker::kubelet(cluster, slot),
         };
         cluster.command_line(slot, flags)
+    }
+
+    fn certificate_files(&self, cluster: &Cluster, slot: Slot) -> Vec<String> {
+        match slot.component {
+            Component::Etcd => etcd::certificate_files(),
+            Component::Apiserver => {
+                let names =
+                    ["apiserver-etcd-client", "apiserver-kubelet-client", "front-proxy-client", "ca", "front-proxy-ca"];
+                names.map(|name| format!("{PKI}/{name}.crt")).into()
+            }
+            Component::ControllerManager | Component::Scheduler => vec![flags::kubeconfig_path(slot.component)],
+            Component::Kubelet => vec![worker::client_certificate(cluster).into()],
+            _ => Vec::new(),
+        }
     }
 }

@@ -6,8 +6,10 @@ use super::PKI;
 use crate::agent::protocol::File;
 use crate::cluster::pki::pair_files;
 use crate::cluster::{Authority, Cluster, Subject};
+use crate::component::Component;
 use crate::history::CsrKind;
 use crate::node::{NodeName, Slot};
+use crate::scenario::KubeletCertificates;
 use crate::value::Flags;
 use crate::version::Minor;
 
@@ -15,6 +17,7 @@ const KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
 const BOOTSTRAP_KUBECONFIG: &str = "/etc/kubernetes/bootstrap-kubelet.conf";
 const SETTINGS: &str = "/etc/kubernetes/kubelet.yaml";
 const START_CONTAINERD: &str = "/etc/rollproof/containerd.sh";
+const ENROL: &str = "/etc/rollproof/enrol.sh";
 const START_KUBELET: &str = "/etc/rollproof/kubelet.sh";
 
 macro_rules! recipe {
@@ -27,6 +30,7 @@ pub fn files(cluster: &Cluster, number: u8, authority: &Authority) -> Result<Vec
     let node = NodeName::Worker(number);
     let requested = cluster.spec.kubelet_certificates.requested();
     let kubeconfig = |credentials| cluster.kubeconfig_trusting(authority, NodeName::Balancer, &credentials);
+    let issue = |subject| cluster.issue(authority, Slot::new(node, Component::Kubelet), subject);
     let mut files = vec![
         File::new(format!("{PKI}/ca.crt"), &authority.pair.cert),
         File::new(START_KUBELET, recipe!("kubelet.sh")),
@@ -38,19 +42,36 @@ pub fn files(cluster: &Cluster, number: u8, authority: &Authority) -> Result<Vec
     if requested.contains(&CsrKind::Client) {
         settings += "rotateCertificates: true\n";
         files.push(File::new(BOOTSTRAP_KUBECONFIG, kubeconfig(cluster.bootstrap_token())?));
+    } else if cluster.spec.kubelet_certificates == KubeletCertificates::Vault {
+        files.extend([
+            File::new(ENROL, recipe!("enrol.sh")),
+            File::new("/etc/kubernetes/vault-token", format!("X-Vault-Token: {}", cluster.vault().node_token())),
+            File::new(KUBECONFIG, cluster.kubeconfig_with_bundle(authority, client_certificate(cluster))?),
+        ]);
     } else {
-        let user = authority.issue(&Subject::client(&format!("system:node:{node}"), Some("system:nodes")))?;
+        let user = issue(Subject::client(&format!("system:node:{node}"), Some("system:nodes")))?;
         files.push(File::new(KUBECONFIG, kubeconfig(user.credentials())?));
     }
     if requested.contains(&CsrKind::Serving) {
         settings += "serverTLSBootstrap: true\n";
-    } else {
+    } else if !cluster.spec.certificates.is_self_signed(Component::Kubelet) {
         settings += &format!("tlsCertFile: {PKI}/kubelet.crt\ntlsPrivateKeyFile: {PKI}/kubelet.key\n");
-        let serving = authority.issue(&Subject::server(node, [cluster.address(node).to_string()]))?;
+        let serving = issue(Subject::server(node, [cluster.address(node).to_string()]))?;
         files.extend(pair_files(&format!("{PKI}/kubelet"), &serving));
     }
     files.push(File::new(SETTINGS, settings));
     Ok(files)
+}
+
+/// The file that holds the kubelet's client certificate.
+pub fn client_certificate(cluster: &Cluster) -> &'static str {
+    let is_kept = cluster.spec.vault.as_ref().is_some_and(|vault| vault.keep_certificates);
+    match cluster.spec.kubelet_certificates {
+        KubeletCertificates::Issued => KUBECONFIG,
+        KubeletCertificates::Vault if !is_kept => "/run/kubelet-client.pem",
+        KubeletCertificates::Vault => "/var/lib/kubelet/pki/from-vault.pem",
+        _ => "/var/lib/kubelet/pki/kubelet-client-current.pem",
+    }
 }
 
 pub fn containerd() -> Vec<String> {
@@ -75,5 +96,9 @@ pub fn kubelet(cluster: &Cluster, slot: Slot) -> Result<Vec<String>> {
     if minor < Minor(1, 25) {
         flags.set("feature-gates", "LocalStorageCapacityIsolation=false");
     }
-    Ok(["sh", START_KUBELET].map(String::from).into_iter().chain(cluster.command_line(slot, flags)?).collect())
+    let mut scripts = vec!["sh", START_KUBELET];
+    if cluster.spec.kubelet_certificates == KubeletCertificates::Vault {
+        scripts.extend(["sh", ENROL, client_certificate(cluster)]);
+    }
+    Ok(scripts.into_iter().map(String::from).chain(cluster.command_line(slot, flags)?).collect())
 }

@@ -12,7 +12,7 @@ use testcontainers::bollard::query_parameters::CreateImageOptions;
 use testcontainers::bollard::{Docker, body_try_stream};
 use tokio_util::io::ReaderStream;
 
-use super::packages;
+use super::Recipe;
 use crate::image::{ENGINE_DEADLINE, apt, tool};
 
 pub const OPTIONS: [&str; 8] = [
@@ -29,7 +29,7 @@ pub const OPTIONS: [&str; 8] = [
 
 const BUILD_DEADLINE: Duration = Duration::from_secs(20 * 60);
 
-pub async fn build(docker: &Docker, name: &str) -> Result<()> {
+pub async fn build(docker: &Docker, recipe: Recipe) -> Result<()> {
     // Not in the cache: without root, mmdebstrap works as a subordinate user, who cannot enter a home folder.
     let scratch = tempfile::Builder::new()
         .prefix("rollproof-base-")
@@ -44,12 +44,12 @@ pub async fn build(docker: &Docker, name: &str) -> Result<()> {
         .env("TMPDIR", scratch.path())
         .args(OPTIONS)
         .arg(format!("--keyring={}", apt::keyring()?))
-        .arg(format!("--include={}", packages().collect::<Vec<_>>().join(",")))
+        .arg(format!("--include={}", recipe.packages().collect::<Vec<_>>().join(",")))
         .arg("trixie")
         .arg(&root)
         .args(mirror);
     tool::run(&mut command, BUILD_DEADLINE).await?;
-    import(docker, &root, name).await.context("the engine cannot import the image")
+    import(docker, &root, &recipe.name()).await.context("the engine cannot import the image")
 }
 
 async fn import(docker: &Docker, root: &Path, name: &str) -> Result<()> {

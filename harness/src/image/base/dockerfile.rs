@@ -10,7 +10,7 @@ use testcontainers::bollard::query_parameters::{BuildImageOptions, CreateImageOp
 use testcontainers::bollard::{Docker, body_full};
 use tokio::time::timeout;
 
-use super::{PACKAGES, has_image};
+use super::{Recipe, has_image};
 use crate::image::upload::Contents;
 use crate::image::{apt, setting, tool};
 
@@ -22,16 +22,16 @@ const PULL_DEADLINE: Duration = Duration::from_secs(15 * 60);
 const BUILD_DEADLINE: Duration = Duration::from_secs(20 * 60);
 const PROXY_VARIABLES: [&str; 3] = ["http_proxy", "https_proxy", "no_proxy"];
 
-pub async fn build(docker: &Docker, name: &str) -> Result<()> {
+pub async fn build(docker: &Docker, recipe: Recipe) -> Result<()> {
     if !has_image(docker, PARENT).await? {
         timeout(PULL_DEADLINE, pull(docker)).await.context("the pull took too long")??;
     }
     let mut context = Contents::new(Vec::new());
     context.add_bytes("Dockerfile", TEXT.as_bytes())?;
-    context.add_bytes("packages.txt", PACKAGES.as_bytes())?;
+    context.add_bytes("packages.txt", recipe.packages.as_bytes())?;
     let options = BuildImageOptions {
         dockerfile: "Dockerfile".to_owned(),
-        t: Some(name.to_owned()),
+        t: Some(recipe.name()),
         buildargs: Some(arguments()),
         rm: true,
         forcerm: true,

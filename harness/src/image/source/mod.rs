@@ -96,7 +96,6 @@ impl Sources {
 
     async fn first_to_answer(&self, sources: &[Source<'_>], request: &Request<'_>) -> Result<Receipt> {
         let Request { package, version, .. } = request;
-        let product = package.product();
         let downloader = Downloader::new(self.progress.clone());
         let mut causes = String::new();
         for source in sources {
@@ -114,12 +113,14 @@ impl Sources {
                 }
             }
         }
+        let product = package.product().map_or(package.to_string(), |product| product.to_string());
+        let mirror = package.product().map(|product| format!("set {} to a mirror, or ", official::variable(product)));
         bail!(
             "cannot get {product} {version} ({}):\n{causes}\
              Check that this version exists and that the network or proxy works. \
-             You can also set {} to a mirror, or give the path of your own build.",
+             You can also {}give the path of your own build.",
             package.required_binaries().join(", "),
-            official::variable(product),
+            mirror.unwrap_or_default(),
         )
     }
 }
@@ -134,12 +135,13 @@ pub fn pin(package: Package, version: &Version) -> Option<&'static Pin> {
         Package::Node => catalogue::kubernetes(version)?.node.as_ref(),
         Package::Kubectl => catalogue::kubernetes(version)?.client.as_ref(),
         Package::Etcd | Package::EtcdTools => catalogue::etcd(version)?.conda.as_ref(),
+        Package::Vault => catalogue::vault().find(|release| release.version == *version).map(|release| &release.conda),
     }
 }
 
 fn sources_of(package: Package, version: &Version) -> Vec<Source<'static>> {
     let conda = pin(package, version).map(Source::Conda);
-    let etcd = catalogue::etcd(version).filter(|_| package.product() == Product::Etcd);
+    let etcd = catalogue::etcd(version).filter(|_| package.product() == Some(Product::Etcd));
     let debian = etcd.and_then(|release| release.debian.as_deref()).map(|suite| Source::Debian { suite });
     [conda, debian, Some(Source::Official)].into_iter().flatten().collect()
 }

@@ -33,7 +33,7 @@ pub async fn fetch(downloader: &Downloader, sites: &Sites, request: &Request<'_>
         archives.push(Archive { file, sha256, format });
         Ok(())
     };
-    match request.package.product() {
+    match request.package.product().context("rollproof knows of none")? {
         Product::Kubernetes => {
             let folder = below(&sites.kubernetes, &format!("v{version}/bin/linux/{architecture}"));
             for &binary in request.package.binaries() {

@@ -1,0 +1,232 @@
+//! Becomes a program whose wall clock follows a dial. This is all of the crate's unsafe code.
+//!
+//! The launcher forks a tracer, and then execs the program, which so keeps its process id. At that exec the tracer maps
+//! a stand-in vDSO and the dial into it, points `AT_SYSINFO_EHDR` at the stand-in, and lets go.
+#![expect(unsafe_code, reason = "machine code, fork and prctl")]
+
+use std::convert::Infallible;
+use std::fs::File;
+use std::io::{PipeWriter, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::fcntl::{OFlag, open};
+use nix::libc;
+use nix::sys::ptrace::{self, Options};
+use nix::sys::signal::Signal;
+use nix::sys::stat::Mode;
+use nix::sys::wait::{WaitStatus, waitpid};
+use nix::unistd::{ForkResult, Pid, fork, getpid};
+
+use super::{PAGE, SETTING_BYTES, vdso};
+
+const CODE_BYTES: usize = 512;
+const SYSCALL_INSTRUCTION: [u8; 2] = [0x0f, 0x05];
+
+// Data to this program, and code to the other. It is `Shift::apply`, for the two real-time clocks alone.
+std::arch::global_asm!(
+    r#"
+    .pushsection .rodata.rollproof_clock, "a"
+    .globl ROLLPROOF_CLOCK_CODE
+ROLLPROOF_CLOCK_CODE:
+.Lclock_real:
+    .quad 0
+
+    .org {clock_gettime}
+.Lclock_gettime:
+    test edi, edi
+    jz .Lclock_wall
+    cmp edi, {coarse}
+    je .Lclock_wall
+    jmp [rip + .Lclock_real]
+.Lclock_wall:
+    push rsi
+    call [rip + .Lclock_real]
+    pop rsi
+    imul r8, [rsi], 1000000000
+    add r8, [rsi + 8]                   // the real time
+    lea r9, [rip + .Lclock_real + {page}]
+    movzx ecx, byte ptr [r9]
+    imul ecx, ecx, {setting}
+    lea r9, [r9 + rcx + {setting}]      // the dial's setting: offset, since, rate
+    mov rax, r8
+    sub rax, [r9 + 8]
+    imul qword ptr [r9 + 16]
+    shrd rax, rdx, 32
+    add rax, [r9]
+    xor edx, edx
+    add rax, r8
+    cmovs rax, rdx
+    mov ecx, 1000000000
+    div rcx
+    mov [rsi], rax
+    mov [rsi + 8], rdx
+    xor eax, eax
+    ret
+
+.Lclock_now:                            // seconds in r8 and nanoseconds in rax; keeps rdi
+    push rdi
+    sub rsp, 24
+    xor edi, edi
+    mov rsi, rsp
+    call .Lclock_gettime
+    pop r8
+    pop rax
+    pop rdi
+    pop rdi
+    ret
+
+    .org {gettimeofday}
+    call .Lclock_now
+    xor edx, edx
+    mov ecx, 1000
+    div rcx
+    test rdi, rdi
+    jz .Lclock_no_timeval
+    mov [rdi], r8
+    mov [rdi + 8], rax
+.Lclock_no_timeval:
+    xor eax, eax
+    ret
+
+    .org {time}
+    call .Lclock_now
+    mov rax, r8
+    test rdi, rdi
+    jz .Lclock_no_time
+    mov [rdi], rax
+.Lclock_no_time:
+    ret
+
+    .org {end}
+    .popsection
+    "#,
+    clock_gettime = const vdso::CLOCK_GETTIME,
+    gettimeofday = const vdso::GETTIMEOFDAY,
+    time = const vdso::TIME,
+    end = const CODE_BYTES,
+    coarse = const libc::CLOCK_REALTIME_COARSE,
+    page = const PAGE,
+    setting = const SETTING_BYTES,
+);
+
+// SAFETY: the assembly above defines it as that many read-only bytes.
+unsafe extern "C" {
+    safe static ROLLPROOF_CLOCK_CODE: [u8; CODE_BYTES];
+}
+
+/// To be called while the process has one thread.
+pub fn launch(dial: &Path, argv: &[String]) -> Result<Infallible> {
+    let (program, arguments) = argv.split_first().context("the command is empty")?;
+    // It stays open across the exec, for the tracer to map.
+    let dial = open(dial, OFlag::O_RDONLY, Mode::empty()).with_context(|| format!("cannot open {}", dial.display()))?;
+    let (target, (mut go, ready)) = (getpid(), std::io::pipe()?);
+    // SAFETY: it takes no pointer. It lets a child trace us where Yama is on, and fails harmlessly elsewhere.
+    unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(target.as_raw().cast_unsigned()), 0, 0, 0) };
+    // SAFETY: there is no other thread, so the children may do all that we may.
+    let ForkResult::Parent { child } = (unsafe { fork() })? else {
+        // The tracer is a grandchild, so that the program is left no child to reap. It attaches while still our kin.
+        let (mut attached, tell) = std::io::pipe()?;
+        // SAFETY: as above.
+        if unsafe { fork() }?.is_child() {
+            trace(target, dial.as_raw_fd() as u64, [ready, tell])
+                .unwrap_or_else(|error| eprintln!("cannot move the clock: {error:#}"));
+        } else {
+            drop(tell);
+            let _ = attached.read(&mut [0]);
+        }
+        std::process::exit(0);
+    };
+    drop(ready);
+    waitpid(child, None)?;
+    go.read_exact(&mut [0]).context("the tracer did not attach")?;
+    Err(std::process::Command::new(program).args(arguments).exec()).with_context(|| format!("cannot run {program}"))
+}
+
+fn trace(target: Pid, dial: u64, waiting: [PipeWriter; 2]) -> Result<()> {
+    // If the tracer fails, the program must not run on with the host's clock.
+    ptrace::seize(target, Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_EXITKILL).context("ptrace is not allowed")?;
+    waiting.into_iter().try_for_each(|mut pipe| pipe.write_all(&[0]))?;
+    await_trap(target, ptrace::cont)?;
+    let stack = ptrace::getregs(target)?.rsp;
+    // Out of the exec call, which would overwrite the registers that we set.
+    step(target)?;
+
+    let memory = File::options().read(true).write(true).open(format!("/proc/{target}/mem"))?;
+    let (real_at, real) = kernel_vdso(target, &memory)?;
+    let found =
+        real.windows(2).position(|bytes| bytes == SYSCALL_INSTRUCTION).context("the vDSO makes no system call")?;
+    let call = |number, arguments| system_call(target, real_at + found as u64, number, arguments);
+    let (size, [read, write, execute]) =
+        (vdso::size(&real), [libc::PROT_READ, libc::PROT_WRITE, libc::PROT_EXEC].map(|flag| flag as u64));
+    let at = call(
+        libc::SYS_mmap,
+        [0, size + PAGE, read | write, (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS) as u64, u64::MAX, 0],
+    )?;
+    memory.write_all_at(&vdso::stand_in(&real, real_at, &ROLLPROOF_CLOCK_CODE, at)?, at)?;
+    call(libc::SYS_mprotect, [at, size, read | execute, 0, 0, 0])?;
+    call(libc::SYS_mmap, [at + size, PAGE, read, (libc::MAP_SHARED | libc::MAP_FIXED) as u64, dial, 0])?;
+    call(libc::SYS_close, [dial, 0, 0, 0, 0, 0])?;
+    memory.write_all_at(&at.to_ne_bytes(), vdso_pointer(&memory, stack)?)?;
+    Ok(ptrace::detach(target, None)?)
+}
+
+/// Other signals are passed on.
+fn await_trap(target: Pid, resume: fn(Pid, Option<Signal>) -> nix::Result<()>) -> Result<()> {
+    loop {
+        match waitpid(target, None)? {
+            WaitStatus::PtraceEvent(_, Signal::SIGTRAP, _) | WaitStatus::Stopped(_, Signal::SIGTRAP) => return Ok(()),
+            WaitStatus::Stopped(_, signal) => resume(target, Some(signal))?,
+            other => bail!("the program did not start: {other:?}"),
+        }
+    }
+}
+
+fn step(target: Pid) -> Result<()> {
+    ptrace::step(target, None)?;
+    await_trap(target, ptrace::step)
+}
+
+fn system_call(target: Pid, instruction: u64, number: libc::c_long, arguments: [u64; 6]) -> Result<u64> {
+    let (saved, [rdi, rsi, rdx, r10, r8, r9]) = (ptrace::getregs(target)?, arguments);
+    let registers =
+        libc::user_regs_struct { rip: instruction, rax: number as u64, rdi, rsi, rdx, r10, r8, r9, ..saved };
+    ptrace::setregs(target, registers)?;
+    step(target)?;
+    let result = ptrace::getregs(target)?.rax;
+    ptrace::setregs(target, saved)?;
+    ensure!(result.cast_signed() >= 0, "system call {number} failed with {}", result.cast_signed());
+    Ok(result)
+}
+
+fn kernel_vdso(target: Pid, memory: &File) -> Result<(u64, Vec<u8>)> {
+    let maps = std::fs::read_to_string(format!("/proc/{target}/maps"))?;
+    let range =
+        maps.lines().find(|line| line.ends_with("[vdso]")).and_then(|line| line.split(' ').next()?.split_once('-'));
+    let (from, to) = range.context("the kernel gives it no vDSO")?;
+    let (from, to) = (u64::from_str_radix(from, 16)?, u64::from_str_radix(to, 16)?);
+    let mut image = vec![0; (to - from) as usize];
+    memory.read_exact_at(&mut image, from)?;
+    Ok((from, image))
+}
+
+/// A new stack holds argc, argv and the environment, each list ending in zero, and then the auxiliary vector.
+fn vdso_pointer(memory: &File, stack: u64) -> Result<u64> {
+    let word = |at| {
+        let mut bytes = [0; 8];
+        memory.read_exact_at(&mut bytes, at).map(|()| u64::from_ne_bytes(bytes))
+    };
+    let mut at = stack + 8 * (word(stack)? + 2);
+    while word(at)? != 0 {
+        at += 8;
+    }
+    at += 8;
+    while word(at)? != libc::AT_SYSINFO_EHDR {
+        ensure!(word(at)? != libc::AT_NULL, "the auxiliary vector names no vDSO");
+        at += 16;
+    }
+    Ok(at + 8)
+}

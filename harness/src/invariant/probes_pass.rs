@@ -1,0 +1,72 @@
+//! `probes-pass`: no probe of a node agent fails for longer than `within`.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::series::{Series, State};
+use super::{Evidence, Need, Rule, View, Watch};
+use crate::component::Component;
+use crate::history::{Answer, Event, NodeProbe};
+use crate::node::Slot;
+use crate::plan::Walk;
+use crate::value::Period;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ProbesPass {
+    #[serde(default = "Period::of_secs::<30>")]
+    within: Period,
+}
+
+impl Rule for ProbesPass {
+    fn needs(&self) -> Need {
+        Need::Kubernetes
+    }
+
+    fn review(&self, walk: &mut Walk) {
+        walk.needs.node_agents = true;
+    }
+
+    fn watch(&self) -> Option<Watch<'_>> {
+        Some(Watch::NodeProbes)
+    }
+
+    fn assess(&self, view: &View) -> Evidence {
+        let samples = view.samples(|event| {
+            let Event::NodeProbe(NodeProbe { sent, slot, answer }) = event else { return None };
+            let agent = Slot::new(slot.node, Component::NodeAgent);
+            let state = match answer {
+                Answer::Error(_) => State::Unknown,
+                Answer::Ok(None) => State::Good,
+                Answer::Ok(Some(why)) => {
+                    State::Bad(format!("the probe of {} failed ({why})", slot.component), Some(agent))
+                }
+            };
+            Some((*sent, (*slot, state)))
+        });
+        let series =
+            Series { noun: "failure", allowed: self.within.0, pace: Duration::from_secs(1), grace: Duration::ZERO };
+        series.assess(view, samples)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::{CP1, History};
+
+    #[test]
+    fn a_probe_may_fail_for_a_while() {
+        let history = |to: f64, meanwhile: Answer<Option<String>>| {
+            History::lasting(60.0).polls(|at, sent| {
+                let answer = if (10.0..to).contains(&at) { meanwhile.clone() } else { Answer::Ok(None) };
+                Some(Event::NodeProbe(NodeProbe { sent, slot: Slot::new(CP1, Component::Scheduler), answer }))
+            })
+        };
+        history(39.0, Answer::Ok(Some("expired".into()))).judge("probes-pass", Held);
+        history(41.0, Answer::Ok(Some("expired".into()))).judge("probes-pass", Violated);
+        history(41.0, Answer::Error("no agent".into())).judge("probes-pass", Inconclusive);
+    }
+}

@@ -1,0 +1,56 @@
+//! `cluster.certificates`: how long each kind lasts, and who makes its own.
+
+use serde::{Deserialize, Serialize};
+
+use crate::component::Component;
+use crate::value::Period;
+use crate::yaml::At;
+
+/// kubeadm's.
+const LEAF: Period = Period::secs(365 * 86_400);
+const AUTHORITY: Period = Period::secs(3650 * 86_400);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Certificates {
+    pub lifetimes: Lifetimes,
+    pub self_signed: Vec<At<Component>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename = "<short>", deny_unknown_fields, default)]
+pub struct Lifetimes {
+    /// For all but the authorities.
+    default: Option<Period>,
+    authority: Option<Period>,
+    etcd: Option<Period>,
+    apiserver: Option<Period>,
+    controllers: Option<Period>,
+    kubelet: Option<Period>,
+}
+
+impl Lifetimes {
+    pub fn of_authority(&self) -> Period {
+        self.authority.unwrap_or(AUTHORITY)
+    }
+
+    /// Of all that `holder` serves and presents.
+    pub fn of(&self, holder: Component) -> Period {
+        let own = match holder {
+            Component::Etcd => self.etcd,
+            Component::Apiserver => self.apiserver,
+            Component::Kubelet => self.kubelet,
+            _ => self.controllers,
+        };
+        own.or(self.default).unwrap_or(LEAF)
+    }
+}
+
+impl Certificates {
+    pub const MAY_SIGN_ITSELF: [Component; 3] =
+        [Component::ControllerManager, Component::Scheduler, Component::Kubelet];
+
+    pub fn is_self_signed(&self, component: Component) -> bool {
+        self.self_signed.iter().any(|own| **own == component)
+    }
+}
