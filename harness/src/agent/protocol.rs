@@ -12,6 +12,8 @@ use crate::history::{Exit, Output};
 use crate::value::{Route, Signal};
 
 pub const HEARTBEAT: Duration = Duration::from_secs(10);
+/// A variable of the agent's, with pairs in JSON that are set for what it supervises, and not for its chores.
+pub const PROCESS_ENVIRONMENT: &str = "ROLLPROOF_PROCESS_ENVIRONMENT";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Command {

@@ -15,7 +15,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Reports;
-use super::protocol::{Reply, Report, Wish};
+use super::protocol::{PROCESS_ENVIRONMENT, Reply, Report, Wish};
 use crate::component::Component;
 use crate::history::Exit;
 
@@ -61,6 +61,7 @@ impl Supervised {
 
 struct Running {
     child: Child,
+    group: Option<Pid>,
     since: Instant,
     output: JoinHandle<()>,
     told_to_end: bool,
@@ -170,18 +171,27 @@ impl Supervisor {
         let (reader, writer) = std::io::pipe()?;
         let mut command = Command::new(program);
         command.args(arguments).process_group(0).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        if let Ok(environment) = std::env::var(PROCESS_ENVIRONMENT) {
+            command.env_remove(PROCESS_ENVIRONMENT).envs(serde_json::from_str::<Vec<(String, String)>>(&environment)?);
+        }
         let child = command.spawn().with_context(|| format!("cannot run {program}"))?;
         drop(command);
         self.report(Report::Started { component: self.component, pid: child.id().unwrap_or_default(), argv: wanted })
             .await;
         let reader = pipe::Receiver::from_owned_fd(reader.into())?;
         let output = tokio::spawn(forward_output(self.component, reader, self.reports.clone()));
-        self.running = Some(Running { child, since: Instant::now(), output, told_to_end: false, signalled: None });
+        let group = child.id().and_then(|pid| i32::try_from(pid).ok()).map(Pid::from_raw);
+        self.running =
+            Some(Running { child, group, since: Instant::now(), output, told_to_end: false, signalled: None });
         Ok(())
     }
 
     async fn exited(&mut self, status: ExitStatus) {
         let Some(ended) = self.running.take() else { return };
+        // As in a pod, a controller's children end with it.
+        if let Some(group) = ended.group.filter(|_| self.component == Component::Controller) {
+            let _ = killpg(group, Signal::SIGKILL);
+        }
         let _ = timeout(LAST_WORDS, ended.output).await;
         let exit = status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or_default()), Exit::Code);
         let signalled = ended.signalled.is_some_and(|at| at.elapsed() < SIGNAL_EFFECT);

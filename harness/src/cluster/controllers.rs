@@ -5,7 +5,7 @@ use futures::future::try_join_all;
 
 use super::kubeconfig::auth_info;
 use super::{API_PORT, Authority, Cluster};
-use crate::agent::protocol::File;
+use crate::agent::protocol::{File, PROCESS_ENVIRONMENT};
 use crate::component::Component;
 use crate::condition::ObjectRef;
 use crate::engine::GuestSpec;
@@ -56,7 +56,8 @@ impl Cluster {
             ("KUBERNETES_SERVICE_PORT", API_PORT.to_string()),
         ];
         let usual = usual.into_iter().filter(|(name, _)| !spec.env.contains_key(*name));
-        usual.map(|(name, value)| (name.to_owned(), value)).chain(spec.env.clone()).collect()
+        let all: Vec<_> = usual.map(|(name, value)| (name.to_owned(), value)).chain(spec.env.clone()).collect();
+        vec![(PROCESS_ENVIRONMENT.to_owned(), serde_json::to_string(&all).unwrap_or_default())]
     }
 
     pub(super) fn guest_of(&self, node: NodeName) -> Option<GuestSpec> {

@@ -94,7 +94,18 @@ impl Test for Metric {
     fn review(&self, walk: &mut Walk) {
         self.node.iter().for_each(|target| walk.target(target));
         walk.runs(&self.node, *self.component, self.component.at);
-        if self.component.product().is_none() {
+        if *self.component == Component::Controller {
+            let is_meant =
+                |name: &NodeName| self.node.is_empty() || self.node.iter().any(|own| own.name() == Some(*name));
+            let mut controllers = walk.scenario.cluster.controllers.iter();
+            if let Some((name, _)) = controllers.find(|(name, spec)| is_meant(name) && spec.metrics.is_none()) {
+                walk.miss(
+                    self.component.at,
+                    format!("{name} has no `metrics` port"),
+                    "add one, or name another `node`",
+                );
+            }
+        } else if self.component.product().is_none() {
             walk.refuse(self.component.at, format!("{} serves no metrics here", *self.component), "use a `command`");
         }
         if self.series.is_empty() || !self.series.chars().all(|c| c.is_ascii_alphanumeric() || "_:".contains(c)) {

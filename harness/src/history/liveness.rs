@@ -15,7 +15,7 @@ pub const ERRAND_TIMEOUT: Duration = Duration::from_secs(2);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Csrs {
     pub sent: Moment,
-    /// Those of nodes. One that is issued is in one listing, and then no more.
+    /// Those of nodes. One whose state is final is in one listing, and then no more.
     pub answer: Answer<Vec<Csr>>,
     /// What running kubelets are set up to ask for, and have not been seen to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -58,6 +58,12 @@ pub enum CsrState {
     Issued,
     Denied,
     Failed,
+}
+
+impl CsrState {
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Pending | Self::Approved)
+    }
 }
 
 /// A write that every observed watch should deliver. The numbers rise.

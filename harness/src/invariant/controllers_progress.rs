@@ -47,15 +47,21 @@ impl Rule for ControllersProgress {
         });
         let answered: Vec<_> = looks.iter().filter(|(_, look)| look.answer.ok().is_some()).copied().collect();
         let mut unknown = view.gaps(&answered, Progress::REST + LOOK_GAP);
-        let (mut spells, mut done) = (Vec::new(), Vec::new());
+        let (mut spells, mut done, mut proved) = (Vec::new(), Vec::new(), Vec::new());
+        let mut round_began = None;
         for piece in answered.chunk_by(|(_, a), (_, b)| (a.duty, a.given) == (b.duty, b.given)) {
             let Some((last, Progress { duty, given: Some(given), answer, .. })) = piece.last() else { continue };
             let gaps = piece.array_windows().map(|[(a, _), (b, _)]| Span::new(a.from, b.from));
             unknown.extend(gaps.filter(|gap| gap.length() > LOOK_GAP));
             let last_undone = piece.iter().rfind(|(_, look)| look.answer.ok() == Some(&false));
             let mut span = Span::new(view.window.from.max(*given), last_undone.map_or(*given, |(span, _)| span.from));
+            round_began = if *duty == Duty::Creation { Some(*given) } else { round_began };
             if answer.ok() == Some(&true) {
-                done.push((*duty, span));
+                done.push(span);
+                // A pod may be bound before it is first looked at, but not before its Deployment was made.
+                let undone_at =
+                    if *duty == Duty::Binding && last_undone.is_none() { round_began } else { Some(span.to) };
+                proved.extend((undone_at >= Some(view.steps_ended)).then_some(*duty));
             } else if span.length() >= FRESH && view.window.to - last.from <= LOOK_GAP {
                 span.to = view.window.to;
             }
@@ -63,10 +69,10 @@ impl Rule for ControllersProgress {
             let culprit = (span.length() > self.within.0).then(|| view.in_charge(component, span.to)).flatten();
             spells.push(Finding { span, what: format!("{what} for {}", seconds(span.length())), culprit });
         }
-        let is_proved = |duty: &Duty| done.iter().any(|(own, span)| own == duty && span.to >= view.steps_ended);
-        let unproved = [Duty::Creation, Duty::Binding, Duty::Collection].into_iter().find(|duty| !is_proved(duty));
+        let unproved =
+            [Duty::Creation, Duty::Binding, Duty::Collection].into_iter().find(|duty| !proved.contains(duty));
         // The duties come one after the other, so each may have to wait for the one before.
-        let latest = done.last().map_or(view.steps_ended, |(_, span)| span.to.max(view.steps_ended));
+        let latest = done.last().map_or(view.steps_ended, |span| span.to.max(view.steps_ended));
         let doubt = unproved.map(|duty| Doubt {
             why: format!("since the last step, {}", undone(duty).0),
             until: Some(latest + self.within.0 + FRESH),

@@ -40,23 +40,27 @@ struct Life<'a> {
     csr: &'a Csr,
     /// The time for which it is proved to have waited.
     waited: Span,
+    /// The listing before, which shows that it had not been issued by then.
+    unissued: Option<Moment>,
     /// When a listing no longer had it.
     deleted: Option<Moment>,
 }
 
 fn lives<'a>(listings: &[(Span, &'a Vec<Csr>)]) -> Vec<Life<'a>> {
-    let (mut open, mut over) = (IndexMap::<&str, Life>::new(), Vec::new());
+    let (mut open, mut over, mut previous) = (IndexMap::<&str, Life>::new(), Vec::new(), None);
     for (span, listed) in listings {
         let mut before = std::mem::take(&mut open);
         for csr in listed.iter() {
             let waited = before.shift_remove(&*csr.name).map_or(Span::instant(span.to), |life| life.waited);
-            if csr.state == CsrState::Issued {
-                over.push(Life { csr, waited, deleted: None });
+            let life = Life { csr, waited, unissued: previous, deleted: None };
+            if csr.state.is_final() {
+                over.push(life);
             } else {
-                open.insert(&csr.name, Life { csr, waited: Span::new(waited.from, span.from), deleted: None });
+                open.insert(&csr.name, Life { waited: Span::new(waited.from, span.from), ..life });
             }
         }
         over.extend(before.into_values().map(|life| Life { deleted: Some(span.to), ..life }));
+        previous = Some(span.from);
     }
     over.into_iter().chain(open.into_values()).collect()
 }
@@ -86,9 +90,9 @@ impl Rule for CsrApproved {
         let is_still_read = listings.last().is_some_and(|(span, _)| view.window.to - span.from <= LISTING_GAP);
         let (mut spells, mut breaches) = (Vec::new(), Vec::new());
         for life in &lives {
-            let Life { csr, waited, deleted } = *life;
+            let Life { csr, waited, deleted, .. } = *life;
             let is_fresh = csr.node == Csr::PROBE && waited.length() < FRESH;
-            let goes_on = is_still_read && csr.state != CsrState::Issued && deleted.is_none() && !is_fresh;
+            let goes_on = is_still_read && !csr.state.is_final() && deleted.is_none() && !is_fresh;
             let span = if goes_on { Span::new(waited.from, view.window.to) } else { waited };
             let (findings, fate) = match csr.state {
                 CsrState::Denied => (&mut breaches, "was denied".to_owned()),
@@ -105,10 +109,17 @@ impl Rule for CsrApproved {
             findings.push(Finding { span, what, culprit: matters.then(|| culprit(view, csr, span.to)).flatten() });
         }
         let issued: Vec<_> = lives.iter().filter(|life| life.csr.state == CsrState::Issued).collect();
+        let mut unknown = view.gaps(&listings, LISTING_GAP);
+        // While a probe cannot even ask, nobody knows how long it would have waited.
+        for kind in &self.probes {
+            let has_probe = |listed: &[Csr]| listed.iter().any(|csr| csr.node == Csr::PROBE && csr.kind == *kind);
+            let asking: Vec<_> = listings.iter().filter(|(_, listed)| has_probe(listed)).copied().collect();
+            unknown.extend(view.gaps(&asking, FRESH));
+        }
         let mut evidence = Evidence {
             breaches,
             blind: view.gaps(&polls, OBSERVER_GAP + ERRAND_TIMEOUT * 2),
-            unknown: view.gaps(&listings, LISTING_GAP),
+            unknown,
             doubt: self.unasked(view, &polls, &issued),
             ..Evidence::of_spells("wait", spells, self.within.0)
         };
@@ -128,7 +139,7 @@ fn culprit(view: &View, csr: &Csr, at: Moment) -> Option<crate::node::Slot> {
 impl CsrApproved {
     /// An approver that nobody has asked anything since the last step may be deaf.
     fn unasked(&self, view: &View, polls: &[(Span, &Csrs)], issued: &[&Life]) -> Option<Doubt> {
-        let is_late_probe = |life: &Life| life.csr.node == Csr::PROBE && life.waited.to >= view.steps_ended;
+        let is_late_probe = |life: &Life| life.csr.node == Csr::PROBE && life.unissued >= Some(view.steps_ended);
         let unproved =
             self.probes.iter().find(|kind| !issued.iter().any(|life| life.csr.kind == **kind && is_late_probe(life)));
         let awaited = polls.last().and_then(|(_, poll)| poll.awaited.first()).filter(|_| !view.is_closed);
@@ -196,6 +207,7 @@ mod tests {
 
     #[test]
     fn silence_is_no_approval() {
+        history(57.1, &[]).judge(RULE, Inconclusive);
         history(40.0, &[]).judge(RULE, Inconclusive);
         history(99.0, &[]).without(10.0, 20.0).judge(RULE, Inconclusive);
         history(99.0, &[]).judge("csr-approved: {probes: [client, serving]}", Inconclusive);

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use http::Method;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::sleep;
@@ -16,7 +16,7 @@ use super::{TIMEOUT, Tasks};
 use crate::cluster::{Cluster, Subject};
 use crate::component::Component;
 use crate::csr;
-use crate::history::{Csr, CsrKind, CsrState, Csrs, Event};
+use crate::history::{Csr, CsrKind, Csrs, Event};
 use crate::net::Call;
 use crate::node::NodeName;
 
@@ -26,11 +26,11 @@ const PROBE_PAUSE: Duration = Duration::from_secs(2);
 const MOST_WAITING: usize = 10;
 
 pub fn start(cluster: &Arc<Cluster>, kinds: BTreeSet<CsrKind>, tasks: &Tasks) {
-    let waiting = Arc::new(AtomicUsize::new(0));
+    let waiting = Arc::<Mutex<Vec<CsrKind>>>::default();
     let lister = Lister {
         errands: Errands::new(cluster.clone()),
         versions: csr::VERSIONS,
-        issued: BTreeSet::new(),
+        finished: BTreeSet::new(),
         asked: BTreeSet::new(),
     };
     tasks.spawn_loop(lister.run(waiting.clone()));
@@ -40,7 +40,9 @@ pub fn start(cluster: &Arc<Cluster>, kinds: BTreeSet<CsrKind>, tasks: &Tasks) {
             sleep(LIST_PAUSE).await;
         }
         for number in 1_u64.. {
-            for kind in kinds.iter().filter(|_| waiting.load(Ordering::Relaxed) < MOST_WAITING) {
+            for kind in
+                kinds.iter().filter(|kind| waiting.lock().iter().filter(|own| own == kind).count() < MOST_WAITING)
+            {
                 if let Err(error) = probe(&cluster, &format!("probe-{kind}-{number}"), *kind).await {
                     tracing::debug!("cannot make a {kind} CSR: {error:#}");
                 }
@@ -71,7 +73,7 @@ struct Lister {
     errands: Errands,
     /// The one that worked last comes first.
     versions: [&'static str; 2],
-    issued: BTreeSet<String>,
+    finished: BTreeSet<String>,
     asked: BTreeSet<(String, CsrKind)>,
 }
 
@@ -81,7 +83,7 @@ struct Listing {
 }
 
 impl Lister {
-    async fn run(mut self, waiting: Arc<AtomicUsize>) {
+    async fn run(mut self, waiting: Arc<Mutex<Vec<CsrKind>>>) {
         let cluster = self.errands.cluster.clone();
         loop {
             let sent = cluster.recorder.now();
@@ -89,11 +91,11 @@ impl Lister {
             let mut spent = None;
             if let Ok(csrs) = &mut answer {
                 let probes = csrs.iter().filter(|csr| csr.node == Csr::PROBE);
-                let (done, open): (Vec<_>, Vec<_>) = probes.partition(|csr| csr.state == CsrState::Issued);
-                waiting.store(open.len(), Ordering::Relaxed);
+                let (done, open): (Vec<_>, Vec<_>) = probes.partition(|csr| csr.state.is_final());
+                *waiting.lock() = open.iter().map(|csr| csr.kind).collect();
                 spent = done.first().map(|csr| format!("{}/{}", csr::collection(self.versions[0]), csr.name));
                 self.asked.extend(csrs.iter().map(|csr| (csr.node.clone(), csr.kind)));
-                csrs.retain(|csr| csr.state != CsrState::Issued || self.issued.insert(csr.name.clone()));
+                csrs.retain(|csr| !csr.state.is_final() || self.finished.insert(csr.name.clone()));
             }
             cluster.recorder.record(Event::Csrs(Csrs { sent, answer: answer.into(), awaited: self.awaited() }));
             if let Some(path) = spent {

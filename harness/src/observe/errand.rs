@@ -44,15 +44,16 @@ impl Errands {
         Ok(exchange)
     }
 
-    /// It is no error if an earlier attempt has made it.
-    pub async fn create(&mut self, collection: &str, object: &Value) -> Result<()> {
+    /// Returns `false` if it was there already.
+    pub async fn create(&mut self, collection: &str, object: &Value) -> Result<bool> {
         let answer = self.send(&get(collection).with_object(Method::POST, object)).await?;
-        if answer.has_status(409) { Ok(()) } else { answer.text().map(drop) }
+        if answer.has_status(409) { Ok(false) } else { answer.text().map(|_| true) }
     }
 
-    pub async fn delete(&mut self, path: &str) -> Result<()> {
+    /// Returns `false` if it was gone already.
+    pub async fn delete(&mut self, path: &str) -> Result<bool> {
         let call = Call { method: Method::DELETE, ..get(format!("{path}?propagationPolicy=Background")) };
         let answer = self.send(&call).await?;
-        if answer.has_status(404) { Ok(()) } else { answer.text().map(drop) }
+        if answer.has_status(404) { Ok(false) } else { answer.text().map(|_| true) }
     }
 }

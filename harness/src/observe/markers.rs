@@ -7,10 +7,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
+use futures::future::try_join_all;
 use futures::stream::FuturesUnordered;
 use http::Method;
 use http::header::CONTENT_TYPE;
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
 use tokio::time::sleep;
 
 use super::Tasks;
@@ -22,17 +24,23 @@ use crate::history::{Event, Marker, Protocol, WatchNews, Watched};
 use crate::net::{Client, Stream};
 use crate::node::NodeName;
 use crate::text::cause;
+use crate::wait::within;
 
 const OBJECT: &str = "marker";
 const MARKER_PAUSE: Duration = Duration::from_millis(500);
 const OPENING_PAUSE: Duration = Duration::from_millis(100);
 
-pub fn start(cluster: &Arc<Cluster>, client: Client, tasks: &Tasks) {
+/// Returns when every watch is open, so that the first step cannot outrun them.
+pub async fn start(cluster: &Arc<Cluster>, client: Client, tasks: &Tasks) -> Result<()> {
     tasks.spawn_loop(write(Errands::new(cluster.clone())));
     let ids = Arc::new(AtomicU64::new(1));
-    for protocol in Protocol::ALL {
-        tasks.spawn_loop(keep_watching(cluster.clone(), client.clone(), protocol, ids.clone()));
-    }
+    let each = Protocol::ALL.map(|protocol| {
+        let (tell, all_open) = oneshot::channel();
+        tasks.spawn_loop(keep_watching(cluster.clone(), client.clone(), protocol, ids.clone(), tell));
+        all_open
+    });
+    let opened = within(cluster.spec.start_timeout.0, try_join_all(each)).await;
+    opened.map(drop).context("the cluster did not come up: it does not serve watches")
 }
 
 async fn write(mut errands: Errands) {
@@ -49,7 +57,14 @@ async fn write(mut errands: Errands) {
     }
 }
 
-async fn keep_watching(cluster: Arc<Cluster>, client: Client, protocol: Protocol, ids: Arc<AtomicU64>) {
+async fn keep_watching(
+    cluster: Arc<Cluster>,
+    client: Client,
+    protocol: Protocol,
+    ids: Arc<AtomicU64>,
+    all_open: oneshot::Sender<()>,
+) {
+    let mut all_open = Some(all_open);
     // From the watch cache, as an informer's.
     let call = get(format!(
         "/api/v1/namespaces/{NAMESPACE}/configmaps?watch=true&resourceVersion=0&fieldSelector=metadata.name%3D{OBJECT}"
@@ -58,6 +73,7 @@ async fn keep_watching(cluster: Arc<Cluster>, client: Client, protocol: Protocol
     loop {
         let is_wanted = |node: NodeName| !covered.contains(&Some(node)) && cluster.balancer().is_meant_to_serve(node);
         let wanted = cluster.nodes_running(Component::Apiserver).into_iter().any(is_wanted);
+        all_open.take_if(|_| !wanted).map(|tell| tell.send(()));
         let open = async {
             sleep(OPENING_PAUSE).await;
             ensure!(wanted, "every apiserver has its watch");

@@ -73,7 +73,7 @@ impl Observers {
             etcd::start_writes(cluster, &this.tasks);
         }
         etcd::start_status(cluster, &this.tasks);
-        watches::start(cluster, scenario, client, &this.tasks);
+        watches::start(cluster, scenario, client, &this.tasks).await?;
         Ok(this)
     }
 

@@ -16,6 +16,8 @@ use crate::history::{Duty, Event, Moment, Progress};
 const NODE: &str = "rollproof-probe";
 const LABEL: &str = "rollproof.probe";
 const POLL: Duration = Duration::from_millis(250);
+/// A duty is given again now and then, since a restore of etcd can take it back.
+const LOOKS_PER_REMINDER: u64 = 8;
 
 fn node() -> Value {
     json!({
@@ -45,7 +47,10 @@ pub async fn run(mut errands: Errands) {
         let name = format!("progress-{round}");
         for duty in [Duty::Creation, Duty::Binding, Duty::Collection] {
             let mut given = None;
-            while !look(&mut errands, &name, duty, &mut given).await {
+            for looks in 1_u64.. {
+                if look(&mut errands, &name, duty, &mut given, looks % LOOKS_PER_REMINDER == 0).await {
+                    break;
+                }
                 sleep(POLL).await;
             }
         }
@@ -54,12 +59,12 @@ pub async fn run(mut errands: Errands) {
 }
 
 /// Gives the duty if that is yet to do, and returns whether it is done.
-async fn look(errands: &mut Errands, name: &str, duty: Duty, given: &mut Option<Moment>) -> bool {
+async fn look(errands: &mut Errands, name: &str, duty: Duty, given: &mut Option<Moment>, remind: bool) -> bool {
     let recorder = errands.cluster.recorder.clone();
     let mut sent = recorder.now();
     let ask = async {
-        if given.is_none() {
-            give(errands, name, duty).await?;
+        let is_new = (given.is_none() || remind) && give(errands, name, duty).await?;
+        if is_new || given.is_none() {
             sent = *given.insert(recorder.now());
         }
         let list = get(format!("/api/v1/namespaces/{NAMESPACE}/pods?labelSelector={LABEL}%3D{name}"));
@@ -76,14 +81,14 @@ async fn look(errands: &mut Errands, name: &str, duty: Duty, given: &mut Option<
     is_done
 }
 
-async fn give(errands: &mut Errands, name: &str, duty: Duty) -> Result<()> {
+/// Returns whether that changed anything.
+async fn give(errands: &mut Errands, name: &str, duty: Duty) -> Result<bool> {
     let deployments = format!("/apis/apps/v1/namespaces/{NAMESPACE}/deployments");
     match duty {
-        Duty::Creation => {
+        Duty::Creation | Duty::Binding => {
             errands.create("/api/v1/nodes", &node()).await?;
             errands.create(&deployments, &deployment(name)).await
         }
-        Duty::Binding => Ok(()),
         Duty::Collection => errands.delete(&format!("{deployments}/{name}")).await,
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Node;
@@ -16,7 +16,7 @@ use super::{Tasks, credentials, csrs, markers, progress, truth};
 use crate::cluster::{Cluster, is_ready};
 use crate::component::Component;
 use crate::condition::{self, Command, Lines, Object, samples};
-use crate::history::{Event, Found, Level, Logged, LogsRead, Members, Metric, NodeState, Nodes, Ran, Seats};
+use crate::history::{Answer, Event, Found, Level, Logged, LogsRead, Members, Metric, NodeState, Nodes, Ran, Seats};
 use crate::invariant::Watch;
 use crate::net::Client;
 use crate::node::{NodeName, Slot};
@@ -30,7 +30,7 @@ const PERIOD: Duration = Duration::from_millis(500);
 const LOG_PERIOD: Duration = Duration::from_millis(100);
 
 /// `client` is the observers' own, if there is a Kubernetes.
-pub fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<Client>, tasks: &Tasks) {
+pub async fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<Client>, tasks: &Tasks) -> Result<()> {
     let (mut started, mut csr_kinds) = (Vec::new(), None::<BTreeSet<_>>);
     for invariant in scenario.invariants.iter() {
         let (Some(watch), name) = (invariant.check.rule().watch(), invariant.name().to_owned()) else { continue };
@@ -54,7 +54,7 @@ pub fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<Client>
             _ if started.contains(&watch) => {}
             Watch::Members => tasks.every(PERIOD, move || vec![list_members(cluster.clone())]),
             Watch::Nodes => tasks.every(PERIOD, move || vec![list_nodes(cluster.clone())]),
-            Watch::Markers => client.iter().for_each(|client| markers::start(&cluster, client.clone(), tasks)),
+            Watch::Markers => markers::start(&cluster, client.clone().context("there is no API")?, tasks).await?,
             Watch::Progress => tasks.spawn_loop(progress::run(Errands::new(cluster))),
             Watch::Certificates => credentials::start_certificates(cluster, tasks),
             Watch::NodeProbes => credentials::start_probes(cluster, tasks),
@@ -70,6 +70,7 @@ pub fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<Client>
     if let Some(kinds) = csr_kinds {
         csrs::start(cluster, kinds, tasks);
     }
+    Ok(())
 }
 
 /// A role that nobody has at this moment means no node.
@@ -94,7 +95,13 @@ async fn list_members(cluster: Arc<Cluster>) {
     live.retain(|node| cluster.node(*node).is_ok_and(|node| is_awake(&node)));
     live.sort();
     live.dedup();
-    let (endpoints, answer) = (cluster.etcd_endpoints(), cluster.etcd_members().await.into());
+    let mut endpoints = cluster.etcd_endpoints();
+    // After its hand-over, the bootstrap node is meant to serve on without a member.
+    if !cluster.voters().contains(&NodeName::Bootstrap) {
+        live.retain(|node| *node != NodeName::Bootstrap);
+        endpoints.remove(&NodeName::Bootstrap);
+    }
+    let answer = cluster.etcd_members().await.into();
     cluster.recorder.record(Event::Members(Box::new(Members { sent, answer, live, endpoints })));
 }
 
@@ -153,9 +160,16 @@ async fn read_metric(cluster: Arc<Cluster>, metric: Arc<condition::Metric>, watc
 }
 
 async fn read_object(cluster: Arc<Cluster>, object: Arc<Object>, watch: String) {
+    let record = |sent, answer| cluster.recorder.record(Event::Found(Found { sent, watch: watch.clone(), answer }));
     let sent = cluster.recorder.now();
     let answer = object.read(&cluster).await.map(|found| object.check(found).err().as_ref().map(cause)).into();
-    cluster.recorder.record(Event::Found(Found { sent, watch, answer }));
+    // An answer that took long may come from a second apiserver, and says nothing of the time when it was asked for.
+    if cluster.recorder.now() - sent > PERIOD {
+        record(sent, Answer::Error("no answer in time".into()));
+        record(cluster.recorder.now(), answer);
+    } else {
+        record(sent, answer);
+    }
 }
 
 async fn run_command(cluster: Arc<Cluster>, command: Arc<Command>, watch: String) {

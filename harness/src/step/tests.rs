@@ -38,6 +38,9 @@ fn every_example_in_the_manual_reads_back_the_same() {
         include_str!("../../../docs/faults.md"),
         include_str!("../../../docs/steps.md"),
         include_str!("../../../docs/invariants.md"),
+        include_str!("../../../docs/controllers.md"),
+        include_str!("../../../docs/time.md"),
+        include_str!("../../../docs/vault.md"),
     ] {
         for block in page.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()) {
             let mut scenario = read(&if block.contains("steps:") {
@@ -86,6 +89,14 @@ fn each_mistake_in_a_step_is_named() {
         ("cluster: {kubernetes: 1.33, controllers: {mine: {image: a, manifests: /no/such}}}", "cannot read /no/such"),
         ("cluster: {kubernetes: 1.33, controllers: {a: {standIn: machine-approver, args: [--b]}}}", "'--b'"),
         ("invariants: [{csr-approved: {probes: []}}]", "nothing would make a CSR"),
+        ("steps: [{clock: {node: cp-1}}]", "moves no clock"),
+        ("steps: [{clock: 366}]", "has no unit"),
+        ("steps: [{clock: -60y}]", "too far back"),
+        ("steps: [{clock: {by: 1h, node: balancer}}]", "the clock of balancer cannot be moved"),
+        ("steps: [unseal]", "there is no Vault"),
+        ("cluster: {kubernetes: 1.33, vault: 1.2.3}", "has no Vault 1.2.3"),
+        ("cluster: {kubernetes: 1.33, certificates: {selfSigned: etcd}}", "cannot make its own"),
+        ("steps: [{drop-on: {node: cp-1, hex: 5x}}]", "`hex` is unreadable"),
         ("invariants: [nodes-ready]", "there is no worker"),
         ("invariants: [{etcd-quorum: {window: {after: cut}}}]", "no step that is done has the id `cut`"),
         ("invariants: [{metric: {component: etcd, series: up}}]", "has no bound"),

@@ -12,5 +12,7 @@ mod rollouts;
 mod run;
 mod steps;
 mod story;
+mod time;
 mod triggers;
+mod vault;
 mod workers;
