@@ -26,10 +26,15 @@ cluster:
   flags:
     kube-controller-manager: [--leader-elect=false]
 steps:
-  - hand-over
-  # It has started, and has heard of a CSR.
+  # It has started, and has worked on a CSR.
   - wait:
-      metric: {node: cp-1, component: kube-controller-manager, series: workqueue_adds_total, labels: {name: certificate}, min: 1}
+      metric:
+        node: cp-1
+        component: kube-controller-manager
+        series: workqueue_work_duration_seconds_count
+        labels: {name: certificate}
+        min: 1
+  - hand-over
   - remove-bootstrap:
       how: vanish
       clients: {node: cp-1, component: kube-controller-manager}

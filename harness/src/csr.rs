@@ -4,7 +4,7 @@ use anyhow::Result;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use kube::api::ObjectMeta;
-use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
+use rcgen::{CertificateParams, DistinguishedName, DnType};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use x509_parser::certification_request::X509CertificationRequest;
@@ -12,6 +12,7 @@ use x509_parser::pem::parse_x509_pem;
 use x509_parser::prelude::FromDer;
 
 use crate::history::{Csr, CsrKind, CsrState};
+use crate::net::new_key;
 
 /// Newest first. `v1` came in 1.19, and `v1beta1` went in 1.22.
 pub const VERSIONS: [&str; 2] = ["v1", "v1beta1"];
@@ -75,7 +76,7 @@ pub fn write(name: &str, node: &str, kind: CsrKind) -> Result<Value> {
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::OrganizationName, "system:nodes");
     params.distinguished_name.push(DnType::CommonName, format!("system:node:{node}"));
-    let request = BASE64_STANDARD.encode(params.serialize_request(&KeyPair::generate()?)?.pem()?);
+    let request = BASE64_STANDARD.encode(params.serialize_request(&new_key()?)?.pem()?);
     // Before 1.27, one without key encipherment is not approved.
     let usages = ["digital signature", "key encipherment", usage];
     Ok(json!({"metadata": {"name": name}, "spec": {"request": request, "signerName": signer, "usages": usages}}))

@@ -14,7 +14,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use crate::agent::protocol::File;
-use crate::net::{Client, Credentials};
+use crate::net::{Client, Credentials, new_key};
 use crate::node::NodeName;
 use crate::value::Period;
 
@@ -90,7 +90,7 @@ impl Authority {
         let mut params = Subject { valid, ..Subject::client(name, None) }.params()?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let pair = Pair { cert: params.self_signed(&key)?.pem(), key: key.serialize_pem() };
         Ok(Self { pair, issuer: Issuer::new(params, key) })
     }
@@ -101,7 +101,7 @@ impl Authority {
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
         params.extended_key_usages.extend((!subject.hosts.is_empty()).then_some(ExtendedKeyUsagePurpose::ServerAuth));
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Pair { cert: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
     }
 }
@@ -138,7 +138,7 @@ impl Pki {
             credulous_etcd_client: Client::trusting_anyone(&member_client.credentials())?,
             etcd,
             front_proxy: Authority::new("front-proxy-ca", lifetime)?,
-            token_key: KeyPair::generate()?,
+            token_key: new_key()?,
             bootstrap_secret: format!("{:016x}", rand::random::<u64>()),
             apiservers: Mutex::default(),
             kubernetes,

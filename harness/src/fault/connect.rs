@@ -1,6 +1,8 @@
 //! `connect`: puts a client's connections through the balancer on one apiserver.
 
-use std::time::Duration;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
@@ -21,6 +23,8 @@ use crate::yaml::At;
 
 /// client-go waits up to 30 s between two attempts.
 const RECONNECTION: Duration = Duration::from_secs(45);
+/// A client comes back on one connection after another, so the pin stays until they have not changed for this long.
+const STEADY: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Connect {
@@ -51,11 +55,18 @@ pub async fn connect(cluster: &Cluster, key: &str, client: Slot, server: NodeNam
     if let Ok(proof) = proof(cluster, client, server).await {
         return Ok(proof);
     }
+    let (known, last_change) = (&RefCell::new(BTreeMap::new()), &Cell::new(Instant::now()));
     let attempt = || async {
-        for (address, _) in cluster.connections_of(client).await?.iter().filter(|(_, end)| **end != Some(server)) {
+        let all = cluster.connections_of(client).await?;
+        for (address, _) in all.iter().filter(|(_, end)| **end != Some(server)) {
             cluster.node(client.node)?.run("ss --kill --tcp src \"$1\"", &[&address.to_string()]).await?;
         }
-        proof(cluster, client, server).await
+        if known.replace(all.clone()) != all {
+            last_change.set(Instant::now());
+        }
+        let proof = proof(cluster, client, server).await?;
+        ensure!(last_change.get().elapsed() >= STEADY, "{client} keeps making new connections");
+        Ok(proof)
     };
     let moved = async {
         cluster.balancer().tweak(key, vec![Tweak::Pin(server)]).await?;

@@ -96,11 +96,9 @@ async fn list_members(cluster: Arc<Cluster>) {
     live.sort();
     live.dedup();
     let mut endpoints = cluster.etcd_endpoints();
-    // After its hand-over, the bootstrap node is meant to serve on without a member.
-    if !cluster.voters().contains(&NodeName::Bootstrap) {
-        live.retain(|node| *node != NodeName::Bootstrap);
-        endpoints.remove(&NodeName::Bootstrap);
-    }
+    // The bootstrap node's apiserver is meant to do without its own member, and to serve on when that has gone.
+    endpoints.remove(&NodeName::Bootstrap);
+    live.retain(|node| *node != NodeName::Bootstrap || cluster.voters().contains(node));
     let answer = cluster.etcd_members().await.into();
     cluster.recorder.record(Event::Members(Box::new(Members { sent, answer, live, endpoints })));
 }

@@ -29,9 +29,10 @@ fn pki_files(files: &[(&str, &str)]) -> Flags {
 
 pub fn apiserver(cluster: &Cluster, node: NodeName, minor: Minor) -> Flags {
     let members = match cluster.spec.etcd_endpoints {
-        // The bootstrap node's apiserver outlives its member.
-        EtcdEndpoints::Local if node != NodeName::Bootstrap => vec![node],
-        _ => cluster.voters(),
+        // Its apiserver outlives its member, whose exit would fail the requests that it was serving.
+        _ if node == NodeName::Bootstrap => cluster.voters().into_iter().filter(|member| *member != node).collect(),
+        EtcdEndpoints::Local => vec![node],
+        EtcdEndpoints::All => cluster.voters(),
     };
     let mut flags = pki_files(&[
         ("client-ca-file", "ca.crt"),
