@@ -150,7 +150,8 @@ fn trace(target: Pid, dial: u64, waiting: [PipeWriter; 2]) -> Result<()> {
     // If the tracer fails, the program must not run on with the host's clock.
     ptrace::seize(target, Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_EXITKILL).context("ptrace is not allowed")?;
     waiting.into_iter().try_for_each(|mut pipe| pipe.write_all(&[0]))?;
-    await_trap(target, ptrace::cont)?;
+    let exec = WaitStatus::PtraceEvent(target, Signal::SIGTRAP, libc::PTRACE_EVENT_EXEC);
+    await_stop(target, exec, ptrace::cont)?;
     let stack = ptrace::getregs(target)?.rsp;
     // Out of the exec call, which would overwrite the registers that we set.
     step(target)?;
@@ -174,12 +175,13 @@ fn trace(target: Pid, dial: u64, waiting: [PipeWriter; 2]) -> Result<()> {
     Ok(ptrace::detach(target, None)?)
 }
 
-/// Other signals are passed on.
-fn await_trap(target: Pid, resume: fn(Pid, Option<Signal>) -> nix::Result<()>) -> Result<()> {
+/// Signals are passed on. A SIGSTOP takes effect only when we have let go.
+fn await_stop(target: Pid, wanted: WaitStatus, resume: fn(Pid, Option<Signal>) -> nix::Result<()>) -> Result<()> {
     loop {
         match waitpid(target, None)? {
-            WaitStatus::PtraceEvent(_, Signal::SIGTRAP, _) | WaitStatus::Stopped(_, Signal::SIGTRAP) => return Ok(()),
+            status if status == wanted => return Ok(()),
             WaitStatus::Stopped(_, signal) => resume(target, Some(signal))?,
+            WaitStatus::PtraceEvent(..) => resume(target, None)?,
             other => bail!("the program did not start: {other:?}"),
         }
     }
@@ -187,7 +189,7 @@ fn await_trap(target: Pid, resume: fn(Pid, Option<Signal>) -> nix::Result<()>) -
 
 fn step(target: Pid) -> Result<()> {
     ptrace::step(target, None)?;
-    await_trap(target, ptrace::step)
+    await_stop(target, WaitStatus::Stopped(target, Signal::SIGTRAP), ptrace::step)
 }
 
 fn system_call(target: Pid, instruction: u64, number: libc::c_long, arguments: [u64; 6]) -> Result<u64> {

@@ -36,11 +36,14 @@ impl Cluster {
     }
 
     /// Writes new files, and restarts nothing.
-    pub async fn renew_certificates(&self, name: NodeName, self_signed: bool) -> Result<()> {
-        let node = self.node(name)?;
-        node.mend(Order::Write(self.files_from(name, &self.pki.kubernetes, &self.pki.etcd)?)).await?;
+    pub async fn renew_certificates(&self, node: NodeName) -> Result<()> {
+        self.node(node)?.mend(Order::Write(self.files_from(node, &self.pki.kubernetes, &self.pki.etcd)?)).await
+    }
+
+    /// Deletes those that the node gets for itself when it starts.
+    pub async fn discard_certificates(&self, node: NodeName, self_signed: bool) -> Result<()> {
         let own = if self_signed { format!("{SELF_SIGNED}/* {KUBELETS_OWN}") } else { String::new() };
-        node.mend(shell(&format!("rm -f {FROM_VAULT} {own}"), &[])).await
+        self.node(node)?.mend(shell(&format!("rm -f {FROM_VAULT} {own}"), &[])).await
     }
 
     /// As a client gets them.

@@ -243,6 +243,11 @@ impl Node {
         self.process(component).freezes > 0
     }
 
+    /// It runs, and no fault has it frozen.
+    pub fn is_awake(&self, component: Component) -> bool {
+        self.process(component).pid.is_some() && !self.is_frozen(component)
+    }
+
     pub fn running(&self) -> Vec<Component> {
         let processes = self.listener.processes.borrow();
         processes.iter().filter(|(_, process)| process.pid.is_some()).map(|(component, _)| *component).collect()

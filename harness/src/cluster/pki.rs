@@ -63,9 +63,10 @@ impl Subject {
         Self { name: node.to_string(), group: None, hosts: own.into_iter().chain(hosts).collect(), valid: always() }
     }
 
-    /// For a holder whose clock shows `now`. It is valid on the host's clock too, if that is behind.
+    /// For a holder whose clock shows `now`. The observers must find it valid too, on the host's clock.
     pub fn lasting(self, now: SystemTime, lifetime: Period) -> Self {
-        Self { valid: now.min(SystemTime::now()) - BACKDATING..now + lifetime.0, ..self }
+        let host = SystemTime::now();
+        Self { valid: now.min(host) - BACKDATING..now.max(host) + lifetime.0, ..self }
     }
 
     fn params(&self) -> Result<CertificateParams> {

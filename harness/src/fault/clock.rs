@@ -17,7 +17,7 @@ use crate::component::Component;
 use crate::node::Slot;
 use crate::plan::Walk;
 use crate::step::Cue;
-use crate::text::{count, date};
+use crate::text::{count, date, list};
 use crate::value::{Offset, Period, Target};
 use crate::yaml::At;
 
@@ -102,15 +102,16 @@ impl Fault for Clock {
     }
 }
 
-/// Each of `slots` that is meant to run must be `shown`, once, to have the moved time.
+/// Each of `slots` that runs must be `shown`, once, to have the moved time.
 async fn prove(
     cluster: std::sync::Arc<Cluster>,
     key: String,
     mut slots: Vec<Slot>,
     shown: Rc<RefCell<Vec<(Slot, SystemTime)>>>,
 ) -> Result<String> {
-    slots.retain(|slot| cluster.live_node(slot.node).is_some_and(|node| node.is_started(slot.component)));
     slots.retain(|slot| shown.borrow().iter().all(|(own, _)| own != slot));
+    let is_awake = |slot: &Slot| cluster.live_node(slot.node).is_some_and(|node| node.is_awake(slot.component));
+    let (slots, asleep): (Vec<_>, Vec<_>) = slots.into_iter().partition(is_awake);
     let ask = async |slot| {
         let time = moved_time(&cluster, &key, slot).await.with_context(|| slot)?;
         shown.borrow_mut().push((slot, time));
@@ -119,7 +120,8 @@ async fn prove(
     join_all(slots.into_iter().map(&ask)).await.into_iter().collect::<Result<()>>()?;
     let shown = shown.borrow();
     let (slot, time) = shown.first().context("no such component runs")?;
-    Ok(format!("{} reported the moved time, {slot} as {}", count(shown.len(), "component"), date(*time)))
+    let excused = if asleep.is_empty() { String::new() } else { format!("; not running: {}", list(asleep)) };
+    Ok(format!("{} reported the moved time, {slot} as {}{excused}", count(shown.len(), "component"), date(*time)))
 }
 
 /// What `slot` says, if that fits its clock with the change under `key`, and does not fit without it.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Moment};
+use super::Moment;
 use crate::node::Slot;
 
 /// All that one component serves, presents and trusts. Times are seconds since 1970.
@@ -14,7 +14,9 @@ pub struct Certificates {
     pub slot: Slot,
     /// On the component's clock.
     pub now: i64,
-    pub answer: Answer<Vec<Certificate>>,
+    pub found: Vec<Certificate>,
+    /// Why there may be more.
+    pub error: Option<String>,
 }
 
 impl Certificates {
@@ -33,8 +35,17 @@ pub struct Certificate {
 pub struct NodeProbe {
     pub sent: Moment,
     pub slot: Slot,
-    /// Why the probe fails, if it does.
-    pub answer: Answer<Option<String>>,
+    pub finding: ProbeFinding,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ProbeFinding {
+    Passes,
+    Fails(String),
+    /// The component is not meant to run.
+    Stopped,
+    NoAgent(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,12 +1,13 @@
 //! `certs-valid`: every certificate that is served or presented is valid on its holder's clock, with a `margin`.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
 use super::series::{RESTART, Series, State};
 use super::{Evidence, Rule, View, Watch};
-use crate::history::{Certificate, Certificates, Event};
+use crate::history::{Certificate, Certificates, Event, Moment};
 use crate::text::{date, seconds};
 use crate::value::Period;
 
@@ -48,9 +49,7 @@ impl Rule for CertsValid {
         });
         let samples = readings.iter().map(|(span, reading)| (*span, (reading.slot, self.state(reading)))).collect();
         let series = Series { noun: "lapse", allowed: self.within.0, pace: Certificates::PERIOD, grace: RESTART };
-        let all = readings
-            .iter()
-            .flat_map(|(_, reading)| reading.answer.ok().into_iter().flatten().map(move |one| (reading, one)));
+        let all = readings.iter().flat_map(|(_, reading)| reading.found.iter().map(move |one| (reading, one)));
         let summary = match all.min_by_key(|(reading, one)| one.to.saturating_sub(reading.now)) {
             Some((Certificates { slot, now, .. }, first)) => format!(
                 "first to expire: {} of {slot} {}, at {}; {} needed",
@@ -61,21 +60,30 @@ impl Rule for CertsValid {
             ),
             None => "no certificate was read".to_owned(),
         };
-        Evidence { summary, ..series.assess(view, samples) }
+        // Unlike a restart, a silence that has not ended may hide anything.
+        let latest: BTreeMap<_, _> =
+            readings.iter().map(|(span, reading)| (reading.slot, (span.to, &reading.error))).collect();
+        let is_silent = |(at, error): &(Moment, &Option<String>)| {
+            error.is_some() && view.window.to - *at < Certificates::PERIOD * 2
+        };
+        let silent = latest.iter().find(|(_, last)| is_silent(last));
+        let evidence = series.assess(view, samples);
+        let doubt =
+            evidence.doubt.or(silent.map(|(slot, _)| view.doubt_for_now(format!("{slot} shows no certificate"))));
+        Evidence { summary, doubt, ..evidence }
     }
 }
 
 impl CertsValid {
-    fn state(&self, Certificates { slot, now, answer, .. }: &Certificates) -> State {
-        let Some(all) = answer.ok() else { return State::Unknown };
+    fn state(&self, Certificates { slot, now, found, error, .. }: &Certificates) -> State {
         let needed = now.saturating_add_unsigned(self.margin.0.as_secs());
-        let mut short: Vec<_> = all.iter().filter(|one| *now < one.from || one.to < needed).collect();
+        let mut short: Vec<_> = found.iter().filter(|one| *now < one.from || one.to < needed).collect();
         short.sort_by_key(|one| one.to);
         let each: Vec<_> = short.iter().map(|one| format!("{} {}", one.name, outlook(one, *now))).collect();
-        if each.is_empty() {
-            State::Good
-        } else {
-            State::Bad(format!("{}: {}", slot.component, each.join("; ")), Some(*slot))
+        match error {
+            _ if !each.is_empty() => State::Bad(format!("{}: {}", slot.component, each.join("; ")), Some(*slot)),
+            Some(_) => State::Unknown,
+            None => State::Good,
         }
     }
 }
@@ -84,7 +92,6 @@ impl CertsValid {
 mod tests {
     use super::*;
     use crate::component::Component;
-    use crate::history::Answer;
     use crate::invariant::Verdict::*;
     use crate::invariant::fixture::{CP1, History};
     use crate::node::Slot;
@@ -93,10 +100,10 @@ mod tests {
     fn history(day: impl Fn(f64) -> Option<i64>) -> History {
         let lasting = |name: &str, days: i64| Certificate { name: name.into(), from: 10 * 86_400, to: days * 86_400 };
         History::lasting(60.0).polls(|at, sent| {
-            let all = day(at).map(|_| vec![lasting("ca", 3650), lasting("loopback", 375)]);
-            let answer = all.map_or(Answer::Error("refused".into()), Answer::Ok);
+            let found = day(at).map(|_| vec![lasting("ca", 3650), lasting("loopback", 375)]).unwrap_or_default();
+            let error = found.is_empty().then(|| "refused".into());
             let (slot, now) = (Slot::new(CP1, Component::Apiserver), day(at).unwrap_or(0) * 86_400);
-            Some(Event::Certificates(Certificates { sent, slot, now, answer }))
+            Some(Event::Certificates(Certificates { sent, slot, now, found, error }))
         })
     }
 
@@ -108,6 +115,7 @@ mod tests {
         history(|_| Some(369)).judge("certs-valid: {margin: 1d}", Held);
         let early = history(|at| Some(if at < 30.0 { 20 } else { 9 })).judge("certs-valid", Violated);
         assert!(early.violations[0].what.contains("not valid for another 1.0d"));
+        history(|at| (at < 59.0).then_some(20)).judge("certs-valid", Inconclusive);
         history(|at| (at < 30.0).then_some(20)).judge("certs-valid", Inconclusive);
     }
 }

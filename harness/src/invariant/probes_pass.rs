@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::series::{Series, State};
 use super::{Evidence, Need, Rule, View, Watch};
 use crate::component::Component;
-use crate::history::{Answer, Event, NodeProbe};
+use crate::history::{Event, NodeProbe, ProbeFinding};
 use crate::node::Slot;
 use crate::plan::Walk;
 use crate::value::Period;
@@ -34,16 +34,18 @@ impl Rule for ProbesPass {
 
     fn assess(&self, view: &View) -> Evidence {
         let samples = view.samples(|event| {
-            let Event::NodeProbe(NodeProbe { sent, slot, answer }) = event else { return None };
-            let agent = Slot::new(slot.node, Component::NodeAgent);
-            let state = match answer {
-                Answer::Error(_) => State::Unknown,
-                Answer::Ok(None) => State::Good,
-                Answer::Ok(Some(why)) => {
-                    State::Bad(format!("the probe of {} failed ({why})", slot.component), Some(agent))
-                }
+            let Event::NodeProbe(NodeProbe { sent, slot, finding }) = event else { return None };
+            let state = match finding {
+                // It shows that the observer was there, and neither starts nor ends a failure.
+                ProbeFinding::Stopped => return Some((*sent, (None, State::Good))),
+                ProbeFinding::NoAgent(_) => State::Unknown,
+                ProbeFinding::Passes => State::Good,
+                ProbeFinding::Fails(why) => State::Bad(
+                    format!("the probe of {} failed ({why})", slot.component),
+                    Some(Slot::new(slot.node, Component::NodeAgent)),
+                ),
             };
-            Some((*sent, (*slot, state)))
+            Some((*sent, (Some(*slot), state)))
         });
         let series =
             Series { noun: "failure", allowed: self.within.0, pace: Duration::from_secs(1), grace: Duration::ZERO };
@@ -59,14 +61,19 @@ mod tests {
 
     #[test]
     fn a_probe_may_fail_for_a_while() {
-        let history = |to: f64, meanwhile: Answer<Option<String>>| {
+        let history = |to: f64, meanwhile: ProbeFinding| {
             History::lasting(60.0).polls(|at, sent| {
-                let answer = if (10.0..to).contains(&at) { meanwhile.clone() } else { Answer::Ok(None) };
-                Some(Event::NodeProbe(NodeProbe { sent, slot: Slot::new(CP1, Component::Scheduler), answer }))
+                let finding = match at {
+                    20.0..23.0 => ProbeFinding::Stopped,
+                    _ if (10.0..to).contains(&at) => meanwhile.clone(),
+                    _ => ProbeFinding::Passes,
+                };
+                Some(Event::NodeProbe(NodeProbe { sent, slot: Slot::new(CP1, Component::Scheduler), finding }))
             })
         };
-        history(39.0, Answer::Ok(Some("expired".into()))).judge("probes-pass", Held);
-        history(41.0, Answer::Ok(Some("expired".into()))).judge("probes-pass", Violated);
-        history(41.0, Answer::Error("no agent".into())).judge("probes-pass", Inconclusive);
+        history(39.0, ProbeFinding::Fails("expired".into())).judge("probes-pass", Held);
+        history(41.0, ProbeFinding::Fails("expired".into())).judge("probes-pass", Violated);
+        history(50.0, ProbeFinding::NoAgent("refused".into())).judge("probes-pass", Inconclusive);
+        history(50.0, ProbeFinding::Stopped).judge("probes-pass", Held);
     }
 }

@@ -8,52 +8,68 @@ use anyhow::Result;
 use parking_lot::Mutex;
 
 use super::Tasks;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Node};
 use crate::component::Component;
-use crate::history::{Answer, Certificate, Certificates, Event, NodeProbe, VaultState, VaultStatus};
+use crate::history::{Certificate, Certificates, Event, NodeProbe, ProbeFinding, VaultState, VaultStatus};
 use crate::node::{NodeName, Slot};
 use crate::text::cause;
 
 const PERIOD: Duration = Duration::from_secs(1);
 
-fn is_started(cluster: &Cluster, slot: Slot) -> bool {
-    cluster.live_node(slot.node).is_some_and(|node| node.is_started(slot.component))
-}
-
 struct Reader {
     cluster: Arc<Cluster>,
-    /// What was in each process's kubeconfig soon after it started, which is the only time that it reads it.
-    at_start: Mutex<HashMap<(Slot, usize), Option<Certificate>>>,
+    at_start: Mutex<HashMap<Slot, AtStart>>,
 }
 
-pub fn start_certificates(cluster: Arc<Cluster>, tasks: &Tasks) {
+/// What was in a kubeconfig soon after its process started, which is the only time that it reads it.
+struct AtStart {
+    node: Arc<Node>,
+    starts: usize,
+    certificate: Option<Certificate>,
+}
+
+/// The first reading comes before the first step, which may replace the files.
+pub async fn start_certificates(cluster: Arc<Cluster>, tasks: &Tasks) {
     let reader = Arc::new(Reader { cluster, at_start: Mutex::default() });
-    tasks.every(Certificates::PERIOD, move || {
-        let slots = reader.cluster.slots().into_iter();
-        let holders = slots.filter(|slot| slot.component.product().is_some() && is_started(&reader.cluster, *slot));
-        holders.map(|slot| reader.clone().sample(slot)).collect()
-    });
+    let round = move || {
+        let holders = reader.cluster.slots().into_iter().filter(|slot| slot.component.product().is_some());
+        holders.map(|slot| reader.clone().sample(slot)).collect::<Vec<_>>()
+    };
+    futures::future::join_all(round()).await;
+    tasks.every(Certificates::PERIOD, round);
 }
 
 impl Reader {
     async fn sample(self: Arc<Self>, slot: Slot) {
         let sent = self.cluster.recorder.now();
         let now = self.cluster.time_of(slot).duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().cast_signed();
-        let answer = self.read(slot).await.into();
-        self.cluster.recorder.record(Event::Certificates(Certificates { sent, slot, now, answer }));
+        let mut found = Vec::new();
+        let error = self.read(slot, &mut found).await.err().as_ref().map(cause);
+        self.cluster.recorder.record(Event::Certificates(Certificates { sent, slot, now, found, error }));
     }
 
-    async fn read(&self, slot: Slot) -> Result<Vec<Certificate>> {
-        let life = (slot, self.cluster.node(slot.node)?.process(slot.component).starts);
-        let mut all = Vec::new();
+    /// The files count even if nothing runs: they may be why.
+    async fn read(&self, slot: Slot, found: &mut Vec<Certificate>) -> Result<()> {
+        let Some(node) = self.cluster.live_node(slot.node) else { return Ok(()) };
+        let process = node.process(slot.component);
         for path in self.cluster.certificate_files(slot) {
-            let mut found = self.cluster.certificate_in(slot.node, &path).await?;
-            if path.ends_with(".conf") {
-                found = self.at_start.lock().entry(life).or_insert(found).clone();
+            let mut certificate = self.cluster.certificate_in(slot.node, &path).await?;
+            if path.ends_with(".conf") && process.pid.is_some() {
+                let mut all = self.at_start.lock();
+                match all.get(&slot).filter(|own| Arc::ptr_eq(&own.node, &node) && own.starts == process.starts) {
+                    Some(own) => certificate = own.certificate.clone(),
+                    None => drop(all.insert(
+                        slot,
+                        AtStart { node: node.clone(), starts: process.starts, certificate: certificate.clone() },
+                    )),
+                }
             }
-            all.extend(found);
+            found.extend(certificate);
         }
-        Ok([self.cluster.served_by(slot).await?, all].concat())
+        if node.is_awake(slot.component) {
+            found.extend(self.cluster.served_by(slot).await?);
+        }
+        Ok(())
     }
 }
 
@@ -67,13 +83,13 @@ async fn ask_agent(cluster: Arc<Cluster>, node: NodeName) {
     let sent = cluster.recorder.now();
     let report = cluster.ask_node_agent(node).await;
     for slot in Component::ELECTING.map(|component| Slot::new(node, component)) {
-        let answer = match &report {
-            // Only a rollout starts and stops them. One that it has stopped, or has yet to start, owes no answer.
-            _ if cluster.node(node).is_ok_and(|node| !node.is_started(slot.component)) => Answer::Ok(None),
-            Ok(report) => Answer::Ok(report.failures.get(slot.component.name()).cloned()),
-            Err(error) => Answer::Error(cause(error)),
+        let finding = match report.as_ref().map(|report| report.failures.get(slot.component.name())) {
+            _ if cluster.node(node).is_ok_and(|node| !node.is_started(slot.component)) => ProbeFinding::Stopped,
+            Ok(None) => ProbeFinding::Passes,
+            Ok(Some(why)) => ProbeFinding::Fails(why.clone()),
+            Err(error) => ProbeFinding::NoAgent(cause(error)),
         };
-        cluster.recorder.record(Event::NodeProbe(NodeProbe { sent, slot, answer }));
+        cluster.recorder.record(Event::NodeProbe(NodeProbe { sent, slot, finding }));
     }
 }
 

@@ -56,7 +56,7 @@ pub async fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<C
             Watch::Nodes => tasks.every(PERIOD, move || vec![list_nodes(cluster.clone())]),
             Watch::Markers => markers::start(&cluster, client.clone().context("there is no API")?, tasks).await?,
             Watch::Progress => tasks.spawn_loop(progress::run(Errands::new(cluster))),
-            Watch::Certificates => credentials::start_certificates(cluster, tasks),
+            Watch::Certificates => credentials::start_certificates(cluster, tasks).await,
             Watch::NodeProbes => credentials::start_probes(cluster, tasks),
             Watch::Vault => credentials::start_vault(cluster, tasks),
             Watch::Probes => truth::start(cluster, client.clone(), tasks),

@@ -44,6 +44,9 @@ impl Walk<'_> {
     fn credentials(&mut self) {
         let cluster = &self.scenario.cluster;
         self.here = cluster.at;
+        if cluster.certificates.lifetimes.has_zero() {
+            self.refuse(cluster.at, "a certificate's lifetime is under a second", "use a longer one");
+        }
         for component in &cluster.certificates.self_signed {
             let asks_for_one = cluster.kubelet_certificates == KubeletCertificates::ClientAndServingCsr;
             if !Certificates::MAY_SIGN_ITSELF.contains(component) {

@@ -2,9 +2,10 @@
 
 use super::{HAPROXY, Progress, Rollout, tiers};
 use crate::component::Component;
-use crate::history::Phase;
+use crate::history::{Phase, Stall};
 use crate::node::{NodeName, Slot};
 use crate::plan::Move;
+use crate::text::cause;
 
 impl Rollout<'_> {
     pub(super) async fn in_place(&self, next: &Move, drain_balancer: bool) -> Progress {
@@ -29,7 +30,7 @@ impl Rollout<'_> {
     }
 
     /// Restarts all that runs on each of `nodes`, one node at a time, however unwell the others are.
-    pub async fn restart_each(&self, nodes: &[NodeName]) -> Progress {
+    pub async fn restart_renewed(&self, nodes: &[NodeName], self_signed: bool) -> Progress {
         for node in nodes.iter().copied() {
             let mut components = node.components().to_vec();
             components.retain(|component| *component != Component::Containerd);
@@ -39,6 +40,8 @@ impl Rollout<'_> {
             for tier in tiers(node, &components).iter().rev() {
                 self.stop_tier(tier).await?;
             }
+            let discarded = self.cluster.discard_certificates(node, self_signed).await;
+            discarded.map_err(|error| Stall { slot: None, why: cause(&error) })?;
             self.reach(node, Phase::Stopped).await;
             self.start_tiers(node, &components).await?;
             self.reach(node, Phase::Ready).await;

@@ -30,6 +30,11 @@ pub struct Lifetimes {
 }
 
 impl Lifetimes {
+    pub fn has_zero(&self) -> bool {
+        let all = [self.default, self.authority, self.etcd, self.apiserver, self.controllers, self.kubelet];
+        all.into_iter().flatten().any(|lifetime| lifetime.0.as_secs() == 0)
+    }
+
     pub fn of_authority(&self) -> Period {
         self.authority.unwrap_or(AUTHORITY)
     }

@@ -26,6 +26,12 @@ fn usual_timeout() -> Period {
     Pace::default().timeout
 }
 
+fn refuse_probes(pace: Pace, walk: &mut Walk) {
+    if pace.wait_for_probes {
+        walk.refuse(walk.here, "this step starts nothing that is probed", "remove `waitForProbes`");
+    }
+}
+
 async fn conduct(cue: &Cue, pace: Pace, goals: Vec<Goal>, work: impl AsyncFnOnce(&Rollout) -> Progress) -> Result<()> {
     let rollout = Rollout::new(cue, pace);
     let stall = rollout.conduct(goals, work(&rollout)).await;
@@ -246,7 +252,7 @@ impl Act for UpdateEndpoints {
     fn review(&self, walk: &mut Walk) {
         walk.rollouts += 1;
         walk.kubernetes();
-        walk.pace(self.0);
+        refuse_probes(self.0, walk);
     }
 
     async fn perform(&self, cue: &Cue) -> Result<()> {
@@ -263,7 +269,7 @@ pub struct HandOver(Pace);
 #[async_trait(?Send)]
 impl Act for HandOver {
     fn review(&self, walk: &mut Walk) {
-        walk.pace(self.0);
+        refuse_probes(self.0, walk);
         (walk.rollouts, walk.has_handed_over) = (walk.rollouts + 1, true);
         if !walk.layout.nodes().contains(&NodeName::Bootstrap) {
             walk.miss(walk.here, "there is no bootstrap node at this point", "set `cluster.bootstrap: true`");

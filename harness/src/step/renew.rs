@@ -51,9 +51,10 @@ impl Act for Renew {
         };
         // All get theirs first, since a node that restarts cannot join peers whose certificates have expired.
         for node in &nodes {
-            cue.cluster.renew_certificates(*node, self.self_signed).await?;
+            cue.cluster.renew_certificates(*node).await?;
         }
         let (rollout, restarted) = (Rollout::new(cue, self.pace), if self.restart { &nodes[..] } else { &[] });
-        cue.director.after_rollout(rollout.conduct(Vec::new(), rollout.restart_each(restarted)).await)
+        cue.director
+            .after_rollout(rollout.conduct(Vec::new(), rollout.restart_renewed(restarted, self.self_signed)).await)
     }
 }
