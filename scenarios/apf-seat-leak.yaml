@@ -68,8 +68,9 @@ steps:
           insecureSkipTLSVerify: true
           groupPriorityMinimum: 100
           versionPriority: 100
+  # The APIService is Available a moment before the apiserver has a route to it.
   - wait:
-      object: {kind: APIService, name: v1.example.test, condition: Available}
+      request: {path: /apis/example.test/v1, as: alice, matches: APIResourceList}
   - repeat:
       times: 30
       steps:
