@@ -35,10 +35,14 @@ steps:
     id: a-year
   - wait: {fired: a-year}
   - reset: {node: cp-1, peers: cp-1, ports: 6443}
+    id: reconnect
+  # Its informers all list again now, which slows writes for a second or two. The verdict is about what follows.
+  - observe: 10s
 invariants:
   - api-available: {maxOutage: 5s}
   - etcd-quorum
   - command: {name: says-ready, node: cp-1, run: "curl -skf https://localhost:6443/readyz"}
+    window: {after: reconnect} # which would cut this connection too
 variants:
   broken:
     params: {kubernetes: 1.32.3}
