@@ -31,6 +31,13 @@ steps:
       name: tenant
       subresource: status
       merge: {status: {hard: *limits, used: {configmaps: "0"}}}
+  # A controller-manager that loses its connection while it starts exits, and starts all over again.
+  - wait:
+      metric:
+        component: kube-controller-manager
+        series: workqueue_work_duration_seconds_count
+        labels: {name: resourcequota_primary}
+        min: 1
   - clock: 366d
     id: a-year
   - wait: {fired: a-year}

@@ -36,7 +36,9 @@ steps:
         - /var/lib/self-signed/kube-scheduler.crt
         - /var/lib/self-signed/kube-scheduler.key
   - if: $restart
-    restart: {node: control-planes, component: *components}
+    sequence:
+      - restart: {node: control-planes, component: *components}
+      - wait: {ready: {component: *components}}
   - upgrade: {to: $to, waitForProbes: true, timeout: 30s}
 invariants:
   - probes-pass: {within: 20s}
