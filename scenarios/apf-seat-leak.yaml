@@ -87,4 +87,5 @@ variants:
     params: {kubernetes: 1.20.1}
     expect: {violated: [no-429-storm, no-seat-leak]}
   fixed:
+    tags: [nightly]
     params: {kubernetes: 1.20.3}

@@ -9,6 +9,7 @@ description: |
 
   Inferred: the provider had issued the new member's certificates from another CA than the cluster's.
   `rebuild-mid-upgrade` is the other cause that fits.
+tags: [nightly]
 params:
   from: 1.33.4
   to: 1.34.3
@@ -37,5 +38,4 @@ variants:
     expect: {violated: [upgrade-complete, no-bad-certificate]}
   fixed:
     description: The certificates come from the cluster's own CA.
-    tags: [nightly]
     params: {ca: cluster}

@@ -6,6 +6,7 @@ description: |
 
   Reported (Red Hat, OpenShift 4.5.15, February 2021): the member was removed by the book, and its address stayed among
   the endpoints. The analysis found that harmless alone; `apf-seat-leak` is what it suspected of the outage.
+tags: [nightly]
 params:
   kubernetes: 1.34.3
   updateEndpoints: false
@@ -35,5 +36,4 @@ variants:
     expect: {violated: [etcd-members-match]}
   fixed:
     description: The apiservers are restarted, one at a time, with the members as they are now.
-    tags: [nightly]
     params: {updateEndpoints: true}

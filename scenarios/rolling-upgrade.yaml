@@ -29,5 +29,6 @@ invariants:
 variants:
   single-node:
     description: With one control plane, nothing serves while it is upgraded.
+    tags: [nightly]
     params: {controlPlanes: 1}
     expect: {violated: [api-available]}

@@ -24,6 +24,7 @@ fn the_trusting_example_goes_deaf() {
 }
 
 #[test]
+#[ignore = "nightly"]
 fn the_wary_example_survives() {
     let run = example("wary");
     run.exits(0);

@@ -41,6 +41,7 @@ fn a_clock_stays_moved_across_restarts_and_moves_no_other() {
 }
 
 #[test]
+#[ignore = "nightly"]
 fn a_year_expires_the_certificates_and_renewal_mends_them() {
     let run = scenario(
         "kubernetes: 1.34.3, controlPlanes: 1, workers: 1, certificates: {selfSigned: [kube-scheduler, kubelet]}",

@@ -3,6 +3,7 @@
 use crate::story::*;
 
 #[test]
+#[ignore = "nightly"]
 fn vault_that_looks_healthy_without_its_database_is_not_available() {
     let is_healthy = now("vault", "curl -skf https://localhost:8200/v1/sys/health");
     let run = scenario(
