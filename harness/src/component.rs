@@ -21,6 +21,10 @@ pub enum Component {
     NodeAgent,
     Containerd,
     Kubelet,
+    /// All of a k3s node's components, in one process.
+    K3s,
+    /// It has a log, and is no process that stays.
+    Kubeadm,
     Haproxy,
     Mariadb,
     Vault,
@@ -41,6 +45,8 @@ impl Component {
             Self::Scheduler => "kube-scheduler",
             Self::Containerd => "containerd",
             Self::Kubelet => "kubelet",
+            Self::K3s => "k3s",
+            Self::Kubeadm => "kubeadm",
             Self::Haproxy => "haproxy",
             Self::NodeAgent => "node-agent",
             Self::Mariadb => "mariadb",

@@ -42,6 +42,10 @@ impl Version {
         Self(semver::Version::new(major as u64, minor as u64, patch as u64))
     }
 
+    pub fn without_suffix(self) -> Self {
+        Self(semver::Version { pre: semver::Prerelease::EMPTY, ..self.0 })
+    }
+
     pub fn minor(&self) -> Minor {
         let narrow = |number| u32::try_from(number).unwrap_or(u32::MAX);
         Minor(narrow(self.0.major), narrow(self.0.minor))
@@ -79,6 +83,15 @@ pub enum Build {
     Release(Version),
     /// An absolute path: a folder of binaries, or one binary.
     Path(PathBuf),
+}
+
+impl Build {
+    pub fn release(&self) -> Option<&Version> {
+        match self {
+            Self::Release(version) => Some(version),
+            Self::Path(_) => None,
+        }
+    }
 }
 
 impl fmt::Display for Build {

@@ -14,7 +14,7 @@ use nix::unistd::Pid;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
 use super::protocol::File;
 use super::supervisor::LAST_WORDS;
@@ -46,15 +46,19 @@ pub async fn ask(socket: &str, text: &str) -> Result<String> {
     within(Duration::from_secs(10), exchange).await.with_context(|| format!("cannot talk to {socket}"))
 }
 
-/// A program that outlasts `limit` is killed with its children, and has no exit code.
-pub async fn exec(argv: Vec<String>, limit: Duration) -> Result<Output> {
+/// In a process group of its own, with all that it prints in one pipe.
+pub fn spawn(argv: &[String]) -> Result<(Child, pipe::Receiver)> {
     let (program, arguments) = argv.split_first().context("the command is empty")?;
     let (reader, writer) = std::io::pipe()?;
     let mut command = Command::new(program);
     command.args(arguments).process_group(0).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-    let mut child = command.spawn().with_context(|| format!("cannot run {program}"))?;
-    drop(command);
-    let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
+    let child = command.spawn().with_context(|| format!("cannot run {program}"))?;
+    Ok((child, pipe::Receiver::from_owned_fd(reader.into())?))
+}
+
+/// A program that outlasts `limit` is killed with its children, and has no exit code.
+pub async fn exec(argv: Vec<String>, limit: Duration) -> Result<Output> {
+    let (mut child, mut reader) = spawn(&argv)?;
     let mut bytes = Vec::new();
     let read = async {
         let _ = (&mut reader).take(MAX_OUTPUT).read_to_end(&mut bytes).await;

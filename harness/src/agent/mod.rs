@@ -2,9 +2,12 @@
 //!
 //! That stream passes through the engine's API, so no fault in the cluster's network can touch it.
 
+mod adopted;
 mod chores;
 mod detour;
+mod pod_logs;
 pub mod protocol;
+mod relay;
 mod stub;
 mod supervisor;
 mod trap;
@@ -32,8 +35,16 @@ const MISSED_HEARTBEATS: u32 = 9;
 type Reports = mpsc::Sender<Report>;
 
 pub fn main() -> Result<()> {
+    on_one_thread(serve())
+}
+
+pub fn relay() -> Result<()> {
+    on_one_thread(relay::serve())
+}
+
+fn on_one_thread(work: impl Future<Output = Result<()>>) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = runtime.block_on(serve());
+    let result = runtime.block_on(work);
     // The thread that reads standard input cannot be joined.
     runtime.shutdown_background();
     result
@@ -88,7 +99,7 @@ impl Agent {
             Order::Ping | Order::Outlive => done(Ok(())),
             Order::Write(files) => done(files.iter().try_for_each(chores::write)),
             Order::Ask { socket, text } => async move { chores::ask(&socket, &text).await.map(Reply::Text) }.boxed(),
-            Order::Exec { argv, timeout } => chores::exec(argv, timeout).map_ok(Reply::Output).boxed(),
+            Order::Exec { argv, timeout, .. } => chores::exec(argv, timeout).map_ok(Reply::Output).boxed(),
             Order::Detour { name, treatment } => {
                 self.end_service(&name).await;
                 done(
@@ -101,6 +112,10 @@ impl Agent {
                 let name = stub.port.to_string();
                 self.end_service(&name).await;
                 done(self.begin_service(name, stub::open(*stub).await))
+            }
+            Order::Adopt(component, custody) => {
+                self.processes.insert(component, adopted::adopt(component, custody, self.reports.clone()));
+                done(Ok(()))
             }
             Order::Process(component, wish) => {
                 let supervise = || Supervised::new(component, self.reports.clone());

@@ -36,6 +36,7 @@ pub enum Order {
     Exec {
         argv: Vec<String>,
         timeout: Duration,
+        place: Place,
     },
     /// Hand the packets that are routed to the device `name` back to it. Without a treatment, remove the device.
     Detour {
@@ -46,7 +47,35 @@ pub enum Order {
     Clock(Component, Shift),
     /// Answer HTTPS requests on a port. It replaces an earlier stub on that port.
     Serve(Box<Stub>),
+    /// Something else starts and restarts this component. Wishes for it are granted by way of that.
+    Adopt(Component, Custody),
     Process(Component, Wish),
+}
+
+/// A node of a foreign image has two agents.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Place {
+    /// Among the node's own files and processes.
+    Node,
+    /// Among our tools, on the node's network.
+    Beside,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Custody {
+    /// A command after which it is not started any more.
+    pub withhold: Vec<String>,
+    /// A command that takes that back.
+    pub restore: Vec<String>,
+    pub log: LogSource,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum LogSource {
+    /// The files that a kubelet keeps for the component's static pod.
+    Pod,
+    /// A command that prints the log, and never ends.
+    Follower(Vec<String>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,6 +97,8 @@ pub enum Wish {
     Stop(Duration),
     /// It is about to exit by itself, and stays down then.
     Retire,
+    /// This many of its next exits are its provisioner's doing.
+    Excuse(usize),
     /// As `Stop`, but until a `Release`. No grace means SIGKILL alone. The reply says how it exited, if it ran.
     Hold(Duration),
     Release,

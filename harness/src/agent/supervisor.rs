@@ -26,13 +26,13 @@ const SETTLED: Duration = Duration::from_secs(10);
 /// Its children may hold the pipe open after it has gone.
 pub const LAST_WORDS: Duration = Duration::from_millis(250);
 /// An exit this soon after a signal is put down to that signal.
-const SIGNAL_EFFECT: Duration = Duration::from_secs(5);
+pub const SIGNAL_EFFECT: Duration = Duration::from_secs(5);
 const CHUNK: usize = 64 << 10;
 
-type Done = oneshot::Sender<Result<Reply>>;
+pub type Done = oneshot::Sender<Result<Reply>>;
 
 #[derive(Clone)]
-pub struct Supervised(mpsc::UnboundedSender<(Wish, Done)>);
+pub struct Supervised(pub mpsc::UnboundedSender<(Wish, Done)>);
 
 impl Supervised {
     pub fn new(component: Component, reports: Reports) -> Self {
@@ -117,6 +117,7 @@ impl Supervisor {
                 self.holds = self.holds.saturating_sub(1);
                 self.spawn().await.map(|()| Reply::Done)
             }
+            Wish::Excuse(_) => Ok(Reply::Done),
             Wish::Retire => {
                 self.argv = None;
                 Ok(Reply::Done)
@@ -212,7 +213,7 @@ impl Supervisor {
     }
 }
 
-async fn forward_output(component: Component, mut output: pipe::Receiver, reports: Reports) {
+pub async fn forward_output(component: Component, mut output: pipe::Receiver, reports: Reports) {
     let mut unsent = Vec::with_capacity(CHUNK);
     loop {
         unsent.reserve(CHUNK);

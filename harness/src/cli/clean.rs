@@ -8,7 +8,7 @@ use crate::text::printable;
 
 pub fn clean(named: &[String], dry_run: bool) -> Result<Status, Failure> {
     let Session { runtime, venue } = Session::open(true)?;
-    let mut runs = runtime.block_on(venue.engine.runs())?;
+    let mut runs = runtime.block_on(venue.engine()?.runs())?;
     runs.retain(|id, _| named.is_empty() || named.contains(id));
     if runs.is_empty() {
         say("nothing to remove");
@@ -21,7 +21,7 @@ pub fn clean(named: &[String], dry_run: bool) -> Result<Status, Failure> {
             }
             _ if dry_run => format!("would remove {id}"),
             _ => {
-                runtime.block_on(venue.engine.sweep(&id))?;
+                runtime.block_on(venue.engine()?.sweep(&id))?;
                 forget_kept(&id);
                 format!("removed {id}")
             }

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail};
 
 use super::session::Session;
 use super::{Failure, Status, say};
-use crate::engine::{RunState, Sandbox};
-use crate::image::{Images, cache_dir};
+use crate::engine::{RunState, Sandbox, Traffic};
+use crate::image::cache_dir;
 use crate::report::table;
 use crate::run::Venue;
 use crate::text::count;
@@ -21,7 +21,7 @@ pub fn doctor() -> Result<Status, Failure> {
     match Session::open(true) {
         Err(error) => checks.push(("engine", Err(error))),
         Ok(Session { runtime, venue }) => runtime.block_on(async {
-            checks.push(("engine", venue.engine.describe().await));
+            checks.push(("engine", async { venue.engine()?.describe().await }.await));
             checks.push(("network", network(&venue).await));
             checks.push(("base image", base_image(&venue).await));
             checks.push(("leftovers", leftovers(&venue).await));
@@ -50,20 +50,21 @@ fn cache() -> Result<String> {
 }
 
 async fn network(venue: &Venue) -> Result<String> {
-    let sandbox = Sandbox::new(venue.engine.clone(), crate::run::new_id());
-    let opened = within(Duration::from_secs(30), sandbox.open()).await;
+    let sandbox = Sandbox::new(venue.engine()?.clone(), crate::run::new_id());
+    let opened = within(Duration::from_secs(30), sandbox.open(Traffic::OfNodes)).await;
+    let way = if sandbox.is_adjacent() { "this machine is on them" } else { "runs reach them through a relay" };
     sandbox.remove().await?;
-    opened.map(|()| "the engine makes private networks, and this machine is on them".to_owned())
+    opened.map(|()| format!("the engine makes private networks, and {way}"))
 }
 
 async fn base_image(venue: &Venue) -> Result<String> {
-    let present = Images::new(venue.engine.docker.clone(), venue.bars.clone())?.base_image_present().await?;
+    let present = venue.images()?.base_image_present().await?;
     Ok(if present { "present" } else { "the first run builds it, from debian:trixie-slim or else with mmdebstrap" }
         .into())
 }
 
 async fn leftovers(venue: &Venue) -> Result<String> {
-    Ok(match venue.engine.runs().await?.values().filter(|state| **state == RunState::Over).count() {
+    Ok(match venue.engine()?.runs().await?.values().filter(|state| **state == RunState::Over).count() {
         0 => "none".to_owned(),
         over => format!("{} kept or cut short; `rollproof clean` removes them", count(over, "run")),
     })

@@ -44,6 +44,11 @@ pub fn list_versions() -> Status {
     Status::Held
 }
 
+pub fn list_capabilities() -> Status {
+    say(plan::capability::table().trim_end());
+    Status::Held
+}
+
 pub fn check(path: &Path) -> Result<Status, Failure> {
     let result = RunFolder::existing(path).and_then(|folder| folder.judge()).map_err(Failure::bad_input)?;
     say(render(&result, path));

@@ -4,10 +4,12 @@ mod clean;
 mod doctor;
 mod exit;
 mod inspect;
+mod node_image;
 mod progress;
 mod run;
 mod session;
 mod test;
+mod watch;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -41,6 +43,9 @@ enum Command {
         /// List the catalogue's versions instead
         #[arg(long)]
         versions: bool,
+        /// List what each driver can do instead
+        #[arg(long, conflicts_with = "versions")]
+        capabilities: bool,
     },
     /// Judge a run again from its folder; needs no engine
     Check {
@@ -49,6 +54,10 @@ enum Command {
     },
     /// Run every variant of every scenario, and compare it with what it expects
     Test(test::TestArgs),
+    /// Observe somebody else's cluster while a command upgrades it
+    Watch(watch::WatchArgs),
+    /// Build a kind node image from the catalogue's components, and print its name
+    NodeImage(node_image::NodeImageArgs),
     /// Remove the containers, networks and volumes of runs that are over
     Clean {
         /// Only these runs, even if they are alive
@@ -63,6 +72,9 @@ enum Command {
     /// The supervisor inside a node
     #[command(hide = true)]
     Agent,
+    /// The way into a run's network from a machine that is not on it
+    #[command(hide = true)]
+    Relay,
     /// Becomes a program whose wall clock follows a dial
     #[command(hide = true)]
     WithClock {
@@ -108,8 +120,12 @@ pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Validate(selection) => inspect::validate(&selection),
-        Command::List { versions: false } => inspect::list_scenarios(),
-        Command::List { versions: true } => Ok(inspect::list_versions()),
+        Command::List { versions: true, .. } => Ok(inspect::list_versions()),
+        Command::List { capabilities: true, .. } => Ok(inspect::list_capabilities()),
+        Command::List { .. } => inspect::list_scenarios(),
+        Command::Watch(arguments) => watch::watch(&arguments),
+        Command::NodeImage(arguments) => node_image::build(&arguments),
+        Command::Relay => crate::agent::relay().map(|()| Status::Held).map_err(Failure::from),
         Command::Check { folder } => inspect::check(&folder),
         Command::Test(arguments) => test::test(arguments),
         Command::Clean { runs, dry_run } => clean::clean(&runs, dry_run),

@@ -39,7 +39,7 @@ pub fn run(arguments: &RunArgs) -> Result<Status, Failure> {
     };
     let folders = jobs.iter().map(folder_of).collect::<Result<Vec<_>, _>>().map_err(Failure::bad_input)?;
 
-    let mut session = Session::open(false)?.catch_signals()?;
+    let mut session = Session::for_jobs(jobs.iter().any(Job::needs_engine), false)?;
     session.venue.keep = arguments.keep;
     let mut worst = Status::Held;
     for (job, folder) in jobs.iter().zip(&folders) {
@@ -51,7 +51,7 @@ pub fn run(arguments: &RunArgs) -> Result<Status, Failure> {
     Ok(worst)
 }
 
-fn show(Finished { result, folder, kept }: Finished) -> Status {
+pub fn show(Finished { result, folder, kept }: Finished) -> Status {
     if result.came_up {
         say(format!("\n{}", render(&result, &folder)));
     } else {

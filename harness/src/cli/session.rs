@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use indicatif::MultiProgress;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -24,22 +25,38 @@ pub struct Session {
 impl Session {
     /// A `quiet` session shows warnings only.
     pub fn open(quiet: bool) -> Result<Self> {
+        let mut this = Self::without_engine(quiet)?;
+        this.venue.engine = Some(this.runtime.block_on(Engine::connect())?);
+        Ok(this)
+    }
+
+    pub fn for_jobs(need_engine: bool, quiet: bool) -> Result<Self> {
+        if need_engine { Self::open(quiet) } else { Self::without_engine(quiet) }?.catch_signals()
+    }
+
+    pub fn without_engine(quiet: bool) -> Result<Self> {
         crate::net::install_crypto();
+        // Each request that hangs holds a socket, and through the relay two.
+        let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
         let bars = MultiProgress::new();
         progress::start_logging(&bars, quiet);
         let runtime = Runtime::new()?;
-        let engine = runtime.block_on(Engine::connect())?;
-        Ok(Self { runtime, venue: Venue { engine, bars, interrupt: CancellationToken::new(), keep: false } })
+        Ok(Self { runtime, venue: Venue { engine: None, bars, interrupt: CancellationToken::new(), keep: false } })
     }
 
     /// From now on Ctrl-C, SIGTERM and a closed terminal end a run in good order.
     pub fn catch_signals(self) -> Result<Self> {
         for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
             let mut signals = self.runtime.block_on(async { signal(kind) })?;
-            let interrupt = self.venue.interrupt.clone();
+            let (interrupt, is_external) = (self.venue.interrupt.clone(), self.venue.engine.is_none());
             self.runtime.spawn(async move {
                 signals.recv().await;
                 interrupt.cancel();
+                // A user's own tear-down command may hang.
+                if kind == SignalKind::interrupt() && is_external {
+                    signals.recv().await;
+                    std::process::exit(130);
+                }
             });
         }
         Ok(self)

@@ -37,7 +37,7 @@ pub struct TestArgs {
 
 struct Suite {
     /// Opened by the first case that runs, so that `--list` needs no engine.
-    session: LazyLock<anyhow::Result<Session>>,
+    session: LazyLock<anyhow::Result<Session>, Box<dyn FnOnce() -> anyhow::Result<Session> + Send>>,
     out: Option<PathBuf>,
     worst: Mutex<Status>,
 }
@@ -49,7 +49,8 @@ pub fn test(mut arguments: TestArgs) -> Result<Status, Failure> {
     };
     let seed = arguments.seed.unwrap_or_else(random_seed);
     let cases = Mistakes::gather(sources.into_iter().map(|source| cases(&source?, seed)))?;
-    let session: fn() -> _ = || Session::open(true)?.catch_signals();
+    let need_engine = cases.iter().flatten().any(|(job, _)| job.needs_engine());
+    let session: Box<dyn FnOnce() -> _ + Send> = Box::new(move || Session::for_jobs(need_engine, true));
     let suite =
         Arc::new(Suite { session: LazyLock::new(session), out: arguments.out, worst: Mutex::new(Status::Held) });
     let trials = cases.into_iter().flatten().map(|(job, is_nightly)| {
@@ -80,6 +81,11 @@ fn cases(source: &Source, seed: u64) -> Result<Vec<(Job, bool)>, Mistakes> {
     }))
 }
 
+fn missing_image(session: &Session, job: &Job) -> Option<String> {
+    let wanted = plan::review(&job.scenario, &Default::default()).needs.node_images?;
+    session.runtime.block_on(session.venue.images().ok()?.missing(&wanted)).ok()?
+}
+
 impl Suite {
     fn note(&self, status: Status) {
         let mut worst = self.worst.lock();
@@ -98,6 +104,10 @@ impl Suite {
             Ok(session) => session,
             Err(error) => return skip(Status::EnvironmentFailed, format!("{error:#}")),
         };
+        // Unlike a missing engine, this leaves the other cases their say.
+        if let Some(image) = missing_image(session, job) {
+            return skip(Status::Held, format!("the engine has no image {image}; `docker pull` it"));
+        }
         let fail = |status, why: String| {
             self.note(status);
             Err(Failed::from(why))

@@ -47,7 +47,9 @@ impl Cluster {
     /// A client of `server`, a control plane or the balancer. It has no timeout of its own.
     pub async fn admin(&self, server: NodeName) -> Result<Client> {
         let connect = || async {
-            let mut config = Config::new(format!("https://{}", self.api_address(server)).parse()?);
+            let api = self.api(server);
+            let mut config = Config::new(api.origin().parse()?);
+            config.tls_server_name = Some(api.name);
             config.root_cert =
                 Some(vec![CertificateDer::from_pem_slice(self.pki.kubernetes.pair.cert.as_bytes())?.to_vec()]);
             config.auth_info = auth_info(&self.pki.admin.credentials());

@@ -60,7 +60,7 @@ impl Cluster {
         vec![(PROCESS_ENVIRONMENT.to_owned(), serde_json::to_string(&all).unwrap_or_default())]
     }
 
-    pub(super) fn guest_of(&self, node: NodeName) -> Option<GuestSpec> {
+    pub(super) fn controller_guest(&self, node: NodeName) -> Option<GuestSpec> {
         let Runnable::Image { id, .. } = self.runnable(self.controller(node).ok()?)? else { return None };
         let stock = &self.shelves.0;
         Some(GuestSpec {
@@ -69,6 +69,7 @@ impl Cluster {
             command: [stock.agent_command.clone(), vec!["agent".to_owned()]].concat(),
             env: self.environment_of(node),
             shelves: vec![(stock.agent.volume.clone(), stock.agent.mount.clone())],
+            machine: None,
         })
     }
 

@@ -1,16 +1,17 @@
 //! What differs between kinds of cluster. Rollouts and observers are written once, above this.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use async_trait::async_trait;
 use futures::future::try_join_all;
 
-use super::{Authority, Cluster, etcd, native};
+use super::{Authority, Cluster, Provisioner, etcd, k3s, kind, native};
 use crate::agent::protocol::File;
 use crate::component::Component;
 use crate::node::{NodeName, Slot};
 use crate::scenario::DriverName;
 use crate::text::cause;
 use crate::value::Flags;
+use crate::wait::until;
 
 /// Apiservers that boot together race to create the Service IP range, and the loser exits. That is one exit, not four.
 const EXITS_THAT_FAIL_A_BOOT: usize = 4;
@@ -33,14 +34,24 @@ pub trait Driver: Sync {
     fn command(&self, cluster: &Cluster, slot: Slot) -> Result<Vec<String>>;
 
     /// The files with the certificates that `slot` presents as a client, or trusts.
-    fn certificate_files(&self, cluster: &Cluster, slot: Slot) -> Vec<String>;
+    fn certificate_files(&self, _: &Cluster, _: Slot) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// For a driver whose nodes run from node images.
+    fn provisioner(&self) -> Option<&dyn Provisioner> {
+        None
+    }
 }
 
-pub fn named(name: DriverName) -> &'static dyn Driver {
-    match name {
+pub fn named(name: DriverName) -> Result<&'static dyn Driver> {
+    Ok(match name {
         DriverName::Native => &native::Native,
         DriverName::Etcd => &etcd::EtcdOnly,
-    }
+        DriverName::Kind => &kind::Kind,
+        DriverName::K3s => &k3s::K3s,
+        DriverName::External => bail!("an external cluster has no nodes of ours"),
+    })
 }
 
 impl Cluster {
@@ -50,10 +61,30 @@ impl Cluster {
         Ok([self.clock_launcher(slot), vec![program], self.arguments(slot, flags)].concat())
     }
 
-    pub(super) fn arguments(&self, slot: Slot, mut flags: Flags) -> Vec<String> {
+    pub(super) fn arguments(&self, slot: Slot, flags: Flags) -> Vec<String> {
+        self.flags_over(slot, flags).arguments()
+    }
+
+    pub(super) fn flags_over(&self, slot: Slot, mut flags: Flags) -> Flags {
         self.spec.flags_of(slot).for_each(|own| flags.overlay(own));
+        flags.overlay(&self.flags_of_faults(slot));
+        flags
+    }
+
+    pub(super) fn flags_of_faults(&self, slot: Slot) -> Flags {
+        let mut flags = Flags::default();
         self.extra_flags.lock().iter().filter(|(_, owner, _)| *owner == slot).for_each(|(.., own)| flags.overlay(own));
-        flags.arguments()
+        flags
+    }
+
+    /// Waits until the balancer sends to each apiserver that it should.
+    pub(super) async fn boot_balancing(&self) -> Result<()> {
+        let balancer = self.balancer();
+        for node in self.nodes_with(Component::Apiserver).into_iter().filter(|node| balancer.is_meant_to_serve(*node)) {
+            let serving = until(self.spec.start_timeout.0, || balancer.check_serving(node));
+            serving.await.context("the cluster did not come up")?;
+        }
+        Ok(())
     }
 
     /// Starts `components` wherever they belong, and waits until all are ready.

@@ -132,7 +132,9 @@ impl Cluster {
     pub async fn etcd(&self, name: NodeName) -> Result<Client> {
         let connect = || async {
             let pair = self.pki.etcd.issue(&Subject::client("rollproof", None))?;
+            let server = self.server(name, CLIENT_PORT);
             let tls = TlsOptions::new()
+                .domain_name(&server.name)
                 .ca_certificate(Certificate::from_pem(&self.pki.etcd.pair.cert))
                 .identity(Identity::from_pem(pair.cert, pair.key));
             // The pings notice a member that has vanished. etcd hangs up on pings more frequent than every 5 s.
@@ -141,7 +143,7 @@ impl Cluster {
                 .with_connect_timeout(STATUS_TIMEOUT)
                 .with_keep_alive(Duration::from_secs(6), Duration::from_secs(3))
                 .with_keep_alive_while_idle(false);
-            anyhow::Ok(Client::connect([self.etcd_client_url(name)], Some(options)).await?)
+            anyhow::Ok(Client::connect([server.origin()], Some(options)).await?)
         };
         self.node(name)?.etcd.get_or_try_init(connect).await.cloned()
     }

@@ -39,7 +39,7 @@ impl Cluster {
             // As with a kubelet's probes. These may make their own certificates.
             _ => &self.pki.credulous_admin,
         };
-        let server = (self.address(slot.node), https_port(slot.component)).into();
+        let server = &self.server(slot.node, https_port(slot.component));
         client.once(server, &Call::get(path, TIMEOUT)).await.text()
     }
 
@@ -49,7 +49,7 @@ impl Cluster {
             Component::Etcd => (&self.pki.credulous_etcd_client, "/version"),
             _ => (&self.pki.credulous_admin, "/healthz/ping"),
         };
-        let server = (self.address(slot.node), https_port(slot.component)).into();
+        let server = &self.server(slot.node, https_port(slot.component));
         client.once(server, &Call { server_name, ..Call::get(path, TIMEOUT) }).await
     }
 

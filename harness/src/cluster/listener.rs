@@ -31,6 +31,8 @@ pub struct Process {
 
 pub struct Listener {
     node: NodeName,
+    /// On k3s, one process is all the components.
+    is_k3s: bool,
     recorder: Recorder,
     logs: Arc<Logs>,
     pub processes: watch::Sender<BTreeMap<Component, Process>>,
@@ -42,7 +44,32 @@ pub struct Listener {
 impl Listener {
     pub fn new(cluster: &Cluster, node: NodeName) -> Self {
         let (recorder, logs, lost) = (cluster.recorder.clone(), cluster.logs.clone(), cluster.lost.clone());
-        Self { node, recorder, logs, lost, processes: watch::Sender::default(), going_down: AtomicBool::new(false) }
+        let is_k3s = cluster.spec.processes_on(node) == [Component::K3s];
+        if is_k3s {
+            node.slots().chain([Slot::new(node, Component::Kubelet)]).for_each(|slot| logs.alias(slot, Component::K3s));
+        }
+        Self {
+            node,
+            is_k3s,
+            recorder,
+            logs,
+            lost,
+            processes: watch::Sender::default(),
+            going_down: AtomicBool::new(false),
+        }
+    }
+
+    pub fn process_of(&self, component: Component) -> Component {
+        if self.is_k3s { Component::K3s } else { component }
+    }
+
+    /// Those that start and end with this process.
+    fn slots_in(&self, process: Component) -> Vec<Slot> {
+        if self.is_k3s { self.node.slots().collect() } else { vec![Slot::new(self.node, process)] }
+    }
+
+    pub fn note_stopping(&self, process: Component) {
+        self.slots_in(process).into_iter().for_each(|slot| self.recorder.record(Event::ProcessStopping { slot }));
     }
 
     pub fn hear(&self, report: Option<Report>) {
@@ -52,13 +79,17 @@ impl Listener {
             Some(Report::Started { component, pid, argv }) => {
                 self.logs.append(slot(component), "");
                 let unelected = Component::ELECTING.contains(&component) && !elects(&argv);
-                self.recorder.record(Event::ProcessStarted { slot: slot(component), pid, unelected });
+                for slot in self.slots_in(component) {
+                    self.recorder.record(Event::ProcessStarted { slot, pid, unelected });
+                }
                 self.change(component, |process| {
                     (process.pid, process.argv, process.starts) = (Some(pid), argv, process.starts + 1);
                 });
             }
             Some(Report::Exited { component, exit, asked }) => {
-                self.recorder.record(Event::ProcessExited { slot: slot(component), exit, asked });
+                for slot in self.slots_in(component) {
+                    self.recorder.record(Event::ProcessExited { slot, exit, asked });
+                }
                 self.change(component, |process| {
                     process.freezes = 0;
                     (process.pid, process.unasked_exits) = (None, process.unasked_exits + usize::from(!asked));

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use crate::component::Component;
 use crate::node::Slot;
 use crate::text::brief;
 
@@ -51,6 +52,12 @@ impl Logs {
             Ok(()) => self.ends.send_modify(|ends| *ends.0.entry(slot).or_default() += text.len() as u64),
             Err(error) => tracing::debug!("cannot write the log of {slot}: {error}"),
         }
+    }
+
+    /// Makes the log of `slot` another name for that of `process`, on the same node.
+    pub fn alias(&self, slot: Slot, process: Component) {
+        self.append(Slot::new(slot.node, process), "");
+        let _ = std::os::unix::fs::symlink(format!("{process}.log"), self.folder.join(slot.log_path()));
     }
 
     /// The ends of all logs, now and as they move.

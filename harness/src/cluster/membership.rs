@@ -12,6 +12,7 @@ use super::{Cluster, member_status};
 use crate::component::Component;
 use crate::history::{Member, MemberRole};
 use crate::node::{NodeName, Slot};
+use crate::scenario::DriverName;
 use crate::version::Minor;
 use crate::wait::within;
 
@@ -64,6 +65,10 @@ impl Cluster {
     /// The `--etcd-servers` of each running apiserver, as its supervisor reported them.
     pub fn etcd_endpoints(&self) -> BTreeMap<NodeName, Vec<String>> {
         let of_node = |node| {
+            // k3s gives its apiserver its own member, on no command line.
+            if self.spec.driver == DriverName::K3s {
+                return Some((node, vec![NodeName::to_string(&node)]));
+            }
             let argv = self.node(node).ok()?.process(Component::Apiserver).argv;
             let lists = argv.iter().filter_map(|argument| argument.strip_prefix("--etcd-servers="));
             let name = |url: &str| match self.node_at(url) {
@@ -113,6 +118,13 @@ impl Cluster {
 
     pub async fn remove_member(&self, node: NodeName) -> Result<()> {
         let (mut leader, members) = self.members_by_leader().await?;
+        if self.spec.driver == DriverName::K3s {
+            if self.find(&members, node).is_some() {
+                super::k3s::remove_member(self, node).await?;
+            }
+            self.voters.lock().remove(&node);
+            return Ok(());
+        }
         let host = self.node(node).ok();
         if let Some(member) = self.find(&members, node) {
             ensure!(members.len() > 1, "{node} is the only member");

@@ -10,10 +10,13 @@ mod driver;
 mod etcd;
 mod health;
 mod identity;
+mod k3s;
+mod kind;
 mod kubeconfig;
 mod link;
 mod listener;
 mod logs;
+mod machine;
 mod membership;
 mod native;
 mod node;
@@ -36,9 +39,9 @@ pub use balancer::{Balancer, Tweak};
 pub use clocks::ClockChange;
 use driver::Driver;
 pub use etcd::{DATA as ETCD_DATA, member_status};
-use futures::future::try_join_all;
 pub use logs::{LogCursor, Logs};
-pub use node::{DISK, Node, shell};
+pub use machine::Provisioner;
+pub use node::{DISK, Node, shell, shell_beside};
 use parking_lot::Mutex;
 pub use pki::{Authority, Pki, Subject};
 pub use shelves::Shelves;
@@ -48,6 +51,7 @@ use crate::agent::protocol::{File, Order};
 use crate::component::Component;
 use crate::engine::Sandbox;
 use crate::history::{Event, Recorder};
+use crate::net::Server;
 use crate::node::{NodeName, Slot};
 use crate::plan::{Layout, Needs};
 use crate::scenario::ClusterSpec;
@@ -96,7 +100,7 @@ impl Cluster {
         logs: Logs,
     ) -> Result<Self> {
         Ok(Self {
-            driver: driver::named(spec.driver),
+            driver: driver::named(spec.driver)?,
             layout: Mutex::new(Layout::initial(&spec)),
             pki: Pki::new(spec.certificates.lifetimes.of_authority())?,
             logs: Arc::new(logs),
@@ -121,8 +125,10 @@ impl Cluster {
     }
 
     pub async fn boot(&self) -> Result<()> {
-        self.driver.boot(self).await?;
-        try_join_all(self.nodes().into_iter().map(|node| self.set_policy(node, "--other"))).await.map(drop)
+        if !self.sandbox.is_adjacent() {
+            self.sandbox.relay_through(node::relay(self)).await?;
+        }
+        self.driver.boot(self).await
     }
 
     /// Adds a node of the first boot. That boot is bound by the processor, and a tenth quicker when its many threads do
@@ -144,7 +150,7 @@ impl Cluster {
 
     /// The harness's own address on the cluster's network.
     pub fn observer_address(&self) -> Ipv4Addr {
-        self.sandbox.address(1)
+        self.sandbox.address(if self.sandbox.is_relayed() { node::RELAY } else { 1 })
     }
 
     /// The node that has, had or would have the address in `url`.
@@ -157,6 +163,16 @@ impl Cluster {
     /// Where `node`, a control plane or the balancer, serves the Kubernetes API.
     pub fn api_address(&self, node: NodeName) -> SocketAddr {
         (self.address(node), API_PORT).into()
+    }
+
+    /// How the harness itself reaches a port of `node`.
+    pub fn server(&self, node: NodeName, port: u16) -> Server {
+        let address = (self.address(node), port).into();
+        Server::reached_at(address, self.sandbox.way_to(address))
+    }
+
+    pub fn api(&self, node: NodeName) -> Server {
+        self.server(node, API_PORT)
     }
 
     pub fn node(&self, name: NodeName) -> Result<Arc<Node>> {
@@ -175,7 +191,8 @@ impl Cluster {
     /// With the node agent, which takes no part in rollouts.
     pub fn slots_on(&self, node: NodeName) -> Vec<Slot> {
         let has_agent = self.needs.node_agents && node.runs(Component::Apiserver);
-        node.slots().chain(has_agent.then_some(Slot::new(node, Component::NodeAgent))).collect()
+        let components = self.spec.processes_on(node).into_iter().chain(has_agent.then_some(Component::NodeAgent));
+        components.map(|component| Slot::new(node, component)).collect()
     }
 
     pub fn slots(&self) -> Vec<Slot> {
@@ -202,11 +219,25 @@ impl Cluster {
     }
 
     pub fn version(&self, slot: Slot) -> Result<Version> {
-        Ok(self.shelves.find(slot.component, &self.build(slot)?)?.version.clone())
+        self.shelves.version(slot.component, &self.build(slot)?)
+    }
+
+    /// What `slot` must report once it runs `build`. A node image brings its own etcd.
+    pub fn promised(&self, slot: Slot, build: &Build) -> Result<Option<Version>> {
+        let is_images_choice = slot.component == Component::Etcd && self.spec.is_machine(slot.node);
+        (!is_images_choice).then(|| self.shelves.version(slot.component, build)).transpose()
     }
 
     pub fn build(&self, slot: Slot) -> Result<Build> {
-        self.layout.lock().builds.get(&slot).cloned().with_context(|| format!("no version is chosen for {slot}"))
+        let layout = self.layout.lock();
+        // The kubelet of a control plane goes with its apiserver.
+        let follows = (slot.component == Component::Kubelet).then_some(Slot::new(slot.node, Component::Apiserver));
+        layout
+            .builds
+            .get(&slot)
+            .or_else(|| layout.builds.get(&follows?))
+            .cloned()
+            .with_context(|| format!("no version is chosen for {slot}"))
     }
 
     /// Starts the node's container and gives it its files. Nothing runs yet but its node agent.
@@ -215,6 +246,10 @@ impl Cluster {
         node.order(Order::Write(self.files_from(name, &self.pki.kubernetes, &self.pki.etcd)?)).await?;
         self.nodes.lock().insert(name, node);
         self.recorder.record(Event::NodeAdded { node: name, address: self.address(name) });
+        if let Some(provisioner) = self.provisioner_of(name) {
+            self.pack_images(name).await?;
+            provisioner.prepare(self, name).await.with_context(|| format!("cannot prepare {name}"))?;
+        }
         for slot in self.slots_on(name).into_iter().filter(|slot| slot.component == Component::NodeAgent) {
             self.start(slot).await?;
         }
@@ -235,6 +270,9 @@ impl Cluster {
 
     pub async fn start(&self, slot: Slot) -> Result<()> {
         self.set_clock(slot).await?;
+        if let Some(provisioner) = self.provisioner_of(slot.node) {
+            provisioner.configure(self, slot).await?;
+        }
         self.node(slot.node)?.start(slot.component, self.driver.command(self, slot)?).await
     }
 
@@ -245,13 +283,12 @@ impl Cluster {
     /// SIGTERM, then SIGKILL after `grace`. It stays down until it is started.
     pub async fn stop(&self, slot: Slot, grace: Duration) -> Result<()> {
         let node = self.node(slot.node)?;
-        self.recorder.record(Event::ProcessStopping { slot });
         node.stop(slot.component, grace).await
     }
 
     /// Completes if the run cannot go on, for a reason that says nothing about the cluster.
     pub async fn loss(&self) -> anyhow::Error {
-        let cause = self.lost.wait().await;
+        let cause = tokio::select! { cause = self.lost.wait() => cause.clone(), cause = self.sandbox.loss() => cause };
         anyhow::anyhow!("{cause}\n  help: check `docker info`, and that nothing else removes containers")
     }
 

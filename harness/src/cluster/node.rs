@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::Cluster;
 use super::link::Link;
 use super::listener::{Listener, Process};
-use crate::agent::protocol::{Order, Reply, Report, Wish};
+use crate::agent::protocol::{Order, Place, Reply, Report, Wish};
 use crate::clock::Shift;
 use crate::component::Component;
 use crate::engine::{ContainerSpec, Disk, Power, Stdio};
@@ -24,6 +24,10 @@ const DISK_BYTES: u64 = 1 << 30;
 /// The key of a standing order that is given at the next boot alone.
 const ONCE: &str = "once";
 const CHORE: Duration = Duration::from_secs(60);
+
+pub const RELAY: u8 = 6;
+/// No container has it.
+pub const NOWHERE: u8 = 7;
 
 /// The last byte of a node's address. It follows from the name, so no node ever inherits another's address.
 pub fn host_number(spec: &ClusterSpec, node: NodeName) -> u8 {
@@ -44,16 +48,25 @@ pub fn host_number(spec: &ClusterSpec, node: NodeName) -> u8 {
 
 /// Runs `script`, which stops at its first error. What users wrote goes in `arguments`, where it stays text.
 pub fn shell(script: &str, arguments: &[&str]) -> Order {
-    let argv = ["sh", "-ec", script, "sh"].iter().chain(arguments).map(ToString::to_string).collect();
-    Order::Exec { argv, timeout: CHORE }
+    Order::Exec { argv: script_line(script, arguments), timeout: CHORE, place: Place::Node }
+}
+
+/// As [`shell`], for a script that needs our tools, and of the node only its network.
+pub fn shell_beside(script: &str, arguments: &[&str]) -> Order {
+    Order::Exec { argv: script_line(script, arguments), timeout: CHORE, place: Place::Beside }
+}
+
+pub(super) fn script_line(script: &str, arguments: &[&str]) -> Vec<String> {
+    ["sh", "-ec", script, "sh"].iter().chain(arguments).map(ToString::to_string).collect()
 }
 
 pub struct Node {
     pub name: NodeName,
     /// `None` while it is down.
     link: Mutex<Option<Link>>,
-    /// To the container of a controller's own image, in which its process runs.
+    /// To the container of a node image, or of a controller's own image.
     guest: Mutex<Option<Link>>,
+    is_machine: bool,
     listener: Arc<Listener>,
     /// What it starts when it boots.
     started: Mutex<BTreeMap<Component, Vec<String>>>,
@@ -66,7 +79,7 @@ pub struct Node {
 pub(super) fn container(cluster: &Cluster, name: NodeName) -> ContainerSpec {
     // A shell as the first process reaps the orphans that a container runtime leaves.
     let reaper = ["sh", "-c", "\"$@\" agent; exit $?", "sh"].map(String::from);
-    let for_pods = name.runs(Component::Containerd).then_some(Power::Containers);
+    let for_pods = (name.runs(Component::Containerd) && !cluster.spec.is_machine(name)).then_some(Power::Containers);
     let own_image = cluster.shelves.0.database_image.clone().filter(|_| name == NodeName::Database);
     ContainerSpec {
         hostname: name.to_string(),
@@ -86,27 +99,43 @@ pub(super) fn container(cluster: &Cluster, name: NodeName) -> ContainerSpec {
     }
 }
 
+pub(super) fn relay(cluster: &Cluster) -> ContainerSpec {
+    // No controller can have this name.
+    let hostname = "Relay".to_owned();
+    ContainerSpec {
+        command: [cluster.shelves.0.agent_command.clone(), vec!["relay".to_owned()]].concat(),
+        host: Some(RELAY),
+        disk: Disk { owner: hostname.clone(), path: DISK, bytes: DISK_BYTES },
+        hostname,
+        powers: BTreeSet::new(),
+        ..container(cluster, NodeName::Balancer)
+    }
+}
+
 impl Node {
     pub(super) async fn create(cluster: &Cluster, name: NodeName) -> Result<Arc<Self>> {
         let listener = Arc::new(Listener::new(cluster, name));
         let (link, guest, started, standing, etcd, admin) = Default::default();
-        let node = Arc::new(Self { name, link, guest, listener, started, standing, etcd, admin });
+        let node = Arc::new(Self {
+            name,
+            link,
+            guest,
+            is_machine: cluster.spec.is_machine(name),
+            listener,
+            started,
+            standing,
+            etcd,
+            admin,
+        });
         node.come_up(cluster, cluster.sandbox.start(container(cluster, name)).await?).await?;
         Ok(node)
     }
 
     /// Takes up a container that has just started.
     pub(super) async fn come_up(&self, cluster: &Cluster, stdio: Stdio) -> Result<()> {
-        let link = |stdio| {
-            let listener = self.listener.clone();
-            Some(Link::new(stdio, move |report| listener.hear(report)))
-        };
         self.listener.going_down.store(false, Ordering::Relaxed);
-        *self.link.lock() = link(stdio);
-        if let Some(guest) = cluster.guest_of(self.name) {
-            *self.guest.lock() = link(cluster.sandbox.start_guest(guest).await?);
-            self.order(Order::Write(cluster.controller_files(self.name, &cluster.pki.kubernetes)?)).await?;
-        }
+        *self.link.lock() = Some(self.listen_to(stdio));
+        self.start_guest(cluster).await?;
         let standing: Vec<_> = self.standing.lock().iter().map(|(_, order)| order.clone()).collect();
         self.standing.lock().retain(|(key, _)| key != ONCE);
         let started = self.started.lock().clone();
@@ -117,12 +146,38 @@ impl Node {
         Ok(())
     }
 
+    fn listen_to(&self, stdio: Stdio) -> Link {
+        let listener = self.listener.clone();
+        Link::new(stdio, move |report| listener.hear(report))
+    }
+
+    async fn start_guest(&self, cluster: &Cluster) -> Result<()> {
+        let guest =
+            if self.is_machine { Some(cluster.machine(self.name)?) } else { cluster.controller_guest(self.name) };
+        let Some(guest) = guest else { return Ok(()) };
+        let link = self.listen_to(cluster.sandbox.start_guest(guest).await?);
+        *self.guest.lock() = Some(link);
+        if !self.is_machine {
+            self.order(Order::Write(cluster.controller_files(self.name, &cluster.pki.kubernetes)?)).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives a machine on which nothing runs the image of its present version. Its volumes and its address stay.
+    pub(super) async fn change_image(&self, cluster: &Cluster) -> Result<()> {
+        drop(self.guest.lock().take());
+        cluster.sandbox.discard_guest(&self.name.to_string(), &[]).await?;
+        self.start_guest(cluster).await
+    }
+
     /// Lets `end` stop the container, without taking that for a loss.
     pub(super) async fn go_down(&self, cluster: &Cluster, end: impl Future<Output = Result<()>>) -> Result<()> {
         self.listener.going_down.store(true, Ordering::Relaxed);
         let (link, guest) = (self.link.lock().take(), self.guest.lock().take());
-        if guest.is_some() {
-            cluster.sandbox.discard_guest(&self.name.to_string()).await?;
+        match &guest {
+            Some(_) if self.is_machine => cluster.sandbox.kill_guest(&self.name.to_string()).await?,
+            Some(_) => cluster.sandbox.discard_guest(&self.name.to_string(), &[]).await?,
+            None => {}
         }
         end.await?;
         drop(link);
@@ -137,8 +192,11 @@ impl Node {
     }
 
     pub async fn order(&self, order: Order) -> Result<Reply> {
-        let is_for_guest =
-            matches!(order, Order::Process(..) | Order::Write(_) | Order::Clock(..)) && self.guest.lock().is_some();
+        let is_for_guest = match &order {
+            Order::Process(..) | Order::Write(_) | Order::Clock(..) => self.is_machine || self.guest.lock().is_some(),
+            Order::Adopt(..) | Order::Exec { place: Place::Node, .. } => self.is_machine,
+            _ => false,
+        };
         let reply = if is_for_guest { &self.guest } else { &self.link }.lock().as_ref().map(|link| link.order(order));
         reply.with_context(|| format!("{} is down", self.name))?.await.with_context(|| self.name)
     }
@@ -199,13 +257,20 @@ impl Node {
         self.output(shell(script, arguments)).await?.success().with_context(|| self.name)
     }
 
+    pub async fn run_beside(&self, script: &str, arguments: &[&str]) -> Result<String> {
+        self.output(shell_beside(script, arguments)).await?.success().with_context(|| self.name)
+    }
+
     /// On a node that is down, it starts when the node boots.
     pub(super) async fn start(&self, component: Component, argv: Vec<String>) -> Result<()> {
+        let component = self.listener.process_of(component);
         self.started.lock().insert(component, argv.clone());
         self.if_up(Order::Process(component, Wish::Start(argv))).await
     }
 
     pub(super) async fn stop(&self, component: Component, grace: Duration) -> Result<()> {
+        let component = self.listener.process_of(component);
+        self.listener.note_stopping(component);
         self.started.lock().remove(&component);
         self.if_up(Order::Process(component, Wish::Stop(grace))).await
     }
@@ -227,11 +292,11 @@ impl Node {
 
     /// Whether it is meant to run, be it running or not.
     pub fn is_started(&self, component: Component) -> bool {
-        self.started.lock().contains_key(&component)
+        self.started.lock().contains_key(&self.listener.process_of(component))
     }
 
     pub fn process(&self, component: Component) -> Process {
-        self.listener.processes.borrow().get(&component).cloned().unwrap_or_default()
+        self.listener.processes.borrow().get(&self.listener.process_of(component)).cloned().unwrap_or_default()
     }
 
     /// Counts one more fault that keeps it stopped, or one less.
@@ -256,7 +321,7 @@ impl Node {
     /// Completes once `component` is as `wanted`. The caller sets the deadline.
     pub async fn process_becomes(&self, component: Component, wanted: impl Fn(&Process) -> bool) {
         let mut processes = self.listener.processes.subscribe();
-        let _ = processes.wait_for(|all| all.get(&component).is_some_and(&wanted)).await;
+        let _ = processes.wait_for(|all| all.get(&self.listener.process_of(component)).is_some_and(&wanted)).await;
     }
 
     pub(super) async fn release(&self, kept: bool) {

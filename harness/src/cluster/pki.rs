@@ -10,10 +10,10 @@ use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
 };
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
+use x509_parser::extensions::GeneralName;
 
 use crate::agent::protocol::File;
+use crate::component::Component;
 use crate::net::{Client, Credentials, new_key};
 use crate::node::NodeName;
 use crate::value::Period;
@@ -122,7 +122,7 @@ pub struct Pki {
     /// The same two, without verifying the server.
     pub(super) credulous_admin: Client,
     pub(super) credulous_etcd_client: Client,
-    apiservers: Mutex<HashMap<Vec<u8>, NodeName>>,
+    apiservers: Mutex<HashMap<Vec<u8>, Option<NodeName>>>,
 }
 
 impl Pki {
@@ -151,14 +151,24 @@ impl Pki {
         Client::new(&self.kubernetes.pair.cert, credentials)
     }
 
-    /// Notes whose serving certificate this is.
-    pub fn remember_apiserver(&self, node: NodeName, pair: &Pair) -> Result<()> {
-        self.apiservers.lock().insert(CertificateDer::from_pem_slice(pair.cert.as_bytes())?.to_vec(), node);
-        Ok(())
-    }
-
-    /// Which apiserver presented `certificate`. The balancer passes TLS through, so this works behind it too.
+    /// Which apiserver presented `certificate`: the one whose name it has, if it has but one. The balancer passes TLS
+    /// through, so this works behind it too.
     pub fn apiserver_of(&self, certificate: &[u8]) -> Option<NodeName> {
-        self.apiservers.lock().get(certificate).copied()
+        let mut known = self.apiservers.lock();
+        known.get(certificate).copied().unwrap_or_else(|| {
+            let holder = sole_apiserver_in(certificate);
+            known.insert(certificate.to_vec(), holder);
+            holder
+        })
     }
+}
+
+fn sole_apiserver_in(certificate: &[u8]) -> Option<NodeName> {
+    let (_, parsed) = x509_parser::parse_x509_certificate(certificate).ok()?;
+    let names = parsed.subject_alternative_name().ok()??.value.general_names.iter();
+    let mut nodes = names.filter_map(|name| match name {
+        GeneralName::DNSName(name) => name.parse().ok().filter(|node: &NodeName| node.runs(Component::Apiserver)),
+        _ => None,
+    });
+    nodes.next().filter(|first| nodes.all(|other| other == *first))
 }

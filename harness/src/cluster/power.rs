@@ -46,13 +46,13 @@ impl Cluster {
 
     /// Removes the node's container, and with it all that it stored. The cluster still counts it as one of its nodes.
     pub async fn destroy(&self, name: NodeName) -> Result<()> {
-        self.node(name)?.go_down(self, self.sandbox.discard(&name.to_string())).await?;
+        self.discard(name).await?;
         self.recorder.record(Event::NodeDown { node: name });
         Ok(())
     }
 
     pub async fn delete_node(&self, name: NodeName) -> Result<()> {
-        self.node(name)?.go_down(self, self.sandbox.discard(&name.to_string())).await?;
+        self.discard(name).await?;
         self.forget(name);
         Ok(())
     }
@@ -67,6 +67,17 @@ impl Cluster {
         self.forsaken.lock().push(node);
         self.forget(name);
         Ok(())
+    }
+
+    async fn discard(&self, name: NodeName) -> Result<()> {
+        let hostname = name.to_string();
+        let discard = async {
+            if let Some(provisioner) = self.provisioner_of(name) {
+                self.sandbox.discard_guest(&hostname, provisioner.machine().volumes).await?;
+            }
+            self.sandbox.discard(&hostname).await
+        };
+        self.node(name)?.go_down(self, discard).await
     }
 
     fn forget(&self, name: NodeName) {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use crate::component::Component;
 use crate::image::{Package, Runnable, Stock, Stocked};
 use crate::plan::{LocalVersions, Needs};
-use crate::version::Build;
+use crate::version::{Build, Version};
 
 pub struct Shelves(pub Stock);
 
@@ -37,6 +37,13 @@ impl Shelves {
         self.0.items.iter().find(holds).with_context(|| format!("{build} has no {component}"))
     }
 
+    pub fn version(&self, component: Component, build: &Build) -> Result<Version> {
+        match build {
+            Build::Release(version) => Ok(version.clone()),
+            Build::Path(_) => Ok(self.find(component, build)?.version.clone()),
+        }
+    }
+
     pub fn program(&self, component: Component, build: &Build) -> Result<String> {
         Ok(format!("{}/{component}", self.find(component, build)?.shelf.mount))
     }
@@ -57,7 +64,8 @@ impl Shelves {
             Runnable::Shelved(shelf) => Some(shelf),
             Runnable::Image { .. } => None,
         });
-        let shelves = self.0.items.iter().map(|item| &item.shelf).chain(own).chain([&self.0.agent]);
+        let kits = self.0.node_images.values().filter_map(|image| Some(&image.kit.as_ref()?.shelf));
+        let shelves = self.0.items.iter().map(|item| &item.shelf).chain(own).chain(kits).chain([&self.0.agent]);
         BTreeSet::from_iter(shelves.map(|shelf| (shelf.volume.clone(), shelf.mount.clone()))).into_iter().collect()
     }
 }

@@ -22,7 +22,11 @@ const GRANTS: [(&str, &str); 3] = [
 
 impl Cluster {
     pub fn bootstrap_token(&self) -> Credentials {
-        Credentials::Token(format!("{TOKEN_ID}.{}", self.pki.bootstrap_secret))
+        Credentials::Token(self.bootstrap_secret())
+    }
+
+    pub(super) fn bootstrap_secret(&self) -> String {
+        format!("{TOKEN_ID}.{}", self.pki.bootstrap_secret)
     }
 
     /// Makes [`Self::bootstrap_token`] valid.

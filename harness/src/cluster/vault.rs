@@ -126,7 +126,7 @@ impl Vault<'_> {
         let client =
             self.0.pki.client(&token.map_or(Credentials::Anonymous, |token| Credentials::Token(token.into())))?;
         let call = Call { path: format!("/v1/{}", call.path), ..call };
-        client.once((self.0.address(NodeName::Vault), PORT).into(), &call).await.text()
+        client.once(&self.0.server(NodeName::Vault, PORT), &call).await.text()
     }
 
     async fn put<T: DeserializeOwned>(

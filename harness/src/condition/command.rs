@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::Test;
-use crate::agent::protocol::Order;
+use crate::agent::protocol::{Order, Place};
 use crate::cluster::Cluster;
 use crate::history::Output;
 use crate::node::NodeName;
@@ -32,7 +32,8 @@ pub struct Command {
 impl Command {
     pub async fn run_on(&self, cluster: &Cluster, node: NodeName) -> Result<Output> {
         let argv = ["sh", "-c", &self.run].map(String::from).into();
-        let mut output = cluster.node(node)?.output(Order::Exec { argv, timeout: self.timeout.0 }).await?;
+        let mut output =
+            cluster.node(node)?.output(Order::Exec { argv, timeout: self.timeout.0, place: Place::Node }).await?;
         output.text.drain(..output.text.ceil_char_boundary(output.text.len().saturating_sub(KEPT_BYTES)));
         Ok(output)
     }

@@ -47,7 +47,7 @@ impl Lines {
 impl Test for Lines {
     fn review(&self, walk: &mut Walk) {
         self.node.iter().for_each(|target| walk.target(target));
-        self.component.iter().for_each(|component| walk.runs(&self.node, **component, component.at));
+        self.component.iter().for_each(|component| walk.runs_process(&self.node, **component, component.at));
     }
 
     /// Returns only when a line has matched.

@@ -52,16 +52,16 @@ impl ObjectRef {
     where
         F: Future<Output = Result<T>>,
     {
-        let through = |client: Client| async {
-            work(match self.discover(&client).await? {
-                (resource, Scope::Cluster) => Api::all_with(client, &resource),
-                (resource, Scope::Namespaced) => {
-                    Api::namespaced_with(client, self.namespace.as_deref().unwrap_or("default"), &resource)
-                }
-            })
-            .await
-        };
-        cluster.through_any_apiserver(CALL, through).await
+        cluster.through_any_apiserver(CALL, |client| async { work(self.api(client).await?).await }).await
+    }
+
+    async fn api(&self, client: Client) -> Result<Api<DynamicObject>> {
+        Ok(match self.discover(&client).await? {
+            (resource, Scope::Cluster) => Api::all_with(client, &resource),
+            (resource, Scope::Namespaced) => {
+                Api::namespaced_with(client, self.namespace.as_deref().unwrap_or("default"), &resource)
+            }
+        })
     }
 
     /// Does `change` until it succeeds, or the apiserver says that it never could.
@@ -157,7 +157,11 @@ impl Test for Object {
 
 impl Object {
     pub async fn read(&self, cluster: &Cluster) -> Result<Option<DynamicObject>> {
-        self.object.with_api(cluster, |api| async move { Ok(api.get_opt(&self.object.name).await?) }).await
+        cluster.through_any_apiserver(CALL, |client| self.read_with(client)).await
+    }
+
+    pub async fn read_with(&self, client: Client) -> Result<Option<DynamicObject>> {
+        Ok(self.object.api(client).await?.get_opt(&self.object.name).await?)
     }
 
     pub fn check(&self, found: Option<DynamicObject>) -> Result<()> {

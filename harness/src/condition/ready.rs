@@ -23,7 +23,7 @@ pub struct Ready {
 impl Test for Ready {
     fn review(&self, walk: &mut Walk) {
         self.node.iter().for_each(|target| walk.target(target));
-        self.component.iter().for_each(|component| walk.runs(&self.node, **component, component.at));
+        self.component.iter().for_each(|component| walk.runs_process(&self.node, **component, component.at));
     }
 
     async fn holds(&self, cue: &Cue) -> Result<()> {

@@ -62,7 +62,7 @@ impl Request {
         let servers = if self.to.is_empty() { vec![NodeName::Balancer] } else { cue.nodes(&self.to).await? };
         let mut answers = Vec::new();
         for server in servers {
-            answers.push((server, client.once(cue.cluster.api_address(server), &call).await));
+            answers.push((server, client.once(&cue.cluster.api(server), &call).await));
         }
         Ok(answers)
     }

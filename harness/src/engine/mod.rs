@@ -1,16 +1,21 @@
 //! Containers, networks and volumes, through the engine's API alone.
 
+mod guest;
 mod network;
 mod owner;
 mod power;
+mod relay;
 mod sandbox;
 mod sweep;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+pub use guest::{GuestSpec, Machine};
+pub use network::Traffic;
 pub use power::Power;
-pub use sandbox::{Claim, ContainerSpec, Disk, GuestSpec, Sandbox, Stdio};
+pub use relay::{Relay, SHARED_WINDOW};
+pub use sandbox::{Claim, ContainerSpec, Disk, Sandbox, Stdio};
 pub use sweep::RunState;
 use testcontainers::bollard::Docker;
 use testcontainers::bollard::errors::Error;

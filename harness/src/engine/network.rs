@@ -14,6 +14,15 @@ use super::status_of;
 
 const ATTEMPTS: usize = 10;
 
+/// What a network must carry.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Traffic {
+    OfNodes,
+    /// The engine drops, on an internal network, each packet with an address from outside its subnet. So this one is not
+    /// internal. It has no address translation, and its machines no working default route.
+    OfPodsToo,
+}
+
 #[derive(Clone, Debug)]
 pub struct Network {
     name: String,
@@ -23,11 +32,17 @@ pub struct Network {
 impl Network {
     /// The engine gives fixed addresses only on a subnet that was asked for by name, but only the engine knows which
     /// subnets are free of the host's routes. So it chooses one, and we ask for that one again.
-    pub async fn create(docker: &Docker, name: String, labels: HashMap<String, String>) -> Result<Self> {
+    pub async fn create(
+        docker: &Docker,
+        name: String,
+        labels: HashMap<String, String>,
+        traffic: Traffic,
+    ) -> Result<Self> {
         let request = |subnet: Option<String>| NetworkCreateRequest {
             name: name.clone(),
             // Nothing in the cluster can reach beyond the host, and no port is published.
-            internal: Some(true),
+            internal: Some(traffic == Traffic::OfNodes),
+            options: Some([("com.docker.network.bridge.enable_ip_masquerade".into(), "false".into())].into()),
             labels: Some(labels.clone()),
             ipam: subnet.map(|subnet| Ipam {
                 config: Some(vec![IpamConfig { subnet: Some(subnet), ..Default::default() }]),
@@ -47,7 +62,7 @@ impl Network {
             )?;
             docker.remove_network(&name).await?;
             match docker.create_network(request(Some(subnet))).await {
-                Ok(_) => return Self { name, base }.check_reachable(),
+                Ok(_) => return Ok(Self { name, base }),
                 // Another run took it in between.
                 Err(error)
                     if matches!(status_of(&error), Some(400 | 403 | 500)) && error.to_string().contains("overlap") => {}
@@ -57,14 +72,11 @@ impl Network {
         bail!("other programs took the chosen subnet {ATTEMPTS} times in a row")
     }
 
-    /// Observers connect straight to the nodes. Unless this machine has the network's gateway address, they would be
-    /// sending to whatever else goes by those addresses.
-    fn check_reachable(self) -> Result<Self> {
-        std::net::UdpSocket::bind((self.address(1), 0)).context(
-            "this machine is not on the engine's networks, as with Docker Desktop, a rootless engine or a remote one; \
-             run rollproof on the engine's own Linux host",
-        )?;
-        Ok(self)
+    /// Whether this machine is the network's gateway. If not, its addresses lead to whatever else goes by them.
+    pub fn is_adjacent(&self) -> bool {
+        // Beside a remote engine there may be a local one, with the same subnets.
+        let is_remote = std::env::var("DOCKER_HOST").is_ok_and(|host| !host.is_empty() && !host.starts_with("unix:"));
+        !is_remote && std::net::UdpSocket::bind((self.address(1), 0)).is_ok()
     }
 
     pub fn address(&self, host: u8) -> Ipv4Addr {

@@ -14,6 +14,10 @@ pub enum Power {
     Trace,
     /// Run containers. It is less than `--privileged`, which some hosts cannot grant.
     Containers,
+    /// Run an init system, and privileged pods.
+    Machine,
+    /// Raise its own limits. Some hosts cannot grant it.
+    Limits,
 }
 
 /// These belong to the container's network namespace, not to the host.
@@ -39,11 +43,18 @@ pub fn grant(powers: &BTreeSet<Power>, host: &mut HostConfig) {
                 add(&mut host.device_cgroup_rules, &["c 10:200 rwm"]);
                 host.sysctls = Some(DETOUR_SYSCTLS.map(|(name, value)| (name.into(), value.into())).into());
             }
+            Power::Limits => host.cap_drop.iter_mut().for_each(|dropped| dropped.retain(|own| own != "SYS_RESOURCE")),
+            Power::Machine => {
+                add(&mut host.cap_add, &["ALL"]);
+                add(&mut host.cap_drop, &["SYS_RESOURCE", "SYS_TIME", "SYS_MODULE", "SYS_RAWIO"]);
+                add(&mut host.device_cgroup_rules, &["a *:* rwm"]);
+                host.tmpfs.get_or_insert_default().insert("/tmp".to_owned(), "exec".to_owned());
+            }
             Power::Containers => {
                 add(&mut host.cap_add, &["NET_ADMIN", "SYS_ADMIN", "SYS_PTRACE", "DAC_READ_SEARCH"]);
                 add(&mut host.security_opt, &["seccomp=unconfined", "apparmor=unconfined"]);
                 host.cgroupns_mode = Some(HostConfigCgroupnsModeEnum::PRIVATE);
-                host.tmpfs = Some([("/run".to_owned(), "exec".to_owned())].into());
+                host.tmpfs.get_or_insert_default().insert("/run".to_owned(), "exec".to_owned());
             }
         }
     }

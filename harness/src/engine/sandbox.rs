@@ -1,7 +1,7 @@
 //! All that one run owns in the engine.
 
 use std::collections::{BTreeSet, HashMap};
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,27 +12,21 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use testcontainers::bollard::container::LogOutput;
-use testcontainers::bollard::models::{
-    ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, Mount, MountType, MountVolumeOptions,
-    VolumeCreateRequest,
-};
-use testcontainers::bollard::query_parameters::{
-    AttachContainerOptionsBuilder, CreateContainerOptionsBuilder, RemoveContainerOptionsBuilder,
-    StopContainerOptionsBuilder,
-};
+use testcontainers::bollard::models::{HostConfigLogConfig, Mount, MountType, MountVolumeOptions, VolumeCreateRequest};
+use testcontainers::bollard::query_parameters::{AttachContainerOptionsBuilder, StopContainerOptionsBuilder};
 use testcontainers::runners::AsyncRunner;
 use testcontainers::{ContainerAsync, GenericImage, ImageExt};
 use tokio::io::AsyncWrite;
 use tokio::sync::OnceCell;
 use tokio_util::task::TaskTracker;
 
-use super::network::Network;
+use super::network::{Network, Traffic};
 use super::owner::{self, OWNER_LABEL};
 use super::power::{self, Power};
-use super::{Engine, RUN_LABEL};
+use super::{Engine, RUN_LABEL, Relay};
 use crate::wait::within;
 
-const CALL_DEADLINE: Duration = Duration::from_secs(60);
+pub(super) const CALL_DEADLINE: Duration = Duration::from_secs(60);
 const REMOVAL_DEADLINE: Duration = Duration::from_secs(120);
 
 pub struct ContainerSpec {
@@ -48,15 +42,6 @@ pub struct ContainerSpec {
     pub shelves: Vec<(String, String)>,
     pub disk: Disk,
     pub powers: BTreeSet<Power>,
-}
-
-/// A container of a foreign image, which shares the network and the processes of `host`, as in a pod.
-pub struct GuestSpec {
-    pub host: String,
-    pub image: String,
-    pub command: Vec<String>,
-    pub env: Vec<(String, String)>,
-    pub shelves: Vec<(String, String)>,
 }
 
 /// A volume that is kept in memory. It loses its contents whenever no running container has it.
@@ -79,12 +64,13 @@ pub struct Claim {
 }
 
 pub struct Sandbox {
-    engine: Engine,
+    pub(super) engine: Engine,
     id: String,
     network: OnceCell<Network>,
+    relay: OnceCell<Relay>,
     containers: Mutex<HashMap<String, ContainerAsync<GenericImage>>>,
     /// The engine finishes what it was asked to make even if the asker has gone, so removal waits for these.
-    making: TaskTracker,
+    pub(super) making: TaskTracker,
 }
 
 impl Sandbox {
@@ -93,6 +79,7 @@ impl Sandbox {
             engine,
             id,
             network: OnceCell::new(),
+            relay: OnceCell::new(),
             containers: Mutex::default(),
             making: TaskTracker::new(),
         })
@@ -102,7 +89,7 @@ impl Sandbox {
         Claim { labels: self.labels(), making: self.making.clone() }
     }
 
-    fn labels(&self) -> HashMap<String, String> {
+    pub(super) fn labels(&self) -> HashMap<String, String> {
         HashMap::from([(RUN_LABEL.to_owned(), self.id.clone()), (OWNER_LABEL.to_owned(), owner::this_process())])
     }
 
@@ -110,19 +97,47 @@ impl Sandbox {
         format!("rollproof-{}-{hostname}", self.id)
     }
 
-    /// Makes the network, unless that has been done.
-    pub async fn open(self: &Arc<Self>) -> Result<()> {
+    /// Makes the network.
+    pub async fn open(self: &Arc<Self>, traffic: Traffic) -> Result<()> {
         let this = self.clone();
-        self.making.spawn(async move { this.network().await.map(drop) }).await?
-    }
-
-    async fn network(&self) -> Result<&Network> {
-        let create = || Network::create(&self.engine.docker, format!("rollproof-{}", self.id), self.labels());
-        self.network.get_or_try_init(create).await
+        let open = async move {
+            let create =
+                || Network::create(&this.engine.docker, format!("rollproof-{}", this.id), this.labels(), traffic);
+            this.network.get_or_try_init(create).await.map(drop)
+        };
+        self.making.spawn(open).await?
     }
 
     pub fn address(&self, host: u8) -> Ipv4Addr {
         self.network.get().map_or(Ipv4Addr::UNSPECIFIED, |network| network.address(host))
+    }
+
+    /// Whether this machine can connect straight to the containers.
+    pub fn is_adjacent(&self) -> bool {
+        self.network.get().is_some_and(Network::is_adjacent)
+    }
+
+    /// From now on, connections go through the container of `spec`.
+    pub async fn relay_through(self: &Arc<Self>, spec: ContainerSpec) -> Result<()> {
+        let open = async || within(CALL_DEADLINE, Relay::over(self.start(spec).await?)).await;
+        self.relay.get_or_try_init(open).await.map(drop).context("cannot open a relay into the engine's network")
+    }
+
+    pub fn is_relayed(&self) -> bool {
+        self.relay.initialized()
+    }
+
+    /// Where this machine connects, to reach `inside`.
+    pub fn way_to(&self, inside: SocketAddr) -> SocketAddr {
+        self.relay.get().map_or(inside, |relay| relay.door_to(inside))
+    }
+
+    /// Completes if the relay breaks.
+    pub async fn loss(&self) -> String {
+        match self.relay.get() {
+            Some(relay) => format!("the relay into the engine's network broke: {}", relay.broken.wait().await),
+            None => std::future::pending().await,
+        }
     }
 
     pub async fn start(self: &Arc<Self>, spec: ContainerSpec) -> Result<Stdio> {
@@ -162,43 +177,7 @@ impl Sandbox {
         let container = request.start().await?;
         self.containers.lock().insert(spec.hostname, container);
         let Some(host) = spec.host else { return Ok(()) };
-        self.network().await?.adopt(&self.engine.docker, &name, host).await
-    }
-
-    /// Not through testcontainers, which knows an image by its name and tag alone. The sweep removes it.
-    pub async fn start_guest(&self, spec: GuestSpec) -> Result<Stdio> {
-        let shared = Some(format!("container:{}", self.container_name(&spec.host)));
-        let host_config = HostConfig {
-            mounts: Some(spec.shelves.into_iter().map(|(volume, path)| volume_mount(volume, path, true)).collect()),
-            network_mode: shared.clone(),
-            pid_mode: shared,
-            log_config: Some(no_log()),
-            ..Default::default()
-        };
-        let body = ContainerCreateBody {
-            image: Some(spec.image),
-            entrypoint: Some(spec.command),
-            env: Some(spec.env.iter().map(|(name, value)| format!("{name}={value}")).collect()),
-            user: Some("0:0".into()),
-            open_stdin: Some(true),
-            healthcheck: Some(HealthConfig { test: Some(vec!["NONE".into()]), ..Default::default() }),
-            labels: Some(self.labels()),
-            host_config: Some(host_config),
-            ..Default::default()
-        };
-        let (docker, name) = (self.engine.docker.clone(), self.container_name(&guest_of(&spec.host)));
-        let start = self.making.spawn(async move {
-            docker.create_container(Some(CreateContainerOptionsBuilder::new().name(&name).build()), body).await?;
-            docker.start_container(&name, None).await
-        });
-        within(CALL_DEADLINE, start).await?.with_context(|| format!("cannot start the image on {}", spec.host))?;
-        self.attach(&guest_of(&spec.host)).await
-    }
-
-    pub async fn discard_guest(&self, host: &str) -> Result<()> {
-        let (name, options) = (self.container_name(&guest_of(host)), RemoveContainerOptionsBuilder::new());
-        within(CALL_DEADLINE, self.engine.docker.remove_container(&name, Some(options.force(true).v(true).build())))
-            .await
+        self.network.get().context("the run has no network")?.adopt(&self.engine.docker, &name, host).await
     }
 
     /// SIGKILL to everything in it. Returns when it has stopped.
@@ -233,7 +212,7 @@ impl Sandbox {
         Ok(self.engine.docker.create_volume(request).await.map(drop)?)
     }
 
-    async fn attach(&self, hostname: &str) -> Result<Stdio> {
+    pub(super) async fn attach(&self, hostname: &str) -> Result<Stdio> {
         let options = AttachContainerOptionsBuilder::new().stdin(true).stdout(true).stream(true).build();
         let attached = self.engine.docker.attach_container(&self.container_name(hostname), Some(options)).await?;
         let output = attached.output.map_ok(LogOutput::into_bytes).map_err(std::io::Error::other).boxed();
@@ -263,16 +242,12 @@ impl Sandbox {
     }
 }
 
-fn guest_of(host: &str) -> String {
-    format!("{host}_image")
-}
-
 /// A container's output is its agent's channel, which the engine need not keep a copy of.
-fn no_log() -> HostConfigLogConfig {
+pub(super) fn no_log() -> HostConfigLogConfig {
     HostConfigLogConfig { typ: Some("none".into()), config: None }
 }
 
-fn volume_mount(volume: String, path: String, read_only: bool) -> Mount {
+pub(super) fn volume_mount(volume: String, path: String, read_only: bool) -> Mount {
     Mount {
         typ: Some(MountType::VOLUME),
         source: Some(volume),

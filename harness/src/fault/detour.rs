@@ -8,7 +8,7 @@ use super::firewall::{self, Chain};
 use super::network::{Spared, Traffic};
 use super::{Effect, Fault};
 use crate::agent::protocol::{Order, Treatment};
-use crate::cluster::shell;
+use crate::cluster::shell_beside;
 use crate::engine::Power;
 use crate::plan::Walk;
 use crate::step::Cue;
@@ -84,7 +84,7 @@ impl Fault for DropOn {
             let (cluster, nodes, log) = (cluster.clone(), nodes.clone(), log.clone());
             async move {
                 for node in nodes.into_iter().filter_map(|node| cluster.live_node(node)) {
-                    if let Some(connection) = node.run("cat \"$1\"", &[&log]).await?.lines().next() {
+                    if let Some(connection) = node.run_beside("cat \"$1\"", &[&log]).await?.lines().next() {
                         return Ok(format!("the bytes came {connection}, and were dropped"));
                     }
                 }
@@ -106,11 +106,11 @@ async fn divert(traffic: &Traffic, treatment: Treatment, cue: &Cue, effect: &mut
     for matches in traffic.matches(cue, effect, Spared::Nobody).await? {
         let node = cue.cluster.node(matches.node)?;
         let orders = [
-            shell(MAKE_DEVICE_FILE, &[]),
+            shell_beside(MAKE_DEVICE_FILE, &[]),
             Order::Detour { name: key.clone(), treatment: Some(treatment.clone()) },
-            shell(ROUTE, &[&key, &table]),
+            shell_beside(ROUTE, &[&key, &table]),
         ];
-        let undo = [shell(UNROUTE, &[&table]), Order::Detour { name: key.clone(), treatment: None }];
+        let undo = [shell_beside(UNROUTE, &[&table]), Order::Detour { name: key.clone(), treatment: None }];
         let (owner, own_key) = (node.clone(), key.clone());
         effect.undone_by(async move { owner.withdraw(&own_key, undo).await });
         for order in orders {

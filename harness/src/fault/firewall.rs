@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::Effect;
-use crate::cluster::{Cluster, shell};
+use crate::cluster::{Cluster, shell_beside};
 use crate::node::NodeName;
 use crate::step::Cue;
 use crate::text::count;
@@ -31,9 +31,9 @@ pub async fn install(cue: &Cue, effect: &mut Effect, name: NodeName, chains: &[C
     };
     let (key, node) = (effect.key(), cue.cluster.node(name)?);
     let table = format!("table ip {key} {{\n{}}}", chains.iter().map(chain).collect::<String>());
-    node.stand(&key, shell("echo \"$1\" | nft -f /dev/stdin", &[&table])).await?;
+    node.stand(&key, shell_beside("echo \"$1\" | nft -f /dev/stdin", &[&table])).await?;
     // Adding it first makes this succeed on a node that has been rebuilt since.
-    let remove = shell("nft \"add table ip $1; delete table ip $1\"", &[&key]);
+    let remove = shell_beside("nft \"add table ip $1; delete table ip $1\"", &[&key]);
     effect.undone_by(async move { node.withdraw(&key, [remove]).await });
     Ok(())
 }
@@ -58,7 +58,7 @@ pub fn await_packets(cue: &Cue, effect: &mut Effect) {
 pub async fn count_packets(cluster: &Cluster, key: &str, nodes: &[NodeName]) -> Result<String> {
     let mut packets = 0;
     for node in nodes.iter().filter_map(|node| cluster.live_node(*node)) {
-        let table = node.run("nft list table ip \"$1\"", &[key]).await?;
+        let table = node.run_beside("nft list table ip \"$1\"", &[key]).await?;
         let counted = table.split("counter packets ").skip(1);
         let own: usize = counted.filter_map(|rest| rest.split(' ').next()?.parse::<usize>().ok()).sum();
         ensure!(own > 0, "its rules counted no packet on {}", node.name);

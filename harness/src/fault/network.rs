@@ -236,7 +236,7 @@ impl Fault for Reset {
             };
             // It lists the sockets that the kernel did destroy.
             let destroy = "ss --kill --no-header --tcp --numeric state established \"$1\" 2>/dev/null";
-            reset += cue.cluster.node(node)?.run(destroy, &[&(who + &service)]).await?.lines().count();
+            reset += cue.cluster.node(node)?.run_beside(destroy, &[&(who + &service)]).await?.lines().count();
         }
         ensure!(reset > 0, "no such connection was open, or the kernel lacks CONFIG_INET_DIAG_DESTROY");
         effect.proved(format!("the kernel destroyed {}", count(reset, "socket")));

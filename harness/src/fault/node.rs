@@ -5,16 +5,20 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use futures::future::join_all;
+use k8s_openapi::api::core::v1::Node;
+use kube::Api;
+use kube::api::DeleteParams;
 use serde::{Deserialize, Serialize};
 
-use super::{Effect, Fault, Lasting, firewall, members, process};
-use crate::cluster::Cluster;
+use super::{Effect, Fault, Lasting, PATIENCE, firewall, members, process};
+use crate::cluster::{Cluster, Provisioner};
 use crate::component::Component;
 use crate::engine::Power;
 use crate::node::{NodeName, Slot};
 use crate::plan::Walk;
 use crate::step::Cue;
 use crate::value::Target;
+use crate::wait::until;
 use crate::yaml::At;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -130,6 +134,9 @@ async fn rebuild(cluster: Arc<Cluster>, name: NodeName, started: Vec<Slot>) -> R
         return Ok(());
     }
     cluster.or_abandon(cluster.add_node(name).await).await;
+    if let Some(provisioner) = cluster.provisioner_of(name) {
+        return join_again(&cluster, provisioner, name).await;
+    }
     for slot in started {
         if slot.component == Component::Etcd {
             members::rejoin(&cluster, name, true).await?;
@@ -138,4 +145,20 @@ async fn rebuild(cluster: Arc<Cluster>, name: NodeName, started: Vec<Slot>) -> R
         }
     }
     Ok(())
+}
+
+/// kubeadm refuses a node whose member or Node is still there.
+async fn join_again(cluster: &Cluster, provisioner: &dyn Provisioner, name: NodeName) -> Result<()> {
+    if name.runs(Component::Etcd) {
+        until(PATIENCE, || cluster.remove_member(name)).await?;
+    }
+    let forget = |client| async move {
+        match Api::<Node>::all(client).delete(&name.to_string(), &DeleteParams::default()).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
+            deleted => Ok(deleted.map(drop)?),
+        }
+    };
+    until(PATIENCE, || cluster.through_any_apiserver(PATIENCE / 6, forget)).await?;
+    provisioner.join(cluster, name, cluster.spec.start_timeout.0).await?;
+    if name.runs(Component::Etcd) { until(PATIENCE, || cluster.promote_member(name)).await } else { Ok(()) }
 }

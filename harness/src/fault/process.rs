@@ -30,7 +30,7 @@ pub struct Processes {
 impl Processes {
     pub fn review(&self, walk: &mut Walk) {
         walk.targets(&self.node);
-        self.component.iter().for_each(|component| walk.runs(&self.node, **component, component.at));
+        self.component.iter().for_each(|component| walk.runs_process(&self.node, **component, component.at));
     }
 
     pub async fn slots(&self, cue: &Cue, effect: &mut Effect) -> Result<Vec<Slot>> {

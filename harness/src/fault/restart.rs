@@ -7,13 +7,13 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::process::Processes;
-use super::{Effect, Fault, Lasting};
+use super::{Effect, Fault, Lasting, PATIENCE};
 use crate::cluster::Cluster;
 use crate::node::{NodeName, Slot};
 use crate::plan::Walk;
 use crate::step::Cue;
 use crate::value::{Flags, Period, Target};
-use crate::version::Build;
+use crate::version::{Build, Product};
 use crate::yaml::At;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,6 +33,9 @@ pub async fn restart(cluster: &Cluster, slot: Slot, grace: Duration) -> Result<u
     let node = cluster.node(slot.node)?;
     let before = node.process(slot.component).starts;
     cluster.start(slot).await?;
+    if cluster.spec.is_machine(slot.node) {
+        let _ = tokio::time::timeout(PATIENCE, node.process_becomes(slot.component, |own| own.starts > before)).await;
+    }
     let process = node.process(slot.component);
     ensure!(process.starts > before, "{slot} did not start: its node is down, or a fault keeps it down");
     Ok(process.pid.unwrap_or_default())
@@ -68,6 +71,10 @@ impl Fault for Restart {
             );
         };
         if let Some(build) = &self.version {
+            walk.lacks(
+                build.at,
+                [("version for etcd", product == Product::Etcd && walk.scenario.cluster.driver.has_machines())],
+            );
             walk.build(product, build);
             walk.needs.builds.insert((**component, build.value.clone()));
         }

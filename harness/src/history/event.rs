@@ -24,6 +24,16 @@ pub enum Event {
         origin: String,
     },
     Drawn(Drawn),
+    /// The cluster is somebody else's. Its one address goes by the name `balancer`.
+    Foreign {
+        server: String,
+        read_only: bool,
+    },
+    /// There is no way to observe this invariant on this cluster.
+    Unobservable {
+        invariant: String,
+        why: String,
+    },
     Stage(Stage),
     /// The last, unless the harness was killed.
     Ended(Ending),
@@ -192,6 +202,8 @@ pub enum Ending {
 pub enum Exit {
     Code(i32),
     Signal(i32),
+    /// The process was another supervisor's.
+    Unseen,
 }
 
 impl fmt::Display for Exit {
@@ -199,6 +211,7 @@ impl fmt::Display for Exit {
         match self {
             Self::Code(code) => write!(f, "code {code}"),
             Self::Signal(signal) => write!(f, "signal {signal}"),
+            Self::Unseen => f.write_str("an unknown status"),
         }
     }
 }

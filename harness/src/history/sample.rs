@@ -20,7 +20,7 @@ pub struct Request {
     /// The number of the object that a write creates. A read has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub write: Option<u64>,
-    /// The apiserver at the other end, known by its certificate.
+    /// The apiserver at the other end, known by its certificate. Where that names no one node, it is `to`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub served_by: Option<NodeName>,
     /// A closing server declared it unprocessed, so it went out again on a new connection.

@@ -31,8 +31,8 @@ pub struct Member {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Nodes {
     pub sent: Moment,
-    /// The workers that exist.
-    pub expected: Vec<NodeName>,
+    /// The nodes that exist and have a kubelet.
+    pub expected: Vec<String>,
     pub answer: Answer<BTreeMap<String, NodeState>>,
 }
 

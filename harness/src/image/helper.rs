@@ -77,23 +77,19 @@ impl<'a> Helper<'a> {
 
     /// Runs a command beside the shelf, in a container with no network, and returns what it printed.
     pub async fn output_of(&self, slot: &Slot, command: Vec<String>) -> Result<String> {
-        let id = create_container(self.docker, &self.image, self.claim, vec![mount(slot, true)], command).await?;
-        let run = async {
-            self.docker.start_container(&id, None).await?;
-            let exit = self.docker.wait_container(&id, None).next().await;
-            let options = LogsOptions { stdout: true, stderr: true, ..Default::default() };
-            let logs = self.docker.logs(&id, Some(options)).map_ok(|chunk| chunk.to_string());
-            let output: String = logs.try_collect().await?;
-            match exit.transpose() {
-                Err(EngineError::DockerContainerWaitError { code, .. }) => {
-                    bail!("it exited with {code}:\n{}", tool::tail(&output))
-                }
-                exit => Ok(exit.map(|_| output)?),
-            }
-        };
-        let output = timeout(COMMAND_DEADLINE, run).await;
+        self.run(&self.image, mount(slot, true), command, COMMAND_DEADLINE).await
+    }
+
+    /// The same in `image`, and with leave to write to the shelf.
+    pub async fn fill_from(&self, image: &str, slot: &Slot, command: Vec<String>) -> Result<String> {
+        self.run(image, mount(slot, false), command, ENGINE_DEADLINE).await
+    }
+
+    async fn run(&self, image: &str, mount: Mount, command: Vec<String>, limit: Duration) -> Result<String> {
+        let id = create_container(self.docker, image, self.claim, vec![mount], command).await?;
+        let output = run_to_end(self.docker, &id, limit).await;
         self.remove_container(&id).await;
-        output.with_context(|| format!("it was not done after {}", humantime::format_duration(COMMAND_DEADLINE)))?
+        output
     }
 
     /// Removes the shelves that `slot` replaces. The engine refuses for one that a container still has.
@@ -122,7 +118,7 @@ impl<'a> Helper<'a> {
     }
 
     async fn remove_container(&self, id: &str) {
-        let options = RemoveContainerOptions { force: true, ..Default::default() };
+        let options = RemoveContainerOptions { force: true, v: true, ..Default::default() };
         if let Err(error) = self.docker.remove_container(id, Some(options)).await {
             tracing::debug!("the container {id} stays until the run ends: {error}");
         }
@@ -133,6 +129,23 @@ impl<'a> Helper<'a> {
             tracing::debug!("the volume {name} stays: {error}");
         }
     }
+}
+
+/// Starts a container, and returns what it printed.
+pub async fn run_to_end(docker: &Docker, id: &str, limit: Duration) -> Result<String> {
+    let run = async {
+        docker.start_container(id, None).await?;
+        let exit = docker.wait_container(id, None).next().await;
+        let options = LogsOptions { stdout: true, stderr: true, ..Default::default() };
+        let output: String = docker.logs(id, Some(options)).map_ok(|chunk| chunk.to_string()).try_collect().await?;
+        match exit.transpose() {
+            Err(EngineError::DockerContainerWaitError { code, .. }) => {
+                bail!("it exited with {code}:\n{}", tool::tail(&output))
+            }
+            exit => Ok(exit.map(|_| output)?),
+        }
+    };
+    timeout(limit, run).await.with_context(|| format!("it was not done after {}", humantime::format_duration(limit)))?
 }
 
 pub fn is_not_found(error: &EngineError) -> bool {
@@ -149,7 +162,7 @@ async fn create_container(
     let host_config = HostConfig { mounts: Some(mounts), network_mode: Some("none".to_owned()), ..Default::default() };
     let body = ContainerCreateBody {
         image: Some(image.to_owned()),
-        cmd: Some(command),
+        entrypoint: Some(command),
         labels: Some(claim.labels.clone()),
         host_config: Some(host_config),
         ..Default::default()

@@ -10,8 +10,10 @@ mod cache;
 mod checksum;
 mod download;
 mod helper;
+mod kind;
 mod kubectl;
 mod local;
+mod node_image;
 mod package;
 mod program;
 mod progress;
@@ -35,6 +37,7 @@ use self::base::{BaseImage, Recipe};
 use self::cache::Cache;
 pub use self::cache::cache_dir;
 use self::helper::Helper;
+pub use self::node_image::{Kit, NodeImage, NodeImages};
 pub use self::package::Package;
 pub use self::program::{NAME as PROGRAM_NAME, Program, Runnable};
 use self::progress::Progress;
@@ -72,6 +75,7 @@ pub struct Stock {
     pub agent_command: Vec<String>,
     pub items: Vec<Stocked>,
     pub programs: BTreeMap<Program, Runnable>,
+    pub node_images: BTreeMap<Version, NodeImage>,
 }
 
 pub struct Images {
@@ -133,6 +137,7 @@ impl Images {
                 agent: agent.slot.shelf,
                 items,
                 programs,
+                node_images: BTreeMap::new(),
             }),
             Err(error) => {
                 helper.abandon().await;

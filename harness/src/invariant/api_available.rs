@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::view::OBSERVER_GAP;
-use super::{Evidence, Finding, Need, Rule, View};
+use super::{Evidence, Finding, Rule, View};
 use crate::component::Component;
 use crate::history::{Connection, Event, Outcome, Request, Span};
 use crate::node::{NodeName, Slot};
@@ -31,10 +31,6 @@ impl Default for ApiAvailable {
 type Sample<'a> = (Span, &'a Request);
 
 impl Rule for ApiAvailable {
-    fn needs(&self) -> Need {
-        Need::Kubernetes
-    }
-
     /// Reads and writes, on new and on kept connections, are four clients: one that works does not excuse another.
     fn assess(&self, view: &View) -> Evidence {
         let requests = view.samples(|event| match event {
@@ -44,9 +40,10 @@ impl Rule for ApiAvailable {
             _ => None,
         });
         let (mut spells, mut blind, mut doubt) = (Vec::new(), Vec::new(), None);
-        for client in
-            [(false, Connection::New), (false, Connection::Kept), (true, Connection::New), (true, Connection::Kept)]
-        {
+        let clients =
+            [(false, Connection::New), (false, Connection::Kept), (true, Connection::New), (true, Connection::Kept)];
+        let is_read_only = view.is_read_only();
+        for client in clients.into_iter().filter(|(writes, _)| !writes || !is_read_only) {
             let own: Vec<_> = requests.iter().filter(|(_, request)| client_of(request) == client).copied().collect();
             spells.extend(outages(&own, view));
             blind.extend(view.gaps(&own, OBSERVER_GAP));
@@ -56,7 +53,8 @@ impl Rule for ApiAvailable {
         let breaches = self.too_many(&failed, &blind).into_iter().collect();
         let mut evidence =
             Evidence { breaches, blind, doubt, ..Evidence::of_spells("outage", spells, self.max_outage.0) };
-        evidence.summary += &format!("; {} of {} requests failed", failed.len(), requests.len());
+        let kind = if is_read_only { "reads" } else { "requests" };
+        evidence.summary += &format!("; {} of {} {kind} failed", failed.len(), requests.len());
         if let Some(limit) = self.max_failed {
             evidence.summary += &format!(", {limit} allowed");
             // Any gap may hide a failed request, however short it is beside `maxOutage`.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::view::OBSERVER_GAP;
-use super::{Doubt, Evidence, Finding, Need, Rule, View, Watch};
+use super::{Doubt, Evidence, Finding, Rule, View, Watch};
 use crate::component::Component;
 use crate::history::{Duty, ERRAND_TIMEOUT, Event, Progress, Span};
 use crate::text::{count, seconds};
@@ -32,10 +32,6 @@ fn undone(duty: Duty) -> (&'static str, Component) {
 }
 
 impl Rule for ControllersProgress {
-    fn needs(&self) -> Need {
-        Need::Kubernetes
-    }
-
     fn watch(&self) -> Option<Watch<'_>> {
         Some(Watch::Progress)
     }

@@ -6,10 +6,11 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::view::OBSERVER_GAP;
-use super::{Doubt, Evidence, Finding, Need, Rule, View, Watch};
+use super::{Doubt, Evidence, Finding, Rule, View, Watch};
 use crate::component::Component;
 use crate::history::{Csr, CsrKind, CsrState, Csrs, ERRAND_TIMEOUT, Event, Moment, Span};
 use crate::plan::Walk;
+use crate::scenario::DriverName;
 use crate::text::{count, seconds};
 use crate::value::Period;
 
@@ -66,12 +67,11 @@ fn lives<'a>(listings: &[(Span, &'a Vec<Csr>)]) -> Vec<Life<'a>> {
 }
 
 impl Rule for CsrApproved {
-    fn needs(&self) -> Need {
-        Need::Kubernetes
-    }
-
     fn review(&self, walk: &mut Walk) {
-        if self.probes.is_empty() && walk.scenario.cluster.kubelet_certificates.requested().is_empty() {
+        let cluster = &walk.scenario.cluster;
+        let kubelets_ask = matches!(cluster.driver, DriverName::Kind | DriverName::External)
+            || !cluster.kubelet_certificates.requested().is_empty();
+        if self.probes.is_empty() && !kubelets_ask {
             walk.miss(walk.here, "nothing would make a CSR", "keep a probe, or set `cluster.kubeletCertificates`");
         }
     }
@@ -111,7 +111,7 @@ impl Rule for CsrApproved {
         let issued: Vec<_> = lives.iter().filter(|life| life.csr.state == CsrState::Issued).collect();
         let mut unknown = view.gaps(&listings, LISTING_GAP);
         // While a probe cannot even ask, nobody knows how long it would have waited.
-        for kind in &self.probes {
+        for kind in self.probes(view) {
             let has_probe = |listed: &[Csr]| listed.iter().any(|csr| csr.node == Csr::PROBE && csr.kind == *kind);
             let asking: Vec<_> = listings.iter().filter(|(_, listed)| has_probe(listed)).copied().collect();
             unknown.extend(view.gaps(&asking, FRESH));
@@ -137,11 +137,17 @@ fn culprit(view: &View, csr: &Csr, at: Moment) -> Option<crate::node::Slot> {
 }
 
 impl CsrApproved {
+    fn probes(&self, view: &View) -> &[CsrKind] {
+        if view.is_foreign() { &[] } else { &self.probes }
+    }
+
     /// An approver that nobody has asked anything since the last step may be deaf.
     fn unasked(&self, view: &View, polls: &[(Span, &Csrs)], issued: &[&Life]) -> Option<Doubt> {
         let is_late_probe = |life: &Life| life.csr.node == Csr::PROBE && life.unissued >= Some(view.steps_ended);
-        let unproved =
-            self.probes.iter().find(|kind| !issued.iter().any(|life| life.csr.kind == **kind && is_late_probe(life)));
+        let unproved = self
+            .probes(view)
+            .iter()
+            .find(|kind| !issued.iter().any(|life| life.csr.kind == **kind && is_late_probe(life)));
         let awaited = polls.last().and_then(|(_, poll)| poll.awaited.first()).filter(|_| !view.is_closed);
         let why = match (awaited, unproved) {
             (Some((node, kind)), _) => format!("the kubelet of {node} has not made its {kind} CSR"),

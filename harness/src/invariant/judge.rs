@@ -65,6 +65,9 @@ pub struct Eventually {
 
 pub fn judge(invariant: &Invariant, view: &View) -> Judged {
     let (rule, view) = (invariant.check.rule(), View { watch: invariant.name(), ..*view });
+    if let Some(why) = view.obstacle_to(invariant.name()) {
+        return Judged::unjudged(why.to_owned());
+    }
     let (view, due) = match invariant.window.as_ref().map_or(Ok((view, None)), |window| window.narrow(&view)) {
         Ok(narrowed) => narrowed,
         Err(why) => return Judged::unjudged(why),

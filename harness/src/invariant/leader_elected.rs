@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::view::OBSERVER_GAP;
-use super::{Evidence, Finding, Need, Rule, View};
+use super::{Evidence, Finding, Rule, View};
 use crate::component::Component;
 use crate::history::{Event, Lease, Leases, Moment, Span};
 use crate::node::{NodeName, Slot};
@@ -31,10 +31,6 @@ impl Default for LeaderElected {
 type Reading<'a> = (Span, &'a Lease);
 
 impl Rule for LeaderElected {
-    fn needs(&self) -> Need {
-        Need::Kubernetes
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let polls = view.samples(|event| match event {
             Event::Leases(Leases { sent, answer }) => Some((*sent, answer.ok().map_or(&[][..], Vec::as_slice))),
@@ -52,7 +48,11 @@ impl Rule for LeaderElected {
             gaps.extend(
                 tenures.iter().enumerate().filter_map(|(index, same)| self.gap(view, same, index + 1 == tenures.len())),
             );
-            breaches.extend(tenures.array_windows().filter_map(|[before, old, new]| usurped(view, before, old, new)));
+            // Where no process can be seen, a leader that let go cannot be told from one that was robbed.
+            if !view.is_foreign() {
+                breaches
+                    .extend(tenures.array_windows().filter_map(|[before, old, new]| usurped(view, before, old, new)));
+            }
             unknown.extend(view.gaps(&readings, READING_GAP));
             doubt = doubt.or_else(|| view.too_few(readings.len(), &format!("readings of the lease {name}")));
         }

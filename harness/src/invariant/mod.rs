@@ -50,6 +50,8 @@ macro_rules! checks {
         }
 
         impl Check {
+            pub const NAMES: &[&str] = &[$($name,)*];
+
             pub fn name(&self) -> &'static str {
                 match self { $(Self::$rule(_) => $name,)* }
             }
@@ -129,7 +131,6 @@ pub enum Watch<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
     Nothing,
-    Kubernetes,
     Upgrade,
 }
 
@@ -141,6 +142,9 @@ pub struct Invariant {
     name: Option<Name>,
     window: Option<At<window::Window>>,
     eventually: Option<judge::Eventually>,
+    /// Where it cannot be observed, it does not keep the run from holding.
+    #[serde(default)]
+    pub optional: bool,
 }
 
 impl Invariant {

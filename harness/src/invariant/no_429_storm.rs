@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::view::OBSERVER_GAP;
-use super::{Evidence, Finding, Need, Rule, View};
+use super::{Evidence, Finding, Rule, View};
 use crate::component::Component;
 use crate::history::{Event, Outcome, Request, Span};
 use crate::node::{NodeName, Slot};
@@ -51,10 +51,6 @@ impl Tally {
 }
 
 impl Rule for No429Storm {
-    fn needs(&self) -> Need {
-        Need::Kubernetes
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let requests = view.samples(|event| match event {
             Event::Request(request) => Some((request.sent, request)),

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::view::OBSERVER_GAP;
-use super::{Evidence, Finding, Need, Rule, View, Watch};
+use super::{Evidence, Finding, Rule, View, Watch};
 use crate::component::Component;
 use crate::history::{Event, Level, Seats, Span};
 use crate::node::{NodeName, Slot};
@@ -26,10 +26,6 @@ pub struct NoSeatLeak {
 type Reading = (Span, Level);
 
 impl Rule for NoSeatLeak {
-    fn needs(&self) -> Need {
-        Need::Kubernetes
-    }
-
     fn watch(&self) -> Option<Watch<'_>> {
         Some(Watch::Seats)
     }

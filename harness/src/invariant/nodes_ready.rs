@@ -1,15 +1,16 @@
-//! `nodes-ready`: no worker is without a Ready Node for longer than `within`.
+//! `nodes-ready`: no kubelet is without a Ready Node for longer than `within`.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::series::{Series, State};
-use super::{Doubt, Evidence, Need, Rule, View, Watch};
+use super::{Doubt, Evidence, Rule, View, Watch};
 use crate::component::Component;
 use crate::history::{Event, Nodes, Span};
-use crate::node::{NodeName, Slot};
+use crate::node::Slot;
 use crate::plan::Walk;
+use crate::scenario::DriverName;
 use crate::value::{Period, Target};
 use crate::yaml::At;
 
@@ -24,12 +25,10 @@ pub struct NodesReady {
 }
 
 impl Rule for NodesReady {
-    fn needs(&self) -> Need {
-        Need::Kubernetes
-    }
-
     fn review(&self, walk: &mut Walk) {
-        walk.target(&At { value: Target::Workers, at: walk.here });
+        if walk.scenario.cluster.driver == DriverName::Native {
+            walk.target(&At { value: Target::Workers, at: walk.here });
+        }
     }
 
     fn watch(&self) -> Option<Watch<'_>> {
@@ -46,14 +45,19 @@ impl Rule for NodesReady {
             // So that the time between two workers, as with `maxSurge: 0`, is no gap of the observer's.
             samples.push((span, (None, if answer.ok().is_some() { State::Good } else { State::Unknown })));
             for node in expected {
-                let bad = |what| State::Bad(format!("{node} {what}"), Some(Slot::new(*node, Component::Kubelet)));
-                let state = match answer.ok().map(|nodes| nodes.get(&node.to_string()).map(|state| state.ready)) {
+                let bad = |what| {
+                    State::Bad(
+                        format!("{node} {what}"),
+                        node.parse().ok().map(|node| Slot::new(node, Component::Kubelet)),
+                    )
+                };
+                let state = match answer.ok().map(|nodes| nodes.get(node.as_str()).map(|state| state.ready)) {
                     None => State::Unknown,
                     Some(Some(true)) => State::Good,
                     Some(Some(false)) => bad("was not Ready"),
                     Some(None) => bad("had no Node"),
                 };
-                samples.push((span, (Some(*node), state)));
+                samples.push((span, (Some(node), state)));
             }
         }
         let series = Series {
@@ -70,8 +74,8 @@ impl Rule for NodesReady {
 /// A dead worker's Node stays Ready for most of a minute, so Ready counts only with a heartbeat after the last step.
 fn unheard(view: &View, polls: &[(Span, &Nodes)]) -> Option<Doubt> {
     let late = || polls.iter().filter(|(span, _)| span.from >= view.steps_ended).map(|(_, nodes)| nodes);
-    let is_silent = |node: &&NodeName| {
-        let mut beats = late().filter_map(|nodes| Some(nodes.answer.ok()?.get(&node.to_string())?.heartbeat));
+    let is_silent = |node: &&String| {
+        let mut beats = late().filter_map(|nodes| Some(nodes.answer.ok()?.get(node.as_str())?.heartbeat));
         beats.next().is_some_and(|first| beats.all(|beat| beat == first))
     };
     let silent = late().next_back()?.expected.iter().find(is_silent).filter(|_| !view.is_closed)?;
@@ -112,7 +116,7 @@ mod tests {
                 ),
                 Answer::Error(error) => Answer::Error(error),
             };
-            Some(Event::Nodes(Nodes { sent, expected: vec![NodeName::Worker(1)], answer }))
+            Some(Event::Nodes(Nodes { sent, expected: vec!["worker-1".into()], answer }))
         })
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::series::{Series, State};
-use super::{Evidence, Need, Rule, View, Watch};
+use super::{Evidence, Rule, View, Watch};
 use crate::component::Component;
 use crate::history::{Event, NodeProbe, ProbeFinding};
 use crate::node::Slot;
@@ -20,10 +20,6 @@ pub struct ProbesPass {
 }
 
 impl Rule for ProbesPass {
-    fn needs(&self) -> Need {
-        Need::Kubernetes
-    }
-
     fn review(&self, walk: &mut Walk) {
         walk.needs.node_agents = true;
     }

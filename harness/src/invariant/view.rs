@@ -41,6 +41,27 @@ impl<'a> View<'a> {
         Self { window: Span::new(from, self.window.to), steps_ended: self.steps_ended.max(from), ..*self }
     }
 
+    fn before_the_steps(&self) -> impl Iterator<Item = &'a Event> {
+        self.records.iter().map(|record| &record.event).take_while(|event| **event != Event::Stage(Stage::Stepping))
+    }
+
+    /// Whether the cluster is somebody else's, whose processes cannot be seen.
+    pub fn is_foreign(&self) -> bool {
+        self.before_the_steps().any(|event| matches!(event, Event::Foreign { .. }))
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.before_the_steps().any(|event| matches!(event, Event::Foreign { read_only: true, .. }))
+    }
+
+    /// Why the invariant of this name cannot be observed, if it cannot.
+    pub fn obstacle_to(&self, name: &str) -> Option<&'a str> {
+        self.records.iter().find_map(|record| match &record.event {
+            Event::Unobservable { invariant, why } if invariant == name => Some(why.as_str()),
+            _ => None,
+        })
+    }
+
     /// A doubt, unless something that `counts` was asked for after the last step.
     pub fn none_at_the_end<T>(&self, counts: &[(Span, T)], what: &str) -> Option<Doubt> {
         let is_seen = counts.last().is_some_and(|(span, _)| span.from >= self.steps_ended);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::view::OBSERVER_GAP;
-use super::{Doubt, Evidence, Finding, Need, Rule, View, Watch};
+use super::{Doubt, Evidence, Finding, Rule, View, Watch};
 use crate::component::Component;
 use crate::history::{ERRAND_TIMEOUT, Event, Marker, Moment, Protocol, Span, WatchNews, Watched};
 use crate::node::{NodeName, Slot};
@@ -74,10 +74,6 @@ impl Life {
 }
 
 impl Rule for WatchCurrent {
-    fn needs(&self) -> Need {
-        Need::Kubernetes
-    }
-
     fn review(&self, walk: &mut Walk) {
         if self.protocols.is_empty() {
             walk.miss(walk.here, "`protocols` names none", "use http1, http2 or both");

@@ -30,7 +30,7 @@ pub async fn run(cluster: Arc<Cluster>, client: Client, settings: Controllers, n
     // Or all would renew in the same instant for ever.
     sleep(settings.retry_period.0.mul_f64(rand::random())).await;
     loop {
-        let connection = Kept::new(client.clone(), cluster.api_address(to));
+        let connection = Kept::new(client.clone(), cluster.api(to));
         let identity = format!("{name}_{:08x}", rand::random::<u32>());
         Process { cluster: &cluster, settings: &settings, name: &name, to, connection, identity }.live().await;
         sleep(RESTART).await;
@@ -149,7 +149,7 @@ impl Process<'_> {
                 to: self.to,
                 connection: Connection::Kept,
                 write: None,
-                served_by: exchange.peer.as_ref().and_then(|peer| self.cluster.pki.apiserver_of(peer)),
+                served_by: exchange.peer.as_ref().map(|peer| self.cluster.pki.apiserver_of(peer).unwrap_or(self.to)),
                 resent: exchange.resent,
                 load: true,
                 outcome: exchange.outcome.clone(),

@@ -1,6 +1,5 @@
 //! One request on one new connection, and the parts that a kept connection shares with it.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,10 +10,11 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
+use parking_lot::RwLock;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
@@ -22,6 +22,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::Server;
 use crate::history::{Outcome, Refusal};
 use crate::text::{brief, cause};
 
@@ -38,7 +39,8 @@ pub enum Credentials {
 pub struct Client {
     pub(super) http1: TlsConnector,
     pub(super) http2: TlsConnector,
-    authorization: Option<HeaderValue>,
+    /// Those that say who is asking.
+    identity: Arc<RwLock<HeaderMap>>,
 }
 
 #[derive(Clone, Debug)]
@@ -85,6 +87,8 @@ pub struct Exchange {
     pub body: Bytes,
     pub retry_after: Option<Duration>,
     pub date: Option<String>,
+    /// The id of the Priority and Fairness level that it was given.
+    pub priority_level: Option<String>,
     /// The server's certificate.
     pub peer: Option<CertificateDer<'static>>,
     pub resent: Option<Refusal>,
@@ -97,6 +101,7 @@ impl Exchange {
             body: Bytes::new(),
             retry_after: None,
             date: None,
+            priority_level: None,
             peer: None,
             resent: None,
         }
@@ -111,7 +116,8 @@ impl Exchange {
         let (head, body) = response.into_parts();
         let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u16>().ok());
         self.retry_after = seconds.map(|seconds| Duration::from_secs(seconds.into()));
-        self.date = head.headers.get(DATE).and_then(|value| Some(value.to_str().ok()?.to_owned()));
+        let text = |name: &str| head.headers.get(name).and_then(|value| Some(value.to_str().ok()?.to_owned()));
+        (self.date, self.priority_level) = (text(DATE.as_str()), text("x-kubernetes-pf-prioritylevel-uid"));
         self.body = Limited::new(body, MAX_BODY).collect().await.map_err(|error| anyhow!(error))?.to_bytes();
         self.outcome = Outcome::Status(head.status.as_u16());
         Ok(())
@@ -170,7 +176,7 @@ impl Client {
             .with_safe_default_protocol_versions()?
             .dangerous()
             .with_custom_certificate_verifier(verifier);
-        let (mut config, authorization) = match credentials {
+        let (config, authorization): (_, Option<HeaderValue>) = match credentials {
             Credentials::Anonymous => (builder.with_no_client_auth(), None),
             Credentials::Token(token) => (builder.with_no_client_auth(), Some(format!("Bearer {token}").try_into()?)),
             Credentials::Certificate { cert, key } => {
@@ -178,6 +184,12 @@ impl Client {
                 (builder.with_client_auth_cert(chain, PrivateKeyDer::from_pem_slice(key.as_bytes())?)?, None)
             }
         };
+        let client = Self::configured(config);
+        client.identify(authorization.into_iter().map(|value| (AUTHORIZATION, value)).collect());
+        Ok(client)
+    }
+
+    pub fn configured(mut config: ClientConfig) -> Self {
         // As in Go's client. A resumed session would also skip the check of the server's certificate.
         config.resumption = rustls::client::Resumption::disabled();
         let speaking = |protocol: &[u8]| {
@@ -185,18 +197,23 @@ impl Client {
             config.alpn_protocols = vec![protocol.to_vec()];
             TlsConnector::from(Arc::new(config))
         };
-        Ok(Self { http1: speaking(b"http/1.1"), http2: speaking(b"h2"), authorization })
+        Self { http1: speaking(b"http/1.1"), http2: speaking(b"h2"), identity: Arc::default() }
+    }
+
+    /// From now on this client and its clones send these headers.
+    pub fn identify(&self, headers: HeaderMap) {
+        *self.identity.write() = headers;
     }
 
     /// Sends `call` over HTTP/1.1 on a connection of its own.
-    pub async fn once(&self, server: SocketAddr, call: &Call) -> Exchange {
+    pub async fn once(&self, server: &Server, call: &Call) -> Exchange {
         let mut exchange = Exchange::begin();
         let work = async {
             let (stream, peer) = connect(&self.http1, server, call.server_name).await?;
             let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
             let _driver = AbortOnDropHandle::new(tokio::spawn(connection));
-            let mut request = self.request(&call.path, call)?;
-            request.headers_mut().insert(HOST, server.to_string().try_into()?);
+            let mut request = self.request(&server.path(&call.path), call)?;
+            request.headers_mut().insert(HOST, server.authority.as_str().try_into()?);
             exchange.sending(peer);
             exchange.receive(sender.send_request(request).await?).await
         };
@@ -210,7 +227,7 @@ impl Client {
         let mut request = Request::builder().method(&call.method).uri(uri).body(Full::new(call.body.clone()))?;
         let headers = request.headers_mut();
         headers.insert(USER_AGENT, HeaderValue::from_static("rollproof"));
-        headers.extend(self.authorization.iter().map(|value| (AUTHORIZATION, value.clone())));
+        headers.extend(self.identity.read().clone());
         headers.extend(call.headers.clone());
         Ok(request)
     }
@@ -218,12 +235,12 @@ impl Client {
 
 pub(super) async fn connect(
     tls: &TlsConnector,
-    server: SocketAddr,
+    server: &Server,
     name: Option<&'static str>,
 ) -> Result<(TlsStream<TcpStream>, Option<CertificateDer<'static>>)> {
-    let tcp = TcpStream::connect(server).await?;
+    let tcp = TcpStream::connect((server.way.0.as_str(), server.way.1)).await?;
     tcp.set_nodelay(true)?;
-    let stream = tls.connect(name.map_or(Ok(server.ip().into()), TryInto::try_into)?, tcp).await?;
+    let stream = tls.connect(ServerName::try_from(name.unwrap_or(&server.name).to_owned())?, tcp).await?;
     let peer = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).cloned();
     Ok((stream, peer))
 }

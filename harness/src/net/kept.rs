@@ -1,6 +1,5 @@
 //! One HTTP/2 connection that is used for as long as it lasts, as Kubernetes' own clients do.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -12,7 +11,7 @@ use rustls::pki_types::CertificateDer;
 use tokio::sync::Mutex;
 
 use super::client::connect;
-use super::{Call, Client, Exchange};
+use super::{Call, Client, Exchange, Server};
 use crate::history::Refusal;
 
 /// client-go's health check: a ping after 30 s of silence, and 15 s for the answer.
@@ -21,7 +20,7 @@ const PING_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Kept {
     client: Client,
-    server: SocketAddr,
+    server: Server,
     current: Mutex<Option<Link>>,
 }
 
@@ -34,7 +33,7 @@ struct Link {
 }
 
 impl Kept {
-    pub fn new(client: Client, server: SocketAddr) -> Self {
+    pub fn new(client: Client, server: Server) -> Self {
         Self { client, server, current: Mutex::new(None) }
     }
 
@@ -47,7 +46,7 @@ impl Kept {
     }
 
     async fn exchange(&self, call: &Call, exchange: &mut Exchange) -> Result<()> {
-        let request = || self.client.request(&format!("https://{}{}", self.server, call.path), call);
+        let request = || self.client.request(&self.server.url(&call.path), call);
         let link = self.link(None).await?;
         exchange.sending(link.peer.clone());
         let refusal = match link.sender.clone().try_send_request(request()?).await {
@@ -71,7 +70,7 @@ impl Kept {
         if let Some(link) = current.as_ref().filter(|link| !link.sender.is_closed() && Some(link.number) != spent) {
             return Ok(link.clone());
         }
-        let (stream, peer) = connect(&self.client.http2, self.server, None).await?;
+        let (stream, peer) = connect(&self.client.http2, &self.server, None).await?;
         let (sender, connection) = pinging().handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
         let number = current.as_ref().map_or(0, |link| link.number + 1);

@@ -3,10 +3,12 @@
 mod anyone;
 mod client;
 mod kept;
+mod server;
 mod stream;
 
 pub use client::{Call, Client, Credentials, Exchange};
 pub use kept::Kept;
+pub use server::Server;
 pub use stream::Stream;
 
 /// Every TLS client in the program uses ring.

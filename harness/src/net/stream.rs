@@ -1,7 +1,5 @@
 //! An answer that goes on, line by line, on a connection of its own.
 
-use std::net::SocketAddr;
-
 use anyhow::{Result, ensure};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
@@ -15,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::client::connect;
 use super::kept::pinging;
-use super::{Call, Client};
+use super::{Call, Client, Server};
 use crate::history::Protocol;
 use crate::wait::within;
 
@@ -30,18 +28,18 @@ pub struct Stream {
 
 impl Client {
     /// The call's timeout ends with the answer's head. After that only HTTP/2's pings notice a peer that has gone.
-    pub async fn stream(&self, server: SocketAddr, protocol: Protocol, call: &Call) -> Result<Stream> {
+    pub async fn stream(&self, server: &Server, protocol: Protocol, call: &Call) -> Result<Stream> {
         let open = async {
             let (tls, peer) =
                 connect(if protocol == Protocol::Http1 { &self.http1 } else { &self.http2 }, server, None).await?;
             let (_connection, response) = if protocol == Protocol::Http1 {
                 let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(tls)).await?;
-                let mut request = self.request(&call.path, call)?;
-                request.headers_mut().insert(HOST, server.to_string().try_into()?);
+                let mut request = self.request(&server.path(&call.path), call)?;
+                request.headers_mut().insert(HOST, server.authority.as_str().try_into()?);
                 (AbortOnDropHandle::new(tokio::spawn(connection)), sender.send_request(request).await?)
             } else {
                 let (mut sender, connection) = pinging().handshake(TokioIo::new(tls)).await?;
-                let request = self.request(&format!("https://{server}{}", call.path), call)?;
+                let request = self.request(&server.url(&call.path), call)?;
                 let driver = AbortOnDropHandle::new(tokio::spawn(connection));
                 let response = sender.send_request(request).await?;
                 // hyper starts to close a connection that has no sender left.

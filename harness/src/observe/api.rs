@@ -1,9 +1,7 @@
 //! Reads and writes, on new and on kept connections, through the balancer and to each apiserver.
 
 use std::collections::HashMap;
-use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -12,31 +10,23 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube::api::ListParams;
 
+use super::prober::{Bench, Prober, call, config_maps};
 use super::{AUDIT_TIMEOUT, TIMEOUT, Tasks, ranges};
 use crate::cluster::{Cluster, Reach, ensure, named};
 use crate::component::Component;
-use crate::history::{Answer, Audit, Connection, Event, Request};
-use crate::net::{Call, Client, Kept};
+use crate::history::{Answer, Audit, Event};
+use crate::net::{Call, Client};
 use crate::node::NodeName;
 use crate::wait::until;
 
 pub const NAMESPACE: &str = "rollproof";
-const READ_OBJECT: &str = "probe";
+pub const READ_OBJECT: &str = "probe";
 /// With two kinds of connection, that is ten reads and ten writes a second to each target.
 const PERIOD: Duration = Duration::from_millis(200);
 
 pub struct Probes {
     cluster: Arc<Cluster>,
     pub client: Client,
-    next_write: AtomicU64,
-}
-
-/// One of a target's four clients.
-struct Prober {
-    to: NodeName,
-    server: SocketAddr,
-    writes: bool,
-    kept: Option<Kept>,
 }
 
 impl Probes {
@@ -56,57 +46,37 @@ impl Probes {
                 .await
             };
             until(limit, || cluster.through_any_apiserver(TIMEOUT, create)).await?;
-            let (client, read) = (cluster.pki.client(&account)?, read_call());
+            let (client, read) = (cluster.pki.client(&account)?, read_call(NAMESPACE));
             for target in targets(cluster) {
-                until(limit, || async { client.once(cluster.api_address(target), &read).await.text() })
+                until(limit, || async { client.once(&cluster.api(target), &read).await.text() })
                     .await
                     .context(target)?;
             }
             anyhow::Ok(client)
         };
         let client = prepare.await.context("the cluster did not come up: it does not serve a service account")?;
-        Ok(Self { cluster: cluster.clone(), client, next_write: AtomicU64::new(0) })
+        Ok(Self { cluster: cluster.clone(), client })
     }
 
     pub fn start(self, tasks: &Tasks) {
-        let probes = Arc::new(self);
-        let mut probers: HashMap<NodeName, Vec<Arc<Prober>>> = HashMap::new();
+        let (Self { cluster, client }, mut probers) = (self, HashMap::<NodeName, Vec<Arc<Prober>>>::new());
+        let known = cluster.clone();
+        let bench = Arc::new(Bench {
+            recorder: cluster.recorder.clone(),
+            client,
+            read: read_call(NAMESPACE),
+            namespace: Some(NAMESPACE.to_owned()),
+            identify: Arc::new(move |certificate| known.pki.apiserver_of(certificate)),
+            next_write: 0.into(),
+        });
         tasks.every(PERIOD, move || {
-            let targets = targets(&probes.cluster);
+            let targets = targets(&cluster);
             probers.retain(|target, _| targets.contains(target));
             for target in targets {
-                probers.entry(target).or_insert_with(|| probes.probers_of(target));
+                probers.entry(target).or_insert_with(|| bench.probers(target, &cluster.api(target)));
             }
-            probers.values().flatten().map(|prober| probes.clone().probe(prober.clone())).collect()
+            probers.values().flatten().map(|prober| prober.clone().probe()).collect()
         });
-    }
-
-    fn probers_of(&self, to: NodeName) -> Vec<Arc<Prober>> {
-        let server = self.cluster.api_address(to);
-        let prober = |(writes, keeps): (bool, bool)| {
-            Arc::new(Prober { to, server, writes, kept: keeps.then(|| Kept::new(self.client.clone(), server)) })
-        };
-        [(false, false), (false, true), (true, false), (true, true)].map(prober).into()
-    }
-
-    async fn probe(self: Arc<Self>, prober: Arc<Prober>) {
-        let write = prober.writes.then(|| self.next_write.fetch_add(1, Ordering::Relaxed));
-        let call = write.map_or_else(read_call, write_call);
-        let sent = self.cluster.recorder.now();
-        let (connection, exchange) = match &prober.kept {
-            Some(kept) => (Connection::Kept, kept.send(&call).await),
-            None => (Connection::New, self.client.once(prober.server, &call).await),
-        };
-        self.cluster.recorder.record(Event::Request(Request {
-            sent,
-            to: prober.to,
-            connection,
-            write,
-            served_by: exchange.peer.and_then(|peer| self.cluster.pki.apiserver_of(&peer)),
-            resent: exchange.resent,
-            load: false,
-            outcome: exchange.outcome,
-        }));
     }
 }
 
@@ -116,25 +86,15 @@ fn targets(cluster: &Cluster) -> Vec<NodeName> {
     cluster.nodes_with(Component::Apiserver).into_iter().filter(has_run).chain([NodeName::Balancer]).collect()
 }
 
-/// As client-go does, the server is told how long we wait. It then sheds a queued request with 429 while we listen.
-fn call(object: &str) -> Call {
-    Call::get(format!("/api/v1/namespaces/{NAMESPACE}/configmaps{object}?timeout={}s", TIMEOUT.as_secs()), TIMEOUT)
-}
-
 /// With no resource version, a read goes to etcd and not to a cache.
-fn read_call() -> Call {
-    call(&format!("/{READ_OBJECT}"))
-}
-
-fn write_call(number: u64) -> Call {
-    let object = ConfigMap { metadata: named(&format!("write-{number}")), ..Default::default() };
-    call("").with_object(Method::POST, &object)
+pub fn read_call(namespace: &str) -> Call {
+    call(&format!("{}/{READ_OBJECT}", config_maps(namespace)))
 }
 
 /// A write that leaves nothing new behind.
 pub fn touch_call() -> Call {
     let patch = serde_json::json!({"data": {"touched": rand::random::<u32>().to_string()}});
-    read_call()
+    read_call(NAMESPACE)
         .with_object(Method::PATCH, &patch)
         .with_header(http::header::CONTENT_TYPE, "application/merge-patch+json")
 }
@@ -155,7 +115,7 @@ pub async fn audit(cluster: &Cluster) {
     futures::future::join_all(audits).await;
 }
 
-async fn list_writes(objects: Api<ConfigMap>) -> Result<Vec<(u64, u64)>> {
+pub async fn list_writes(objects: Api<ConfigMap>) -> Result<Vec<(u64, u64)>> {
     let (mut numbers, mut page) = (Vec::new(), ListParams::default().limit(5000));
     loop {
         let list = objects.list_metadata(&page).await?;

@@ -17,10 +17,10 @@ use crate::cluster::{Cluster, Subject};
 use crate::component::Component;
 use crate::csr;
 use crate::history::{Csr, CsrKind, Csrs, Event};
-use crate::net::Call;
+use crate::net::{Call, Exchange};
 use crate::node::NodeName;
 
-const LIST_PAUSE: Duration = Duration::from_millis(500);
+pub const LIST_PAUSE: Duration = Duration::from_millis(500);
 const PROBE_PAUSE: Duration = Duration::from_secs(2);
 /// More that wait would say nothing new, and make each listing longer.
 const MOST_WAITING: usize = 10;
@@ -61,7 +61,7 @@ async fn probe(cluster: &Cluster, name: &str, kind: CsrKind) -> Result<()> {
     let object = csr::write(name, Csr::PROBE, kind)?;
     for version in csr::VERSIONS {
         let call = Call::get(csr::collection(version), TIMEOUT).with_object(Method::POST, &object);
-        let answer = client.once(cluster.api_address(NodeName::Balancer), &call).await;
+        let answer = client.once(&cluster.api(NodeName::Balancer), &call).await;
         if !answer.has_status(404) {
             return answer.text().map(drop);
         }
@@ -80,6 +80,10 @@ struct Lister {
 #[derive(Deserialize)]
 struct Listing {
     items: Vec<Value>,
+}
+
+pub fn of_nodes(listing: Exchange) -> Result<Vec<Csr>> {
+    Ok(listing.json::<Listing>()?.items.iter().filter_map(csr::read).collect())
 }
 
 impl Lister {
@@ -111,13 +115,15 @@ impl Lister {
             self.versions.reverse();
             answer = self.errands.send(&get(csr::collection(self.versions[0]))).await?;
         }
-        Ok(answer.json::<Listing>()?.items.iter().filter_map(csr::read).collect())
+        of_nodes(answer)
     }
 
     fn awaited(&self) -> Vec<(NodeName, CsrKind)> {
         let cluster = &self.errands.cluster;
-        let is_started =
-            |node: &NodeName| cluster.live_node(*node).is_some_and(|node| node.is_started(Component::Kubelet));
+        let is_started = |node: &NodeName| {
+            node.runs(Component::Kubelet)
+                && cluster.live_node(*node).is_some_and(|node| node.is_started(Component::Kubelet))
+        };
         let kinds = cluster.spec.kubelet_certificates.requested();
         let all =
             cluster.nodes().into_iter().filter(is_started).flat_map(|node| kinds.iter().map(move |kind| (node, *kind)));

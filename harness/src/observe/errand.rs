@@ -35,7 +35,7 @@ impl Errands {
                 let running = self.cluster.nodes_running(Component::Apiserver);
                 let next = running.iter().find(|node| Some(**node) > self.last).or(running.first());
                 let server = *next.context("no apiserver is running")?;
-                (server, Kept::new(self.cluster.pki.admin_client.clone(), self.cluster.api_address(server)))
+                (server, Kept::new(self.cluster.pki.admin_client.clone(), self.cluster.api(server)))
             }
         };
         let exchange = connection.send(call).await;

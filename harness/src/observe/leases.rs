@@ -11,14 +11,14 @@ use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use k8s_openapi::api::coordination::v1 as api;
 use kube::api::ListParams;
-use kube::{Api, ResourceExt};
+use kube::{Api, Client, ResourceExt};
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::Tasks;
 use crate::cluster::Cluster;
 use crate::component::Component;
-use crate::history::{Event, Lease, Leases};
-use crate::node::{NodeName, Slot};
+use crate::history::{Event, Lease, Leases, Recorder};
+use crate::node::Slot;
 use crate::scenario::Scenario;
 use crate::wait::{until, within};
 
@@ -42,23 +42,24 @@ pub fn beyond_the_control_plane(scenario: &Scenario) -> Others {
 
 pub fn start(cluster: &Arc<Cluster>, others: Others, tasks: &Tasks) {
     let cluster = cluster.clone();
-    tasks.spawn_loop(async move {
-        let mut ticks = interval(PERIOD);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let mut failures = 0;
-        loop {
-            ticks.tick().await;
-            let servers = cluster.nodes_with(Component::Apiserver);
-            let sent = cluster.recorder.now();
-            let server = servers.get(failures % servers.len().max(1)).copied();
-            let answer = within(Leases::TIMEOUT, async {
-                read(&cluster, server.context("there is no apiserver")?, &others).await
-            })
-            .await;
-            failures += usize::from(answer.is_err());
-            cluster.recorder.record(Event::Leases(Leases { sent, answer: answer.into() }));
-        }
-    });
+    tasks.spawn_loop(poll(cluster.recorder.clone(), others, move |failures| {
+        let (cluster, servers) = (cluster.clone(), cluster.nodes_with(Component::Apiserver));
+        let server = servers.get(failures % servers.len().max(1)).copied();
+        async move { cluster.admin(server.context("there is no apiserver")?).await }
+    }));
+}
+
+/// `client` is told how many readings have failed.
+pub async fn poll<F: Future<Output = Result<Client>>>(recorder: Recorder, others: Others, client: impl Fn(usize) -> F) {
+    let (mut ticks, mut failures) = (interval(PERIOD), 0);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        ticks.tick().await;
+        let (sent, client) = (recorder.now(), client(failures));
+        let answer = within(Leases::TIMEOUT, async { read(client.await?, &others).await }).await;
+        failures += usize::from(answer.is_err());
+        recorder.record(Event::Leases(Leases { sent, answer: answer.into() }));
+    }
 }
 
 /// A cluster is up once every component that elects a leader has one.
@@ -69,7 +70,7 @@ pub async fn wait_for_leaders(cluster: &Cluster, others: &Others) -> Result<()> 
     };
     let elected = || async {
         let server = cluster.nodes_with(Component::Apiserver).first().copied().context("there is no apiserver")?;
-        for lease in within(Leases::TIMEOUT, read(cluster, server, others)).await? {
+        for lease in within(Leases::TIMEOUT, read(cluster.admin(server).await?, others)).await? {
             ensure!(lease.holder.is_some() || !elects(&lease.name), "{} has no leader", lease.name);
         }
         Ok(())
@@ -77,14 +78,15 @@ pub async fn wait_for_leaders(cluster: &Cluster, others: &Others) -> Result<()> 
     until(cluster.spec.start_timeout.0, elected).await.context("the cluster did not come up")
 }
 
-async fn read(cluster: &Cluster, server: NodeName, others: &Others) -> Result<Vec<Lease>> {
-    let leases: Api<api::Lease> = Api::namespaced(cluster.admin(server).await?, "kube-system");
+pub async fn read(client: Client, others: &Others) -> Result<Vec<Lease>> {
+    let client = &client;
+    let leases: Api<api::Lease> = Api::namespaced(client.clone(), "kube-system");
     let read_one = |component: Component| {
         let leases = leases.clone();
         async move { anyhow::Ok(sample(component.name(), leases.get_opt(component.name()).await?)) }
     };
     let read_others = |(namespace, names): (String, Vec<String>)| async move {
-        let leases: Api<api::Lease> = Api::namespaced(cluster.admin(server).await?, &namespace);
+        let leases: Api<api::Lease> = Api::namespaced(client.clone(), &namespace);
         let listed = leases.list(&ListParams::default()).await?.items.into_iter();
         let found: HashMap<_, _> = listed.map(|lease| (lease.name_any(), lease)).collect();
         anyhow::Ok(names.iter().map(|name| sample(name, found.get(name).cloned())).collect::<Vec<_>>())

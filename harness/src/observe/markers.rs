@@ -18,16 +18,17 @@ use tokio::time::sleep;
 use super::Tasks;
 use super::api::NAMESPACE;
 use super::errand::{Errands, get};
+use super::prober::config_maps;
 use crate::cluster::Cluster;
 use crate::component::Component;
-use crate::history::{Event, Marker, Protocol, WatchNews, Watched};
-use crate::net::{Client, Stream};
+use crate::history::{Event, Marker, Protocol, Recorder, WatchNews, Watched};
+use crate::net::{Call, Client, Stream};
 use crate::node::NodeName;
 use crate::text::cause;
 use crate::wait::within;
 
 const OBJECT: &str = "marker";
-const MARKER_PAUSE: Duration = Duration::from_millis(500);
+pub const MARKER_PAUSE: Duration = Duration::from_millis(500);
 const OPENING_PAUSE: Duration = Duration::from_millis(100);
 
 /// Returns when every watch is open, so that the first step cannot outrun them.
@@ -46,15 +47,23 @@ pub async fn start(cluster: &Arc<Cluster>, client: Client, tasks: &Tasks) -> Res
 async fn write(mut errands: Errands) {
     for number in 1.. {
         let sent = errands.cluster.recorder.now();
-        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": OBJECT},
-            "data": {"number": u64::to_string(&number)}});
-        let call = get(format!("/api/v1/namespaces/{NAMESPACE}/configmaps/{OBJECT}?fieldManager=rollproof&force=true"))
-            .with_object(Method::PATCH, &object)
-            .with_header(CONTENT_TYPE, "application/apply-patch+yaml");
-        let answer = errands.send(&call).await.and_then(|answer| answer.text()).map(|_| number).into();
-        errands.cluster.recorder.record(Event::Marker(Marker { sent, answer }));
+        let answer = errands.send(&write_call(NAMESPACE, number)).await.and_then(|answer| answer.text());
+        errands.cluster.recorder.record(Event::Marker(Marker { sent, answer: answer.map(|_| number).into() }));
         sleep(MARKER_PAUSE).await;
     }
+}
+
+pub fn write_call(namespace: &str, number: u64) -> Call {
+    let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": OBJECT},
+        "data": {"number": number.to_string()}});
+    get(format!("{}/{OBJECT}?fieldManager=rollproof&force=true", config_maps(namespace)))
+        .with_object(Method::PATCH, &object)
+        .with_header(CONTENT_TYPE, "application/apply-patch+yaml")
+}
+
+/// From the watch cache, as an informer's.
+pub fn watch_call(namespace: &str) -> Call {
+    get(format!("{}?watch=true&resourceVersion=0&fieldSelector=metadata.name%3D{OBJECT}", config_maps(namespace)))
 }
 
 async fn keep_watching(
@@ -65,10 +74,7 @@ async fn keep_watching(
     all_open: oneshot::Sender<()>,
 ) {
     let mut all_open = Some(all_open);
-    // From the watch cache, as an informer's.
-    let call = get(format!(
-        "/api/v1/namespaces/{NAMESPACE}/configmaps?watch=true&resourceVersion=0&fieldSelector=metadata.name%3D{OBJECT}"
-    ));
+    let call = watch_call(NAMESPACE);
     let (mut covered, mut watches) = (BTreeSet::new(), FuturesUnordered::new());
     loop {
         let is_wanted = |node: NodeName| !covered.contains(&Some(node)) && cluster.balancer().is_meant_to_serve(node);
@@ -77,7 +83,7 @@ async fn keep_watching(
         let open = async {
             sleep(OPENING_PAUSE).await;
             ensure!(wanted, "every apiserver has its watch");
-            client.stream(cluster.api_address(NodeName::Balancer), protocol, &call).await
+            client.stream(&cluster.api(NodeName::Balancer), protocol, &call).await
         };
         tokio::select! {
             Some(server) = watches.next() => drop(covered.remove(&server)),
@@ -85,7 +91,7 @@ async fn keep_watching(
                 let Ok(stream) = opened else { continue };
                 let server = stream.peer.as_ref().and_then(|peer| cluster.pki.apiserver_of(peer));
                 if covered.insert(server) {
-                    watches.push(follow(&cluster, ids.fetch_add(1, Ordering::Relaxed), protocol, server, stream));
+                    watches.push(follow(&cluster.recorder, ids.fetch_add(1, Ordering::Relaxed), protocol, server, stream));
                 }
             }
         }
@@ -93,14 +99,14 @@ async fn keep_watching(
 }
 
 /// Returns `served_by` when the watch has ended.
-async fn follow(
-    cluster: &Cluster,
+pub async fn follow(
+    recorder: &Recorder,
     id: u64,
     protocol: Protocol,
     served_by: Option<NodeName>,
     mut stream: Stream,
 ) -> Option<NodeName> {
-    let tell = |news| cluster.recorder.record(Event::Watched(Watched { id, news }));
+    let tell = |news| recorder.record(Event::Watched(Watched { id, news }));
     tell(WatchNews::Opened { protocol, served_by });
     loop {
         let line = stream.lines.next().await.context("the server ended it");

@@ -5,8 +5,10 @@ mod credentials;
 mod csrs;
 mod errand;
 mod etcd;
+mod foreign;
 mod leases;
 mod markers;
+mod prober;
 mod progress;
 mod truth;
 mod watches;
@@ -15,6 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+pub use foreign::ForeignObservers;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -79,9 +82,7 @@ impl Observers {
 
     /// Waits for the answers that are still due, then reads every write back.
     pub async fn finish(self) {
-        self.tasks.finish.cancel();
-        self.tasks.tracker.close();
-        self.tasks.tracker.wait().await;
+        self.tasks.wind_up().await;
         if self.cluster.spec.driver.has_kubernetes() {
             api::audit(&self.cluster).await;
         } else {
@@ -97,6 +98,12 @@ impl Drop for Observers {
 }
 
 impl Tasks {
+    async fn wind_up(&self) {
+        self.finish.cancel();
+        self.tracker.close();
+        self.tracker.wait().await;
+    }
+
     fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         self.tracker.spawn(self.abort.clone().run_until_cancelled_owned(work));
     }

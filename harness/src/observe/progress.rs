@@ -14,7 +14,7 @@ use crate::history::{Duty, Event, Moment, Progress};
 
 /// A Node with no kubelet, so that a pod can be bound in a cluster without workers, and nothing has to run.
 const NODE: &str = "rollproof-probe";
-const LABEL: &str = "rollproof.probe";
+pub const LABEL: &str = "rollproof.probe";
 const POLL: Duration = Duration::from_millis(250);
 /// A duty is given again now and then, since a restore of etcd can take it back.
 const LOOKS_PER_REMINDER: u64 = 8;
@@ -23,7 +23,8 @@ fn node() -> Value {
     json!({
         // Without the second label, it would count towards the share of unhealthy Nodes that slows evictions down.
         "metadata": {"name": NODE, "labels": {LABEL: NODE, "node.kubernetes.io/exclude-disruption": ""}},
-        "spec": {"unschedulable": true, "taints": [{"key": LABEL, "effect": "NoSchedule"}]},
+        // kubeadm's health check would tolerate NoSchedule, and wait here for ever.
+        "spec": {"unschedulable": true, "taints": [{"key": LABEL, "effect": "NoExecute"}]},
         "status": {"capacity": {"pods": "100"}, "allocatable": {"pods": "100"}},
     })
 }

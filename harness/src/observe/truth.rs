@@ -63,7 +63,7 @@ impl Prober {
             }
             (Component::Apiserver, Some(client)) => {
                 let call = Call { timeout: WORK, ..touch_call() };
-                Some(client.once(cluster.api_address(slot.node), &call).await.text().map(drop))
+                Some(client.once(&cluster.api(slot.node), &call).await.text().map(drop))
             }
             (Component::ControllerManager | Component::Scheduler, _) if self.leads(slot).await => {
                 self.reconciles(slot).await
@@ -97,7 +97,7 @@ impl Prober {
                 ("replicationcontrollers", spec, "/status/observedGeneration")
             }
         };
-        let (admin, server) = (&self.cluster.pki.admin_client, self.cluster.api_address(slot.node));
+        let (admin, server) = (&self.cluster.pki.admin_client, &self.cluster.api(slot.node));
         let all = Call::get(format!("/api/v1/namespaces/{NAMESPACE}/{kind}"), WORK);
         let one = Call { path: format!("{}/{name}?propagationPolicy=Background", all.path), ..all.clone() };
         admin

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Node;
-use kube::api::ListParams;
+use kube::api::{DynamicObject, ListParams};
 use kube::{Api, ResourceExt};
 
 use super::errand::Errands;
@@ -16,10 +16,13 @@ use super::{Tasks, credentials, csrs, markers, progress, truth};
 use crate::cluster::{Cluster, is_ready};
 use crate::component::Component;
 use crate::condition::{self, Command, Lines, Object, samples};
-use crate::history::{Answer, Event, Found, Level, Logged, LogsRead, Members, Metric, NodeState, Nodes, Ran, Seats};
+use crate::history::{
+    Answer, Event, Found, Level, Logged, LogsRead, Members, Metric, NodeState, Nodes, Ran, Recorder, Seats,
+};
 use crate::invariant::Watch;
 use crate::net::Client;
 use crate::node::{NodeName, Slot};
+use crate::plan::capability;
 use crate::scenario::Scenario;
 use crate::text::{brief, cause};
 use crate::value::Target;
@@ -32,8 +35,10 @@ const LOG_PERIOD: Duration = Duration::from_millis(100);
 /// `client` is the observers' own, if there is a Kubernetes.
 pub async fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<Client>, tasks: &Tasks) -> Result<()> {
     let (mut started, mut csr_kinds) = (Vec::new(), None::<BTreeSet<_>>);
+    let supported = capability::of(cluster.spec.driver);
     for invariant in scenario.invariants.iter() {
-        let (Some(watch), name) = (invariant.check.rule().watch(), invariant.name().to_owned()) else { continue };
+        let watch = invariant.check.rule().watch().filter(|_| supported.observes(invariant.check.name()));
+        let (Some(watch), name) = (watch, invariant.name().to_owned()) else { continue };
         let cluster = cluster.clone();
         match watch {
             Watch::Metric(metric, every) => {
@@ -46,8 +51,12 @@ pub async fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<C
             }
             Watch::Log(lines) => tasks.spawn_loop(read_logs(cluster, lines.clone(), name)),
             Watch::Object(object, every) => {
-                let object = Arc::new(object.clone());
-                tasks.every(every.0, move || vec![read_object(cluster.clone(), object.clone(), name.clone())]);
+                let shared = Arc::new((cluster, object.clone(), name));
+                let look = async |shared: Arc<(Arc<Cluster>, Object, String)>| {
+                    let (cluster, object, name) = &*shared;
+                    read_object(&cluster.recorder, object, name, object.read(cluster)).await;
+                };
+                tasks.every(every.0, move || vec![look(shared.clone())]);
             }
             Watch::Csrs(kinds) => csr_kinds.get_or_insert_default().extend(kinds),
             // The rest serve every invariant of their kind.
@@ -104,19 +113,22 @@ async fn list_members(cluster: Arc<Cluster>) {
 }
 
 async fn list_nodes(cluster: Arc<Cluster>) {
-    let (sent, expected) = (cluster.recorder.now(), cluster.nodes_with(Component::Kubelet));
-    let list = |admin: kube::Client| async move {
-        let nodes = Api::<Node>::all(admin.clone()).list(&ListParams::default()).await?;
-        let leases = Api::<Lease>::namespaced(admin, "kube-node-lease").list(&ListParams::default()).await?;
-        let state = |node: &Node| {
-            let lease = leases.iter().find(|lease| lease.metadata.name == node.metadata.name);
-            let heartbeat = lease.and_then(|lease| Some(lease.spec.as_ref()?.renew_time.as_ref()?.0.as_microsecond()));
-            (node.name_any(), NodeState { ready: is_ready(node), heartbeat: heartbeat.unwrap_or_default() })
-        };
-        Ok(nodes.iter().map(state).collect())
-    };
-    let answer = cluster.through_any_apiserver(Duration::from_secs(2), list).await.into();
+    let with_kubelet = cluster.nodes().into_iter().filter(|node| cluster.spec.has_kubelet(*node));
+    let (sent, expected) = (cluster.recorder.now(), with_kubelet.map(|node| node.to_string()).collect());
+    let answer = cluster.through_any_apiserver(Duration::from_secs(2), node_states).await.into();
     cluster.recorder.record(Event::Nodes(Nodes { sent, expected, answer }));
+}
+
+pub async fn node_states(admin: kube::Client) -> Result<BTreeMap<String, NodeState>> {
+    let real = ListParams::default().labels(&format!("!{}", progress::LABEL));
+    let nodes = Api::<Node>::all(admin.clone()).list(&real).await?;
+    let leases = Api::<Lease>::namespaced(admin, "kube-node-lease").list(&ListParams::default()).await?;
+    let state = |node: &Node| {
+        let lease = leases.iter().find(|lease| lease.metadata.name == node.metadata.name);
+        let heartbeat = lease.and_then(|lease| Some(lease.spec.as_ref()?.renew_time.as_ref()?.0.as_microsecond()));
+        (node.name_any(), NodeState { ready: is_ready(node), heartbeat: heartbeat.unwrap_or_default() })
+    };
+    Ok(nodes.iter().map(state).collect())
 }
 
 async fn read_seats(cluster: Arc<Cluster>, node: NodeName) {
@@ -157,14 +169,19 @@ async fn read_metric(cluster: Arc<Cluster>, metric: Arc<condition::Metric>, watc
     join_all(nodes.into_iter().map(&read)).await;
 }
 
-async fn read_object(cluster: Arc<Cluster>, object: Arc<Object>, watch: String) {
-    let record = |sent, answer| cluster.recorder.record(Event::Found(Found { sent, watch: watch.clone(), answer }));
-    let sent = cluster.recorder.now();
-    let answer = object.read(&cluster).await.map(|found| object.check(found).err().as_ref().map(cause)).into();
+pub async fn read_object(
+    recorder: &Recorder,
+    object: &Object,
+    watch: &str,
+    read: impl Future<Output = Result<Option<DynamicObject>>>,
+) {
+    let record = |sent, answer| recorder.record(Event::Found(Found { sent, watch: watch.to_owned(), answer }));
+    let sent = recorder.now();
+    let answer = read.await.map(|found| object.check(found).err().as_ref().map(cause)).into();
     // An answer that took long may come from a second apiserver, and says nothing of the time when it was asked for.
-    if cluster.recorder.now() - sent > PERIOD {
+    if recorder.now() - sent > PERIOD {
         record(sent, Answer::Error("no answer in time".into()));
-        record(cluster.recorder.now(), answer);
+        record(recorder.now(), answer);
     } else {
         record(sent, answer);
     }

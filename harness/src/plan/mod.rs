@@ -1,9 +1,11 @@
 //! Works out, with no cluster, what a scenario would do and whether that is allowed.
 
+pub mod capability;
 mod layout;
 mod review;
 mod review_cluster;
 mod review_controllers;
+mod review_drivers;
 mod review_upgrade;
 mod rollout;
 mod skew;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{LocalVersions, Needs, Walk};
+use super::{LocalVersions, Needs, Walk, capability};
 use crate::invariant::Need;
 use crate::scenario::{Expectation, Scenario};
 use crate::text::suggestion;
@@ -28,6 +28,7 @@ pub fn review(scenario: &Scenario, local: &LocalVersions) -> Review {
     walk.node_settings();
     walk.invariants();
     walk.expectation();
+    walk.node_images();
     let Walk { problems, mut needs, layout, .. } = walk;
     needs.nodes = layout.named;
     needs.nodes.extend(scenario.cluster.side_nodes());
@@ -66,20 +67,17 @@ impl Walk<'_> {
                 self.refuse(invariant.at, format!("two invariants are called `{name}`"), "give this one a `name`");
             }
             self.here = invariant.at;
+            if !capability::of(cluster.driver).observes(invariant.check.name()) {
+                if !invariant.optional {
+                    let message = format!("the {} driver cannot observe `{}`", cluster.driver, invariant.check.name());
+                    self.refuse(invariant.at, message, "remove it, or mark it `optional: true`");
+                }
+                continue;
+            }
             invariant.review(self);
-            match invariant.check.rule().needs() {
-                Need::Kubernetes if !cluster.driver.has_kubernetes() => {
-                    let message = format!("the {} driver has nothing for `{name}` to observe", cluster.driver);
-                    self.refuse(invariant.at, message, "remove it, or use `driver: native`");
-                }
-                Need::Upgrade if self.rollouts == 0 => {
-                    self.miss(
-                        invariant.at,
-                        format!("`{name}` has no upgrade to judge"),
-                        "remove it, or add an `upgrade` step",
-                    );
-                }
-                _ => {}
+            if invariant.check.rule().needs() == Need::Upgrade && self.rollouts == 0 {
+                let message = format!("`{name}` has no upgrade to judge");
+                self.miss(invariant.at, message, "remove it, or add an `upgrade` step");
             }
         }
     }

@@ -14,6 +14,7 @@ use crate::version::{Build, Minor, Product};
 use crate::yaml::{At, Position};
 
 const OLDEST_KUBERNETES: Minor = Minor(1, 17);
+const OLDEST_MACHINE: Minor = Minor(1, 25);
 const MOST_WORKERS: u8 = 10;
 
 impl Walk<'_> {
@@ -23,7 +24,13 @@ impl Walk<'_> {
         match cluster.driver {
             DriverName::Native => self.native_shape(),
             DriverName::Etcd => self.etcd_shape(),
+            DriverName::Kind | DriverName::K3s => {
+                self.native_shape();
+                self.machine_shape();
+            }
+            DriverName::External => return self.external_shape(),
         }
+        self.foreign_settings();
         self.settings(
             None,
             [cluster.kubernetes.as_ref(), Some(&cluster.etcd)],
@@ -94,7 +101,7 @@ impl Walk<'_> {
         if let Some(members) = cluster.members {
             self.refuse(members.at, "`members` is for the etcd driver", "use `controlPlanes`");
         }
-        if *cluster.workers > MOST_WORKERS {
+        if cluster.first_nodes().iter().filter(|node| node.runs(Component::Kubelet)).count() > MOST_WORKERS.into() {
             self.refuse(cluster.workers.at, "that is too many workers", format!("use at most {MOST_WORKERS}"));
         }
     }
@@ -136,15 +143,25 @@ impl Walk<'_> {
     /// Checks that `component` is one whose version and flags can be chosen, on `node` or anywhere.
     pub(super) fn versioned(&mut self, node: Option<NodeName>, component: Component, at: Position) {
         let nodes = node.map_or_else(|| self.scenario.cluster.first_nodes(), |node| vec![node]);
+        let kubelet = self.scenario.cluster.driver.has_machines().then_some(&Component::Kubelet);
         let present: BTreeSet<_> =
-            nodes.iter().flat_map(|node| node.components()).filter(|c| c.product().is_some()).collect();
+            nodes.iter().flat_map(|node| node.components()).chain(kubelet).filter(|c| c.product().is_some()).collect();
         if !present.contains(&component) {
             self.miss(at, format!("there is no {component} to set this for"), format!("use one of: {}", list(present)));
         }
     }
 
     pub fn build(&mut self, product: Product, build: &At<Build>) {
+        let has_machines = self.scenario.cluster.driver.has_machines();
         match (&build.value, product) {
+            (Build::Path(_), _) if has_machines => {
+                let help = "put your build in a node image, and name that in `cluster.images`";
+                self.refuse(build.at, "this driver takes versions, and no paths", help);
+            }
+            (Build::Release(version), Product::Kubernetes) if has_machines && version.minor() < OLDEST_MACHINE => {
+                let help = format!("use a release from {OLDEST_MACHINE} on, or `driver: native`");
+                self.refuse(build.at, format!("this driver cannot run Kubernetes {version}"), help);
+            }
             (Build::Path(path), _) if !path.exists() => {
                 self.refuse(
                     build.at,

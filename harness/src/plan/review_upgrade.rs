@@ -12,6 +12,11 @@ impl Walk<'_> {
         let (cluster, at) = (&self.scenario.cluster, self.here);
         self.rollouts += 1;
         let mistakes_before = self.problems.len();
+        match cluster.driver {
+            DriverName::External => return self.external_upgrade(upgrade),
+            DriverName::Kind | DriverName::K3s => self.machine_upgrade(upgrade),
+            DriverName::Native | DriverName::Etcd => {}
+        }
         self.without_bootstrap();
         self.pace(upgrade.pace);
         let Some(target) = upgrade.to.as_ref().or(upgrade.etcd.as_ref()) else {

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::skew::Rules;
-use super::{Layout, LocalVersions};
+use super::{Layout, LocalVersions, capability};
 use crate::component::Component;
 use crate::engine::Power;
-use crate::image::Program;
+use crate::image::{NodeImages, Program};
 use crate::node::NodeName;
-use crate::scenario::{Pace, Scenario};
+use crate::scenario::{DriverName, Pace, Scenario};
 use crate::step::Step;
 use crate::text::{closest, list, suggestion};
 use crate::value::{Name, Target};
@@ -25,6 +25,7 @@ pub struct Needs {
     pub clocks: bool,
     pub node_agents: bool,
     pub programs: BTreeSet<Program>,
+    pub node_images: Option<NodeImages>,
     pub powers: BTreeSet<Power>,
     /// Every node that it is known to have at some time.
     pub nodes: BTreeSet<NodeName>,
@@ -88,6 +89,25 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// Refuses a step that the driver cannot do.
+    pub fn performs(&mut self, step: &str) -> bool {
+        let driver = self.scenario.cluster.driver;
+        let can = capability::of(driver).performs(step);
+        if !can {
+            let help = "`rollproof list --capabilities` shows which drivers can";
+            self.refuse(self.here, format!("the {driver} driver cannot do `{step}`"), help);
+        }
+        can
+    }
+
+    /// Refuses each of `settings` that is used.
+    pub fn lacks<const N: usize>(&mut self, at: Position, settings: [(&str, bool); N]) {
+        for (name, _) in settings.into_iter().filter(|(_, is_used)| *is_used) {
+            let message = format!("the {} driver has no `{name}`", self.scenario.cluster.driver);
+            self.refuse(at, message, "remove it, or use another driver");
+        }
+    }
+
     pub fn kubernetes(&mut self) {
         let driver = self.scenario.cluster.driver;
         if !driver.has_kubernetes() {
@@ -104,7 +124,7 @@ impl<'a> Walk<'a> {
 
     pub fn pace(&mut self, pace: Pace) {
         if pace.wait_for_probes {
-            self.kubernetes();
+            self.lacks(self.here, [("waitForProbes", self.scenario.cluster.driver != DriverName::Native)]);
             self.needs.node_agents = true;
         }
     }
@@ -193,7 +213,28 @@ impl<'a> Walk<'a> {
 
     /// Checks that each of `targets`, or some node if there is none, can have `component`.
     pub fn runs(&mut self, targets: &[At<Target>], component: Component, at: Position) {
+        let cluster = &self.scenario.cluster;
+        self.has(targets, component, at, |node| [node.components(), &cluster.processes_on(node)].concat());
+    }
+
+    /// As [`Self::runs`], for what needs a process or a log of the component's own.
+    pub fn runs_process(&mut self, targets: &[At<Target>], component: Component, at: Position) {
+        let cluster = &self.scenario.cluster;
+        self.has(targets, component, at, |node| cluster.processes_on(node));
+    }
+
+    fn has(
+        &mut self,
+        targets: &[At<Target>],
+        component: Component,
+        at: Position,
+        present: impl Fn(NodeName) -> Vec<Component>,
+    ) {
         self.needs.node_agents |= component == Component::NodeAgent;
+        self.lacks(
+            at,
+            [("node-agent", component == Component::NodeAgent && self.scenario.cluster.driver.has_machines())],
+        );
         // Any control plane can have one.
         let component = if component == Component::NodeAgent { Component::Apiserver } else { component };
         let candidates = |target: Option<&Target>| {
@@ -205,7 +246,7 @@ impl<'a> Walk<'a> {
                 Some(Target::Upgrading | Target::OfStep(_)) | None => true,
                 Some(_) => node.runs(Component::Etcd),
             });
-            let components = BTreeSet::from_iter(nodes.iter().flat_map(|node| node.components()));
+            let components = BTreeSet::from_iter(nodes.iter().flat_map(|node| present(*node)));
             let place = target.map_or("this cluster".to_owned(), Target::to_string);
             (!components.contains(&component) && !components.is_empty()).then(|| (place, list(components)))
         };

@@ -39,6 +39,11 @@ pub struct RunResult {
 pub struct InvariantResult {
     pub name: String,
     pub verdict: Verdict,
+    /// If not, the verdict is inconclusive, and the summary says why.
+    pub observable: bool,
+    /// It is optional and not observable, so the run's verdict does without it.
+    #[serde(skip)]
+    is_excused: bool,
     pub summary: String,
     pub violations: Vec<Violation>,
 }
@@ -77,6 +82,7 @@ impl RunResult {
             .iter()
             .map(|invariant| InvariantResult::new(invariant, view.as_ref(), &doubts))
             .collect();
+        let verdict = invariants.iter().filter(|own| !own.is_excused).map(|own| own.verdict).max();
         let sources = records.iter().filter_map(|record| match &record.event {
             Event::Sourced { origin, .. } => Some(origin.clone()),
             _ => None,
@@ -90,7 +96,7 @@ impl RunResult {
             scenario: run.scenario.clone(),
             variant: run.variant.clone(),
             seed: run.seed,
-            verdict: invariants.iter().map(|invariant| invariant.verdict).max().unwrap_or(Verdict::Inconclusive),
+            verdict: verdict.unwrap_or(Verdict::Inconclusive),
             invariants,
             faults,
             draws: draws.collect(),
@@ -119,7 +125,8 @@ impl RunResult {
             }
             Expectation::Violated(names) => {
                 let names: BTreeSet<_> = names.iter().map(|name| name.as_str()).collect();
-                let is_settled = self.invariants.iter().all(|invariant| invariant.verdict != Verdict::Inconclusive);
+                let is_settled =
+                    self.invariants.iter().all(|own| own.verdict != Verdict::Inconclusive || own.is_excused);
                 (
                     names == violated && self.doubts.is_empty() && is_settled,
                     format!("it to violate exactly {} and hold the rest", list(&names)),
@@ -168,14 +175,23 @@ fn doubts(records: &[Record], faults: &[FaultResult], ending: Option<&Ending>) -
 impl InvariantResult {
     fn new(invariant: &Invariant, view: Option<&View>, doubts: &[String]) -> Self {
         let name = invariant.name().to_owned();
-        let Some(judged) = view.map(|view| judge(invariant, view)) else {
-            return Self {
-                name,
-                verdict: Verdict::Inconclusive,
-                summary: "the cluster never came up".into(),
-                violations: Vec::new(),
-            };
+        let unjudged = |observable: bool, summary| Self {
+            name: name.clone(),
+            verdict: Verdict::Inconclusive,
+            observable,
+            is_excused: invariant.optional && !observable,
+            summary,
+            violations: Vec::new(),
         };
+        let Some(view) = view else { return unjudged(true, "the cluster never came up".into()) };
+        if let Some(why) = view.obstacle_to(&name) {
+            return unjudged(false, why.to_owned());
+        }
+        let mut judged = judge(invariant, view);
+        // It has no nodes or logs of ours to point at.
+        if view.is_foreign() {
+            judged.violations.iter_mut().for_each(|violation| violation.culprit = None);
+        }
         let doubt = doubts.first().or(judged.doubt.as_ref().map(|doubt| &doubt.why));
         let (verdict, summary) = match (judged.verdict(), doubt) {
             (verdict @ Verdict::Violated, _) | (verdict, None) => (verdict, judged.summary),
@@ -183,7 +199,14 @@ impl InvariantResult {
                 (Verdict::Inconclusive, format!("{} ({})", crate::text::brief(doubt, 160), judged.summary))
             }
         };
-        Self { name, verdict, summary, violations: judged.violations.into_iter().map(Violation::from).collect() }
+        Self {
+            name,
+            verdict,
+            observable: true,
+            is_excused: false,
+            summary,
+            violations: judged.violations.into_iter().map(Violation::from).collect(),
+        }
     }
 }
 

@@ -28,7 +28,9 @@ pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = 
 
 /// The table, each violation with the log to open, and the verdict last, where the eye ends.
 pub fn render(result: &RunResult, folder: &Path) -> String {
-    let rows = result.invariants.iter().map(|one| [one.name.clone(), one.verdict.to_string(), one.summary.clone()]);
+    let verdict_of =
+        |one: &InvariantResult| if one.observable { one.verdict.to_string() } else { "not observable".into() };
+    let rows = result.invariants.iter().map(|one| [one.name.clone(), verdict_of(one), one.summary.clone()]);
     let mut blocks = vec![table(["invariant", "verdict", "evidence"], rows)];
     if !result.faults.is_empty() {
         let rows = result.faults.iter().take(FAULTS_SHOWN).map(|fault| {

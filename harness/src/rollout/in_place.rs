@@ -10,6 +10,9 @@ use crate::text::cause;
 impl Rollout<'_> {
     pub(super) async fn in_place(&self, next: &Move, drain_balancer: bool) -> Progress {
         let node = next.node;
+        if let Some(provisioner) = self.cluster.provisioner_of(node) {
+            return self.upgrade_machine(provisioner, next, drain_balancer).await;
+        }
         self.take_work_from(node, drain_balancer && next.restarts.contains(&Component::Apiserver)).await?;
         for tier in tiers(node, &next.restarts).iter().rev() {
             if tier.iter().any(|slot| slot.component == Component::Etcd) {
@@ -22,8 +25,7 @@ impl Rollout<'_> {
         next.slots().for_each(|(slot, build)| self.cluster.install(slot, build.clone()));
         self.start_tiers(node, &next.restarts).await?;
         if node.runs(Component::Kubelet) {
-            let uncordon = || async { self.provider().await?.cordon(node, false).await };
-            self.insist(HAPROXY, &format!("uncordon {node}"), uncordon).await?;
+            self.uncordon(node).await?;
         }
         self.reach(node, Phase::Ready).await;
         Ok(())
@@ -52,7 +54,7 @@ impl Rollout<'_> {
     /// Evicts a worker's pods, and takes a control plane out of the balancer if that is wanted.
     pub(super) async fn take_work_from(&self, node: NodeName, drain_balancer: bool) -> Progress {
         let what = format!("drain {node}");
-        if node.runs(Component::Kubelet) {
+        if self.cluster.spec.has_kubelet(node) {
             let evict = || async { self.provider().await?.evict_from(node).await };
             self.insist(Slot::new(node, Component::Kubelet), &what, evict).await?;
         }
@@ -62,6 +64,11 @@ impl Rollout<'_> {
         }
         self.reach(node, Phase::Drained).await;
         Ok(())
+    }
+
+    pub(super) async fn uncordon(&self, node: NodeName) -> Progress {
+        let uncordon = || async { self.provider().await?.cordon(node, false).await };
+        self.insist(HAPROXY, &format!("uncordon {node}"), uncordon).await
     }
 
     pub(super) async fn hand_over(&self, node: NodeName) -> Progress {

@@ -1,6 +1,7 @@
 //! Carries out rollouts: a whole `upgrade` step, or one phase of it.
 
 mod in_place;
+mod machine;
 mod phases;
 mod provider;
 mod upgrade;
@@ -16,7 +17,7 @@ use crate::cluster::Cluster;
 use crate::component::Component;
 use crate::history::{Event, Goal, Phase, Stall};
 use crate::node::{NodeName, Slot};
-use crate::scenario::{EtcdEndpoints, Pace};
+use crate::scenario::{DriverName, EtcdEndpoints, Pace};
 use crate::step::Cue;
 use crate::text::{cause, seconds};
 use crate::wait::until;
@@ -102,6 +103,12 @@ impl<'a> Rollout<'a> {
         self.insist(HAPROXY, &format!("see {node} in service"), || balancer.check_serving(node)).await
     }
 
+    async fn put_in_service(&self, node: NodeName) -> Progress {
+        let balancer = self.cluster.balancer();
+        self.insist(HAPROXY, &format!("put {node} in service"), || balancer.serve(node)).await?;
+        self.in_balancer(node).await
+    }
+
     /// Waits until every control plane but those `excused` is well.
     async fn others_well(&self, excused: &[NodeName]) -> Progress {
         let mut others = self.cluster.nodes_with(Component::Etcd);
@@ -124,9 +131,7 @@ impl<'a> Rollout<'a> {
             self.all_ready(tier).await?;
         }
         if components.contains(&Component::Apiserver) && node.runs(Component::Apiserver) {
-            let balancer = self.cluster.balancer();
-            self.insist(HAPROXY, &format!("put {node} in service"), || balancer.serve(node)).await?;
-            self.in_balancer(node).await?;
+            self.put_in_service(node).await?;
         }
         if self.pace.wait_for_probes && node.runs(Component::Apiserver) {
             let agent = Slot::new(node, Component::NodeAgent);
@@ -143,7 +148,8 @@ impl<'a> Rollout<'a> {
     /// An apiserver writes to etcd before it lets its clients go. One that has lost its only member would keep them,
     /// and fail them, for all of its grace.
     fn grace(&self, slot: Slot) -> Duration {
-        let is_orphan = slot.component == Component::Apiserver
+        let is_orphan = (slot.component == Component::Apiserver
+            || (self.cluster.spec.driver == DriverName::K3s && slot.node.runs(Component::Etcd)))
             && self.cluster.spec.etcd_endpoints == EtcdEndpoints::Local
             && slot.node != NodeName::Bootstrap
             && !self.cluster.voters().contains(&slot.node);

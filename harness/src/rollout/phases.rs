@@ -53,7 +53,9 @@ impl Rollout<'_> {
     /// A control plane then runs etcd alone. A worker is ready.
     pub async fn join(&self, node: NodeName, builds: &BTreeMap<Component, Build>, learner: bool) -> Progress {
         self.provision(node, builds).await?;
-        if node.runs(Component::Etcd) {
+        if let Some(provisioner) = self.cluster.provisioner_of(node) {
+            self.join_machine(provisioner, node).await?;
+        } else if node.runs(Component::Etcd) {
             let slot = Slot::new(node, Component::Etcd);
             self.insist(slot, &format!("add {node} to etcd"), || self.cluster.add_member(node, learner)).await?;
             self.cluster.start(slot).await.map_err(blame(slot))?;
@@ -112,7 +114,7 @@ impl Rollout<'_> {
             self.insist(HAPROXY, &format!("take {node} out of the balancer"), || balancer.remove(node)).await?;
         }
         self.cluster.or_abandon(self.cluster.delete_node(node).await).await;
-        if node.runs(Component::Kubelet) {
+        if self.cluster.spec.has_kubelet(node) {
             let delete = || async { self.provider().await?.delete_node(node).await };
             self.insist(HAPROXY, &format!("delete the Node {node}"), delete).await?;
         }
@@ -122,11 +124,10 @@ impl Rollout<'_> {
 
     /// The permanent control planes take over. The bootstrap node's apiserver serves on for those who are connected.
     pub async fn relieve_bootstrap(&self) -> Progress {
-        let (node, balancer) = (NodeName::Bootstrap, self.cluster.balancer());
+        let node = NodeName::Bootstrap;
         for heir in self.cluster.nodes_with(Component::Apiserver).into_iter().filter(|heir| *heir != node) {
             self.all_ready(heir.slots()).await?;
-            self.insist(HAPROXY, &format!("put {heir} in service"), || balancer.serve(heir)).await?;
-            self.in_balancer(heir).await?;
+            self.put_in_service(heir).await?;
         }
         self.drain(node, true).await?;
         self.stop_tier(&Component::ELECTING.map(|component| Slot::new(node, component))).await?;
@@ -147,8 +148,7 @@ impl Rollout<'_> {
             self.stop_tier(&[slot]).await?;
             self.cluster.start(slot).await.map_err(blame(slot))?;
             self.all_ready([slot]).await?;
-            self.insist(HAPROXY, &format!("put {node} in service"), || balancer.serve(node)).await?;
-            self.in_balancer(node).await?;
+            self.put_in_service(node).await?;
         }
         Ok(())
     }

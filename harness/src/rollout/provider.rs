@@ -1,7 +1,6 @@
 //! What a rollout does through the cluster's API. It goes through the balancer as an ordinary service account, so a
 //! cluster that is down or throttled holds it up.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -14,7 +13,7 @@ use serde_json::json;
 
 use crate::cluster::{Cluster, Reach, ensure, named};
 use crate::history::Phase;
-use crate::net::{Call, Client, Exchange};
+use crate::net::{Call, Client, Exchange, Server};
 use crate::node::NodeName;
 use crate::text::list;
 
@@ -25,7 +24,7 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Provider {
     client: Client,
-    server: SocketAddr,
+    server: Server,
 }
 
 fn call(path: &str) -> Call {
@@ -42,11 +41,11 @@ impl Provider {
                 .await
         };
         cluster.through_any_apiserver(TIMEOUT, create).await?;
-        Ok(Self { client: cluster.pki.client(&account)?, server: cluster.api_address(NodeName::Balancer) })
+        Ok(Self { client: cluster.pki.client(&account)?, server: cluster.api(NodeName::Balancer) })
     }
 
     async fn send(&self, call: Call) -> Exchange {
-        self.client.once(self.server, &call).await
+        self.client.once(&self.server, &call).await
     }
 
     async fn merge(&self, path: &str, patch: serde_json::Value) -> Result<()> {

@@ -48,10 +48,15 @@ fn goals(cluster: &Cluster, before: &Layout, moves: &[Move]) -> Result<Vec<Goal>
     moves.iter().for_each(|next| next.apply(&mut after));
     let goal = |(slot, build): (&Slot, _)| {
         let is_moved = moves.iter().flat_map(Move::slots).any(|(moved, _)| moved == *slot);
-        let version = cluster.shelves.find(slot.component, build)?.version.clone();
-        Ok(Goal { slot: *slot, version: is_moved.then_some(version) })
+        Ok(Goal { slot: *slot, version: cluster.promised(*slot, build)?.filter(|_| is_moved) })
     };
-    after.builds.iter().map(goal).collect()
+    let goals = after.builds.iter().map(goal).collect::<Result<Vec<_>>>()?;
+    let with_kubelet = goals
+        .iter()
+        .filter(|goal| goal.slot.component == Component::Apiserver && cluster.spec.is_machine(goal.slot.node));
+    let kubelets: Vec<_> =
+        with_kubelet.map(|goal| Goal { slot: Slot::new(goal.slot.node, Component::Kubelet), ..goal.clone() }).collect();
+    Ok([goals, kubelets].concat())
 }
 
 impl Rollout<'_> {
@@ -82,6 +87,7 @@ impl Rollout<'_> {
             leave.await?;
             arrive.await?;
         }
+        self.update_add_ons(successor).await?;
         if is_member && upgrade.update_endpoints { self.update_endpoints().await } else { Ok(()) }
     }
 }

@@ -27,7 +27,7 @@ pub fn forget_kept(id: &str) {
 
 pub async fn instructions(id: &str, cluster: &Cluster, sandbox: &Sandbox, images: &Images) -> Result<String> {
     let mut lines = vec!["The cluster is still up:".to_owned()];
-    if let Some(node) = cluster.nodes_with(Component::Apiserver).first() {
+    if let Some(node) = cluster.nodes_with(Component::Apiserver).first().filter(|_| !sandbox.is_relayed()) {
         let folder = std::path::absolute(folder(id)?)?;
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         let kubeconfig = folder.join("kubeconfig");
@@ -41,10 +41,10 @@ pub async fn instructions(id: &str, cluster: &Cluster, sandbox: &Sandbox, images
         lines.push(format!("  {kubectl} --kubeconfig {kubeconfig} get leases -A"));
     }
     if let Some(node) = cluster.nodes_with(Component::Etcd).first() {
-        lines.push(format!(
-            "  docker exec -it {} bash    # logs go on in /var/log",
-            sandbox.container_name(&node.to_string())
-        ));
+        let name = node.to_string();
+        let container =
+            if cluster.spec.is_machine(*node) { sandbox.guest_name(&name) } else { sandbox.container_name(&name) };
+        lines.push(format!("  docker exec -it {container} sh    # logs go on in /var/log"));
     }
     lines.push(format!("Remove it with:\n  rollproof clean {id}"));
     Ok(lines.join("\n"))

@@ -2,26 +2,27 @@
 
 mod folder;
 mod kept;
-mod settle;
+pub mod settle;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 pub use folder::RunFolder;
 use indicatif::MultiProgress;
 pub use kept::forget_kept;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{Cluster, Logs, Shelves};
-use crate::engine::{Engine, Sandbox};
+use crate::engine::{Engine, Sandbox, Traffic};
+use crate::external::Visit;
 use crate::history::{self, Ending, Event, Record, Recorder, RunInfo, Stage};
-use crate::image::Images;
+use crate::image::{Images, Stock};
 use crate::observe::Observers;
-use crate::plan::{LocalVersions, Needs, review};
+use crate::plan::{LocalVersions, Needs, capability, review};
 use crate::report::RunResult;
-use crate::scenario::Scenario;
+use crate::scenario::{DriverName, Scenario};
 use crate::step::Director;
 use crate::text::list;
 use crate::value::Name;
@@ -43,10 +44,31 @@ pub trait Audience: Send + Sync {
 /// What runs share.
 #[derive(Clone)]
 pub struct Venue {
-    pub engine: Engine,
+    /// `None` if every cluster is external.
+    pub engine: Option<Engine>,
     pub bars: MultiProgress,
     pub interrupt: CancellationToken,
     pub keep: bool,
+}
+
+impl Venue {
+    pub fn engine(&self) -> Result<&Engine> {
+        self.engine.as_ref().context("there is no container engine")
+    }
+
+    pub fn images(&self) -> Result<Images> {
+        Images::new(self.engine()?.docker.clone(), self.bars.clone())
+    }
+
+    fn keeps(&self) -> bool {
+        self.keep && !self.interrupt.is_cancelled()
+    }
+}
+
+impl Job {
+    pub fn needs_engine(&self) -> bool {
+        self.scenario.cluster.driver != DriverName::External
+    }
 }
 
 pub struct Finished {
@@ -86,27 +108,25 @@ pub async fn run(job: &Job, venue: &Venue, folder: &RunFolder, audience: Arc<dyn
         started: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
     })));
     job.scenario.draws.iter().for_each(|drawn| recorder.record(Event::Drawn(drawn.clone())));
-    let sandbox = Sandbox::new(venue.engine.clone(), id.clone());
-    let run = Run { id, job, venue, folder, audience, recorder, sandbox, cluster: OnceLock::new() };
-
-    let failed = |error: anyhow::Error| Ending::Failed(format!("{error:#}"));
-    let ending = tokio::select! {
-        biased;
-        () = venue.interrupt.cancelled() => Ending::Interrupted,
-        error = run.recorder.failure() => failed(error),
-        result = run.perform() => result.map_or_else(failed, |()| Ending::Completed),
+    let driver = job.scenario.cluster.driver;
+    for invariant in job.scenario.invariants.iter().filter(|one| !capability::of(driver).observes(one.check.name())) {
+        let why = format!("the {driver} driver cannot observe it");
+        recorder.record(Event::Unobservable { invariant: invariant.name().to_owned(), why });
+    }
+    let kept = if job.needs_engine() {
+        let sandbox = Sandbox::new(venue.engine()?.clone(), id.clone());
+        let run =
+            Run { id, job, venue, folder, audience, recorder: recorder.clone(), sandbox, cluster: OnceLock::new() };
+        see_through(venue, &recorder, run.perform(), run.tear_down()).await
+    } else {
+        let visit = Visit::new(&id, &job.scenario, folder.path(), &recorder, &*audience);
+        let tear_down = async {
+            visit.tear_down(venue.keeps()).await;
+            Ok(None)
+        };
+        see_through(venue, &recorder, visit.perform(), tear_down).await
     };
-    run.enter(Stage::TearingDown);
-    let (ending, kept) = match (run.tear_down().await, ending) {
-        (Ok(kept), ending) => (ending, kept),
-        (Err(error), Ending::Completed) => (failed(error), None),
-        (Err(error), ending) => {
-            tracing::warn!("{error:#}");
-            (ending, None)
-        }
-    };
-    run.recorder.record(Event::Ended(ending));
-    if let Some(error) = futures::FutureExt::now_or_never(run.recorder.failure()) {
+    if let Some(error) = futures::FutureExt::now_or_never(recorder.failure()) {
         return Err(error);
     }
     // Judged from the folder, exactly as `check` will.
@@ -115,20 +135,43 @@ pub async fn run(job: &Job, venue: &Venue, folder: &RunFolder, audience: Arc<dyn
     Ok(Finished { result, folder: folder.path().to_owned(), kept })
 }
 
+/// Tears down however the work ends, and records the ending. Returns how to use a cluster that was kept.
+async fn see_through(
+    venue: &Venue,
+    recorder: &Recorder,
+    work: impl Future<Output = Result<()>>,
+    tear_down: impl Future<Output = Result<Option<String>>>,
+) -> Option<String> {
+    let failed = |error: anyhow::Error| Ending::Failed(format!("{error:#}"));
+    let ending = tokio::select! {
+        biased;
+        () = venue.interrupt.cancelled() => Ending::Interrupted,
+        error = recorder.failure() => failed(error),
+        result = work => result.map_or_else(failed, |()| Ending::Completed),
+    };
+    recorder.record(Event::Stage(Stage::TearingDown));
+    let (ending, kept) = match (tear_down.await, ending) {
+        (Ok(kept), ending) => (ending, kept),
+        (Err(error), Ending::Completed) => (failed(error), None),
+        (Err(error), ending) => {
+            tracing::warn!("{error:#}");
+            (ending, None)
+        }
+    };
+    recorder.record(Event::Ended(ending));
+    kept
+}
+
 impl Run<'_> {
     fn enter(&self, stage: Stage) {
         self.recorder.record(Event::Stage(stage));
-    }
-
-    fn images(&self) -> Result<Images> {
-        Images::new(self.venue.engine.docker.clone(), self.venue.bars.clone())
     }
 
     async fn perform(&self) -> Result<()> {
         self.enter(Stage::Preparing);
         let (shelves, needs, local) = self.prepare().await?;
         self.enter(Stage::Booting);
-        self.sandbox.open().await?;
+        self.sandbox.open(if needs.node_images.is_some() { Traffic::OfPodsToo } else { Traffic::OfNodes }).await?;
         let (spec, logs) = (self.job.scenario.cluster.value.clone(), Logs::new(self.folder.path().to_owned()));
         let cluster = Arc::new(Cluster::new(spec, needs, self.sandbox.clone(), shelves, self.recorder.clone(), logs)?);
         let cluster = self.cluster.get_or_init(|| cluster);
@@ -151,11 +194,19 @@ impl Run<'_> {
                 );
             }
             let (packages, claim) = (Shelves::packages(&planned.needs), self.sandbox.claim());
-            let shelves = Shelves(self.images()?.stock(&packages, &planned.needs.programs, &claim).await?);
+            let (images, mut node_images) = (self.venue.images()?, Default::default());
+            if let Some(wanted) = &planned.needs.node_images {
+                node_images = images.node_images(wanted, &claim).await?;
+            }
+            let shelves =
+                Shelves(Stock { node_images, ..images.stock(&packages, &planned.needs.programs, &claim).await? });
             let reported = shelves.local_versions(&planned.needs.builds)?;
             if reported.0.keys().all(|build| local.0.contains_key(build)) {
                 for item in &shelves.0.items {
                     self.recorder.record(Event::Sourced { version: item.version.clone(), origin: item.origin.clone() });
+                }
+                for (version, image) in &shelves.0.node_images {
+                    self.recorder.record(Event::Sourced { version: version.clone(), origin: image.name.clone() });
                 }
                 return Ok((shelves, planned.needs, local));
             }
@@ -180,14 +231,14 @@ impl Run<'_> {
     }
 
     async fn tear_down(&self) -> Result<Option<String>> {
-        let (cluster, keep) = (self.cluster.get(), self.venue.keep && !self.venue.interrupt.is_cancelled());
+        let (cluster, keep) = (self.cluster.get(), self.venue.keeps());
         if let Some(cluster) = cluster {
             cluster.release(keep).await;
         }
         match cluster.filter(|_| keep) {
             Some(cluster) => {
                 self.sandbox.keep().await;
-                kept::instructions(&self.id, cluster, &self.sandbox, &self.images()?).await.map(Some)
+                kept::instructions(&self.id, cluster, &self.sandbox, &self.venue.images()?).await.map(Some)
             }
             None => self.sandbox.remove().await.map(|()| None),
         }

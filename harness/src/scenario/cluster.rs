@@ -1,19 +1,18 @@
 //! The `cluster` block.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::vault::VaultSpec;
-use super::{Certificates, ControllerSpec};
+use super::{Certificates, ControllerSpec, DriverName, ExternalSpec, KindFile};
 use crate::catalogue;
 use crate::component::Component;
 use crate::history::CsrKind;
 use crate::node::{NodeName, Slot};
 use crate::value::{Flags, Period};
-use crate::version::{Build, Product};
+use crate::version::{Build, Product, Version};
 use crate::yaml::At;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +29,10 @@ pub struct ClusterSpec {
     pub certificates: Certificates,
     pub vault: Option<At<VaultSpec>>,
     pub controllers: IndexMap<NodeName, At<ControllerSpec>>,
+    /// The node image for each version.
+    pub images: BTreeMap<Version, At<String>>,
+    pub kind_config: Option<At<KindFile>>,
+    pub external: Option<At<ExternalSpec>>,
     pub etcd_endpoints: EtcdEndpoints,
     pub controllers_via: ControllersVia,
     pub balancer: BalancerSpec,
@@ -55,6 +58,9 @@ impl Default for ClusterSpec {
             certificates: Certificates::default(),
             vault: None,
             controllers: IndexMap::new(),
+            images: BTreeMap::new(),
+            kind_config: None,
+            external: None,
             etcd_endpoints: EtcdEndpoints::Local,
             controllers_via: ControllersVia::Local,
             balancer: BalancerSpec::default(),
@@ -92,33 +98,6 @@ pub struct NodeSpec {
     pub etcd: Option<At<Build>>,
     pub versions: BTreeMap<Component, At<Build>>,
     pub flags: BTreeMap<Component, At<Flags>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum DriverName {
-    Native,
-    Etcd,
-}
-
-impl DriverName {
-    pub fn has_kubernetes(self) -> bool {
-        self != Self::Etcd
-    }
-
-    /// What `upgrade.to` names a version of.
-    pub fn main_product(self) -> Product {
-        if self.has_kubernetes() { Product::Kubernetes } else { Product::Etcd }
-    }
-}
-
-impl fmt::Display for DriverName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Native => "native",
-            Self::Etcd => "etcd",
-        })
-    }
 }
 
 /// Which etcd members an apiserver talks to.
@@ -173,11 +152,34 @@ impl ClusterSpec {
         let three_unless = |count: Option<At<u8>>| 1..=count.map_or(3, |count| *count);
         match self.driver {
             DriverName::Etcd => three_unless(self.members).map(NodeName::Member).collect(),
-            DriverName::Native => {
-                let control_planes = three_unless(self.control_planes).map(NodeName::ControlPlane);
+            DriverName::External => Vec::new(),
+            DriverName::Native | DriverName::Kind | DriverName::K3s => {
+                let counts = self.kind_config.as_ref().and_then(|file| file.config.counts());
+                let control_planes = counts.map_or(three_unless(self.control_planes), |(count, _)| 1..=count);
+                let workers = (1..=counts.map_or(*self.workers, |(_, count)| count)).map(NodeName::Worker);
                 let bootstrap = self.bootstrap.then_some(NodeName::Bootstrap);
-                control_planes.chain(bootstrap).chain((1..=*self.workers).map(NodeName::Worker)).collect()
+                control_planes.map(NodeName::ControlPlane).chain(bootstrap).chain(workers).collect()
             }
+        }
+    }
+
+    /// Whether `node` runs from a node image, and its distribution's own tools set it up.
+    pub fn is_machine(&self, node: NodeName) -> bool {
+        self.driver.has_machines() && matches!(node, NodeName::ControlPlane(_) | NodeName::Worker(_))
+    }
+
+    pub fn has_kubelet(&self, node: NodeName) -> bool {
+        node.runs(Component::Kubelet) || self.is_machine(node)
+    }
+
+    /// The processes on `node` that steps and faults can name.
+    pub fn processes_on(&self, node: NodeName) -> Vec<Component> {
+        match (self.driver, node) {
+            (DriverName::K3s, _) if self.is_machine(node) => vec![Component::K3s],
+            (DriverName::Kind, NodeName::ControlPlane(_)) => {
+                [node.components(), &[Component::Containerd, Component::Kubelet]].concat()
+            }
+            _ => node.components().to_vec(),
         }
     }
 

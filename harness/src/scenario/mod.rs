@@ -4,6 +4,9 @@ mod certificates;
 mod cluster;
 mod controller;
 mod draw;
+mod driver;
+mod external;
+mod kind;
 mod library;
 mod params;
 mod source;
@@ -14,11 +17,12 @@ mod vault;
 mod write;
 
 pub use certificates::Certificates;
-pub use cluster::{
-    BalancerSpec, ClusterSpec, ControllersVia, DriverName, EtcdEndpoints, HealthCheck, KubeletCertificates,
-};
+pub use cluster::{BalancerSpec, ClusterSpec, ControllersVia, EtcdEndpoints, HealthCheck, KubeletCertificates};
 pub use controller::ControllerSpec;
+pub use driver::DriverName;
+pub use external::ExternalSpec;
 use indexmap::IndexMap;
+pub use kind::{KindConfig, KindFile};
 pub use library::{built_in, find};
 pub use params::Setting;
 use serde::{Deserialize, Serialize};

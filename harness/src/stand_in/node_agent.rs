@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixListener;
 
-use crate::net::{Call, Client, Credentials};
+use crate::net::{Call, Client, Credentials, Server};
 use crate::text::cause;
 
 const PERIOD: Duration = Duration::from_secs(5);
@@ -58,7 +58,11 @@ impl Probe {
         let authority =
             std::fs::read_to_string(&self.authority).with_context(|| self.authority.display().to_string())?;
         let client = Client::new(&authority, &Credentials::Anonymous)?;
-        client.once((Ipv4Addr::LOCALHOST, self.port).into(), &Call::get("/healthz", TIMEOUT)).await.text().map(drop)
+        client
+            .once(&Server::at((Ipv4Addr::LOCALHOST, self.port)), &Call::get("/healthz", TIMEOUT))
+            .await
+            .text()
+            .map(drop)
     }
 }
 

@@ -15,7 +15,7 @@ use crate::yaml::At;
 const MOST_ROUNDS: u32 = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Observe(Period);
+pub struct Observe(pub Period);
 
 #[async_trait(?Send)]
 impl Act for Observe {

@@ -50,13 +50,15 @@ enum Doer<'a> {
 }
 
 macro_rules! actions {
-    ($($doer:ident { $($name:literal => $variant:ident($type:ty),)* })*) => {
+    ($($list:ident: $doer:ident { $($name:literal => $variant:ident($type:ty),)* })*) => {
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         pub enum Action {
             $($(#[serde(rename = $name)] $variant(Box<$type>),)*)*
         }
 
         impl Action {
+            $(pub const $list: &[&str] = &[$($name,)*];)*
+
             pub fn name(&self) -> &'static str {
                 match self { $($(Self::$variant(_) => $name,)*)* }
             }
@@ -69,7 +71,7 @@ macro_rules! actions {
 }
 
 actions! {
-    Step {
+    STEPS: Step {
         "upgrade" => Upgrade(crate::scenario::Upgrade),
         "preflight" => Preflight(phases::Preflight),
         "join" => Join(phases::Join),
@@ -96,7 +98,7 @@ actions! {
         "parallel" => Parallel(flow::Parallel),
         "heal" => Heal(flow::Heal),
     }
-    Fault {
+    FAULTS: Fault {
         "kill" => Kill(fault::process::Kill),
         "terminate" => Terminate(fault::process::Terminate),
         "keep-down" => KeepDown(fault::process::KeepDown),
@@ -187,6 +189,9 @@ impl Step {
     }
 
     pub fn review(&self, walk: &mut Walk) {
+        if !walk.performs(self.action.name()) {
+            return;
+        }
         let can_be_undone = match self.action.doer() {
             Doer::Step(step) => {
                 step.review(walk);
@@ -204,7 +209,7 @@ impl Step {
     }
 
     /// Its name, and the few options that tell it from its neighbours.
-    fn describe(&self) -> String {
+    pub fn describe(&self) -> String {
         fn words(value: &Value, into: &mut Vec<String>) {
             const TELLING: [&str; 12] = [
                 "<rest>",

@@ -44,6 +44,10 @@ impl Newcomer {
         for product in [Product::Kubernetes, Product::Etcd] {
             self.chosen(product).into_iter().for_each(|build| walk.build(product, build));
         }
+        walk.lacks(
+            walk.here,
+            [("etcd", self.etcd.is_some() && !etcd_alone && walk.scenario.cluster.driver.has_machines())],
+        );
         self.kubernetes.iter().for_each(|_| walk.kubernetes());
         let may_be_gone = walk.loose && self.node.is_some_and(|node| walk.layout.nodes().contains(&node));
         if let (Err(error), false) = (self.place(&mut walk.layout, etcd_alone), may_be_gone) {

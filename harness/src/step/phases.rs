@@ -143,7 +143,7 @@ impl Act for Promote {
     }
 
     async fn perform(&self, cue: &Cue) -> Result<()> {
-        let goal = |slot| Ok(Goal { slot, version: Some(cue.cluster.version(slot)?) });
+        let goal = |slot| Ok(Goal { slot, version: cue.cluster.promised(slot, &cue.cluster.build(slot)?)? });
         let goals = |node: NodeName| node.slots().map(goal).collect();
         self.0.conduct_towards(cue, self.0.pace(), goals, async |rollout, node| rollout.promote(node).await).await
     }
@@ -184,7 +184,7 @@ pub struct Stop {
 impl Act for Stop {
     fn review(&self, walk: &mut Walk) {
         self.on.review(walk, None);
-        self.components.iter().for_each(|one| walk.runs(std::slice::from_ref(&self.on.node), **one, one.at));
+        self.components.iter().for_each(|one| walk.runs_process(std::slice::from_ref(&self.on.node), **one, one.at));
     }
 
     async fn perform(&self, cue: &Cue) -> Result<()> {
@@ -219,6 +219,9 @@ impl Act for Join {
         let before = walk.layout.clone();
         walk.rollouts += 1;
         self.newcomer.review(walk, false);
+        if walk.scenario.cluster.driver.has_machines() {
+            walk.lacks(walk.here, [("learner: false", !self.learner), ("wait: false", !self.wait)]);
+        }
         if !self.ignore_skew {
             walk.skew_since(&before);
         }
@@ -232,9 +235,10 @@ impl Act for Join {
         let node = self.newcomer.place(&mut layout, false)?;
         cue.acts_on(&[node]);
         let builds = layout.builds_on(node);
-        let kubelet = builds.get(&Component::Kubelet).map(|build| cue.cluster.shelves.find(Component::Kubelet, build));
+        let kubelet =
+            builds.get(&Component::Kubelet).map(|build| cue.cluster.shelves.version(Component::Kubelet, build));
         let slot = Slot::new(node, Component::Kubelet);
-        let goal = kubelet.transpose()?.map(|stocked| Goal { slot, version: Some(stocked.version.clone()) });
+        let goal = kubelet.transpose()?.map(|version| Goal { slot, version: Some(version) });
         let pace = Pace { timeout: self.timeout, ..Pace::default() };
         if !self.wait && goal.is_some() {
             return conduct(cue, pace, Vec::new(), async |rollout| rollout.launch(node, &builds).await).await;

@@ -78,7 +78,7 @@ fn each_mistake_in_a_step_is_named() {
         ("steps: [{request: 'https://example.test/'}]", "is not a path"),
         ("steps: [{wait: {log: '(oh'}}]", "not a regular expression"),
         ("steps: [{apply: {kind: Pod}}]", "has no `apiVersion`"),
-        ("cluster: {driver: etcd}\nsteps: [balancer-restart]", "has no Kubernetes"),
+        ("cluster: {driver: etcd}\nsteps: [balancer-restart]", "the etcd driver cannot do `balancer-restart`"),
         ("steps: [hand-over]", "there is no bootstrap node"),
         ("cluster: {kubernetes: 1.33, bootstrap: true}\nsteps: [remove-bootstrap]", "has not handed over"),
         ("cluster: {kubernetes: 1.33, bootstrap: true}\nsteps: [{upgrade: {to: 1.34}}]", "is still there"),

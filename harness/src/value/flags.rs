@@ -1,5 +1,6 @@
 //! Command-line flags that a scenario adds to a component.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
@@ -25,6 +26,29 @@ impl Flags {
         };
         self.0.retain(|(name, _)| !replaces(name));
         self.0.extend(later.0.iter().cloned());
+    }
+
+    pub fn takes_any_away(&self) -> bool {
+        self.0.iter().any(|(_, value)| value.is_none())
+    }
+
+    /// For a place that takes each flag once: the values of one that is repeated are joined by commas.
+    pub fn by_name(&self) -> BTreeMap<String, String> {
+        let mut all = BTreeMap::<String, String>::new();
+        for (name, value) in self.0.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))) {
+            all.entry(name.clone()).and_modify(|own| *own = format!("{own},{value}")).or_insert_with(|| value.clone());
+        }
+        all
+    }
+
+    /// Those of a command line that are written `--name=value`.
+    pub fn of_arguments(arguments: &[String]) -> Self {
+        let flag = |word: &String| {
+            let word = word.strip_prefix("--")?;
+            let (name, value) = word.split_once('=').unwrap_or((word, "true"));
+            Some((name.to_owned(), Some(value.to_owned())))
+        };
+        Self(arguments.iter().filter_map(flag).collect())
     }
 
     pub fn arguments(&self) -> Vec<String> {
@@ -57,7 +81,7 @@ impl Flags {
 impl Serialize for Flags {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         // Only a map can take a flag away, and only a list can repeat one.
-        if self.0.iter().any(|(_, value)| value.is_none()) {
+        if self.takes_any_away() {
             serializer.collect_map(self.0.iter().map(|(name, value)| (name, value)))
         } else {
             serializer.collect_seq(self.arguments())

@@ -75,6 +75,14 @@ fn a_failed_download_names_its_source() {
 }
 
 #[test]
+fn k3s_without_its_image_says_what_is_missing() {
+    let run = Run::of(
+        "cluster: {driver: k3s, kubernetes: 1.33.4, images: {1.33.4: 'localhost:1/none:1'}}\ninvariants: [etcd-quorum]",
+    );
+    assert!(run.exits(4).contains("the engine has no image localhost:1/none:1"));
+}
+
+#[test]
 fn a_kept_cluster_answers_the_printed_kubectl_line() {
     let run = Run::of("cluster: {kubernetes: 1.34.3, controlPlanes: 1}\ninvariants: [api-available]");
     let shown = exits(0, run.command().arg("--keep"));

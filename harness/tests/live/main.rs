@@ -5,9 +5,12 @@ mod balancer;
 #[path = "../common/mod.rs"]
 mod common;
 mod controllers;
+mod external;
 mod faults;
+mod kind;
 mod lifecycle;
 mod liveness;
+mod remote;
 mod rollouts;
 mod run;
 mod steps;

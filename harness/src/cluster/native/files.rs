@@ -23,7 +23,6 @@ pub fn control_plane(cluster: &Cluster, node: NodeName, issuers: Issuers) -> Res
     let client = |authority, user, group| issue(authority, Component::Apiserver, Subject::client(user, group));
     let api_hosts = api_hosts.into_iter().chain(service.map(String::from));
     let apiserver = issue(kubernetes, Component::Apiserver, Subject::server(node, api_hosts))?;
-    pki.remember_apiserver(node, &apiserver)?;
 
     let pairs = [
         ("ca", kubernetes.pair.clone()),

@@ -4,7 +4,7 @@ mod files;
 mod flags;
 mod worker;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use futures::future::try_join_all;
 
@@ -15,7 +15,7 @@ use crate::component::Component;
 use crate::node::{NodeName, Slot};
 use crate::wait::until;
 
-const PKI: &str = "/etc/kubernetes/pki";
+pub const PKI: &str = "/etc/kubernetes/pki";
 
 pub struct Native;
 
@@ -28,19 +28,17 @@ impl Driver for Native {
         tokio::try_join!(servers, cluster.add_node(NodeName::Balancer), cluster.vault().boot())?;
         let _ = cluster.serves_api.set(());
         cluster.boot_all(&[Component::Haproxy, Component::ControllerManager, Component::Scheduler]).await?;
-        let apiservers = cluster.nodes_with(Component::Apiserver).into_iter();
-        for node in apiservers.filter(|node| cluster.balancer().is_meant_to_serve(*node)) {
-            let serving =
-                until(cluster.spec.start_timeout.0, || async { cluster.balancer().check_serving(node).await });
-            serving.await.context("the cluster did not come up")?;
-        }
+        cluster.boot_balancing().await?;
         if !cluster.spec.kubelet_certificates.requested().is_empty() {
             let admitted = until(cluster.spec.start_timeout.0, || cluster.admit_joiners());
             admitted.await.context("the cluster did not come up")?;
         }
         cluster.boot_controllers().await?;
         cluster.boot_all(&[Component::Containerd]).await?;
-        cluster.boot_all(&[Component::Kubelet]).await
+        cluster.boot_all(&[Component::Kubelet]).await?;
+        try_join_all(cluster.spec.first_nodes().into_iter().map(|node| cluster.set_policy(node, "--other")))
+            .await
+            .map(drop)
     }
 
     fn files(&self, cluster: &Cluster, node: NodeName, issuers: Issuers) -> Result<Vec<File>> {
@@ -68,6 +66,7 @@ impl Driver for Native {
             Component::ControllerManager => flags::controller_manager(certificates, cluster.version(slot)?.minor()),
             Component::Scheduler => flags::scheduler(certificates, cluster.version(slot)?.minor()),
             Component::Containerd => return Ok(worker::containerd()),
+            Component::K3s | Component::Kubeadm => bail!("a native node has no {}", slot.component),
             Component::Kubelet => return worker::kubelet(cluster, slot),
         };
         cluster.command_line(slot, flags)

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::PKI;
 use crate::agent::protocol::File;
+use crate::cluster::machine::{MAKE_IMAGE, PREPARE};
 use crate::cluster::pki::pair_files;
 use crate::cluster::{Authority, Cluster, Subject};
 use crate::component::Component;
@@ -16,7 +17,7 @@ use crate::version::Minor;
 const KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
 const BOOTSTRAP_KUBECONFIG: &str = "/etc/kubernetes/bootstrap-kubelet.conf";
 const SETTINGS: &str = "/etc/kubernetes/kubelet.yaml";
-const START_CONTAINERD: &str = "/etc/rollproof/containerd.sh";
+const START_CONTAINERD: &str = "/etc/rollproof/prepare.sh";
 const ENROL: &str = "/etc/rollproof/enrol.sh";
 const START_KUBELET: &str = "/etc/rollproof/kubelet.sh";
 
@@ -34,7 +35,8 @@ pub fn files(cluster: &Cluster, number: u8, authority: &Authority) -> Result<Vec
     let mut files = vec![
         File::new(format!("{PKI}/ca.crt"), &authority.pair.cert),
         File::new(START_KUBELET, recipe!("kubelet.sh")),
-        File::new(START_CONTAINERD, recipe!("containerd.sh")),
+        File::new(START_CONTAINERD, PREPARE),
+        File::new("/etc/rollproof/image.sh", MAKE_IMAGE),
         File::new("/etc/containerd/config.toml", recipe!("containerd.toml")),
         File::new("/etc/cni/net.d/10-ptp.conflist", recipe!("cni.json").replace("NODE", &number.to_string())),
     ];
@@ -75,7 +77,7 @@ pub fn client_certificate(cluster: &Cluster) -> &'static str {
 }
 
 pub fn containerd() -> Vec<String> {
-    ["sh", START_CONTAINERD].map(String::from).into()
+    ["sh", START_CONTAINERD, "containerd"].map(String::from).into()
 }
 
 pub fn kubelet(cluster: &Cluster, slot: Slot) -> Result<Vec<String>> {

@@ -25,8 +25,11 @@ impl Recipe {
     pub const DATABASE: Self =
         Self { repository: "rollproof-database", packages: include_str!("../../../../images/database/packages.txt") };
 
+    pub const KIND: Self =
+        Self { repository: "rollproof-kind-base", packages: include_str!("../../../../images/kind/packages.txt") };
+
     /// The tag changes with the recipe, so an outdated image is never used.
-    fn name(self) -> String {
+    pub fn name(self) -> String {
         let recipe = self.packages().chain([dockerfile::TEXT]).chain(bootstrap::OPTIONS);
         format!("{}:{}", self.repository, short_digest(recipe))
     }
@@ -76,7 +79,7 @@ impl BaseImage<'_> {
     }
 }
 
-async fn has_image(docker: &Docker, name: &str) -> Result<bool> {
+pub async fn has_image(docker: &Docker, name: &str) -> Result<bool> {
     match docker.inspect_image(name).await {
         Ok(_) => Ok(true),
         Err(error) if is_not_found(&error) => Ok(false),

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Readies a worker's container for running containers, once each boot, and then becomes containerd.
+# Readies a container for running containers, once each boot, and then becomes "$@".
 set -eu
 
 # A kubelet writes these, and they belong to the whole host. It gets private files that already have its values.
@@ -20,22 +20,22 @@ open_cgroups() {
   awk '$2 ~ "^/sys/fs/cgroup" { print $2 }' /proc/mounts | while read -r point; do
     mount -o remount,bind,rw "$point"
   done
-  # In cgroup v2, a group that holds processes cannot hand its controllers down.
+  # In cgroup v2, a group that holds processes cannot hand its controllers down. systemd expects this name.
   if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
-    mkdir -p /sys/fs/cgroup/node
+    mkdir -p /sys/fs/cgroup/init.scope
     processes=$(cat /sys/fs/cgroup/cgroup.procs)
     for pid in $processes; do
-      echo "$pid" 2>/dev/null >/sys/fs/cgroup/node/cgroup.procs || true
+      echo "$pid" 2>/dev/null >/sys/fs/cgroup/init.scope/cgroup.procs || true
     done
     sed 's/[^ ]*/+&/g' /sys/fs/cgroup/cgroup.controllers >/sys/fs/cgroup/cgroup.subtree_control
   fi
 }
 
-if [ ! -e /run/worker-prepared ]; then
+if [ ! -e /run/node-prepared ]; then
   mount --make-rshared /
   shield_sysctls
   open_cgroups
   ln -sf /dev/null /dev/kmsg
-  touch /run/worker-prepared
+  touch /run/node-prepared
 fi
-exec containerd
+exec "$@"

@@ -1,0 +1,28 @@
+//! `rollproof node-image`.
+
+use clap::Args;
+
+use super::session::Session;
+use super::{Failure, Status, say};
+use crate::catalogue;
+use crate::engine::Sandbox;
+use crate::version::Version;
+
+#[derive(Args)]
+pub struct NodeImageArgs {
+    /// The version of Kubernetes
+    kubernetes: Version,
+    /// The version of etcd
+    #[arg(long, default_value_t = catalogue::default_etcd())]
+    etcd: Version,
+}
+
+pub fn build(NodeImageArgs { kubernetes, etcd }: &NodeImageArgs) -> Result<Status, Failure> {
+    let Session { runtime, venue } = Session::for_jobs(true, false)?;
+    let (sandbox, images) = (Sandbox::new(venue.engine()?.clone(), crate::run::new_id()), venue.images()?);
+    let claim = sandbox.claim();
+    let built =
+        runtime.block_on(venue.interrupt.run_until_cancelled(images.build_kind_image(kubernetes, etcd, &claim)));
+    runtime.block_on(sandbox.remove())?;
+    Ok(built.transpose()?.map(say).map_or(Status::Interrupted, |()| Status::Held))
+}

@@ -1,0 +1,44 @@
+//! Where a connection goes, and whom it must find there.
+
+use std::net::SocketAddr;
+
+#[derive(Clone, Debug)]
+pub struct Server {
+    /// The host and port that are dialled.
+    pub way: (String, u16),
+    /// What its certificate must name.
+    pub name: String,
+    /// The `Host` of each request.
+    pub authority: String,
+    /// Goes before each path, for an API behind a gateway.
+    pub prefix: String,
+}
+
+impl Server {
+    /// The server that has `address` on its own network, and is reached at `way`.
+    pub fn reached_at(address: SocketAddr, way: SocketAddr) -> Self {
+        Self {
+            way: (way.ip().to_string(), way.port()),
+            name: address.ip().to_string(),
+            authority: address.to_string(),
+            prefix: String::new(),
+        }
+    }
+
+    pub fn at(address: impl Into<SocketAddr> + Copy) -> Self {
+        Self::reached_at(address.into(), address.into())
+    }
+
+    /// For a library that dials by itself.
+    pub fn origin(&self) -> String {
+        format!("https://{}:{}", self.way.0, self.way.1)
+    }
+
+    pub(super) fn path(&self, path: &str) -> String {
+        format!("{}{path}", self.prefix)
+    }
+
+    pub(super) fn url(&self, path: &str) -> String {
+        format!("https://{}{}", self.authority, self.path(path))
+    }
+}

@@ -1,0 +1,127 @@
+//! `watch` and the external driver, on kept clusters.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::common::{exits, rollproof, without_engine};
+use crate::run::Run;
+use crate::story::HARMLESS;
+
+struct Kept {
+    run: Run,
+    kubectl: String,
+    kubeconfig: String,
+}
+
+impl Kept {
+    fn of(body: &str) -> Self {
+        let run = Run::of(&format!("{body}\n{HARMLESS}"));
+        let shown = exits(0, run.command().arg("--keep"));
+        let line: Vec<_> =
+            shown.lines().find(|line| line.contains("--kubeconfig")).unwrap().split_whitespace().collect();
+        Self { run, kubectl: line[0].to_owned(), kubeconfig: line[2].to_owned() }
+    }
+
+    fn kubectl(&self, arguments: &str) -> String {
+        exits(0, Command::new(&self.kubectl).env("KUBECONFIG", &self.kubeconfig).args(arguments.split(' ')))
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.run.folder.with_file_name(name)
+    }
+
+    /// Returns `result.json`. Nothing may be left in the cluster, and `check` must agree.
+    #[track_caller]
+    fn judged(&self, code: i32, command: &mut Command) -> Value {
+        let inventory = || self.kubectl("get namespaces,clusterroles,clusterrolebindings,nodes,csr -o name");
+        let (before, folder) = (inventory(), self.path("watched"));
+        let shown = exits(code, command);
+        assert!(shown.contains(&exits(code, &mut without_engine(&["check", folder.to_str().unwrap()]))), "{shown}");
+        assert_eq!(inventory(), before);
+        serde_json::from_slice(&fs::read(folder.join("result.json")).unwrap()).unwrap()
+    }
+
+    #[track_caller]
+    fn watch(&self, code: i32, arguments: &[&str]) -> Value {
+        let mut command = rollproof(&["watch", "--out", self.path("watched").to_str().unwrap()]);
+        self.judged(code, command.env("KUBECONFIG", &self.kubeconfig).args(arguments))
+    }
+}
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        let _ = rollproof(&["clean", &self.run.id()]).output();
+    }
+}
+
+fn of<'a>(result: &'a Value, name: &str) -> &'a Value {
+    result["invariants"].as_array().unwrap().iter().find(|one| one["name"] == name).unwrap()
+}
+
+#[test]
+#[ignore = "nightly"]
+fn a_careful_script_holds_and_a_reckless_one_does_not() {
+    // The step puts the new version's binaries within the script's reach.
+    let kept = Kept::of("cluster: {kubernetes: 1.33.4}\nsteps: [{upgrade: {to: 1.34.3, nodes: [cp-3]}}]");
+    let (id, script) = (kept.run.id(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/live/by-hand.sh"));
+    let careful = kept.watch(0, &["--to", "1.34.3", "--", "sh", script, &id, "1.34.3", "careful"]);
+    for name in ["api-available", "leader-elected", "no-429-storm", "no-lost-writes", "upgrade-complete"] {
+        assert_eq!(of(&careful, name)["verdict"], "held", "{name}");
+    }
+    let mut reckless = rollproof(&["watch", "--kubeconfig", &kept.kubeconfig, "--out"]);
+    reckless.arg(kept.path("watched")).args(["--", "sh", script, &id, "1.34.3", "reckless"]);
+    assert_eq!(of(&kept.judged(1, &mut reckless), "api-available")["verdict"], "violated");
+}
+
+#[test]
+fn credentials_commands_and_what_cannot_be_seen() {
+    let kept = Kept::of("cluster: {kubernetes: 1.34.3, controlPlanes: 1}");
+
+    let failed = kept.watch(1, &["--", "sh", "-c", "echo \"it's $((6 * 7))\"; exit 3"]);
+    assert_eq!(of(&failed, "upgrade-complete")["verdict"], "violated");
+    assert_eq!(fs::read_to_string(kept.path("watched/logs/commands/upgrade.log")).unwrap(), "it's 42\n");
+    assert_eq!(of(&failed, "no-lost-writes")["verdict"], "held");
+    assert_eq!(of(&failed, "etcd-quorum")["observable"], false);
+
+    // An administrator is exempt from throttling.
+    let read_only = kept.watch(0, &["--read-only", "--", "sh", "-c", "true"]);
+    assert!(["no-429-storm", "no-lost-writes"].iter().all(|name| of(&read_only, name)["observable"] == false));
+
+    // This account could not write if it tried, and its token comes from a plugin, in a context that is not current.
+    kept.kubectl("create serviceaccount reader");
+    kept.kubectl("create clusterrolebinding reader --clusterrole=view --serviceaccount=default:reader");
+    let credential = serde_json::json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential",
+        "status": {"token": kept.kubectl("create token reader").trim()}});
+    fs::write(kept.path("credential"), credential.to_string()).unwrap();
+    kept.kubectl(&format!(
+        "config set-credentials reader --exec-api-version=client.authentication.k8s.io/v1 --exec-interactive-mode=Never \
+         --exec-command=cat --exec-arg={}",
+        kept.path("credential").display()
+    ));
+    kept.kubectl("config set-context reader --cluster=rollproof --user=reader");
+    let reader = kept.watch(0, &["--context", "reader", "--read-only", "--", "true"]);
+    assert_eq!(of(&reader, "no-429-storm")["verdict"], "held");
+    assert!(of(&reader, "leader-elected")["summary"].as_str().unwrap().contains("forbidden"));
+
+    let scenario = kept.path("provider.yaml");
+    let text = format!(
+        "{{apiVersion: rollproof/v1, kind: Scenario, name: provider, params: {{provider: old}},
+  cluster: {{driver: external, external: {{kubeconfig: ./made, setUp: [cp, {}, made], upgrade: [echo, $provider],
+    tearDown: [rm, made]}}}},
+  steps: [{{upgrade: {{to: 1.34.3}}}}], invariants: [upgrade-complete, watch-current, csr-approved]}}",
+        kept.kubeconfig
+    );
+    fs::write(&scenario, text).unwrap();
+    let mut run = without_engine(&["run", "provider.yaml", "--set", "provider=new", "--out"]);
+    let result = kept.judged(3, run.arg(kept.path("watched")).current_dir(kept.path("")));
+    assert!(
+        ["upgrade-complete", "watch-current"].iter().all(|name| of(&result, name)["verdict"] == "held"),
+        "{result}"
+    );
+    assert_eq!(of(&result, "csr-approved")["observable"], false);
+    assert_eq!(fs::read_to_string(kept.path("watched/logs/commands/upgrade.log")).unwrap(), "new\n");
+    assert!(!kept.path("made").exists());
+}
