@@ -48,7 +48,6 @@ pub fn seconds(duration: Duration) -> String {
     }
 }
 
-/// `1 exit`, `2 exits`.
 /// Such as `2027-12-26T09:30:00Z`.
 pub fn date(time: std::time::SystemTime) -> String {
     let seconds = time.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_secs();
@@ -57,6 +56,7 @@ pub fn date(time: std::time::SystemTime) -> String {
         .to_string()
 }
 
+/// `1 exit`, `2 exits`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -124,10 +124,12 @@ impl Cluster {
         })
     }
 
+    /// Comes before [`Self::loss`], which listens only to a relay that is open.
+    pub async fn connect(&self) -> Result<()> {
+        if self.sandbox.is_adjacent() { Ok(()) } else { self.sandbox.relay_through(node::relay(self)).await }
+    }
+
     pub async fn boot(&self) -> Result<()> {
-        if !self.sandbox.is_adjacent() {
-            self.sandbox.relay_through(node::relay(self)).await?;
-        }
         self.driver.boot(self).await
     }
 

@@ -23,6 +23,9 @@ pub const NAMESPACE: &str = "rollproof";
 pub const READ_OBJECT: &str = "probe";
 /// With two kinds of connection, that is ten reads and ten writes a second to each target.
 const PERIOD: Duration = Duration::from_millis(200);
+/// A machine's own apiserver is asked in one round of this many. It has RSA keys, and shares the host with a kubelet
+/// and a runtime for each node: at the full rate, the observers cause the slowness that they report.
+const ROUNDS_FOR_A_MACHINE: u64 = 5;
 
 pub struct Probes {
     cluster: Arc<Cluster>,
@@ -69,13 +72,17 @@ impl Probes {
             identify: Arc::new(move |certificate| known.pki.apiserver_of(certificate)),
             next_write: 0.into(),
         });
+        let mut round = 0_u64;
         tasks.every(PERIOD, move || {
+            round += 1;
             let targets = targets(&cluster);
             probers.retain(|target, _| targets.contains(target));
             for target in targets {
                 probers.entry(target).or_insert_with(|| bench.probers(target, &cluster.api(target)));
             }
-            probers.values().flatten().map(|prober| prober.clone().probe()).collect()
+            let is_due = |target| !cluster.spec.is_machine(target) || round.is_multiple_of(ROUNDS_FOR_A_MACHINE);
+            let due = probers.iter().filter(|(target, _)| is_due(**target)).flat_map(|(_, own)| own);
+            due.map(|prober| prober.clone().probe()).collect()
         });
     }
 }

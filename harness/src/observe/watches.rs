@@ -112,8 +112,17 @@ async fn list_members(cluster: Arc<Cluster>) {
     cluster.recorder.record(Event::Members(Box::new(Members { sent, answer, live, endpoints })));
 }
 
+/// A machine that is still booting, or importing images, has not been asked to join.
+fn owes_a_node(cluster: &Cluster, name: NodeName) -> bool {
+    let has_run = |slot: &Slot| {
+        slot.component != Component::Containerd
+            && cluster.node(name).is_ok_and(|node| node.process(slot.component).starts > 0)
+    };
+    cluster.spec.has_kubelet(name) && (!cluster.spec.is_machine(name) || cluster.slots_on(name).iter().any(has_run))
+}
+
 async fn list_nodes(cluster: Arc<Cluster>) {
-    let with_kubelet = cluster.nodes().into_iter().filter(|node| cluster.spec.has_kubelet(*node));
+    let with_kubelet = cluster.nodes().into_iter().filter(|node| owes_a_node(&cluster, *node));
     let (sent, expected) = (cluster.recorder.now(), with_kubelet.map(|node| node.to_string()).collect());
     let answer = cluster.through_any_apiserver(Duration::from_secs(2), node_states).await.into();
     cluster.recorder.record(Event::Nodes(Nodes { sent, expected, answer }));

@@ -175,6 +175,7 @@ impl Run<'_> {
         let (spec, logs) = (self.job.scenario.cluster.value.clone(), Logs::new(self.folder.path().to_owned()));
         let cluster = Arc::new(Cluster::new(spec, needs, self.sandbox.clone(), shelves, self.recorder.clone(), logs)?);
         let cluster = self.cluster.get_or_init(|| cluster);
+        cluster.connect().await?;
         tokio::select! {
             biased;
             error = cluster.loss() => Err(error),
