@@ -10,6 +10,7 @@ use tokio::time::sleep;
 
 use super::api::NAMESPACE;
 use super::errand::{Errands, get};
+use crate::cluster::Cluster;
 use crate::history::{Duty, Event, Moment, Progress};
 
 /// A Node with no kubelet, so that a pod can be bound in a cluster without workers, and nothing has to run.
@@ -19,13 +20,15 @@ const POLL: Duration = Duration::from_millis(250);
 /// A duty is given again now and then, since a restore of etcd can take it back.
 const LOOKS_PER_REMINDER: u64 = 8;
 
-fn node() -> Value {
+fn node(cluster: &Cluster) -> Value {
+    // kubeadm upgrades no cluster that has a Node of no version, or of one that is too old.
+    let version = cluster.shelves.0.node_images.keys().max().map(|version| format!("v{version}"));
     json!({
         // Without the second label, it would count towards the share of unhealthy Nodes that slows evictions down.
         "metadata": {"name": NODE, "labels": {LABEL: NODE, "node.kubernetes.io/exclude-disruption": ""}},
         // kubeadm's health check would tolerate NoSchedule, and wait here for ever.
         "spec": {"unschedulable": true, "taints": [{"key": LABEL, "effect": "NoExecute"}]},
-        "status": {"capacity": {"pods": "100"}, "allocatable": {"pods": "100"}},
+        "status": {"capacity": {"pods": "100"}, "allocatable": {"pods": "100"}, "nodeInfo": {"kubeletVersion": version}},
     })
 }
 
@@ -87,7 +90,7 @@ async fn give(errands: &mut Errands, name: &str, duty: Duty) -> Result<bool> {
     let deployments = format!("/apis/apps/v1/namespaces/{NAMESPACE}/deployments");
     match duty {
         Duty::Creation | Duty::Binding => {
-            errands.create("/api/v1/nodes", &node()).await?;
+            errands.create("/api/v1/nodes", &node(&errands.cluster)).await?;
             errands.create(&deployments, &deployment(name)).await
         }
         Duty::Collection => errands.delete(&format!("{deployments}/{name}")).await,

@@ -1,5 +1,6 @@
 //! The parts of a rollout that a machine's own tools do.
 
+use anyhow::ensure;
 use futures::future::maybe_done;
 
 use super::{HAPROXY, Progress, Rollout, blame};
@@ -23,7 +24,7 @@ impl Rollout<'_> {
         if is_control_plane && provisioner.upgrades_all_at_once() {
             self.hand_over(node).await?;
         } else if is_control_plane && drains {
-            self.shed_clients(Slot::new(node, Component::Apiserver)).await?;
+            self.shed_clients(node).await?;
         }
         next.slots().for_each(|(slot, build)| self.cluster.install(slot, build.clone()));
 
@@ -54,10 +55,28 @@ impl Rollout<'_> {
     }
 
     /// As kubeadm's guide advises: the clients that stayed on this apiserver would stall while its etcd restarts.
-    async fn shed_clients(&self, apiserver: Slot) -> Progress {
+    ///
+    /// Its controllers give their leases up first. One that led through the restart would back off from its watches for
+    /// longer than kubeadm waits for the Job of its health check.
+    async fn shed_clients(&self, node: NodeName) -> Progress {
+        let (apiserver, electing) =
+            (Slot::new(node, Component::Apiserver), Component::ELECTING.map(|component| Slot::new(node, component)));
+        self.stop_tier(&electing).await?;
         self.stop_tier(&[apiserver]).await?;
         self.cluster.start(apiserver).await.map_err(blame(apiserver))?;
-        self.all_ready([apiserver]).await
+        self.all_ready([apiserver]).await?;
+        for slot in electing {
+            let has_heir = || async {
+                let holder = self.cluster.holder_of(slot.component.name()).await?;
+                ensure!(NodeName::of_holder(&holder) != Some(node), "{node} still holds it");
+                Ok(())
+            };
+            if self.cluster.elects_leader(slot) {
+                self.insist(slot, &format!("see another node take the lease of {}", slot.component), has_heir).await?;
+            }
+            self.cluster.start(slot).await.map_err(blame(slot))?;
+        }
+        self.all_ready(electing).await
     }
 
     /// A control plane is a voter by the end of it, and runs all its components.
