@@ -121,6 +121,9 @@ impl Cluster {
         if self.spec.driver == DriverName::K3s {
             if self.find(&members, node).is_some() {
                 super::k3s::remove_member(self, node).await?;
+            } else if let Ok(host) = self.node(node) {
+                // An earlier attempt took effect after it had given up.
+                host.ending_with(Component::K3s, async { Ok(()) }).await?;
             }
             self.voters.lock().remove(&node);
             return Ok(());

@@ -208,7 +208,10 @@ impl Cluster {
 
     pub fn nodes_running(&self, component: Component) -> Vec<NodeName> {
         let nodes = self.nodes.lock();
-        nodes.values().filter(|node| node.process(component).pid.is_some()).map(|node| node.name).collect()
+        // On k3s one process stands for every component, even on a worker.
+        let has_it = |node: NodeName| node.runs(component) || self.spec.processes_on(node).contains(&component);
+        let running = nodes.values().filter(|node| has_it(node.name) && node.process(component).pid.is_some());
+        running.map(|node| node.name).collect()
     }
 
     pub fn layout(&self) -> Layout {

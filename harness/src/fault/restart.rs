@@ -11,6 +11,7 @@ use super::{Effect, Fault, Lasting, PATIENCE};
 use crate::cluster::Cluster;
 use crate::node::{NodeName, Slot};
 use crate::plan::Walk;
+use crate::scenario::DriverName;
 use crate::step::Cue;
 use crate::value::{Flags, Period, Target};
 use crate::version::{Build, Product};
@@ -60,6 +61,9 @@ impl Fault for Restart {
         let is_controller = |target: &At<Target>| matches!(target.name(), Some(NodeName::Controller(_)));
         if self.version.is_none() && self.processes.node.iter().all(is_controller) {
             return;
+        }
+        if walk.scenario.cluster.driver == DriverName::K3s {
+            return walk.lacks(at, [("flags", self.flags.is_some()), ("version", self.version.is_some())]);
         }
         let ([component], Some(product)) =
             (&self.processes.component[..], self.processes.component.first().and_then(|one| one.product()))

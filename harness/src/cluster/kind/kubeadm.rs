@@ -19,32 +19,36 @@ use crate::text::{brief, seconds};
 use crate::version::Version;
 use crate::yaml;
 
-const CALL: Duration = Duration::from_secs(10);
+pub const CALL: Duration = Duration::from_secs(10);
 /// It restarts a static pod once. It stops and starts a kubelet, and restarts it when that has its certificate.
 const KUBELET_RESTARTS: usize = 4;
 
+/// Sets how many exits of each of the node's components are no crashes from now on.
+pub async fn excuse(cluster: &Cluster, name: NodeName, exits: impl Fn(Component) -> usize) -> Result<()> {
+    for Slot { component, .. } in cluster.slots_on(name) {
+        cluster.node(name)?.order(Order::Process(component, Wish::Excuse(exits(component)))).await?;
+    }
+    Ok(())
+}
+
+/// The exits that come of starting each static pod anew.
+pub fn of_static_pods(component: Component) -> usize {
+    match component {
+        Component::Kubelet | Component::Containerd => 0,
+        // One that leads also exits when etcd, or the apiserver, restarts under it.
+        Component::ControllerManager | Component::Scheduler => 2,
+        _ => 1,
+    }
+}
+
 pub async fn run(cluster: &Cluster, name: NodeName, arguments: &[&str], limit: Duration) -> Result<()> {
     let (node, log) = (cluster.node(name)?, Slot::new(name, Component::Kubeadm));
-    let excuse = async |allowed: bool| {
-        for Slot { component, .. } in cluster.slots_on(name) {
-            let exits = match component {
-                _ if !allowed => 0,
-                Component::Kubelet => KUBELET_RESTARTS,
-                Component::Containerd => 0,
-                // One that leads also exits when etcd, or the apiserver, restarts under it.
-                Component::ControllerManager | Component::Scheduler => 2,
-                _ => 1,
-            };
-            node.order(Order::Process(component, Wish::Excuse(exits))).await?;
-        }
-        anyhow::Ok(())
-    };
     let argv: Vec<_> = ["kubeadm"].iter().chain(arguments).map(ToString::to_string).collect();
     cluster.logs.append(log, &format!("+ {}\n", argv.join(" ")));
-    excuse(true).await?;
+    excuse(cluster, name, |own| if own == Component::Kubelet { KUBELET_RESTARTS } else { of_static_pods(own) }).await?;
     let output = node.output(Order::Exec { argv, timeout: limit, place: Place::Node }).await?;
     cluster.logs.append(log, &output.text);
-    excuse(false).await?;
+    excuse(cluster, name, |_| 0).await?;
     let (verb, mut lines) = (arguments.first().unwrap_or(&""), output.text.lines().rev());
     match output.code {
         Some(0) => Ok(()),

@@ -2,6 +2,7 @@
 
 mod keepers;
 mod kubeadm;
+mod kubelet;
 mod settings;
 
 use std::time::Duration;
@@ -27,7 +28,6 @@ use crate::version::Version;
 use crate::wait::until;
 
 const SETTINGS: &str = "/kind/kubeadm.conf";
-const KUBELET_GRACE: Duration = Duration::from_secs(15);
 /// Every version's images go to every node at once, so that no import falls in the middle of an upgrade.
 const IMPORT: &str = "until ctr version >/dev/null 2>&1; do sleep 0.2; done
     for archive; do ctr --namespace k8s.io images import --no-unpack \"$archive\"; done";
@@ -152,9 +152,7 @@ impl Provisioner for Kind {
         let how: &[&str] =
             if is_first { &["apply", &target, "--yes", "--allow-release-candidate-upgrades"] } else { &["node"] };
         kubeadm::run(cluster, name, &[&["upgrade"], how, &[ignore.as_str()]].concat(), limit).await?;
-        let kubelet = Slot::new(name, Component::Kubelet);
-        cluster.stop(kubelet, KUBELET_GRACE).await?;
-        cluster.start(kubelet).await
+        kubelet::restart(cluster, name, limit).await
     }
 
     fn upgrades_all_at_once(&self) -> bool {
