@@ -3,6 +3,7 @@
 //! The product is the `rollproof` command. `docs/architecture.md` says how its parts fit together.
 
 mod agent;
+mod campaign;
 mod catalogue;
 mod cli;
 mod clock;
@@ -27,6 +28,7 @@ mod rollout;
 mod run;
 mod scenario;
 mod stand_in;
+mod stats;
 mod step;
 mod text;
 mod value;

@@ -8,7 +8,8 @@ pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
         let reorders_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if (c.is_control() && c != '\n' && c != '\t') || reorders_text {
+        let is_barred_from_xml = matches!(c, '\u{fffe}' | '\u{ffff}');
+        if (c.is_control() && c != '\n' && c != '\t') || reorders_text || is_barred_from_xml {
             safe.extend(c.escape_default());
         } else {
             safe.push(c);

@@ -35,6 +35,13 @@ fn bad_input_exits_2_before_anything_starts() {
         (&["watch", "--max-outage", "soon", "--", "true"], "soon"),
         (&["check", "."], "not a run's folder"),
         (&["test", "no-such-case"], "no case was run"),
+        (&["test", "--tag", "nigthly"], "did you mean `nightly`?"),
+        (&["test", "--matrix", "too=1.34"], "no scenario has the param `too`"),
+        (&["test", "--shard", "3/2"], "1/2"),
+        (&["report", "."], "holds none"),
+        (&["replay", "."], "not a run's folder"),
+        (&["hunt", "rolling-upgrade", "etcd-upgrade"], "one scenario"),
+        (&["gate", "rolling-upgrade", "--baseline", "too=1.34.3", "--candidate", "too=1.34.0"], "no param `too`"),
     ] {
         let shown = exits(2, without_engine(arguments).current_dir(&folder));
         assert!(shown.contains(expected), "{shown}");
@@ -55,6 +62,68 @@ fn no_engine_exits_4_and_says_what_to_do() {
 fn a_case_that_cannot_run_is_not_passed() {
     let shown = exits(4, &mut without_engine(&["test", "--exact", "etcd-upgrade"]));
     assert!(shown.contains("0 passed; 0 failed; 1 ignored"), "{shown}");
+}
+
+#[test]
+fn shards_part_the_cases_and_a_matrix_multiplies_them() {
+    let cases = |more: &[&str]| -> Vec<String> {
+        let shown = exits(0, without_engine(&["test", "--list"]).args(more));
+        shown.lines().filter_map(|line| line.strip_suffix(": test")).map(String::from).collect()
+    };
+    let of_shard = |shard| cases(&["--include-ignored", "--shard", shard]);
+    let (mut all, mut parts) = (cases(&["--include-ignored"]), ["1/3", "2/3", "3/3"].map(of_shard).concat());
+    all.sort();
+    parts.sort();
+    assert!(all.len() > 20 && all == parts, "{all:?} {parts:?}");
+    assert_eq!(
+        cases(&["--scenarios", "rolling-upgrade", "--skip-tag", "nightly", "--matrix", "from:to=1.32:1.33,1.33:1.34"]),
+        ["rolling-upgrade::from=1.32::to=1.33", "rolling-upgrade::from=1.33::to=1.34"]
+    );
+}
+
+#[test]
+fn a_merge_names_the_shard_and_the_cases_that_are_missing() {
+    let folder = tempfile::tempdir().unwrap();
+    exits(4, without_engine(&["test", "etcd-upgrade", "--shard", "1/2", "--out", "one"]).current_dir(&folder));
+    let shown = exits(0, without_engine(&["report", "one", "--out", "all"]).current_dir(&folder));
+    assert!(shown.contains("shard 2/2") && shown.contains("0 runs passed, 0 failed, 2 missing"), "{shown}");
+    assert!(fs::read_to_string(folder.path().join("all/junit.xml")).unwrap().contains(r#"errors="2""#));
+}
+
+#[test]
+fn init_writes_a_valid_scenario_and_overwrites_none() {
+    let folder = tempfile::tempdir().unwrap();
+    exits(0, without_engine(&["init"]).current_dir(&folder));
+    exits(0, without_engine(&["validate", "my-upgrade.yaml"]).current_dir(&folder));
+    let schema = fs::read_to_string(folder.path().join("rollproof.schema.json")).unwrap();
+    assert_eq!(schema, exits(0, &mut without_engine(&["schema"])));
+    fs::write(folder.path().join("mine.yaml"), "mine").unwrap();
+    assert!(exits(2, without_engine(&["init", "mine"]).current_dir(&folder)).contains("is there already"));
+    assert_eq!(fs::read_to_string(folder.path().join("mine.yaml")).unwrap(), "mine");
+}
+
+#[test]
+fn completions_offer_the_commands_of_users_alone() {
+    let script = exits(0, &mut without_engine(&["completions", "bash"]));
+    assert!(script.contains("--pause-at") && !script.contains("with-clock"));
+}
+
+#[test]
+fn json_is_all_that_standard_output_has() {
+    let example = format!("{ROOT}/reports/example");
+    for (arguments, field) in [
+        (&["list"][..], "scenarios"),
+        (&["list", "--versions"], "etcd"),
+        (&["list", "--capabilities"], "drivers"),
+        (&["validate", "rolling-upgrade"], "valid"),
+        (&["validate", "no-such"], "errors"),
+        (&["check", &example], "verdict"),
+        (&["doctor"], "checks"),
+    ] {
+        let output = without_engine(arguments).args(["--format", "json"]).output().unwrap();
+        let value: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert!(value.get(field).is_some(), "{arguments:?}: {value}");
+    }
 }
 
 /// A block that starts with `apiVersion` is a whole scenario. Any other is laid over a small one, field by field.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 
 use super::session::Session;
-use super::{Failure, Status, say};
+use super::{Failure, Output, Status};
 use crate::engine::{RunState, Sandbox, Traffic};
 use crate::image::cache_dir;
 use crate::report::table;
@@ -16,7 +16,14 @@ use crate::wait::within;
 /// The base image, two Kubernetes releases and etcd, with room to unpack them.
 const CACHE_NEEDS: u64 = 2 << 30;
 
-pub fn doctor() -> Result<Status, Failure> {
+#[derive(serde::Serialize)]
+struct Check {
+    name: &'static str,
+    ok: bool,
+    detail: String,
+}
+
+pub fn doctor(output: Output) -> Result<Status, Failure> {
     let mut checks = vec![("cache", cache())];
     match Session::open(true) {
         Err(error) => checks.push(("engine", Err(error))),
@@ -28,11 +35,15 @@ pub fn doctor() -> Result<Status, Failure> {
         }),
     }
     let status = if checks.iter().all(|(_, result)| result.is_ok()) { Status::Held } else { Status::EnvironmentFailed };
-    let rows = checks.into_iter().map(|(name, result)| match result {
-        Ok(detail) => [name.to_owned(), "ok".to_owned(), detail],
-        Err(error) => [name.to_owned(), "FAILED".to_owned(), format!("{error:#}")],
+    let checks = checks.into_iter().map(|(name, result)| Check {
+        name,
+        ok: result.is_ok(),
+        detail: result.unwrap_or_else(|error| format!("{error:#}")),
     });
-    say(table(["check", "result", "detail"], rows));
+    let checks: Vec<_> = checks.collect();
+    let row = |own: &Check| [own.name, if own.ok { "ok" } else { "FAILED" }, &own.detail].map(str::to_owned);
+    output
+        .show(&serde_json::json!({"checks": checks}), || table(["check", "result", "detail"], checks.iter().map(row)));
     Ok(status)
 }
 

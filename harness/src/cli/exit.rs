@@ -48,7 +48,7 @@ impl Status {
         match result.ending {
             Some(Ending::Interrupted) => Self::Interrupted,
             Some(Ending::Failed(_)) => Self::EnvironmentFailed,
-            Some(Ending::Completed) | None => result.verdict.into(),
+            Some(Ending::Completed | Ending::Paused(_)) | None => result.verdict.into(),
         }
     }
 }

@@ -1,19 +1,30 @@
-//! The commands that need no engine: `validate`, `list` and `check`.
+//! The commands that only read: `validate`, `list`, `check` and `schema`.
 
 use std::path::Path;
 
-use super::{Failure, Selection, Status, say};
+use serde_json::json;
+
+use super::run::Shown;
+use super::{Failure, Output, Selection, Status, say};
+use crate::plan::capability;
 use crate::report::{render, table};
 use crate::run::RunFolder;
-use crate::scenario::{Choice, Mistakes, Source, built_in};
+use crate::scenario::{Choice, DriverName, Mistakes, Scenario, Source, built_in, json_schema};
 use crate::text::{count, list, printable};
 use crate::version::Product;
 use crate::{catalogue, plan};
 
-pub fn validate(selection: &Selection) -> Result<Status, Failure> {
+pub fn validate(selection: &Selection, output: Output) -> Result<Status, Failure> {
     let results = selection.sources().into_iter().map(|source| {
-        let (source, choice) = source?;
-        validate_one(&source, &choice).map(|note| say(printable(&format!("{}: valid{note}", source.label))))
+        let label = source.as_ref().ok().map(|(source, _)| source.label.clone());
+        let result = source.and_then(|(source, choice)| validate_one(&source, &choice));
+        let errors = result.as_ref().err().map_or(&[][..], Mistakes::messages);
+        let line = json!({"scenario": label, "valid": result.is_ok(), "errors": errors});
+        match &result {
+            Ok(note) => output.show(&line, || printable(&format!("{}: valid{note}", label.unwrap_or_default()))),
+            Err(_) => output.show_json(&line),
+        }
+        result
     });
     Mistakes::gather(results)?;
     Ok(Status::Held)
@@ -26,31 +37,44 @@ fn validate_one(source: &Source, choice: &Choice) -> Result<String, Mistakes> {
     Ok(if variants.is_empty() { String::new() } else { format!(", with {}", count(variants.len(), "variant")) })
 }
 
-pub fn list_scenarios() -> Result<Status, Failure> {
+pub fn list_scenarios(output: Output) -> Result<Status, Failure> {
     let scenarios = Mistakes::gather(built_in().iter().map(|source| plan::load(source, &Choice::default())))?;
-    let rows = scenarios.iter().map(|scenario| {
+    let row = |scenario: &Scenario| {
         let summary = scenario.description.as_deref().and_then(|text| text.lines().next()).unwrap_or_default();
         [scenario.name.to_string(), list(scenario.variants.keys()), summary.to_owned()]
+    };
+    let entries = scenarios.iter().map(|Scenario { name, description, tags, params, variants, .. }| {
+        let variants: Vec<_> = variants.iter().map(|(name, own)| json!({"name": name, "tags": own.tags})).collect();
+        json!({"name": name, "description": description, "tags": tags, "params": params, "variants": variants})
     });
-    say(table(["scenario", "variants", "description"], rows));
+    let text = || table(["scenario", "variants", "description"], scenarios.iter().map(row));
+    output.show(&json!({"scenarios": entries.collect::<Vec<_>>()}), text);
     Ok(Status::Held)
 }
 
-pub fn list_versions() -> Status {
-    for product in [Product::Kubernetes, Product::Etcd] {
-        say(format!("{product}: {}", list(catalogue::versions(product))));
-    }
-    say(format!("Vault: {}", list(catalogue::vault().map(|release| &release.version))));
+pub fn list_versions(output: Output) -> Status {
+    let [kubernetes, etcd] = [Product::Kubernetes, Product::Etcd].map(catalogue::versions);
+    let vault: Vec<_> = catalogue::vault().map(|release| &release.version).collect();
+    output.show(&json!({"kubernetes": kubernetes, "etcd": etcd, "vault": vault}), || {
+        format!("Kubernetes: {}\netcd: {}\nVault: {}", list(&kubernetes), list(&etcd), list(&vault))
+    });
     Status::Held
 }
 
-pub fn list_capabilities() -> Status {
-    say(plan::capability::table().trim_end());
+pub fn list_capabilities(output: Output) -> Status {
+    output.show(&json!({"drivers": DriverName::ALL.map(capability::listing)}), || {
+        capability::table().trim_end().to_owned()
+    });
     Status::Held
 }
 
-pub fn check(path: &Path) -> Result<Status, Failure> {
-    let result = RunFolder::existing(path).and_then(|folder| folder.judge()).map_err(Failure::bad_input)?;
-    say(render(&result, path));
+pub fn check(path: &Path, output: Output) -> Result<Status, Failure> {
+    let result = RunFolder::existing(path).and_then(|folder| folder.open()).map_err(Failure::bad_input)?.result;
+    output.show(&Shown::new(&result, path), || render(&result, path));
     Ok(result.verdict.into())
+}
+
+pub fn schema() -> Status {
+    say(format!("{:#}", json_schema()));
+    Status::Held
 }

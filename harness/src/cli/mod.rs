@@ -3,23 +3,28 @@
 mod clean;
 mod doctor;
 mod exit;
+mod gate;
+mod hunt;
+mod init;
 mod inspect;
 mod node_image;
+mod output;
 mod progress;
+mod replay;
+mod report;
 mod run;
+mod selection;
 mod session;
 mod test;
 mod watch;
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use exit::{Failure, Status};
-
-use crate::scenario::{Choice, Mistakes, Setting, Source};
-use crate::value::Name;
+use output::{Output, say};
+use selection::Selection;
 
 const EXIT_CODES: &str = "Exit codes: 0 held, 1 violated, 2 bad arguments or scenario, 3 inconclusive, \
                           4 the environment failed, 130 interrupted.";
@@ -37,7 +42,12 @@ enum Command {
     /// Run scenarios on real clusters, and give each one's verdict
     Run(run::RunArgs),
     /// Check scenarios and all their variants, without starting anything
-    Validate(Selection),
+    Validate {
+        #[command(flatten)]
+        selection: Selection,
+        #[command(flatten)]
+        output: Output,
+    },
     /// List the built-in scenarios
     List {
         /// List the catalogue's versions instead
@@ -46,14 +56,27 @@ enum Command {
         /// List what each driver can do instead
         #[arg(long, conflicts_with = "versions")]
         capabilities: bool,
+        #[command(flatten)]
+        output: Output,
     },
     /// Judge a run again from its folder; needs no engine
     Check {
         #[arg(value_name = "RUN_DIR")]
         folder: PathBuf,
+        #[command(flatten)]
+        output: Output,
     },
     /// Run every variant of every scenario, and compare it with what it expects
     Test(test::TestArgs),
+    /// Write the reports of runs again, and an index of many; merges shards
+    Report(report::ReportArgs),
+    /// Try many seeds, and say how often a scenario fails and which draws make it
+    Hunt(hunt::HuntArgs),
+    /// Repeat a run from its folder, and say whether the same invariants break
+    Replay(replay::ReplayArgs),
+    /// Say whether a candidate does worse than a baseline
+    #[command(after_help = "Exit codes: 0 no regression, 1 regressed, 3 it cannot tell within its budget.")]
+    Gate(gate::GateArgs),
     /// Observe somebody else's cluster while a command upgrades it
     Watch(watch::WatchArgs),
     /// Build a kind node image from the catalogue's components, and print its name
@@ -66,9 +89,20 @@ enum Command {
         /// Only say what would be removed
         #[arg(long)]
         dry_run: bool,
+        #[command(flatten)]
+        output: Output,
     },
     /// Check that this machine can run clusters
-    Doctor,
+    Doctor(Output),
+    /// Write a commented scenario to start from
+    Init {
+        #[arg(default_value = ".", hide_default_value = true, help = "[default: my-upgrade.yaml]")]
+        file: PathBuf,
+    },
+    /// Print the JSON Schema of scenarios, for editors
+    Schema,
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
     /// The supervisor inside a node
     #[command(hide = true)]
     Agent,
@@ -87,49 +121,28 @@ enum Command {
     StandIn(crate::stand_in::Invocation),
 }
 
-#[derive(Args)]
-struct Selection {
-    /// A file, a folder of them, or the name of a built-in scenario
-    #[arg(value_name = "SCENARIO", required = true)]
-    scenarios: Vec<PathBuf>,
-    /// Take this variant's params
-    #[arg(long)]
-    variant: Option<Name>,
-    /// Set a param; it wins over the variant's
-    #[arg(long = "set", value_name = "PARAM=VALUE")]
-    settings: Vec<Setting>,
-}
-
-impl Selection {
-    /// Each scenario with the settings that it has params for. A setting that none has is left to fail in all.
-    fn sources(&self) -> Vec<Result<(Source, Choice), Mistakes>> {
-        let sources: Vec<_> = self.scenarios.iter().flat_map(|argument| crate::scenario::find(argument)).collect();
-        let known: Vec<_> = sources.iter().flatten().flat_map(|source| source.keys_of("params")).collect();
-        let choose = |source: Source| {
-            let own = source.keys_of("params");
-            let applies = |setting: &&Setting| own.contains(&setting.param) || !known.contains(&setting.param);
-            let settings = self.settings.iter().filter(applies).cloned().collect();
-            (source, Choice { variant: self.variant.clone(), settings, seed: 0 })
-        };
-        sources.into_iter().map(|source| source.map(choose)).collect()
-    }
-}
-
 /// Runs the `rollproof` command with this process's arguments.
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(arguments) => run::run(&arguments),
-        Command::Validate(selection) => inspect::validate(&selection),
-        Command::List { versions: true, .. } => Ok(inspect::list_versions()),
-        Command::List { capabilities: true, .. } => Ok(inspect::list_capabilities()),
-        Command::List { .. } => inspect::list_scenarios(),
+        Command::Validate { selection, output } => inspect::validate(&selection, output),
+        Command::List { versions: true, output, .. } => Ok(inspect::list_versions(output)),
+        Command::List { capabilities: true, output, .. } => Ok(inspect::list_capabilities(output)),
+        Command::List { output, .. } => inspect::list_scenarios(output),
+        Command::Report(arguments) => report::report(&arguments),
+        Command::Hunt(arguments) => hunt::hunt(&arguments),
+        Command::Replay(arguments) => replay::replay(&arguments),
+        Command::Gate(arguments) => gate::gate(&arguments),
+        Command::Init { file } => init::init(&file),
+        Command::Schema => Ok(inspect::schema()),
+        Command::Completions { shell } => Ok(completions(shell)),
         Command::Watch(arguments) => watch::watch(&arguments),
         Command::NodeImage(arguments) => node_image::build(&arguments),
         Command::Relay => crate::agent::relay().map(|()| Status::Held).map_err(Failure::from),
-        Command::Check { folder } => inspect::check(&folder),
+        Command::Check { folder, output } => inspect::check(&folder, output),
         Command::Test(arguments) => test::test(arguments),
-        Command::Clean { runs, dry_run } => clean::clean(&runs, dry_run),
-        Command::Doctor => doctor::doctor(),
+        Command::Clean { runs, dry_run, output } => clean::clean(&runs, dry_run, output),
+        Command::Doctor(output) => doctor::doctor(output),
         Command::Agent => crate::agent::main().map(|()| Status::Held).map_err(Failure::from),
         Command::WithClock { dial, argv } => {
             crate::clock::launch(&dial, &argv).map(|never| match never {}).map_err(Failure::from)
@@ -139,7 +152,13 @@ pub fn main() -> ExitCode {
     result.unwrap_or_else(Failure::report).into()
 }
 
-/// `println!` panics when the reader has gone, as with `| head`.
-fn say(text: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stdout(), "{text}");
+fn completions(shell: clap_complete::Shell) -> Status {
+    // The generators offer hidden commands too.
+    let all = Cli::command();
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut command = clap::Command::new("rollproof").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "rollproof", &mut script);
+    say(String::from_utf8_lossy(&script).trim_end());
+    Status::Held
 }

@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::session::Session;
-use super::{Failure, Status, say};
+use super::{Failure, Output, Status};
 use crate::catalogue;
 use crate::engine::Sandbox;
 use crate::version::Version;
@@ -15,14 +15,17 @@ pub struct NodeImageArgs {
     /// The version of etcd
     #[arg(long, default_value_t = catalogue::default_etcd())]
     etcd: Version,
+    #[command(flatten)]
+    output: Output,
 }
 
-pub fn build(NodeImageArgs { kubernetes, etcd }: &NodeImageArgs) -> Result<Status, Failure> {
+pub fn build(NodeImageArgs { kubernetes, etcd, output }: &NodeImageArgs) -> Result<Status, Failure> {
     let Session { runtime, venue } = Session::for_jobs(true, false)?;
     let (sandbox, images) = (Sandbox::new(venue.engine()?.clone(), crate::run::new_id()), venue.images()?);
     let claim = sandbox.claim();
     let built =
         runtime.block_on(venue.interrupt.run_until_cancelled(images.build_kind_image(kubernetes, etcd, &claim)));
     runtime.block_on(sandbox.remove())?;
-    Ok(built.transpose()?.map(say).map_or(Status::Interrupted, |()| Status::Held))
+    let show = |name| output.show(&serde_json::json!({"image": name}), || name);
+    Ok(built.transpose()?.as_ref().map(show).map_or(Status::Interrupted, |()| Status::Held))
 }

@@ -1,16 +1,18 @@
 //! `rollproof run`.
 
-use std::path::PathBuf;
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
+use serde::Serialize;
 
 use super::session::{Session, folder_among, random_seed};
-use super::{Failure, Selection, Status, say};
+use super::{Failure, Output, Selection, Status};
 use crate::history::Ending;
-use crate::plan;
-use crate::report::render;
+use crate::report::{RunResult, render};
 use crate::run::{Finished, Job, RunFolder};
 use crate::scenario::{Choice, Mistakes};
+use crate::text::printable;
 
 #[derive(Args)]
 pub struct RunArgs {
@@ -25,13 +27,15 @@ pub struct RunArgs {
     /// Leave the cluster up, and print how to reach it
     #[arg(long)]
     keep: bool,
+    #[command(flatten)]
+    output: Output,
 }
 
 pub fn run(arguments: &RunArgs) -> Result<Status, Failure> {
     let seed = arguments.seed.unwrap_or_else(random_seed);
     let jobs = Mistakes::gather(arguments.selection.sources().into_iter().map(|source| {
         let (source, choice) = source?;
-        Ok(Job { scenario: plan::load(&source, &Choice { seed, ..choice.clone() })?, variant: choice.variant, seed })
+        Job::load(&source, &Choice { seed, ..choice })
     }))?;
     let folder_of = |job| match (&arguments.out, jobs.len()) {
         (Some(out), 1) => RunFolder::vacant(out.clone()),
@@ -43,7 +47,10 @@ pub fn run(arguments: &RunArgs) -> Result<Status, Failure> {
     session.venue.keep = arguments.keep;
     let mut worst = Status::Held;
     for (job, folder) in jobs.iter().zip(&folders) {
-        worst = worst.max(session.run(job, folder).map_or_else(|error| Failure::from(error).report(), show));
+        worst = worst.max(match session.run(job, folder) {
+            Ok(finished) => show(&finished, arguments.output),
+            Err(error) => Failure::from(error).report(),
+        });
         if session.venue.interrupt.is_cancelled() {
             return Ok(Status::Interrupted);
         }
@@ -51,15 +58,43 @@ pub fn run(arguments: &RunArgs) -> Result<Status, Failure> {
     Ok(worst)
 }
 
-pub fn show(Finished { result, folder, kept }: Finished) -> Status {
-    if result.came_up {
-        say(format!("\n{}", render(&result, &folder)));
-    } else {
-        say(crate::text::printable(&format!("Run folder: {}", folder.display())));
+/// A run as `--format json` gives it.
+#[derive(Serialize)]
+pub struct Shown<'a> {
+    #[serde(flatten)]
+    result: &'a RunResult,
+    folder: Cow<'a, str>,
+    kept: Option<&'a str>,
+}
+
+impl<'a> Shown<'a> {
+    pub fn new(result: &'a RunResult, folder: &'a Path) -> Self {
+        Self { result, folder: folder.to_string_lossy(), kept: None }
     }
-    kept.into_iter().for_each(|instructions| say(format!("\n{instructions}")));
+
+    pub fn of(finished: &'a Finished) -> Self {
+        Self { kept: finished.kept.as_deref(), ..Self::new(&finished.result, &finished.folder) }
+    }
+}
+
+pub fn text_of(Finished { result, folder, kept }: &Finished) -> String {
+    let text = if result.came_up {
+        format!("\n{}", render(result, folder))
+    } else {
+        printable(&format!("Run folder: {}", folder.display()))
+    };
+    kept.iter().fold(text, |text, instructions| format!("{text}\n\n{instructions}"))
+}
+
+/// Also tells why the environment failed, if it did.
+pub fn status_of(result: &RunResult) -> Status {
     if let Some(Ending::Failed(error)) = &result.ending {
         Failure::from(anyhow::anyhow!("{error}")).report();
     }
-    Status::of_run(&result)
+    Status::of_run(result)
+}
+
+pub fn show(finished: &Finished, output: Output) -> Status {
+    output.show(&Shown::of(finished), || text_of(finished));
+    status_of(&finished.result)
 }

@@ -13,7 +13,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::progress::{self, Progress};
 use crate::engine::Engine;
+use crate::report::RunResult;
 use crate::run::{self, Finished, Job, RunFolder, Venue};
+use crate::text::brief;
 
 const DEFAULT_RUNS: &str = "reports/runs";
 
@@ -41,7 +43,10 @@ impl Session {
         let bars = MultiProgress::new();
         progress::start_logging(&bars, quiet);
         let runtime = Runtime::new()?;
-        Ok(Self { runtime, venue: Venue { engine: None, bars, interrupt: CancellationToken::new(), keep: false } })
+        Ok(Self {
+            runtime,
+            venue: Venue { engine: None, bars, interrupt: CancellationToken::new(), keep: false, pause: None },
+        })
     }
 
     /// From now on Ctrl-C, SIGTERM and a closed terminal end a run in good order.
@@ -72,11 +77,18 @@ impl Session {
 
 /// The folder of one run among several: by name under `out`, or by name and time under the default folder.
 pub fn folder_among(out: Option<&Path>, job: &Job) -> PathBuf {
-    let name = job.variant.iter().fold(job.scenario.name.to_string(), |name, variant| format!("{name}-{variant}"));
-    out.map(|out| out.join(&name)).unwrap_or_else(|| {
-        let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "");
-        Path::new(DEFAULT_RUNS).join(format!("{name}-{now}-{:04x}", rand::random::<u16>()))
-    })
+    out.map_or_else(|| new_folder(&job.name("-")), |out| out.join(job.name("-")))
+}
+
+pub fn new_folder(name: &str) -> PathBuf {
+    let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "");
+    Path::new(DEFAULT_RUNS).join(format!("{name}-{now}-{:04x}", rand::random::<u16>()))
+}
+
+/// One run among many, in one line.
+pub fn outcome(result: &RunResult) -> String {
+    let trouble = result.trouble().map(|trouble| format!("; {}", brief(&trouble, 160))).unwrap_or_default();
+    format!("{} in {:.0}s{trouble}", result.verdict, result.seconds.total)
 }
 
 /// Small enough to type, and for any JSON reader to keep exact.

@@ -6,11 +6,11 @@ use clap::Args;
 use serde_json::json;
 
 use super::session::{Session, folder_among, random_seed};
-use super::{Failure, Status};
+use super::{Failure, Output, Status};
+use crate::external;
 use crate::run::{Job, RunFolder};
 use crate::scenario::{Choice, Source};
 use crate::version::Version;
-use crate::{external, plan};
 
 #[derive(Args)]
 pub struct WatchArgs {
@@ -35,6 +35,8 @@ pub struct WatchArgs {
     /// The run's folder [default: under reports/runs]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output,
     /// What upgrades the cluster
     #[arg(last = true, required = true)]
     command: Vec<String>,
@@ -73,13 +75,13 @@ impl WatchArgs {
 }
 
 pub fn watch(arguments: &WatchArgs) -> Result<Status, Failure> {
-    let scenario = plan::load(&arguments.scenario().map_err(Failure::bad_input)?, &Choice::default())?;
-    let job = Job { scenario, variant: None, seed: random_seed() };
+    let source = arguments.scenario().map_err(Failure::bad_input)?;
+    let job = Job::load(&source, &Choice { seed: random_seed(), ..Choice::default() })?;
     let folder = arguments.out.clone().unwrap_or_else(|| folder_among(None, &job));
     let folder = RunFolder::vacant(folder).map_err(Failure::bad_input)?;
     let session = Session::for_jobs(false, false)?;
     if let Some(spec) = &job.scenario.cluster.external {
         session.runtime.block_on(external::configuration(spec)).map_err(Failure::bad_input)?;
     }
-    Ok(super::run::show(session.run(&job, &folder)?))
+    Ok(super::run::show(&session.run(&job, &folder)?, arguments.output))
 }

@@ -31,6 +31,11 @@ impl LogCursor {
     pub fn slots(&self) -> impl Iterator<Item = Slot> {
         self.0.keys().copied()
     }
+
+    /// The places that differ from those of `earlier`.
+    pub fn moved_since(&self, earlier: &Self) -> Vec<(Slot, u64)> {
+        self.0.iter().filter(|(slot, end)| earlier.0.get(slot) != Some(end)).map(|(slot, end)| (*slot, *end)).collect()
+    }
 }
 
 impl Logs {

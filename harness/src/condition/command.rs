@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Test;
@@ -17,7 +18,7 @@ use crate::yaml::At;
 /// How much of the output is kept and matched, from its end.
 const KEPT_BYTES: usize = 16 << 10;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Command {
     pub node: Vec<At<Target>>,

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Test;
@@ -11,7 +12,7 @@ use crate::value::Name;
 use crate::yaml::At;
 
 /// The fault's `id`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Fired(At<Name>);
 
 #[async_trait(?Send)]

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Test;
@@ -14,8 +15,9 @@ use crate::value::{Pattern, Target};
 use crate::yaml::At;
 
 /// Without `node` or `component`, any.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields)]
+#[schemars(rename = "Lines", extend("x-short" = true))]
 pub struct Lines {
     pub matches: Pattern,
     #[serde(default)]

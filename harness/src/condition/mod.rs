@@ -17,6 +17,7 @@ pub use log::Lines;
 pub use metric::{Metric, samples};
 pub use object::{Object, ObjectRef};
 pub use request::Request;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Walk;
@@ -31,7 +32,7 @@ pub trait Test {
     async fn holds(&self, cue: &Cue) -> Result<()>;
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Condition {
     Ready(ready::Ready),

@@ -9,6 +9,7 @@ use kube::api::{DynamicObject, Patch, PatchParams, PostParams};
 use kube::core::{GroupVersion, GroupVersionKind};
 use kube::discovery::{ApiResource, Scope, pinned_kind};
 use kube::{Api, Client, Error};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -23,7 +24,7 @@ const CALL: Duration = Duration::from_secs(10);
 /// A kind, a namespace's account or an apiserver may be a moment away.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ObjectRef {
     /// By default, the cluster's preferred version of the first group that has the kind.
@@ -120,7 +121,7 @@ impl fmt::Display for ObjectRef {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Object {
     #[serde(rename = "<rest>")]
     object: ObjectRef,

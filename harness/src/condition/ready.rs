@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Test;
@@ -12,8 +13,9 @@ use crate::value::Target;
 use crate::yaml::At;
 
 /// Without `node` or `component`, every one.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields, default)]
+#[schemars(rename = "Ready", extend("x-short" = true))]
 pub struct Ready {
     node: Vec<At<Target>>,
     component: Vec<At<Component>>,

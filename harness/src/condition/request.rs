@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use http::{HeaderMap, HeaderName, HeaderValue};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Test;
@@ -18,8 +19,9 @@ use crate::text::brief;
 use crate::value::{Body, Identity, Method, Pattern, Period, Status, Target, UrlPath};
 use crate::yaml::At;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(rename = "Request", extend("x-short" = true))]
 pub struct Request {
     path: UrlPath,
     #[serde(default)]

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::node::Nodes;
@@ -35,8 +36,9 @@ async fn tweak(
     Ok(())
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields)]
+#[schemars(rename = "Check", extend("x-short" = true))]
 pub struct Check {
     check: HealthCheck,
 }
@@ -62,8 +64,9 @@ impl Fault for Check {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields)]
+#[schemars(rename = "IdleTimeout", extend("x-short" = true))]
 pub struct IdleTimeout {
     timeout: Period,
 }
@@ -83,8 +86,9 @@ impl Fault for IdleTimeout {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields)]
+#[schemars(rename = "Pin", extend("x-short" = true))]
 pub struct Pin {
     node: At<Target>,
 }
@@ -110,7 +114,7 @@ impl Fault for Pin {
 }
 
 /// These backends get new connections even when they are dead, drained or deleted.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Keep(Nodes);
 
 #[async_trait(?Send)]
@@ -136,7 +140,7 @@ impl Fault for Keep {
 }
 
 /// Every connection through it is cut.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Restart {}
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::connect::{connect, proof, review_clients};
@@ -20,14 +21,15 @@ const GRACE: Duration = Duration::from_secs(15);
 /// The balancer checks each backend every second.
 const FIRST_PACKET: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields, default)]
+#[schemars(rename = "Remove", extend("x-short" = true))]
 pub struct Remove {
     how: Manner,
     clients: Vec<Processes>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Manner {
     #[default]

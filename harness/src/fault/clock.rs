@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use futures::future::join_all;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Effect, Fault};
@@ -26,8 +27,9 @@ const FURTHEST_BACK: Period = Period::secs(50 * 365 * 86_400);
 /// A day each second. A faster clock would leave the range of nanoseconds within a long run.
 const FASTEST: u32 = 86_400;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields, default)]
+#[schemars(rename = "Clock", extend("x-short" = true))]
 pub struct Clock {
     by: Offset,
     drift: Option<Drift>,
@@ -36,8 +38,9 @@ pub struct Clock {
     component: Vec<At<Component>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields)]
+#[schemars(rename = "Drift", extend("x-short" = true))]
 struct Drift {
     by: Offset,
     #[serde(default = "Period::of_secs::<1>", deserialize_with = "Period::positive")]

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::process::Processes;
@@ -26,7 +27,7 @@ const RECONNECTION: Duration = Duration::from_secs(45);
 /// A client comes back on one connection after another, so the pin stays until they have not changed for this long.
 const STEADY: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Connect {
     #[serde(rename = "<rest>")]
     clients: Processes,

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::firewall::{self, Chain};
@@ -24,7 +25,7 @@ const UNROUTE: &str = "ip rule del fwmark \"$1\" 2>/dev/null || true";
 /// Above the kernel's own tables.
 const FIRST_TABLE: u32 = 1000;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Delay {
     #[serde(rename = "<rest>")]
     traffic: Traffic,
@@ -47,7 +48,7 @@ impl Fault for Delay {
 }
 
 /// Each connection that carries the bytes falls silent, from the packet that completes them.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DropOn {
     #[serde(rename = "<rest>")]
     traffic: Traffic,

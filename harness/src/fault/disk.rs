@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::node::Nodes;
@@ -29,7 +30,7 @@ const RELEASE: &str = "pkill -INT -f \"^strace .* -o $1 \" || true
 /// strace's limit is far above any run's length.
 const UNTIL_HEALED: Duration = Duration::from_secs(1_000_000);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Stall {
     #[serde(rename = "<rest>")]
     nodes: Nodes,
@@ -45,12 +46,13 @@ fn etcd() -> At<Component> {
     Component::Etcd.into()
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Calls {
     #[default]
     Fsync,
     #[serde(alias = "write")]
+    #[schemars(extend("x-alias" = "write"))]
     Writes,
 }
 
@@ -109,7 +111,7 @@ const FILL: &str = "fallocate -l \"$(df --output=avail -B1 \"$2\" | tail -n 1)\"
     dd if=/dev/zero bs=4k status=none >>\"$1\" 2>/dev/null || true
     stat -c %s \"$1\"; [ \"$(df --output=avail -k \"$2\" | tail -n 1)\" -lt 64 ]";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Fill(Nodes);
 
 #[async_trait(?Send)]

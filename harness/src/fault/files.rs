@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::node::Nodes;
@@ -21,7 +22,7 @@ const SET_ASIDE: &str = "[ -e \"$1\" ] || { echo \"there is no $1\"; exit 1; }; 
 const PUT_BACK: &str = "[ ! -e \"$2\" ] || { rm -rf \"$1\"; mkdir -p \"$(dirname \"$1\")\"; mv \"$2\" \"$1\"; }";
 const GRACE: Duration = Duration::from_secs(15);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Delete {
     #[serde(rename = "<rest>")]
     nodes: Nodes,
@@ -73,7 +74,7 @@ impl Fault for Delete {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Replace {
     #[serde(rename = "<rest>")]
     files: Delete,
@@ -98,7 +99,7 @@ impl Fault for Replace {
 }
 
 /// The node gets new certificates from one authority, and trusts that authority alone.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct IssueCertificates {
     #[serde(rename = "<rest>")]
     nodes: Nodes,
@@ -106,14 +107,14 @@ pub struct IssueCertificates {
     ca: Issuer,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Purpose {
     Etcd,
     Kubernetes,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Issuer {
     Cluster,

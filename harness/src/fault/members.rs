@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Effect, Fault, PATIENCE};
@@ -17,8 +18,9 @@ use crate::value::Target;
 use crate::wait::until;
 use crate::yaml::At;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields)]
+#[schemars(rename = "OneMember", extend("x-short" = true))]
 struct OneMember {
     node: At<Target>,
 }
@@ -63,7 +65,7 @@ pub async fn rejoin(cluster: &Cluster, node: NodeName, voting: bool) -> Result<(
     if voting { until(PATIENCE, || cluster.promote_member(node)).await } else { Ok(()) }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Add {
     #[serde(rename = "<rest>")]
     newcomer: Newcomer,
@@ -105,7 +107,7 @@ impl Fault for Add {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Promote(OneMember);
 
 #[async_trait(?Send)]
@@ -127,7 +129,7 @@ impl Fault for Promote {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Remove(OneMember);
 
 #[async_trait(?Send)]
@@ -147,8 +149,9 @@ impl Fault for Remove {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields)]
+#[schemars(rename = "MoveLeader", extend("x-short" = true))]
 pub struct MoveLeader {
     #[serde(default = "a_follower")]
     to: At<Target>,

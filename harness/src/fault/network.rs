@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::firewall::{self, Chain};
@@ -17,21 +18,24 @@ use crate::value::{Share, Target};
 use crate::yaml::At;
 
 /// The packets between each of `node` and its `peers`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields)]
+#[schemars(rename = "Traffic", extend("x-short" = true))]
 pub struct Traffic {
     node: Vec<At<Target>>,
     #[serde(default, alias = "from")]
+    #[schemars(extend("x-alias" = "from"))]
     peers: Vec<At<Target>>,
     #[serde(default)]
     direction: Direction,
     /// At either end of a TCP connection. By default, all traffic.
     #[serde(default, alias = "port")]
+    #[schemars(extend("x-alias" = "port"))]
     ports: Vec<u16>,
 }
 
 /// As `node` sees it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Direction {
     #[default]
@@ -132,7 +136,7 @@ impl Traffic {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Partition(Traffic);
 
 #[async_trait(?Send)]
@@ -146,7 +150,7 @@ impl Fault for Partition {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DropPackets(Traffic);
 
 #[async_trait(?Send)]
@@ -160,7 +164,7 @@ impl Fault for DropPackets {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Loss {
     #[serde(rename = "<rest>")]
     traffic: Traffic,
@@ -179,7 +183,7 @@ impl Fault for Loss {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Reject(Traffic);
 
 #[async_trait(?Send)]
@@ -203,7 +207,7 @@ impl Fault for Reject {
 }
 
 /// Open connections are reset. New ones are not hindered.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Reset(Traffic);
 
 #[async_trait(?Send)]

@@ -8,6 +8,7 @@ use futures::future::join_all;
 use k8s_openapi::api::core::v1::Node;
 use kube::Api;
 use kube::api::DeleteParams;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Effect, Fault, Lasting, PATIENCE, firewall, members, process};
@@ -21,8 +22,9 @@ use crate::value::Target;
 use crate::wait::until;
 use crate::yaml::At;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields)]
+#[schemars(rename = "Nodes", extend("x-short" = true))]
 pub struct Nodes {
     pub node: Vec<At<Target>>,
 }
@@ -44,7 +46,7 @@ impl Nodes {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Crash(Nodes);
 
 #[async_trait(?Send)]
@@ -58,7 +60,7 @@ impl Fault for Crash {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Reboot(Nodes);
 
 #[async_trait(?Send)]
@@ -77,7 +79,7 @@ impl Fault for Reboot {
 }
 
 /// Nothing leaves it, not even a reset, and nothing runs on it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Vanish(Nodes);
 
 #[async_trait(?Send)]
@@ -101,7 +103,7 @@ impl Fault for Vanish {
 }
 
 /// It loses its disk, and is built again under the same name.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Wipe(Nodes);
 
 #[async_trait(?Send)]

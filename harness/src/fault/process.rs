@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Effect, Fault, Lasting};
@@ -18,8 +19,9 @@ use crate::value::{Period, Signal, Target};
 use crate::wait::until;
 use crate::yaml::At;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields)]
+#[schemars(rename = "Processes", extend("x-short" = true))]
 pub struct Processes {
     pub node: Vec<At<Target>>,
     /// By default, all that the node has been told to run.
@@ -78,7 +80,7 @@ pub async fn hold_down(cue: &Cue, effect: &mut Effect, slots: &[Slot], grace: Du
     result
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Kill(Processes);
 
 #[async_trait(?Send)]
@@ -96,7 +98,7 @@ impl Fault for Kill {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Terminate {
     #[serde(rename = "<rest>")]
     processes: Processes,
@@ -120,7 +122,7 @@ impl Fault for Terminate {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct KeepDown {
     #[serde(rename = "<rest>")]
     processes: Processes,
@@ -146,7 +148,7 @@ async fn signal(node: &Node, component: Component, signal: Signal) -> Result<u32
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SendSignal {
     #[serde(rename = "<rest>")]
     processes: Processes,
@@ -193,7 +195,7 @@ pub async fn freeze(cue: &Cue, effect: &mut Effect, slot: Slot) -> Result<()> {
     Ok(())
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Pause(Processes);
 
 #[async_trait(?Send)]

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::process::Processes;
@@ -17,7 +18,7 @@ use crate::value::{Flags, Period, Target};
 use crate::version::{Build, Product};
 use crate::yaml::At;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Restart {
     #[serde(rename = "<rest>")]
     processes: Processes,

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use etcd_client::{CompactionOptions, GetOptions};
 use futures::future::try_join_all;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::node::Nodes;
@@ -28,7 +29,7 @@ async fn revision(cluster: &Cluster) -> Result<(NodeName, i64)> {
     until(PATIENCE, ask).await
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Compact {
     /// How many of the latest revisions stay.
@@ -61,7 +62,7 @@ impl Fault for Compact {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Defragment(Nodes);
 
 #[async_trait(?Send)]
@@ -87,7 +88,7 @@ impl Fault for Defragment {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Snapshot {}
 
@@ -119,7 +120,7 @@ impl Fault for Snapshot {
 }
 
 /// Every voter goes back to the latest snapshot, under whatever else is running.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Restore {
     /// For `snapshot restore`.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::Ipv4Addr;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::credentials::{Certificates, NodeProbe, VaultStatus};
@@ -131,6 +132,8 @@ pub enum Event {
     EtcdWrite(EtcdWrite),
     Health(Box<Health>),
     Audit(Audit),
+    /// The length in bytes of each log that has grown. It dates the lines, whatever their format or their clock.
+    LogEnds(Vec<(Slot, u64)>),
 
     Members(Box<Members>),
     Nodes(Nodes),
@@ -168,6 +171,9 @@ pub struct RunInfo {
     pub scenario: Name,
     pub variant: Option<Name>,
     pub seed: u64,
+    /// The params that the command line set.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub settings: IndexMap<String, String>,
     pub rollproof: String,
     /// The wall clock at moment zero, to find a moment in the components' logs.
     pub started: String,
@@ -193,6 +199,8 @@ pub enum Stage {
 pub enum Ending {
     Completed,
     Interrupted,
+    /// `--pause-at` ended it, at this point.
+    Paused(String),
     /// The environment failed.
     Failed(String),
 }
@@ -224,7 +232,7 @@ pub struct Goal {
 }
 
 /// What a rollout has just finished doing to a node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Phase {
     Preflight,

@@ -1,5 +1,6 @@
 //! `command`: a command in a node keeps ending as expected.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::series::{RESTART, Series, State};
@@ -9,7 +10,7 @@ use crate::history::Event;
 use crate::plan::Walk;
 use crate::value::Period;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CommandHolds {
     #[serde(rename = "<rest>")]
     command: Command,

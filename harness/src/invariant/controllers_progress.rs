@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::view::OBSERVER_GAP;
@@ -16,7 +17,7 @@ const FRESH: Duration = Duration::from_secs(5);
 /// Looks at one piece that are this far apart leave the time between them unknown.
 const LOOK_GAP: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ControllersProgress {
     #[serde(default = "Period::of_secs::<90>", deserialize_with = "Period::positive")]

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::view::OBSERVER_GAP;
@@ -21,7 +22,7 @@ const FRESH: Duration = Duration::from_secs(5);
 /// How long a kubelet or the probe may take to ask, once it could.
 const ASKING: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct CsrApproved {
     #[serde(deserialize_with = "Period::positive")]

@@ -10,6 +10,8 @@ use crate::text::seconds;
 pub struct Evidence {
     /// The measured value beside the limit.
     pub summary: String,
+    /// That value, if it is a time.
+    pub measured: Option<Duration>,
     /// Times when the condition did not hold. Each may last as long as `allowed`.
     pub spells: Vec<Finding>,
     pub allowed: Duration,
@@ -29,7 +31,7 @@ impl Evidence {
     pub fn of_spells(noun: &str, spells: Vec<Finding>, allowed: Duration) -> Self {
         let longest = spells.iter().map(|spell| spell.span.length()).max().unwrap_or_default();
         let summary = format!("longest {noun} {} of {} allowed", seconds(longest), seconds(allowed));
-        Self { summary, spells, allowed, ..Self::default() }
+        Self { summary, measured: Some(longest), spells, allowed, ..Self::default() }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Doubt, Evidence, Finding, Invariant, Rule, View};
@@ -37,6 +38,9 @@ impl fmt::Display for Verdict {
 #[derive(Debug)]
 pub struct Judged {
     pub summary: String,
+    pub measured: Option<Duration>,
+    /// Every time that the condition did not hold, however short.
+    pub spells: Vec<Finding>,
     /// Earliest first.
     pub violations: Vec<Finding>,
     pub doubt: Option<Doubt>,
@@ -55,8 +59,9 @@ impl Judged {
 }
 
 /// Violations are forgiven if they are over `within` this time, and none follows for `stable`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields)]
+#[schemars(rename = "Eventually", extend("x-short" = true))]
 pub struct Eventually {
     within: Period,
     #[serde(default = "Period::of_secs::<5>")]
@@ -91,6 +96,8 @@ impl Judged {
     fn unjudged(why: String) -> Self {
         Self {
             summary: "nothing was judged".to_owned(),
+            measured: None,
+            spells: Vec::new(),
             violations: Vec::new(),
             doubt: Some(Doubt::lasting(why)),
             pending: None,
@@ -114,7 +121,7 @@ impl Eventually {
             let Some(last) = judged.violations.iter().max_by_key(|violation| violation.span.to) else {
                 let summary =
                     format!("met after {} of {limit} allowed; {}", seconds(met_at - counted_from), judged.summary);
-                let judged = Judged { summary, ..judged };
+                let judged = Judged { summary, measured: Some(met_at - counted_from), ..judged };
                 if met_at > deadline + TICK {
                     let late = Finding {
                         span: Span::new(deadline, met_at),
@@ -133,10 +140,9 @@ impl Eventually {
             if over > deadline || (over >= end && view.is_closed) {
                 let when =
                     if over > deadline { format!("within {limit}") } else { "by the end of its window".to_owned() };
-                let violations =
-                    judged.violations.into_iter().filter(|one| one.span.to > deadline || one.span.to >= end);
-                let summary = format!("not met {when}; {}", judged.summary);
-                return Judged { summary, violations: violations.collect(), doubt: None, pending: None };
+                let late = judged.violations.into_iter().filter(|one| one.span.to > deadline || one.span.to >= end);
+                let (summary, measured) = (format!("not met {when}; {}", judged.summary), Some(over - counted_from));
+                return Judged { summary, measured, violations: late.collect(), doubt: None, pending: None, ..judged };
             }
             if over >= end {
                 return judged.awaiting(why, deadline + LAST_MOMENT * 2);
@@ -170,6 +176,8 @@ fn always(mut evidence: Evidence, view: &View) -> Judged {
         doubt: doubt.filter(|_| undecided),
         pending: pending.filter(|doubt| undecided && doubt.until > Some(view.window.to)),
         violations,
+        measured: evidence.measured,
+        spells: evidence.spells,
     }
 }
 

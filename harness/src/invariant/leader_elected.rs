@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::view::OBSERVER_GAP;
@@ -16,7 +17,7 @@ use crate::value::Period;
 /// Readings this far apart leave the time between them unknown.
 const READING_GAP: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct LeaderElected {
     within: Period,

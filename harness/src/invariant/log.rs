@@ -1,5 +1,6 @@
 //! `log`: no more than `max` lines of the logs match, and no fewer than `min`.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::view::OBSERVER_GAP;
@@ -9,7 +10,7 @@ use crate::history::{Event, Span};
 use crate::plan::Walk;
 use crate::text::count;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LogHolds {
     #[serde(rename = "<rest>")]
     lines: Lines,

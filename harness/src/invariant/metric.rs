@@ -1,5 +1,6 @@
 //! `metric`: a component's own metric stays within bounds.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::series::{RESTART, Series, State};
@@ -9,7 +10,7 @@ use crate::history::{Event, Metric};
 use crate::plan::Walk;
 use crate::value::Period;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MetricHolds {
     #[serde(rename = "<rest>")]
     metric: condition::Metric,

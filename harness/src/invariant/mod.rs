@@ -13,6 +13,7 @@ mod window;
 
 pub use evidence::{Doubt, Evidence, Finding};
 pub use judge::{Verdict, judge};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use view::View;
 
@@ -44,7 +45,7 @@ mod watch_current;
 
 macro_rules! checks {
     ($($name:literal => $module:ident::$rule:ident,)*) => {
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
         pub enum Check {
             $(#[serde(rename = $name)] $rule($module::$rule),)*
         }
@@ -135,7 +136,7 @@ pub enum Need {
 }
 
 /// One entry of a scenario's `invariants`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Invariant {
     #[serde(rename = "<kind>")]
     pub check: Check,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Doubt, Evidence, Finding, Rule, View};
@@ -14,7 +15,7 @@ use crate::value::Period;
 /// How long after an exit it is too soon to say that the component stays up. Above the supervisor's longest back-off.
 const PROBATION: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct NoCrashLoop {
     max_exits: usize,

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::view::OBSERVER_GAP;
@@ -16,7 +17,7 @@ use crate::text::{count, seconds};
 use crate::value::Period;
 
 /// An honest request may hang for as long as the apiserver lets it, which is 60 s by default.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NoSeatLeak {
     #[serde(default = "Period::of_secs::<70>")]

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::series::{Series, State};
@@ -17,7 +18,7 @@ use crate::yaml::At;
 /// With default settings, the controller-manager has marked a silent Node by then, even after an election.
 const NOTICED: Duration = Duration::from_secs(90);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NodesReady {
     #[serde(default = "Period::of_secs::<60>")]

@@ -1,5 +1,6 @@
 //! `object`: a Kubernetes object is as wanted.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::series::{RESTART, Series, State};
@@ -9,7 +10,7 @@ use crate::history::Event;
 use crate::plan::Walk;
 use crate::value::Period;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ObjectHolds {
     /// Not at the top, where `name` is the invariant's own.

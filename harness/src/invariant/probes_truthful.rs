@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::series::{Series, State};
@@ -9,7 +10,7 @@ use super::{Evidence, Rule, View, Watch};
 use crate::history::{Event, Probe, Truth};
 use crate::value::Period;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ProbesTruthful {
     #[serde(default = "Period::of_secs::<20>")]

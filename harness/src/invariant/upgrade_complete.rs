@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Doubt, Evidence, Finding, Need, Rule, View};
@@ -13,7 +14,7 @@ use crate::value::Period;
 
 const STANDSTILL: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct UpgradeComplete {
     within: Period,
@@ -91,6 +92,7 @@ impl Rule for UpgradeComplete {
         let met: usize = rollouts.iter().map(|rollout| self.assess_rollout(rollout, &standstills, &mut evidence)).sum();
         let goals: usize = rollouts.iter().map(|rollout| rollout.goals.len()).sum();
         let longest = rollouts.iter().map(|rollout| rollout.span.length()).max().unwrap_or_default();
+        evidence.measured = Some(longest);
         let took = if rollouts.iter().any(|rollout| rollout.stall.is_some()) { "stalled after" } else { "took" };
         evidence.summary = format!(
             "{took} {} of {} allowed; {met} of {goals} components ready at their version",

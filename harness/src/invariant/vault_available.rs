@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::series::{Series, State};
@@ -12,7 +13,7 @@ use crate::node::{NodeName, Slot};
 use crate::plan::Walk;
 use crate::value::Period;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct VaultAvailable {
     #[serde(default = "Period::of_secs::<60>")]

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::view::OBSERVER_GAP;
@@ -17,7 +18,7 @@ use crate::value::Period;
 /// Markers this far apart leave the time between them unknown.
 const MARKER_GAP: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct WatchCurrent {
     #[serde(deserialize_with = "Period::positive")]

@@ -1,5 +1,6 @@
 //! The part of a run to which an invariant is scoped.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::View;
@@ -10,7 +11,7 @@ use crate::value::{Name, Period};
 use crate::yaml::{At, Position};
 
 /// Steps are named by their `id`. A fault lasts until it is healed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Window {
     during: Option<At<Name>>,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{Cluster, Reach};
@@ -22,15 +23,16 @@ pub const NAMESPACE: &str = "rollproof-load";
 /// The balancer takes 2000 connections.
 const MOST_CLIENTS: usize = 1000;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Load {
     Controllers(Controllers),
 }
 
 /// The defaults are controller-runtime's.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(rename = "Controllers", extend("x-short" = true))]
 pub struct Controllers {
     /// How many operators, each with a lease of its own.
     count: u16,

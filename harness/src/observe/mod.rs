@@ -7,6 +7,7 @@ mod errand;
 mod etcd;
 mod foreign;
 mod leases;
+mod log_ends;
 mod markers;
 mod prober;
 mod progress;
@@ -75,6 +76,7 @@ impl Observers {
             boots.await?;
             etcd::start_writes(cluster, &this.tasks);
         }
+        this.tasks.spawn_loop(log_ends::record(cluster.clone()));
         etcd::start_status(cluster, &this.tasks);
         watches::start(cluster, scenario, client, &this.tasks).await?;
         Ok(this)

@@ -6,7 +6,7 @@ use crate::step::Action;
 
 type Names = &'static [&'static str];
 
-const FLOW: Names = &["observe", "wait", "repeat", "sequence", "parallel", "heal", "command"];
+const FLOW: Names = &["observe", "wait", "repeat", "sequence", "parallel", "heal", "chaos", "command"];
 const ROLLOUT: Names =
     &["upgrade", "preflight", "join", "promote", "move-leadership", "drain", "remove-member", "stop", "delete-node"];
 const API: Names = &["apply", "patch", "delete", "request", "serve"];
@@ -71,6 +71,23 @@ impl Capabilities {
     pub fn observes(&self, invariant: &str) -> bool {
         has(self.invariants, invariant)
     }
+}
+
+#[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Listing {
+    name: DriverName,
+    has_been_run: bool,
+    steps: Vec<&'static str>,
+    faults: Vec<&'static str>,
+    invariants: Vec<&'static str>,
+}
+
+pub fn listing(name: DriverName) -> Listing {
+    let Capabilities { steps, invariants, has_been_run } = of(name);
+    let among = |groups, all: Names| all.iter().copied().filter(|name| has(groups, name)).collect();
+    let (faults, invariants) = (among(steps, Action::FAULTS), among(invariants, Check::NAMES));
+    Listing { name, has_been_run, steps: among(steps, Action::STEPS), faults, invariants }
 }
 
 /// As Markdown. Names that the same drivers support share a row.

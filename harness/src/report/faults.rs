@@ -3,8 +3,9 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::history::{Event, Moment, Record};
+use crate::history::{Event, Moment, Record, Span};
 use crate::node::NodeName;
+use crate::text::list;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct FaultResult {
@@ -18,6 +19,16 @@ pub struct FaultResult {
     pub to: Option<Moment>,
     /// The proof, or why there is none.
     pub evidence: String,
+}
+
+impl FaultResult {
+    pub const HEADING: [&str; 5] = ["fault", "fired", "on", "when", "evidence"];
+
+    pub fn cells(&self) -> [String; 5] {
+        let when = self.from.map(|from| Span::new(from, self.to.unwrap_or(from)).to_string());
+        let fired = if self.fired { "yes" } else { "no" };
+        [self.name.clone(), fired.to_owned(), list(&self.nodes), when.unwrap_or_default(), self.evidence.clone()]
+    }
 }
 
 pub fn faults(records: &[Record]) -> Vec<FaultResult> {

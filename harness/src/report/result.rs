@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::faults::{FaultResult, faults};
 use crate::history::{self, Ending, Event, Moment, Record, RunInfo, Stage};
-use crate::invariant::{Finding, Invariant, Verdict, View, judge};
-use crate::node::NodeName;
+use crate::invariant::{Finding, Invariant, Need, Verdict, View, judge};
+use crate::node::{NodeName, Slot};
 use crate::scenario::{Expectation, Scenario};
-use crate::text::list;
+use crate::text::{brief, list};
 use crate::value::Name;
 
 #[derive(Clone, Debug, Serialize)]
@@ -20,6 +20,7 @@ pub struct RunResult {
     pub scenario: Name,
     pub variant: Option<Name>,
     pub seed: u64,
+    pub settings: IndexMap<String, String>,
     pub verdict: Verdict,
     pub invariants: Vec<InvariantResult>,
     pub faults: Vec<FaultResult>,
@@ -43,8 +44,14 @@ pub struct InvariantResult {
     pub observable: bool,
     /// It is optional and not observable, so the run's verdict does without it.
     #[serde(skip)]
-    is_excused: bool,
+    pub is_excused: bool,
+    #[serde(skip)]
+    spans_rollout: bool,
     pub summary: String,
+    /// In seconds, if what it measures is a time.
+    pub measured: Option<f64>,
+    #[serde(skip)]
+    pub spells: Vec<Finding>,
     pub violations: Vec<Violation>,
 }
 
@@ -56,6 +63,8 @@ pub struct Violation {
     pub node: Option<NodeName>,
     /// Relative to the run's folder.
     pub log: Option<String>,
+    #[serde(skip)]
+    pub culprit: Option<Slot>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -96,6 +105,7 @@ impl RunResult {
             scenario: run.scenario.clone(),
             variant: run.variant.clone(),
             seed: run.seed,
+            settings: run.settings.clone(),
             verdict: verdict.unwrap_or(Verdict::Inconclusive),
             invariants,
             faults,
@@ -113,10 +123,38 @@ impl RunResult {
         self.variant.as_ref().map_or(self.scenario.to_string(), |variant| format!("{}/{variant}", self.scenario))
     }
 
+    /// It ran to its end, and held or was violated.
+    pub fn is_decided(&self) -> bool {
+        self.ending == Some(Ending::Completed) && self.verdict != Verdict::Inconclusive
+    }
+
+    pub fn violated(&self) -> BTreeSet<&str> {
+        let violated = self.invariants.iter().filter(|invariant| invariant.verdict == Verdict::Violated);
+        violated.map(|invariant| invariant.name.as_str()).collect()
+    }
+
+    /// The violation that began first. One that spans a whole rollout counts from its end.
+    pub fn first_violation(&self) -> Option<(&str, &Violation)> {
+        let firsts = self.invariants.iter().filter_map(|own| Some((own, own.violations.first()?)));
+        let first = firsts.min_by_key(|(own, first)| if own.spans_rollout { first.to } else { first.from });
+        first.map(|(own, violation)| (own.name.as_str(), violation))
+    }
+
+    /// The first thing that went wrong, in one line.
+    pub fn trouble(&self) -> Option<String> {
+        let of_violation = self.first_violation().map(|(name, violation)| format!("{name}: {}", violation.what));
+        let of_environment = match &self.ending {
+            Some(Ending::Failed(cause)) => Some(format!("the environment failed: {}", brief(cause, 400))),
+            _ => None,
+        };
+        let unsettled = self.invariants.iter().find(|own| own.verdict == Verdict::Inconclusive && !own.is_excused);
+        let of_invariant = unsettled.map(|own| format!("{}: {}", own.name, own.summary));
+        of_violation.or(of_environment).or(self.doubts.first().cloned()).or(of_invariant)
+    }
+
     /// How the run differs from what its scenario expects, if it does.
     pub fn surprise(&self, expected: &Expectation) -> Option<String> {
-        let violated = self.invariants.iter().filter(|invariant| invariant.verdict == Verdict::Violated);
-        let violated: BTreeSet<_> = violated.map(|invariant| invariant.name.as_str()).collect();
+        let violated = self.violated();
         let (as_expected, wanted) = match expected {
             Expectation::Held => (self.verdict == Verdict::Held, "it to hold".to_owned()),
             Expectation::Inconclusive => (self.verdict == Verdict::Inconclusive, "it to be inconclusive".to_owned()),
@@ -150,6 +188,7 @@ fn doubts(records: &[Record], faults: &[FaultResult], ending: Option<&Ending>) -
     let of_ending = match ending {
         Some(Ending::Completed) => None,
         Some(Ending::Interrupted) => Some("the run was interrupted".to_owned()),
+        Some(Ending::Paused(point)) => Some(format!("the run was paused at {point}")),
         Some(Ending::Failed(_)) => Some("the environment failed".to_owned()),
         None => Some("the history is cut short".to_owned()),
     };
@@ -173,14 +212,21 @@ fn doubts(records: &[Record], faults: &[FaultResult], ending: Option<&Ending>) -
 }
 
 impl InvariantResult {
+    pub fn standing(&self) -> String {
+        if self.observable { self.verdict.to_string() } else { "not observable".into() }
+    }
+
     fn new(invariant: &Invariant, view: Option<&View>, doubts: &[String]) -> Self {
-        let name = invariant.name().to_owned();
+        let (name, spans_rollout) = (invariant.name().to_owned(), invariant.check.rule().needs() == Need::Upgrade);
         let unjudged = |observable: bool, summary| Self {
             name: name.clone(),
             verdict: Verdict::Inconclusive,
             observable,
             is_excused: invariant.optional && !observable,
+            spans_rollout,
             summary,
+            measured: None,
+            spells: Vec::new(),
             violations: Vec::new(),
         };
         let Some(view) = view else { return unjudged(true, "the cluster never came up".into()) };
@@ -195,16 +241,17 @@ impl InvariantResult {
         let doubt = doubts.first().or(judged.doubt.as_ref().map(|doubt| &doubt.why));
         let (verdict, summary) = match (judged.verdict(), doubt) {
             (verdict @ Verdict::Violated, _) | (verdict, None) => (verdict, judged.summary),
-            (_, Some(doubt)) => {
-                (Verdict::Inconclusive, format!("{} ({})", crate::text::brief(doubt, 160), judged.summary))
-            }
+            (_, Some(doubt)) => (Verdict::Inconclusive, format!("{} ({})", brief(doubt, 160), judged.summary)),
         };
         Self {
             name,
             verdict,
             observable: true,
             is_excused: false,
+            spans_rollout,
             summary,
+            measured: judged.measured.map(|time| time.as_secs_f64()),
+            spells: judged.spells,
             violations: judged.violations.into_iter().map(Violation::from).collect(),
         }
     }
@@ -218,6 +265,7 @@ impl From<Finding> for Violation {
             to: span.to,
             node: culprit.map(|slot| slot.node),
             log: culprit.map(|slot| slot.log_path()),
+            culprit,
         }
     }
 }
@@ -244,15 +292,9 @@ impl Seconds {
 mod tests {
     use super::*;
     use crate::invariant::fixture::*;
-    use crate::scenario::{Choice, Source};
 
     fn result(history: History) -> RunResult {
-        let text = "{apiVersion: rollproof/v1, kind: Scenario, name: a, cluster: {kubernetes: 1.34}, invariants: [api-available]}";
-        let scenario = crate::plan::load(&Source::new("a", text), &Choice::default()).unwrap();
-        let (id, rollproof, started) = Default::default();
-        let run =
-            RunInfo { format: 1, id, scenario: scenario.name.clone(), variant: None, seed: 7, rollproof, started };
-        RunResult::new(&scenario, &run, &history.records)
+        super::super::Account::of_test(history).result
     }
 
     fn answering(status: u16) -> History {

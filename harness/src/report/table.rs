@@ -7,20 +7,21 @@ use tabled::builder::Builder;
 use tabled::settings::Style;
 
 use super::RunResult;
+use super::faults::FaultResult;
 use super::result::{InvariantResult, Violation};
 use crate::history::Span;
 use crate::invariant::Verdict;
-use crate::text::{brief, list, printable};
+use crate::text::{brief, printable};
 
 const VIOLATIONS_SHOWN: usize = 3;
 const FAULTS_SHOWN: usize = 20;
 
 /// Rows under a heading, with every cell kept to plain text.
-pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+pub fn table(heading: impl IntoIterator<Item: AsRef<str>>, rows: impl IntoIterator<Item: AsRef<[String]>>) -> String {
     let mut builder = Builder::default();
-    builder.push_record(heading);
+    builder.push_record(heading.into_iter().map(|cell| printable(cell.as_ref())));
     for row in rows {
-        builder.push_record(row.map(|cell| printable(&brief(&cell, 300))));
+        builder.push_record(row.as_ref().iter().map(|cell| printable(&brief(cell, 300))));
     }
     let drawn = builder.build().with(Style::psql()).to_string();
     drawn.lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
@@ -28,22 +29,16 @@ pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = 
 
 /// The table, each violation with the log to open, and the verdict last, where the eye ends.
 pub fn render(result: &RunResult, folder: &Path) -> String {
-    let verdict_of =
-        |one: &InvariantResult| if one.observable { one.verdict.to_string() } else { "not observable".into() };
-    let rows = result.invariants.iter().map(|one| [one.name.clone(), verdict_of(one), one.summary.clone()]);
+    let rows = result.invariants.iter().map(|one| [one.name.clone(), one.standing(), one.summary.clone()]);
     let mut blocks = vec![table(["invariant", "verdict", "evidence"], rows)];
     if !result.faults.is_empty() {
-        let rows = result.faults.iter().take(FAULTS_SHOWN).map(|fault| {
-            let when = fault.from.map(|from| Span::new(from, fault.to.unwrap_or(from)).to_string());
-            let fired = if fault.fired { "yes" } else { "no" };
-            [fault.name.clone(), fired.to_owned(), list(&fault.nodes), when.unwrap_or_default(), fault.evidence.clone()]
-        });
+        let rows = result.faults.iter().take(FAULTS_SHOWN).map(FaultResult::cells);
         let more = result
             .faults
             .len()
             .checked_sub(FAULTS_SHOWN + 1)
             .map(|more| format!("\n and {} more, in result.json", more + 1));
-        blocks.insert(0, table(["fault", "fired", "on", "when", "evidence"], rows) + &more.unwrap_or_default());
+        blocks.insert(0, table(FaultResult::HEADING, rows) + &more.unwrap_or_default());
     }
     blocks.extend(result.invariants.iter().filter(|one| !one.violations.is_empty()).map(|one| violations(one, folder)));
     blocks.extend(result.doubts.iter().map(|doubt| printable(&format!("Not carried out as written: {doubt}"))));
@@ -68,7 +63,7 @@ pub fn render(result: &RunResult, folder: &Path) -> String {
 
 fn violations(invariant: &InvariantResult, folder: &Path) -> String {
     let mut lines = vec![format!("{} was violated:", invariant.name)];
-    for Violation { what, from, to, node, log } in invariant.violations.iter().take(VIOLATIONS_SHOWN) {
+    for Violation { what, from, to, node, log, .. } in invariant.violations.iter().take(VIOLATIONS_SHOWN) {
         let place = node.map(|node| format!(", on {node}")).unwrap_or_default();
         lines.push(format!("  {}{place}: {what}", Span::new(*from, *to)));
         lines.push(format!("    see {}", folder.join(log.as_deref().unwrap_or("history.jsonl")).display()));

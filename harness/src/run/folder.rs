@@ -1,20 +1,25 @@
 //! A run's folder.
 
-use std::fs::{self, File};
-use std::io::BufReader;
+use std::fs::{self, File, Permissions};
+use std::io::{BufReader, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use crate::history::{self, Event};
-use crate::report::RunResult;
-use crate::scenario::{Choice, Scenario, Source};
+use crate::history::{self, Event, RunInfo};
+use crate::node::Slot;
+use crate::report::{Account, Excerpt, junit, log_length_at, page, summary};
+use crate::scenario::{Choice, Mistakes, Scenario, Source};
 
 const SCENARIO: &str = "scenario.yaml";
 const HISTORY: &str = "history.jsonl";
 const RESULT: &str = "result.json";
+const JUNIT: &str = "junit.xml";
+const SUMMARY: &str = "summary.md";
+const PAGE: &str = "report.html";
 /// All that a run writes.
-const CONTENTS: [&str; 4] = [SCENARIO, RESULT, "logs", HISTORY];
+const CONTENTS: [&str; 7] = [SCENARIO, RESULT, JUNIT, SUMMARY, PAGE, "logs", HISTORY];
 
 pub struct RunFolder(PathBuf);
 
@@ -67,21 +72,56 @@ impl RunFolder {
         Ok(())
     }
 
+    pub fn source(&self) -> Result<Source, Mistakes> {
+        Source::open(&self.0.join(SCENARIO))
+    }
+
     /// Judges the history by the scenario. It needs neither an engine nor the builds that the scenario names.
-    pub fn judge(&self) -> Result<RunResult> {
+    pub fn open(&self) -> Result<Account> {
         let path = self.0.join(HISTORY);
         let read = || history::read(BufReader::with_capacity(1 << 20, File::open(&path)?));
         let records = read().with_context(|| format!("cannot read {}", path.display()))?;
         let Some(Event::Run(run)) = records.first().map(|record| &record.event) else {
             bail!("{} is empty", path.display());
         };
-        let scenario = Source::open(&self.0.join(SCENARIO))?.resolve(&Choice::default(), |_| Vec::new())?;
-        Ok(RunResult::new(&scenario, run, &records))
+        let scenario = self.source()?.resolve(&Choice::default(), |_| Vec::new())?;
+        Ok(Account::new(scenario, RunInfo::clone(run), records))
     }
 
-    pub fn write_result(&self, result: &RunResult) -> Result<()> {
-        let path = self.0.join(RESULT);
-        fs::write(&path, serde_json::to_string_pretty(result)? + "\n")
-            .with_context(|| format!("cannot write {}", path.display()))
+    pub fn write_reports(&self, account: &Account) -> Result<()> {
+        write_json(&self.0.join(RESULT), &account.result)?;
+        write_file(&self.0.join(JUNIT), &junit::of_run(&account.result)?)?;
+        write_file(&self.0.join(SUMMARY), &summary(account).markdown())?;
+        let read_log = |slot, moment| self.excerpt(slot, log_length_at(&account.records, slot, moment));
+        write_file(&self.0.join(PAGE), &page::of_run(account, read_log)?)
     }
+
+    fn excerpt(&self, slot: Slot, around: u64) -> Option<Excerpt> {
+        // A folder from somebody else may hold a link to a file of this machine.
+        let path = self.0.join(slot.log_path()).canonicalize().ok()?;
+        let is_inside = path.starts_with(self.0.canonicalize().ok()?) && path.is_file();
+        let mut file = is_inside.then(|| File::open(path))?.ok()?;
+        let start = file.seek(SeekFrom::Start(around.saturating_sub(Excerpt::REACH))).ok()?;
+        let mut read = |length| {
+            let mut bytes = Vec::new();
+            (&mut file).take(length).read_to_end(&mut bytes).ok().map(|_| bytes)
+        };
+        Some(Excerpt::new(&read(around - start)?, &read(Excerpt::REACH)?))
+    }
+}
+
+/// Whole or not at all, and never through a link.
+pub fn write_file(path: &Path, text: &str) -> Result<()> {
+    let write = || {
+        let folder = path.parent().context("it is in no folder")?;
+        fs::create_dir_all(folder)?;
+        let mut draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        draft.write_all(text.as_bytes())?;
+        anyhow::Ok(draft.persist(path).map(drop)?)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
+    write_file(path, &(serde_json::to_string_pretty(value)? + "\n"))
 }

@@ -1,17 +1,24 @@
 //! One run of one scenario, from an empty folder to a verdict.
 
 mod folder;
+mod job;
 mod kept;
+mod pause;
 pub mod settle;
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
-pub use folder::RunFolder;
+pub use folder::{RunFolder, write_file, write_json};
+use futures::TryFutureExt;
+use futures::future::OptionFuture;
 use indicatif::MultiProgress;
+pub use job::Job;
 pub use kept::forget_kept;
+pub use pause::Pause;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{Cluster, Logs, Shelves};
@@ -22,18 +29,8 @@ use crate::image::{Images, Stock};
 use crate::observe::Observers;
 use crate::plan::{LocalVersions, Needs, capability, review};
 use crate::report::RunResult;
-use crate::scenario::{DriverName, Scenario};
 use crate::step::Director;
 use crate::text::list;
-use crate::value::Name;
-
-/// What to run.
-#[derive(Clone)]
-pub struct Job {
-    pub scenario: Scenario,
-    pub variant: Option<Name>,
-    pub seed: u64,
-}
 
 /// Shows a run to whoever is waiting for it.
 pub trait Audience: Send + Sync {
@@ -49,6 +46,7 @@ pub struct Venue {
     pub bars: MultiProgress,
     pub interrupt: CancellationToken,
     pub keep: bool,
+    pub pause: Option<Pause>,
 }
 
 impl Venue {
@@ -62,12 +60,6 @@ impl Venue {
 
     fn keeps(&self) -> bool {
         self.keep && !self.interrupt.is_cancelled()
-    }
-}
-
-impl Job {
-    pub fn needs_engine(&self) -> bool {
-        self.scenario.cluster.driver != DriverName::External
     }
 }
 
@@ -87,6 +79,7 @@ struct Run<'a> {
     recorder: Recorder,
     sandbox: Arc<Sandbox>,
     cluster: OnceLock<Arc<Cluster>>,
+    is_paused: Cell<bool>,
 }
 
 pub fn new_id() -> String {
@@ -104,6 +97,7 @@ pub async fn run(job: &Job, venue: &Venue, folder: &RunFolder, audience: Arc<dyn
         scenario: job.scenario.name.clone(),
         variant: job.variant.clone(),
         seed: job.seed,
+        settings: job.settings.clone(),
         rollproof: env!("CARGO_PKG_VERSION").to_owned(),
         started: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
     })));
@@ -115,8 +109,8 @@ pub async fn run(job: &Job, venue: &Venue, folder: &RunFolder, audience: Arc<dyn
     }
     let kept = if job.needs_engine() {
         let sandbox = Sandbox::new(venue.engine()?.clone(), id.clone());
-        let run =
-            Run { id, job, venue, folder, audience, recorder: recorder.clone(), sandbox, cluster: OnceLock::new() };
+        let (cluster, is_paused) = Default::default();
+        let run = Run { id, job, venue, folder, audience, recorder: recorder.clone(), sandbox, cluster, is_paused };
         see_through(venue, &recorder, run.perform(), run.tear_down()).await
     } else {
         let visit = Visit::new(&id, &job.scenario, folder.path(), &recorder, &*audience);
@@ -124,22 +118,22 @@ pub async fn run(job: &Job, venue: &Venue, folder: &RunFolder, audience: Arc<dyn
             visit.tear_down(venue.keeps()).await;
             Ok(None)
         };
-        see_through(venue, &recorder, visit.perform(), tear_down).await
+        see_through(venue, &recorder, visit.perform().map_ok(|()| Ending::Completed), tear_down).await
     };
     if let Some(error) = futures::FutureExt::now_or_never(recorder.failure()) {
         return Err(error);
     }
     // Judged from the folder, exactly as `check` will.
-    let result = folder.judge()?;
-    folder.write_result(&result)?;
-    Ok(Finished { result, folder: folder.path().to_owned(), kept })
+    let account = folder.open()?;
+    folder.write_reports(&account)?;
+    Ok(Finished { result: account.result, folder: folder.path().to_owned(), kept })
 }
 
 /// Tears down however the work ends, and records the ending. Returns how to use a cluster that was kept.
 async fn see_through(
     venue: &Venue,
     recorder: &Recorder,
-    work: impl Future<Output = Result<()>>,
+    work: impl Future<Output = Result<Ending>>,
     tear_down: impl Future<Output = Result<Option<String>>>,
 ) -> Option<String> {
     let failed = |error: anyhow::Error| Ending::Failed(format!("{error:#}"));
@@ -147,7 +141,7 @@ async fn see_through(
         biased;
         () = venue.interrupt.cancelled() => Ending::Interrupted,
         error = recorder.failure() => failed(error),
-        result = work => result.map_or_else(failed, |()| Ending::Completed),
+        result = work => result.unwrap_or_else(failed),
     };
     recorder.record(Event::Stage(Stage::TearingDown));
     let (ending, kept) = match (tear_down.await, ending) {
@@ -167,7 +161,7 @@ impl Run<'_> {
         self.recorder.record(Event::Stage(stage));
     }
 
-    async fn perform(&self) -> Result<()> {
+    async fn perform(&self) -> Result<Ending> {
         self.enter(Stage::Preparing);
         let (shelves, needs, local) = self.prepare().await?;
         self.enter(Stage::Booting);
@@ -215,7 +209,7 @@ impl Run<'_> {
         }
     }
 
-    async fn exercise(&self, cluster: &Arc<Cluster>, local: LocalVersions) -> Result<()> {
+    async fn exercise(&self, cluster: &Arc<Cluster>, local: LocalVersions) -> Result<Ending> {
         let scenario = &self.job.scenario;
         let observers = Observers::start(cluster, scenario, cluster.boot()).await?;
         self.enter(Stage::Stepping);
@@ -225,14 +219,25 @@ impl Run<'_> {
             self.enter(Stage::Settling);
             settle::until_decided(scenario, &self.recorder, &*self.audience).await;
         };
-        tokio::select! { () = play => {}, never = director.faults.look_for_proofs() => match never {} }
+        let pause = OptionFuture::from(self.venue.pause.map(|pause| pause.comes(scenario, &director)));
+        let ending = tokio::select! {
+            biased;
+            Some(point) = pause => Ending::Paused(point),
+            () = play => Ending::Completed,
+            never = director.faults.look_for_proofs() => match never {},
+        };
         self.enter(Stage::Auditing);
         tokio::join!(director.faults.close(), observers.finish());
-        Ok(())
+        // The last look may be the first to see a violation, and the audit finds some of its own.
+        let is_awaited = ending == Ending::Completed && self.venue.pause == Some(Pause::Violation);
+        let late = is_awaited.then(|| pause::violation(scenario, &self.recorder, &mut Vec::new())).flatten();
+        let ending = late.map_or(ending, Ending::Paused);
+        self.is_paused.set(ending != Ending::Completed);
+        Ok(ending)
     }
 
     async fn tear_down(&self) -> Result<Option<String>> {
-        let (cluster, keep) = (self.cluster.get(), self.venue.keeps());
+        let (cluster, keep) = (self.cluster.get(), self.venue.keeps() || self.is_paused.get());
         if let Some(cluster) = cluster {
             cluster.release(keep).await;
         }

@@ -11,7 +11,7 @@ use crate::scenario::Scenario;
 const SHORTEST: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(500);
 /// Judging a long history over and over must not take the processor from the cluster.
-const IDLE_FOR_EACH_BUSY: u32 = 9;
+pub(super) const IDLE_FOR_EACH_BUSY: u32 = 9;
 /// A cluster that flaps gives ever new reasons to wait. None is taken up that comes this long after the first ran out.
 const OVERTIME: Duration = Duration::from_secs(120);
 

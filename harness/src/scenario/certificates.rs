@@ -1,5 +1,6 @@
 //! `cluster.certificates`: how long each kind lasts, and who makes its own.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::component::Component;
@@ -10,15 +11,16 @@ use crate::yaml::At;
 const LEAF: Period = Period::secs(365 * 86_400);
 const AUTHORITY: Period = Period::secs(3650 * 86_400);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Certificates {
     pub lifetimes: Lifetimes,
     pub self_signed: Vec<At<Component>>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields, default)]
+#[schemars(rename = "Lifetimes", extend("x-short" = true))]
 pub struct Lifetimes {
     /// For all but the authorities.
     default: Option<Period>,

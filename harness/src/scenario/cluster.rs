@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::vault::VaultSpec;
@@ -15,7 +16,7 @@ use crate::value::{Flags, Period};
 use crate::version::{Build, Product, Version};
 use crate::yaml::At;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct ClusterSpec {
     pub driver: DriverName,
@@ -73,7 +74,7 @@ impl Default for ClusterSpec {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct BalancerSpec {
     pub check: HealthCheck,
@@ -81,17 +82,18 @@ pub struct BalancerSpec {
     pub idle_timeout: Option<Period>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum HealthCheck {
     #[default]
     #[serde(alias = "/readyz")]
+    #[schemars(extend("x-alias" = "/readyz"))]
     Readyz,
     Tcp,
 }
 
 /// What one node does differently.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct NodeSpec {
     pub kubernetes: Option<At<Build>>,
@@ -101,7 +103,7 @@ pub struct NodeSpec {
 }
 
 /// Which etcd members an apiserver talks to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum EtcdEndpoints {
     Local,
@@ -109,7 +111,7 @@ pub enum EtcdEndpoints {
 }
 
 /// How controller-manager and scheduler reach an apiserver.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ControllersVia {
     Local,
@@ -117,7 +119,7 @@ pub enum ControllersVia {
 }
 
 /// How a kubelet comes by its certificates.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum KubeletCertificates {
     /// The harness puts them on its disk.

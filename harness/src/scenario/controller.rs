@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -11,7 +12,7 @@ use crate::stand_in::StandIn;
 use crate::value::{LocalPath, Name, UrlPath};
 use crate::yaml::{self, At};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct ControllerSpec {
     pub binary: Option<At<LocalPath>>,
@@ -33,8 +34,9 @@ pub struct ControllerSpec {
 }
 
 /// Something that it serves over plain HTTP.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields)]
+#[schemars(rename = "Page", extend("x-short" = true))]
 pub struct Page {
     port: u16,
     path: Option<UrlPath>,

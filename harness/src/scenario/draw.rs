@@ -69,6 +69,31 @@ impl Drawer {
         Node { at: node.at, value }
     }
 
+    /// As if `{choice: OPTIONS}` stood at `place`. The only option is no draw.
+    pub fn choose<T: std::fmt::Display + Clone>(&mut self, place: &str, options: &[T]) -> Option<T> {
+        let picked = options.get(self.index(place, options.len()))?;
+        if options.len() > 1 {
+            self.drawn.push(Drawn { place: place.to_owned(), value: picked.to_string() });
+        }
+        Some(picked.clone())
+    }
+
+    /// As if `{range: [LOW, HIGH]}` stood at `place`.
+    pub fn period(&mut self, place: &str, low: Period, high: Period) -> Option<String> {
+        let [low, high] = [low, high].map(|end| Node::plain(Default::default(), end.to_string()));
+        let value = self.between(&low, &high, place)?;
+        self.drawn.push(Drawn { place: place.to_owned(), value: value.clone() });
+        Some(value)
+    }
+
+    fn index(&mut self, place: &str, options: usize) -> usize {
+        self.widest = self.widest.max(options);
+        match self.dice {
+            Dice::Seed(seed) => usize::try_from(roll(seed, place, options as u64)).unwrap_or_default(),
+            Dice::Fixed(index) => index % options.max(1),
+        }
+    }
+
     fn items(&mut self, items: &[Node], place: &str, problems: &mut Vec<Problem>) -> Vec<Node> {
         (1..).zip(items).map(|(number, item)| self.resolve(item, &format!("{place}.{number}"), problems)).collect()
     }
@@ -104,14 +129,7 @@ impl Drawer {
     fn draw(&mut self, node: &Node, draw: &Draw, place: &str, problems: &mut Vec<Problem>) -> Node {
         let picked = match draw {
             Draw::Choice([]) => Err(("there is nothing to choose from", "list some values")),
-            Draw::Choice(items) => {
-                self.widest = self.widest.max(items.len());
-                let index = match self.dice {
-                    Dice::Seed(seed) => usize::try_from(roll(seed, place, items.len() as u64)).unwrap_or_default(),
-                    Dice::Fixed(index) => index % items.len(),
-                };
-                Ok(items.get(index).unwrap_or(node).clone())
-            }
+            Draw::Choice(items) => Ok(items.get(self.index(place, items.len())).unwrap_or(node).clone()),
             Draw::Range([low, high]) if low.value == Value::Invalid || high.value == Value::Invalid => {
                 return Node { at: node.at, value: Value::Invalid };
             }

@@ -1,10 +1,11 @@
 //! `cluster.external`: somebody else's cluster, and the commands that make, upgrade and remove it.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::value::{LocalPath, Period};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct ExternalSpec {
     /// It need not exist until `set_up` has run. By default, kubectl's.

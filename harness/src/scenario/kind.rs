@@ -111,6 +111,8 @@ impl Serialize for KindFile {
     }
 }
 
+crate::value::schema_as_text!(KindFile);
+
 impl KindConfig {
     pub fn read(text: &str) -> Result<Self> {
         let mut root: Value = yaml::from_str(text)?;

@@ -6,7 +6,7 @@ use super::{Mistakes, Source};
 use crate::text::closest;
 
 /// Name and text of each file under `scenarios/`, listed by the build script.
-const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/scenarios.rs"));
+pub(super) const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/scenarios.rs"));
 
 const MAX_FOLDER_DEPTH: usize = 8;
 

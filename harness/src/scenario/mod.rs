@@ -1,6 +1,7 @@
 //! What a scenario says, and how it is read and written.
 
 mod certificates;
+mod chaos;
 mod cluster;
 mod controller;
 mod draw;
@@ -9,6 +10,7 @@ mod external;
 mod kind;
 mod library;
 mod params;
+mod schema;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -17,6 +19,7 @@ mod vault;
 mod write;
 
 pub use certificates::Certificates;
+pub use chaos::Chaos;
 pub use cluster::{BalancerSpec, ClusterSpec, ControllersVia, EtcdEndpoints, HealthCheck, KubeletCertificates};
 pub use controller::ControllerSpec;
 pub use driver::DriverName;
@@ -25,6 +28,8 @@ use indexmap::IndexMap;
 pub use kind::{KindConfig, KindFile};
 pub use library::{built_in, find};
 pub use params::Setting;
+pub use schema::json_schema;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use source::{Choice, Mistakes, Source};
 pub use upgrade::{OnFailure, Pace, Strategy, Upgrade};
@@ -37,7 +42,7 @@ use crate::value::Name;
 use crate::yaml::At;
 
 /// A scenario with its params filled in.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Scenario {
     api_version: ApiVersion,
@@ -65,18 +70,18 @@ pub struct Scenario {
     pub draws: Vec<Drawn>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 enum ApiVersion {
     #[serde(rename = "rollproof/v1")]
     V1,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 enum Kind {
     Scenario,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Variant {
     #[serde(default)]
@@ -90,7 +95,7 @@ pub struct Variant {
 }
 
 /// What `rollproof test` compares a run with.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Expectation {
     #[default]
@@ -100,6 +105,12 @@ pub enum Expectation {
     Any,
     /// Exactly these invariants.
     Violated(At<Vec<At<Name>>>),
+}
+
+impl Expectation {
+    pub fn foresees(&self, violated: &str) -> bool {
+        matches!(self, Self::Violated(names) if names.iter().any(|name| name.as_str() == violated))
+    }
 }
 
 impl Scenario {

@@ -25,6 +25,12 @@ impl FromStr for Setting {
     }
 }
 
+impl std::fmt::Display for Setting {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}={}", self.param, self.value)
+    }
+}
+
 impl Setting {
     fn node(&self) -> Result<Node, Problem> {
         let nowhere = Position::default();
@@ -49,7 +55,7 @@ impl Setting {
 }
 
 /// Gives `node`, and every part of it that has no place of its own, the place `at`.
-fn moved(mut node: Node, at: Position) -> Node {
+pub(super) fn moved(mut node: Node, at: Position) -> Node {
     fn place_parts(node: &mut Node, at: Position) {
         if at == Position::default() || node.at == Position::default() {
             node.at = at;

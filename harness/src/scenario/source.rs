@@ -44,6 +44,10 @@ impl Mistakes {
         Self(vec![crate::text::printable(&message.to_string())])
     }
 
+    pub fn messages(&self) -> &[String] {
+        &self.0
+    }
+
     pub fn add(&mut self, more: Self) {
         for mistake in more.0 {
             if !self.0.contains(&mistake) {
@@ -117,6 +121,7 @@ impl Source {
             if let Some(variant) = choice.variant.as_ref().and_then(|name| scenario.variants.get(name)) {
                 scenario.expect = variant.expect.clone();
             }
+            super::chaos::expand(&mut scenario, drawer, &mut problems);
             scenario
         });
         let read_whole = problems.is_empty();

@@ -1,5 +1,6 @@
 //! The `upgrade` step.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::DriverName;
@@ -10,7 +11,7 @@ use crate::value::Period;
 use crate::version::{Build, Product};
 use crate::yaml::At;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Upgrade {
     pub to: Option<At<Build>>,
@@ -30,7 +31,7 @@ pub struct Upgrade {
 }
 
 /// How long a rollout, or one phase of it, waits.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Pace {
     pub stop_timeout: Option<Period>,
@@ -66,14 +67,14 @@ impl Default for Upgrade {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Strategy {
     InPlace,
     Replace,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum OnFailure {
     Stop,

@@ -1,12 +1,14 @@
 //! `cluster.vault`.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::value::LocalPath;
 use crate::version::{Build, Version};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", rename_all = "camelCase", deny_unknown_fields, default)]
+#[schemars(rename = "VaultSpec", extend("x-short" = true))]
 pub struct VaultSpec {
     version: Version,
     /// In place of a version.

@@ -6,10 +6,11 @@ mod node_agent;
 use anyhow::Result;
 use clap::Parser;
 pub use node_agent::NodeReport;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum StandIn {
     MachineApprover,

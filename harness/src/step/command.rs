@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Act, Cue};
@@ -9,7 +10,7 @@ use crate::condition::{Command, Test};
 use crate::history::{Answer, Event, Ran};
 use crate::plan::Walk;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CommandStep(Command);
 
 #[async_trait(?Send)]

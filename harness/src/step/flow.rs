@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use futures::future::join_all;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Act, Cue, Step};
@@ -14,7 +15,7 @@ use crate::yaml::At;
 
 const MOST_ROUNDS: u32 = 10_000;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Observe(pub Period);
 
 #[async_trait(?Send)]
@@ -26,7 +27,7 @@ impl Act for Observe {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Wait {
     #[serde(rename = "<kind>")]
     condition: Condition,
@@ -46,7 +47,7 @@ impl Act for Wait {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Repeat {
     times: At<u32>,
@@ -86,7 +87,7 @@ impl Act for Repeat {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Sequence(Vec<At<Step>>);
 
 #[async_trait(?Send)]
@@ -104,7 +105,7 @@ impl Act for Sequence {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Parallel(Vec<At<Step>>);
 
 #[async_trait(?Send)]
@@ -126,8 +127,24 @@ impl Act for Parallel {
     }
 }
 
+/// One that stands where it may has been replaced by its draws before it gets here.
+#[async_trait(?Send)]
+impl Act for crate::scenario::Chaos {
+    fn review(&self, walk: &mut Walk) {
+        walk.miss(
+            walk.here,
+            "`chaos` cannot stand inside another step or a trigger",
+            "move it to the scenario's `steps`",
+        );
+    }
+
+    async fn perform(&self, _: &Cue) -> Result<()> {
+        anyhow::bail!("its faults have not been drawn")
+    }
+}
+
 /// The ids of the faults to undo. Without any, all.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Heal(Vec<At<Name>>);
 
 #[async_trait(?Send)]

@@ -21,6 +21,7 @@ use async_trait::async_trait;
 pub use cue::Cue;
 pub use director::Director;
 pub use newcomer::Newcomer;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use trigger::Trigger;
@@ -51,7 +52,7 @@ enum Doer<'a> {
 
 macro_rules! actions {
     ($($list:ident: $doer:ident { $($name:literal => $variant:ident($type:ty),)* })*) => {
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
         pub enum Action {
             $($(#[serde(rename = $name)] $variant(Box<$type>),)*)*
         }
@@ -97,6 +98,7 @@ actions! {
         "sequence" => Sequence(flow::Sequence),
         "parallel" => Parallel(flow::Parallel),
         "heal" => Heal(flow::Heal),
+        "chaos" => Chaos(crate::scenario::Chaos),
     }
     FAULTS: Fault {
         "kill" => Kill(fault::process::Kill),
@@ -141,7 +143,7 @@ actions! {
 }
 
 /// One entry of a list of steps.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Step {
     #[serde(rename = "<kind>")]
     pub action: Action,

@@ -1,6 +1,7 @@
 //! A node that is yet to be made.
 
 use anyhow::{Context, Result, ensure};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::component::Component;
@@ -9,8 +10,9 @@ use crate::plan::{Layout, Walk};
 use crate::version::{Build, Product};
 use crate::yaml::At;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields, default)]
+#[schemars(rename = "Newcomer", extend("x-short" = true))]
 pub struct Newcomer {
     /// By default, the next control plane.
     node: Option<At<NodeName>>,

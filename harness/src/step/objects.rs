@@ -4,6 +4,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use kube::api::{self, DeleteParams, DynamicObject, PatchParams};
 use kube::{Api, Error};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -12,7 +13,7 @@ use crate::condition::ObjectRef;
 use crate::plan::Walk;
 use crate::yaml::At;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Apply(Vec<At<Value>>);
 
 #[async_trait(?Send)]
@@ -41,7 +42,7 @@ impl Act for Apply {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Patch {
     #[serde(rename = "<rest>")]
     object: ObjectRef,
@@ -83,7 +84,7 @@ impl Act for Patch {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Delete(ObjectRef);
 
 #[async_trait(?Send)]

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Act, Cue, Newcomer};
@@ -14,8 +15,9 @@ use crate::scenario::Pace;
 use crate::value::{Period, Target};
 use crate::yaml::At;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(rename = "OnNode", extend("x-short" = true))]
 struct OnNode {
     node: At<Target>,
     #[serde(default = "usual_timeout", deserialize_with = "Period::positive")]
@@ -73,7 +75,7 @@ impl OnNode {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Preflight(OnNode);
 
 #[async_trait(?Send)]
@@ -87,7 +89,7 @@ impl Act for Preflight {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MoveLeadership(OnNode);
 
 #[async_trait(?Send)]
@@ -101,7 +103,7 @@ impl Act for MoveLeadership {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RemoveMember(OnNode);
 
 #[async_trait(?Send)]
@@ -115,7 +117,7 @@ impl Act for RemoveMember {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DeleteNode(OnNode);
 
 #[async_trait(?Send)]
@@ -133,7 +135,7 @@ impl Act for DeleteNode {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Promote(OnNode);
 
 #[async_trait(?Send)]
@@ -149,7 +151,7 @@ impl Act for Promote {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Drain {
     #[serde(rename = "<rest>")]
     on: OnNode,
@@ -169,13 +171,14 @@ impl Act for Drain {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Stop {
     #[serde(rename = "<rest>")]
     on: OnNode,
     /// By default, all.
     #[serde(default, alias = "component")]
+    #[schemars(extend("x-alias" = "component"))]
     components: Vec<At<Component>>,
     stop_timeout: Option<Period>,
 }
@@ -197,7 +200,7 @@ impl Act for Stop {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Join {
     #[serde(rename = "<rest>")]
@@ -248,7 +251,7 @@ impl Act for Join {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct UpdateEndpoints(Pace);
 
 #[async_trait(?Send)]
@@ -267,7 +270,7 @@ impl Act for UpdateEndpoints {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HandOver(Pace);
 
 #[async_trait(?Send)]

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Act, Cue};
@@ -10,7 +11,7 @@ use crate::history::Event;
 use crate::plan::Walk;
 use crate::text::brief;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RequestStep(Request);
 
 #[async_trait(?Send)]

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::join_all;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -21,7 +22,7 @@ use crate::value::{Period, Target};
 use crate::yaml::{At, Position};
 
 /// It waits for `at`, then for `when`, then for `after`, and strikes once.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Trigger {
     #[serde(rename = "at")]
@@ -35,8 +36,9 @@ pub struct Trigger {
     pub steps: Vec<At<Step>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields)]
+#[schemars(rename = "AtPhase", extend("x-short" = true))]
 struct AtPhase {
     phase: Phase,
     /// By default, the first node to get there.
@@ -55,6 +57,7 @@ pub struct Arrival {
 pub struct Phases {
     listeners: RefCell<Vec<mpsc::UnboundedSender<Arrival>>>,
     latest: Cell<Option<NodeName>>,
+    held: RefCell<Option<Arrival>>,
 }
 
 impl Phases {
@@ -66,6 +69,17 @@ impl Phases {
         let (listener, arrivals) = mpsc::unbounded_channel();
         self.listeners.borrow_mut().push(listener);
         arrivals
+    }
+
+    /// Returns the node that has got there. Its rollout never goes on.
+    pub async fn hold_at(&self, node: Option<NodeName>, phase: Phase) -> NodeName {
+        let mut arrivals = self.listen();
+        while let Some(arrival) = arrivals.recv().await {
+            if arrival.phase == phase && node.is_none_or(|node| node == arrival.node) {
+                return self.held.borrow_mut().insert(arrival).node;
+            }
+        }
+        std::future::pending().await
     }
 
     /// Triggers hear of it in the order in which they are written, each when the one before has let go.

@@ -42,3 +42,5 @@ impl Serialize for Build {
         serializer.collect_str(self)
     }
 }
+
+super::schema_as_text!(Build);

@@ -10,8 +10,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 const CUMULATIVE: [&str; 2] = ["feature-gates", "runtime-config"];
 
 /// Written as a list (`[--v=4]`) or as a map (`{v: 4}`). In a map, `null` takes a default flag away.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Flags(Vec<(String, Option<String>)>);
+#[derive(Clone, Debug, Default, PartialEq, Eq, schemars::JsonSchema)]
+pub struct Flags(#[schemars(schema_with = "list_or_map")] Vec<(String, Option<String>)>);
+
+fn list_or_map(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"anyOf": [{"type": "array", "items": {"type": "string"}}, {"type": "object"}]})
+}
 
 impl Flags {
     pub fn set(&mut self, name: &str, value: impl fmt::Display) -> &mut Self {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Period;
@@ -49,7 +50,7 @@ impl fmt::Display for UrlPath {
 
 super::serde_as_text!(UrlPath);
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "u16")]
 pub struct Status(pub u16);
 
@@ -62,7 +63,7 @@ impl TryFrom<u16> for Status {
 }
 
 /// Text is sent as it is, and anything else as JSON.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Body(serde_json::Value);
 
 impl Body {
@@ -76,7 +77,7 @@ impl Body {
 }
 
 /// How a stub answers the requests whose path starts with `path`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Route {
     pub path: String,

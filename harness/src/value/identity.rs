@@ -1,10 +1,11 @@
 //! Who sends a request.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Name, TextOr};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "TextOr<Fields>", into = "TextOr<Fields>")]
 pub enum Identity {
     #[default]
@@ -22,7 +23,7 @@ pub enum Identity {
     },
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 struct Fields {
     user: Option<String>,

@@ -21,3 +21,5 @@ impl TryFrom<TextOrPath> for LocalPath {
         if text.contains('/') { Ok(Self(text.into())) } else { Err(format!("`{text}` is not a path\nwrite ./{text}")) }
     }
 }
+
+super::schema_as_text!(LocalPath);

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Name, TextOr};
@@ -27,7 +28,7 @@ pub enum Target {
     OfStep(Name),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 enum Lookup {
     HolderOf(Name),
@@ -54,6 +55,17 @@ impl Target {
             Self::Node(node) => Some(*node),
             _ => None,
         }
+    }
+}
+
+impl JsonSchema for Target {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Target".into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let named = schemars::json_schema!({"type": "string", "examples": Self::roles()});
+        schemars::json_schema!({"anyOf": [named, generator.subschema_for::<Lookup>()]})
     }
 }
 

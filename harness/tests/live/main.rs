@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod balancer;
+mod campaigns;
 #[path = "../common/mod.rs"]
 mod common;
 mod controllers;
