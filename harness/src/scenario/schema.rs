@@ -24,7 +24,7 @@ pub fn json_schema() -> Value {
     let settings = schemars::generate::SchemaSettings::draft07();
     let strict = settings.into_generator().into_root_schema_for::<Scenario>().to_value();
     let types = Types(&strict["definitions"]);
-    let widen = |(name, own): (&String, &Value)| (name.clone(), types.widen(own, &Shared::default()));
+    let widen = |(name, own): (&String, &Value)| (name.clone(), types.open(own, &Shared::default()));
     let mut definitions: Fields = entries(types.0).map(widen).collect();
     let draw = |name: &str, description: &str| {
         let values = json!({"type": "array", "description": description});
@@ -56,6 +56,13 @@ fn has_type(schema: &Value, name: &str) -> bool {
     schema["type"] == name || items(&schema["type"]).iter().any(|own| own == name)
 }
 
+fn alternatives(schema: Value) -> Vec<Value> {
+    match items(&schema["anyOf"]) {
+        [] => vec![schema],
+        ways => ways.iter().cloned().flat_map(alternatives).collect(),
+    }
+}
+
 /// With what an editor shows of `original`.
 fn described(mut schema: Value, original: &Value) -> Value {
     let is_plain = |value: &Value| value.is_string() || value.is_number() || value.is_boolean();
@@ -73,7 +80,12 @@ struct Types<'a>(&'a Value);
 impl Types<'_> {
     /// A place where a param or a draw may stand instead.
     fn open(&self, schema: &Value, shared: &Shared) -> Value {
-        described(json!({"anyOf": [self.widen(schema, shared), {"$ref": format!("#/definitions/{OPEN}")}]}), schema)
+        let mut ways = alternatives(self.widen(schema, shared));
+        // Every definition is open already.
+        if !ways.iter().any(|way| way.get("$ref").is_some()) {
+            ways.push(json!({"$ref": format!("#/definitions/{OPEN}")}));
+        }
+        described(json!({"anyOf": ways}), schema)
     }
 
     fn widen(&self, schema: &Value, shared: &Shared) -> Value {

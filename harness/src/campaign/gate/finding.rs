@@ -1,5 +1,6 @@
 //! What a gate has found.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use serde::Serialize;
@@ -121,11 +122,19 @@ impl Score {
     fn blocks(&self) -> Vec<Block> {
         let heading = ["of", "compared", "baseline", "candidate", "pairs worse", "pairs better", "standing"];
         let mut notes = Vec::new();
-        for own in &self.comparisons {
-            if let (Decision::Regressed, Some(evidence), Some(run)) = (own.standing, &own.evidence, &own.example) {
+        // One note for each invariant that regressed. The run as a whole gets one only if no invariant stands out.
+        let regressed = self.comparisons.iter().filter(|own| own.standing == Decision::Regressed);
+        let (of_invariants, of_run): (Vec<_>, Vec<_>) = regressed.partition(|own| own.invariant.is_some());
+        let mut named = HashSet::new();
+        for own in if of_invariants.is_empty() { of_run } else { of_invariants } {
+            if let (Some(evidence), Some(run)) = (&own.evidence, &own.example)
+                && named.insert(own.name())
+            {
                 let text = format!("{} regressed: {evidence} (see {})", own.name(), run.join("report.html").display());
                 notes.push(Cell::from(text));
             }
+        }
+        for own in &self.comparisons {
             if own.failed_on_both > 0 && own.invariant.is_some() {
                 let (name, both, total) = (own.name(), own.failed_on_both, own.pairs.total());
                 notes.push(

@@ -92,6 +92,16 @@ pub fn lanes(view: &View, result: &RunResult, violations: &[(&InvariantResult, &
     board.0.into_iter().map(lane).collect()
 }
 
+impl Bar {
+    fn must_be_seen(&self) -> bool {
+        matches!(self.kind, Kind::Fault | Kind::Violation)
+    }
+
+    fn would_hide(&self, other: &Self) -> bool {
+        other.must_be_seen() && self.from < other.to && other.from < self.to
+    }
+}
+
 impl Topic {
     fn rows(self, bars: Vec<Bar>) -> Vec<Row> {
         let name = match &self {
@@ -105,8 +115,7 @@ impl Topic {
         };
         let mut rows: Vec<Row> = Vec::new();
         for bar in bars {
-            // Faults that overlap must all be seen.
-            let has_room = |row: &&mut Row| self != Self::Faults || row.bars.iter().all(|own| own.to <= bar.from);
+            let has_room = |row: &&mut Row| !bar.must_be_seen() || !row.bars.iter().any(|own| bar.would_hide(own));
             match rows.iter_mut().find(has_room) {
                 Some(row) => row.bars.push(bar),
                 None => rows.push(Row { name: printable(name), bars: vec![bar] }),
@@ -157,7 +166,7 @@ impl Board {
                 Event::RolloutBegan { .. } => since = *at,
                 Event::Phase { node, phase } => {
                     let span = Span::new(std::mem::replace(&mut since, *at), *at);
-                    self.add(Owner::Node(*node), Topic::Rollout, Kind::Phase, span, &phase.to_string());
+                    self.add(Owner::Node(*node), Topic::Rollout, Kind::Phase, span, &format!("→ {phase}"));
                 }
                 _ => {}
             }

@@ -66,7 +66,8 @@
       add(group, "title", {}, `${bar.label}\n${seconds(bar.from)} to ${seconds(bar.to)}`);
       add(group, "rect", { x: left, y: top + 1, width: length, height: ROW - 2 });
       const fits = Math.floor((length - 6) / (bar.kind === "violation" ? LETTER + 1 : LETTER));
-      const next = Math.min(width, ...bars.filter((other) => other !== bar && other.to > bar.to).map((other) => x(other.from)));
+      const outlasts = (other) => other.to > bar.to || (other.to === bar.to && other.from < bar.from);
+      const next = Math.min(width, ...bars.filter(outlasts).map((other) => x(other.from)));
       if (fits < bar.label.length && next - left - length > bar.label.length * LETTER + 6) {
         add(svg, "text", { x: left + length + 3, y: top + 12, class: "label" }, bar.label);
       } else if (fits >= Math.min(4, bar.label.length)) {
