@@ -131,7 +131,8 @@ fn the_page_loads_cleanly_zooms_and_opens_a_violation() {
     browser.drag("#zoom-reset", 0.0);
 
     assert_eq!(browser.ask("document.querySelectorAll('details[open]').length"), 0);
-    browser.drag("[data-opens] rect", 0.0);
+    // The example keeps the log of this one alone.
+    browser.drag("[data-opens=\"4\"] rect", 0.0);
     let log = browser.ask("document.querySelector('details[open] .log').innerText");
     assert!(
         log.as_str().unwrap().contains("the violation begins") && log.as_str().unwrap().lines().count() > 5,
