@@ -277,7 +277,7 @@ mod tests {
         let shrinking = "{chaos: {faults: 1, kinds: crash, upgrade: {to: 3.5.16, strategy: replace, maxSurge: 0}}}";
         assert!(faults(three, shrinking).iter().all(|own| own.contains(":preflight") || own.contains(":leadership")));
         assert!(
-            faults("{kubernetes: 1.33.4, controlPlanes: 2}", "{chaos: {faults: 1, kinds: [kill, crash]}}")
+            faults("{kubernetes: 1.33.4, controlPlanes: 1}", "{chaos: {faults: 1, kinds: [kill, crash]}}")
                 .iter()
                 .all(|own| own.starts_with("kube-"))
         );
