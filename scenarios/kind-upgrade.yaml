@@ -7,11 +7,13 @@ params:
   from: 1.33.4
   to: 1.34.3
   strategy: in-place
+  kubeadmFeatureGates: {}
 cluster:
   driver: kind
   kubernetes: $from
   controlPlanes: 3
   workers: 1
+  kubeadmFeatureGates: $kubeadmFeatureGates
   flags:
     # Without it, the open watches hold each apiserver's exit up until its kubelet kills it.
     kube-apiserver: [--shutdown-watch-termination-grace-period=2s]
@@ -81,4 +83,7 @@ variants:
     params: {strategy: in-place}
   replace:
     description: With `kubeadm join`, in Cluster API's order.
-    params: {strategy: replace}
+    params:
+      strategy: replace
+      # With it, a new kubelet backs off from its own apiserver while that starts, and is NotReady for over a minute.
+      kubeadmFeatureGates: {ControlPlaneKubeletLocalMode: false}

@@ -3,7 +3,7 @@ kind: Scenario
 name: rolling-upgrade
 description: |
   Upgrade a highly available control plane in place, under traffic.
-  Each node is drained from the balancer and stopped gracefully, so no request may fail.
+  Each node is drained from the balancer and stopped gracefully, so no request may fail, and no workload may notice.
 params:
   from: 1.33.4
   to: 1.34.3
@@ -25,6 +25,8 @@ invariants:
   - etcd-quorum
   - no-lost-writes
   - no-crash-loop
+  - workloads-undisturbed
+  - objects-survive
   - upgrade-complete: {within: 5m}
 variants:
   single-node:

@@ -111,7 +111,7 @@ impl Agent {
             Order::Serve(stub) => {
                 let name = stub.port.to_string();
                 self.end_service(&name).await;
-                done(self.begin_service(name, stub::open(*stub).await))
+                done(self.begin_service(name, stub::open(*stub, self.reports.clone()).await))
             }
             Order::Adopt(component, custody) => {
                 self.processes.insert(component, adopted::adopt(component, custody, self.reports.clone()));

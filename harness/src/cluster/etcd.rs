@@ -130,22 +130,25 @@ impl Cluster {
 
     /// A client of this one member, so that it is known who answered.
     pub async fn etcd(&self, name: NodeName) -> Result<Client> {
-        let connect = || async {
-            let pair = self.pki.etcd.issue(&Subject::client("rollproof", None))?;
-            let server = self.server(name, CLIENT_PORT);
-            let tls = TlsOptions::new()
-                .domain_name(&server.name)
-                .ca_certificate(Certificate::from_pem(&self.pki.etcd.pair.cert))
-                .identity(Identity::from_pem(pair.cert, pair.key));
-            // The pings notice a member that has vanished. etcd hangs up on pings more frequent than every 5 s.
-            let options = ConnectOptions::new()
-                .with_tls(tls)
-                .with_connect_timeout(STATUS_TIMEOUT)
-                .with_keep_alive(Duration::from_secs(6), Duration::from_secs(3))
-                .with_keep_alive_while_idle(false);
-            anyhow::Ok(Client::connect([server.origin()], Some(options)).await?)
-        };
-        self.node(name)?.etcd.get_or_try_init(connect).await.cloned()
+        self.node(name)?.etcd.get_or_try_init(|| self.connect_to_etcd(name, false)).await.cloned()
+    }
+
+    /// A client with a connection of its own.
+    pub(super) async fn connect_to_etcd(&self, name: NodeName, needs_leader: bool) -> Result<Client> {
+        let pair = self.pki.etcd.issue(&Subject::client("rollproof", None))?;
+        let server = self.server(name, CLIENT_PORT);
+        let tls = TlsOptions::new()
+            .domain_name(&server.name)
+            .ca_certificate(Certificate::from_pem(&self.pki.etcd.pair.cert))
+            .identity(Identity::from_pem(pair.cert, pair.key));
+        // The pings notice a member that has vanished. etcd hangs up on pings more frequent than every 5 s.
+        let options = ConnectOptions::new()
+            .with_tls(tls)
+            .with_require_leader(needs_leader)
+            .with_connect_timeout(STATUS_TIMEOUT)
+            .with_keep_alive(Duration::from_secs(6), Duration::from_secs(3))
+            .with_keep_alive_while_idle(false);
+        Ok(Client::connect([server.origin()], Some(options)).await?)
     }
 
     pub async fn etcd_status(&self, node: NodeName) -> Result<StatusResponse> {

@@ -14,6 +14,7 @@ impl Cluster {
             Identity::User { name, group } => {
                 self.pki.kubernetes.issue(&Subject::client(name, group.as_deref()))?.credentials()
             }
+            Identity::Token(step) => anyhow::bail!("only a step can use the token of `{step}`"),
             Identity::ServiceAccount { namespace, name } => {
                 Credentials::Token(self.token(namespace.as_str(), name.as_str()).await?)
             }

@@ -55,7 +55,16 @@ impl Cluster {
 
     pub async fn etcd_members(&self) -> Result<Vec<Member>> {
         let (_, members) = self.members_by_leader().await?;
-        Ok(members.iter().map(|member| Member { name: self.label(member), learner: member.is_learner() }).collect())
+        Ok(self.named(&members))
+    }
+
+    /// The members as `node` itself knows them.
+    pub async fn etcd_members_by(&self, node: NodeName) -> Result<Vec<Member>> {
+        Ok(self.named(within(CALL, self.etcd(node).await?.member_list()).await?.members()))
+    }
+
+    fn named(&self, members: &[etcd_client::Member]) -> Vec<Member> {
+        members.iter().map(|member| Member { name: self.label(member), learner: member.is_learner() }).collect()
     }
 
     pub async fn etcd_member(&self, node: NodeName) -> Result<Option<Member>> {

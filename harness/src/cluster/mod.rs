@@ -1,6 +1,7 @@
 //! A running cluster: its nodes, its credentials, and the driver that lays it out.
 
 mod admin;
+mod applied;
 mod balancer;
 mod certificates;
 mod clocks;
@@ -25,6 +26,7 @@ mod pki;
 mod power;
 mod roles;
 mod shelves;
+mod store;
 mod tls_bootstrap;
 mod vault;
 
@@ -35,6 +37,7 @@ use std::time::Duration;
 
 pub use admin::{Reach, ensure, is_ready, named};
 use anyhow::{Context, Result};
+pub use applied::Applied;
 pub use balancer::{Balancer, Tweak};
 pub use clocks::ClockChange;
 use driver::Driver;
@@ -45,6 +48,7 @@ pub use node::{DISK, Node, shell, shell_beside};
 use parking_lot::Mutex;
 pub use pki::{Authority, Pki, Subject};
 pub use shelves::Shelves;
+pub use store::{WatchStream, WatchWish};
 use tokio::sync::SetOnce;
 
 use crate::agent::protocol::{File, Order};
@@ -66,6 +70,9 @@ pub struct Cluster {
     pub logs: Arc<Logs>,
     pub pki: Pki,
     pub shelves: Shelves,
+    pub store: store::Book,
+    /// What has been applied, and should stay as it is.
+    pub applied: Mutex<Vec<Applied>>,
     needs: Needs,
     sandbox: Arc<Sandbox>,
     driver: &'static dyn Driver,
@@ -104,6 +111,8 @@ impl Cluster {
             layout: Mutex::new(Layout::initial(&spec)),
             pki: Pki::new(spec.certificates.lifetimes.of_authority())?,
             logs: Arc::new(logs),
+            store: store::Book::default(),
+            applied: Mutex::default(),
             nodes: Mutex::default(),
             forsaken: Mutex::default(),
             tokens: Mutex::default(),

@@ -59,7 +59,7 @@ impl Test for Command {
 
     async fn holds(&self, cue: &Cue) -> Result<()> {
         for node in cue.resolve(&self.node).await? {
-            self.check(&self.run_on(&cue.cluster, node).await?).context(node)?;
+            super::unmet(self.check(&self.run_on(&cue.cluster, node).await?).context(node))?;
         }
         Ok(())
     }

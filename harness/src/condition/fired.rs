@@ -1,11 +1,11 @@
 //! `fired`: a fault has its proof.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Test;
+use super::{Test, Unmet};
 use crate::plan::Walk;
 use crate::step::{Cue, Step};
 use crate::value::Name;
@@ -22,7 +22,7 @@ impl Test for Fired {
     }
 
     async fn holds(&self, cue: &Cue) -> Result<()> {
-        ensure!(cue.director.faults.has_fired(&self.0), "`{}` has not fired", self.0.value);
-        Ok(())
+        let has_fired = cue.director.faults.has_fired(&self.0);
+        if has_fired { Ok(()) } else { Err(Unmet(format!("`{}` has not fired", self.0.value)).into()) }
     }
 }

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Test;
+use super::audit::AuditFilter;
 use crate::cluster::{LogCursor, Logs};
 use crate::component::Component;
 use crate::node::Slot;
@@ -19,7 +20,9 @@ use crate::yaml::At;
 #[serde(rename = "<short>", deny_unknown_fields)]
 #[schemars(rename = "Lines", extend("x-short" = true))]
 pub struct Lines {
-    pub matches: Pattern,
+    matches: Option<Pattern>,
+    /// Only audit events, and of those only the ones that fit.
+    audit: Option<AuditFilter>,
     #[serde(default)]
     pub node: Vec<At<Target>>,
     #[serde(default)]
@@ -35,13 +38,22 @@ impl Lines {
         let slots: Vec<_> = logs.ends().borrow().slots().filter(is_meant).collect();
         let mut read = |slot| {
             let text = logs.read_on(slot, cursor)?;
-            Ok((slot, text.lines().filter(|line| self.matches.is_in(line)).map(str::to_owned).collect()))
+            Ok((slot, text.lines().filter(|line| self.fits(line)).map(str::to_owned).collect()))
         };
         slots.into_iter().map(&mut read).collect()
     }
 
     pub fn absence(&self) -> anyhow::Error {
-        anyhow!("no line matched `{}`", self.matches)
+        anyhow!("no line matched {}", self.describe())
+    }
+
+    fn fits(&self, line: &str) -> bool {
+        self.matches.iter().all(|pattern| pattern.is_in(line)) && self.audit.iter().all(|filter| filter.fits(line))
+    }
+
+    pub fn describe(&self) -> String {
+        let audit = self.audit.iter().map(|filter| format!("an audit event with {}", filter.describe()));
+        crate::text::list(self.matches.iter().map(|pattern| format!("`{pattern}`")).chain(audit))
     }
 }
 
@@ -50,6 +62,12 @@ impl Test for Lines {
     fn review(&self, walk: &mut Walk) {
         self.node.iter().for_each(|target| walk.target(target));
         self.component.iter().for_each(|component| walk.runs_process(&self.node, **component, component.at));
+        if self.matches.is_none() && self.audit.is_none() {
+            walk.miss(walk.here, "`matches` is missing", "add a pattern, or `audit`");
+        }
+        if self.audit.is_some() && !walk.scenario.cluster.audit {
+            walk.miss(walk.here, "this cluster writes no audit events", "set `cluster.audit: true`");
+        }
     }
 
     /// Returns only when a line has matched.

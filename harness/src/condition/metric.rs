@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Test;
+use super::{Test, Unmet};
 use crate::cluster::Cluster;
 use crate::component::Component;
 use crate::node::{NodeName, Slot};
@@ -84,7 +84,7 @@ impl Metric {
         for node in nodes {
             let value = self.value(self.read(&cue.cluster, node).await?);
             let value = value.with_context(|| format!("{node} has no such series of {}", self.series))?;
-            ensure!(self.allows(value), "{} is {value} on {node}, not {}", self.series, self.bounds());
+            ensure!(self.allows(value), Unmet(format!("{} is {value} on {node}, not {}", self.series, self.bounds())));
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DynamicObject, Patch, PatchParams, PostParams};
 use kube::core::{GroupVersion, GroupVersionKind};
 use kube::discovery::{ApiResource, Scope, pinned_kind};
@@ -15,6 +16,7 @@ use serde_json::Value;
 
 use super::Test;
 use crate::cluster::Cluster;
+use crate::history::{Event, Touch};
 use crate::plan::Walk;
 use crate::step::Cue;
 use crate::text::brief;
@@ -49,6 +51,26 @@ impl ObjectRef {
         })
     }
 
+    pub fn of_owner(owner: &OwnerReference, namespace: Option<String>) -> Self {
+        Self {
+            api_version: Some(owner.api_version.clone()),
+            kind: owner.kind.clone(),
+            name: owner.name.clone(),
+            namespace,
+        }
+    }
+
+    pub fn filled(&self, cue: &Cue) -> Result<Self> {
+        let namespace = self.namespace.as_ref().map(|namespace| cue.fill(namespace, 1)).transpose()?;
+        Ok(Self { name: cue.fill(&self.name, 1)?, namespace, ..self.clone() })
+    }
+
+    /// Says that what now happens to it was asked for.
+    pub fn touch(&self, cluster: &Cluster, deletes: bool) {
+        let (Self { kind, namespace, name, .. }, sent) = (self.clone(), cluster.recorder.now());
+        cluster.recorder.record(Event::Touched(Touch { sent, kind, namespace, name: Some(name), deletes }));
+    }
+
     pub async fn with_api<T, F>(&self, cluster: &Cluster, work: impl Fn(Api<DynamicObject>) -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
@@ -66,9 +88,9 @@ impl ObjectRef {
     }
 
     /// Does `change` until it succeeds, or the apiserver says that it never could.
-    pub async fn insist<F>(&self, cluster: &Cluster, change: impl Fn(Api<DynamicObject>) -> F) -> Result<()>
+    pub async fn insist<T, F>(&self, cluster: &Cluster, change: impl Fn(Api<DynamicObject>) -> F) -> Result<T>
     where
-        F: Future<Output = kube::Result<()>>,
+        F: Future<Output = kube::Result<T>>,
     {
         let attempt = |api| async {
             match change(api).await {
@@ -79,17 +101,22 @@ impl ObjectRef {
         until(PATIENCE, || self.with_api(cluster, &attempt)).await.flatten().with_context(|| self.to_string())
     }
 
-    pub async fn apply(cluster: &Cluster, manifest: &Value) -> Result<()> {
+    /// Returns the object as it was stored.
+    pub async fn apply(cluster: &Cluster, manifest: &Value) -> Result<Value> {
         let (object, params) = (&Self::of_manifest(manifest)?, &PatchParams::apply("rollproof").force());
         let whole = &serde_json::from_value(manifest.clone())?;
         let apply = |api: Api<DynamicObject>| async move {
-            match api.patch(&object.name, params, &Patch::Apply(manifest)).await {
+            let stored = match api.patch(&object.name, params, &Patch::Apply(manifest)).await {
                 // Some old releases panic on a server-side apply of some kinds, as 1.20 does on an APIService.
-                Err(Error::Service(_)) => api.create(&PostParams::default(), whole).await.map(drop),
-                applied => applied.map(drop),
-            }
+                Err(Error::Service(_)) => api.create(&PostParams::default(), whole).await,
+                applied => applied,
+            };
+            Ok((api.resource_url().to_owned(), stored?))
         };
-        object.insist(cluster, apply).await
+        let (collection, stored) = object.insist(cluster, apply).await?;
+        let stored = serde_json::to_value(stored)?;
+        cluster.note_applied(&collection, manifest, &stored);
+        Ok(stored)
     }
 
     async fn discover(&self, client: &Client) -> Result<(ApiResource, Scope)> {
@@ -152,7 +179,9 @@ impl Test for Object {
     }
 
     async fn holds(&self, cue: &Cue) -> Result<()> {
-        self.check(self.read(&cue.cluster).await?)
+        let equals = self.equals.as_ref().map(|wanted| cue.fill_json(wanted, 1)).transpose()?;
+        let filled = Self { object: self.object.filled(cue)?, equals, ..self.clone() };
+        super::unmet(filled.check(filled.read(&cue.cluster).await?))
     }
 }
 

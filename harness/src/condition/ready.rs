@@ -32,9 +32,9 @@ impl Test for Ready {
         let nodes = if self.node.is_empty() { cue.cluster.nodes() } else { cue.resolve(&self.node).await? };
         for slot in nodes.into_iter().flat_map(|node| cue.cluster.slots_on(node)) {
             if self.component.is_empty() || self.component.iter().any(|component| **component == slot.component) {
-                cue.cluster.check_ready(slot).await.with_context(|| format!("{slot} is not ready"))?;
+                super::unmet(cue.cluster.check_ready(slot).await.with_context(|| format!("{slot} is not ready")))?;
                 if slot.component == Component::Apiserver && cue.cluster.balancer().is_meant_to_serve(slot.node) {
-                    cue.cluster.balancer().check_serving(slot.node).await?;
+                    super::unmet(cue.cluster.balancer().check_serving(slot.node).await)?;
                 }
             }
         }

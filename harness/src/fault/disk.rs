@@ -20,11 +20,15 @@ use crate::wait::until;
 use crate::yaml::At;
 
 /// strace holds each call as it enters the kernel. `-P` limits that to the files that the process has open on the disk.
+/// A process that has been killed cannot end while strace holds a thread of it, so the loop then ends strace.
 const STALL: &str = "pid=$1 calls=$2 micros=$3 trace=$4 disk=$5; set --
     for file in $(readlink /proc/$pid/fd/* | grep \"^$disk/\"); do set -- \"$@\" -P \"$file\"; done
     [ $# -gt 0 ] || { echo 'it has no file open on the disk'; exit 1; }
     setsid strace -f -s 0 -p $pid -o $trace -e signal=none -e trace=$calls -e inject=$calls:delay_enter=$micros \"$@\" \\
-      >$trace.err 2>&1 &";
+      >$trace.err 2>&1 &
+    setsid sh -c 'while grep -qs ^State:.[^Z] /proc/$0/status; do
+      ! grep -Eqs \"^(ShdPnd:.*[13579bdf]..$|State:.Z)\" /proc/$1/status || kill -KILL $0; sleep 0.1
+    done' $! $pid >/dev/null 2>&1 &";
 const RELEASE: &str = "pkill -INT -f \"^strace .* -o $1 \" || true
     timeout 10 sh -c 'while pgrep -f \"^strace .* -o $0 \"; do sleep 0.02; done' \"$1\"";
 /// strace's limit is far above any run's length.

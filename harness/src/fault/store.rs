@@ -18,8 +18,9 @@ use crate::node::{NodeName, Slot};
 use crate::plan::Walk;
 use crate::step::Cue;
 use crate::text::{count, list};
-use crate::value::Flags;
+use crate::value::{Flags, Revision, Target};
 use crate::wait::{until, within};
+use crate::yaml::At;
 
 async fn revision(cluster: &Cluster) -> Result<(NodeName, i64)> {
     let ask = || async {
@@ -35,11 +36,24 @@ pub struct Compact {
     /// How many of the latest revisions stay.
     #[serde(default)]
     keep: u32,
+    /// The oldest revision that stays, in place of `keep`.
+    revision: Option<At<Revision>>,
+    /// The member that is asked. By default, the leader.
+    node: Option<At<Target>>,
+    /// Whether the step lasts until the old revisions are gone from that member's disk.
+    #[serde(default = "crate::value::yes")]
+    physical: bool,
 }
 
 #[async_trait(?Send)]
 impl Fault for Compact {
-    fn review(&self, _: &mut Walk) {}
+    fn review(&self, walk: &mut Walk) {
+        walk.member(self.node.as_ref());
+        walk.revision(self.revision.as_ref());
+        if self.keep > 0 && self.revision.is_some() {
+            walk.refuse(walk.here, "`keep` and `revision` both say what stays", "remove one of them");
+        }
+    }
 
     fn lasting(&self) -> Lasting {
         Lasting::Irreversible
@@ -47,10 +61,13 @@ impl Fault for Compact {
 
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         let (leader, newest) = revision(&cue.cluster).await?;
-        let (mut client, oldest) = (cue.cluster.etcd(leader).await?, newest - i64::from(self.keep));
-        ensure!(oldest > 1, "etcd is only at revision {newest}");
+        let node = if self.node.is_some() { cue.member(self.node.as_ref()).await? } else { leader };
+        let oldest = self.revision.as_ref().map_or(Ok(newest - i64::from(self.keep)), |own| cue.revision(own))?;
+        ensure!(oldest > 1, "nothing is older than revision {oldest}; etcd is at {newest}");
+        let (mut client, options) = (cue.cluster.etcd(node).await?, CompactionOptions::new());
         effect.nodes = cue.cluster.voters();
-        within(PATIENCE, client.compact(oldest, Some(CompactionOptions::new().with_physical()))).await?;
+        within(PATIENCE, client.compact(oldest, Some(if self.physical { options.with_physical() } else { options })))
+            .await?;
         let read = within(PATIENCE, client.get("health", Some(GetOptions::new().with_revision(oldest - 1)))).await;
         ensure!(
             read.is_err_and(|error| error.to_string().contains("compacted")),

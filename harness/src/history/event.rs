@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::credentials::{Certificates, NodeProbe, VaultStatus};
 use super::liveness::{Csrs, Marker, Progress, Watched};
+use super::objects::{Agreement, Census, Expected, Inspection, Touch, Workload};
 use super::sample::{Audit, EtcdStatus, EtcdWrite, Health, Leases, Outcome, Request};
+use super::store::{EtcdAnswered, EtcdAsked, EtcdLease, EtcdWatched, Replicas};
 use super::watched::{Found, Logged, LogsRead, Members, Metric, Nodes, Probe, Ran, Seats};
 use crate::node::{NodeName, Slot};
 use crate::value::Name;
@@ -30,6 +32,8 @@ pub enum Event {
         server: String,
         read_only: bool,
     },
+    /// The observers write nothing.
+    Quiet {},
     /// There is no way to observe this invariant on this cluster.
     Unobservable {
         invariant: String,
@@ -91,6 +95,14 @@ pub enum Event {
         outcome: Outcome,
         body: String,
     },
+    /// One of a `watch` step's.
+    WatchEnded {
+        step: String,
+        events: usize,
+        why: String,
+    },
+    Touched(Touch),
+    Expected(Expected),
 
     /// One that `lasts` stays until it is healed.
     FaultBegan {
@@ -153,6 +165,16 @@ pub enum Event {
     Certificates(Certificates),
     NodeProbe(NodeProbe),
     VaultStatus(VaultStatus),
+
+    EtcdAsked(EtcdAsked),
+    EtcdAnswered(EtcdAnswered),
+    EtcdWatched(EtcdWatched),
+    EtcdLease(EtcdLease),
+    Replicas(Replicas),
+
+    Workloads(Inspection<Vec<Workload>>),
+    Census(Inspection<Census>),
+    Agreement(Agreement),
 }
 
 /// What the seed made of a range or a choice.

@@ -4,8 +4,10 @@ mod credentials;
 mod event;
 mod file;
 mod liveness;
+mod objects;
 mod recorder;
 mod sample;
+mod store;
 mod time;
 mod watched;
 
@@ -13,8 +15,10 @@ pub use credentials::*;
 pub use event::*;
 pub use file::read;
 pub use liveness::*;
+pub use objects::*;
 pub use recorder::Recorder;
 pub use sample::*;
+pub use store::*;
 pub use time::{Moment, Span};
 pub use watched::*;
 

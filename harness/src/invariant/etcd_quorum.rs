@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Evidence, Finding, Rule, View};
 use crate::component::Component;
-use crate::history::{EtcdStatus, Event, MemberRole, Moment, Span};
+use crate::history::{Answer, EtcdStatus, Event, MemberRole, Moment, Span};
 use crate::node::{NodeName, Slot};
-use crate::text::seconds;
+use crate::text::{count, seconds};
 use crate::value::Period;
 
 /// This long between two signs of a leader is more than the pause between two polls.
@@ -20,11 +20,13 @@ const POLL_PAUSE: Duration = Duration::from_secs(1);
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct EtcdQuorum {
     within: Period,
+    /// How often the leader may be elected anew.
+    max_elections: Option<usize>,
 }
 
 impl Default for EtcdQuorum {
     fn default() -> Self {
-        Self { within: Period::secs(10) }
+        Self { within: Period::secs(10), max_elections: None }
     }
 }
 
@@ -44,6 +46,23 @@ impl Silence {
             culprit: self.leader.map(|node| Slot::new(node, Component::Etcd)),
         })
     }
+}
+
+/// Each later term that was seen to have a leader, counting from the last leader before the window.
+fn elections(view: &View) -> Vec<Finding> {
+    let (mut found, mut latest) = (Vec::new(), None);
+    for record in view.records.iter().take_while(|record| record.at <= view.window.to) {
+        let Event::EtcdStatus(EtcdStatus { node, answer: Answer::Ok(status), .. }) = &record.event else { continue };
+        if status.role == MemberRole::Leader && latest < Some(status.term) {
+            let before = latest.replace(status.term).filter(|_| record.at >= view.window.from);
+            found.extend(before.map(|before| Finding {
+                span: Span::instant(record.at),
+                what: format!("etcd had an election: {node} leads in term {}, after term {before}", status.term),
+                culprit: Some(Slot::new(*node, Component::Etcd)),
+            }));
+        }
+    }
+    found
 }
 
 impl Rule for EtcdQuorum {
@@ -71,11 +90,17 @@ impl Rule for EtcdQuorum {
             }
         }
         spells.extend(silence.until(view.window.to));
-        Evidence {
+        let mut evidence = Evidence {
             blind: view.gaps(&samples, POLL_PAUSE),
             doubt: view.too_few(samples.len(), "etcd status samples"),
             ..Evidence::of_spells("time without a leader", spells, self.within.0)
+        };
+        if let Some(most) = self.max_elections {
+            let elections = elections(view);
+            evidence.summary += &format!("; {} of {most} allowed", count(elections.len(), "election"));
+            evidence.breaches = elections.into_iter().skip(most).collect();
         }
+        evidence
     }
 }
 
@@ -84,7 +109,7 @@ mod tests {
     use super::super::Verdict::*;
     use super::super::fixture::*;
     use super::*;
-    use crate::history::{Answer, MemberStatus};
+    use crate::history::MemberStatus;
 
     const RULE: &str = "etcd-quorum: {within: 5s}";
 
@@ -93,7 +118,7 @@ mod tests {
             let status = status(at).map(|(role, index)| {
                 Box::new(MemberStatus {
                     role,
-                    term: 2,
+                    term: if node == CP2 && role == MemberRole::Leader { 3 } else { 2 },
                     index: (index * 100.0) as u64,
                     revision: 1,
                     version: "3.5.16".into(),
@@ -118,6 +143,9 @@ mod tests {
     #[test]
     fn holds_through_an_election() {
         assert_eq!(failover(12.0).judge(RULE, Held).summary, "longest time without a leader 2s of 5s allowed");
+        failover(12.0).judge("etcd-quorum: {maxElections: 1}", Held);
+        failover(12.0).judge("etcd-quorum: {maxElections: 0}", Violated);
+        failover(12.0).judge("etcd-quorum: {maxElections: 0, window: {from: 13s}}", Held);
     }
 
     #[test]

@@ -45,7 +45,7 @@ impl Rule for LogHolds {
         }
         let total: usize = found.iter().map(|(_, logged)| logged.count).sum();
         let (min, max) = (self.min.unwrap_or(0), self.max.or(self.min.is_none().then_some(0)));
-        let matched = format!("{} matched `{}`", count(total, "line"), self.lines.matches);
+        let matched = format!("{} matched {}", count(total, "line"), self.lines.describe());
         let bounds = [(min > 0).then(|| format!(", {min} needed")), max.map(|max| format!(", {max} allowed"))];
         let mut evidence = Evidence {
             summary: matched.clone() + &bounds.into_iter().flatten().collect::<String>(),

@@ -6,6 +6,7 @@
 mod evidence;
 #[cfg(test)]
 pub mod fixture;
+mod inspections;
 mod judge;
 mod series;
 mod view;
@@ -22,12 +23,14 @@ use crate::value::{Name, Period};
 use crate::yaml::At;
 
 mod api_available;
+mod apiservers_agree;
 mod certs_valid;
 mod command;
 mod controllers_progress;
 mod csr_approved;
 mod etcd_members_match;
 mod etcd_quorum;
+mod expectations;
 mod leader_elected;
 mod log;
 mod metric;
@@ -37,11 +40,15 @@ mod no_lost_writes;
 mod no_seat_leak;
 mod nodes_ready;
 mod object;
+mod objects_survive;
 mod probes_pass;
 mod probes_truthful;
+mod store;
+mod timing;
 mod upgrade_complete;
 mod vault_available;
 mod watch_current;
+mod workloads_undisturbed;
 
 macro_rules! checks {
     ($($name:literal => $module:ident::$rule:ident,)*) => {
@@ -66,13 +73,19 @@ macro_rules! checks {
 
 checks! {
     "api-available" => api_available::ApiAvailable,
+    "apiservers-agree" => apiservers_agree::ApiserversAgree,
     "certs-valid" => certs_valid::CertsValid,
     "command" => command::CommandHolds,
     "controllers-progress" => controllers_progress::ControllersProgress,
     "csr-approved" => csr_approved::CsrApproved,
+    "etcd-consistent" => store::EtcdConsistent,
+    "etcd-leases-honoured" => store::EtcdLeasesHonoured,
     "etcd-members-match" => etcd_members_match::EtcdMembersMatch,
     "etcd-quorum" => etcd_quorum::EtcdQuorum,
+    "etcd-watch-complete" => store::EtcdWatchComplete,
+    "expectations" => expectations::Expectations,
     "leader-elected" => leader_elected::LeaderElected,
+    "linearizable" => store::Linearizable,
     "log" => log::LogHolds,
     "metric" => metric::MetricHolds,
     "no-429-storm" => no_429_storm::No429Storm,
@@ -81,11 +94,14 @@ checks! {
     "no-seat-leak" => no_seat_leak::NoSeatLeak,
     "nodes-ready" => nodes_ready::NodesReady,
     "object" => object::ObjectHolds,
+    "objects-survive" => objects_survive::ObjectsSurvive,
     "probes-pass" => probes_pass::ProbesPass,
     "probes-truthful" => probes_truthful::ProbesTruthful,
+    "timing" => timing::Timing,
     "upgrade-complete" => upgrade_complete::UpgradeComplete,
     "vault-available" => vault_available::VaultAvailable,
     "watch-current" => watch_current::WatchCurrent,
+    "workloads-undisturbed" => workloads_undisturbed::WorkloadsUndisturbed,
 }
 
 pub trait Rule {
@@ -120,6 +136,13 @@ pub enum Watch<'a> {
     Vault,
     Markers,
     Progress,
+    Transactions,
+    EtcdWatches,
+    EtcdLeases,
+    Replicas,
+    Workloads,
+    Census,
+    Agreement(&'a [crate::value::Resource]),
     /// With a probe of each of these kinds.
     Csrs(&'a [crate::history::CsrKind]),
     Object(&'a crate::condition::Object, Period),

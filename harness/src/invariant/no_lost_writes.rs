@@ -18,6 +18,12 @@ pub struct NoLostWrites {
 }
 
 impl Rule for NoLostWrites {
+    fn review(&self, walk: &mut crate::plan::Walk) {
+        if walk.scenario.quiet {
+            walk.refuse(walk.here, "with `quiet`, the observers make no writes to lose", "use `linearizable`");
+        }
+    }
+
     fn can_recover(&self) -> bool {
         false
     }

@@ -51,7 +51,7 @@ impl<'a> View<'a> {
     }
 
     pub fn is_read_only(&self) -> bool {
-        self.before_the_steps().any(|event| matches!(event, Event::Foreign { read_only: true, .. }))
+        self.before_the_steps().any(|event| matches!(event, Event::Foreign { read_only: true, .. } | Event::Quiet {}))
     }
 
     /// Why the invariant of this name cannot be observed, if it cannot.

@@ -133,6 +133,16 @@ impl Exchange {
         self.outcome == Outcome::Status(status)
     }
 
+    /// The body, without a token that it may grant.
+    pub fn shown_body(&self) -> String {
+        let text = String::from_utf8_lossy(&self.body);
+        let answer: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
+        match ["/status/token", "/spec/token"].into_iter().find_map(|place| answer.pointer(place)?.as_str()) {
+            Some(token) if !token.is_empty() => text.replace(token, "(a token)"),
+            _ => text.into_owned(),
+        }
+    }
+
     pub fn json<T: serde::de::DeserializeOwned>(self) -> Result<T> {
         Ok(serde_json::from_str(&self.text()?)?)
     }

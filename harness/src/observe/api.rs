@@ -61,14 +61,14 @@ impl Probes {
         Ok(Self { cluster: cluster.clone(), client })
     }
 
-    pub fn start(self, tasks: &Tasks) {
+    pub fn start(self, is_quiet: bool, tasks: &Tasks) {
         let (Self { cluster, client }, mut probers) = (self, HashMap::<NodeName, Vec<Arc<Prober>>>::new());
         let known = cluster.clone();
         let bench = Arc::new(Bench {
             recorder: cluster.recorder.clone(),
             client,
             read: read_call(NAMESPACE),
-            namespace: Some(NAMESPACE.to_owned()),
+            namespace: (!is_quiet).then(|| NAMESPACE.to_owned()),
             identify: Arc::new(move |certificate| known.pki.apiserver_of(certificate)),
             next_write: 0.into(),
         });

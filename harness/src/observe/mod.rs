@@ -9,8 +9,10 @@ mod foreign;
 mod leases;
 mod log_ends;
 mod markers;
+mod objects;
 mod prober;
 mod progress;
+mod store;
 mod truth;
 mod watches;
 
@@ -24,6 +26,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::cluster::Cluster;
+use crate::history::Event;
+use crate::invariant::Watch;
 use crate::scenario::Scenario;
 
 /// No request waits longer than this.
@@ -38,6 +42,8 @@ const AUDIT_TIMEOUT: Duration = Duration::from_secs(20);
 pub struct Observers {
     cluster: Arc<Cluster>,
     tasks: Tasks,
+    reads_keys_back: bool,
+    is_quiet: bool,
 }
 
 #[derive(Clone, Default)]
@@ -56,7 +62,13 @@ impl Observers {
         scenario: &Scenario,
         boots: impl Future<Output = Result<()>>,
     ) -> Result<Self> {
-        let this = Self { cluster: cluster.clone(), tasks: Tasks::default() };
+        let reads_keys_back =
+            scenario.invariants.iter().any(|one| one.check.rule().watch() == Some(Watch::Transactions));
+        let this =
+            Self { cluster: cluster.clone(), tasks: Tasks::default(), reads_keys_back, is_quiet: scenario.quiet };
+        if scenario.quiet {
+            cluster.recorder.record(Event::Quiet {});
+        }
         let mut client = None;
         if cluster.spec.driver.has_kubernetes() {
             let probes = async {
@@ -70,11 +82,13 @@ impl Observers {
             let others = leases::beyond_the_control_plane(scenario);
             leases::wait_for_leaders(cluster, &others).await?;
             client = Some(probes.client.clone());
-            probes.start(&this.tasks);
+            probes.start(scenario.quiet, &this.tasks);
             leases::start(cluster, others, &this.tasks);
         } else {
             boots.await?;
-            etcd::start_writes(cluster, &this.tasks);
+            if !scenario.quiet {
+                etcd::start_writes(cluster, &this.tasks);
+            }
         }
         this.tasks.spawn_loop(log_ends::record(cluster.clone()));
         etcd::start_status(cluster, &this.tasks);
@@ -85,10 +99,13 @@ impl Observers {
     /// Waits for the answers that are still due, then reads every write back.
     pub async fn finish(self) {
         self.tasks.wind_up().await;
-        if self.cluster.spec.driver.has_kubernetes() {
-            api::audit(&self.cluster).await;
-        } else {
-            etcd::audit(&self.cluster).await;
+        if self.reads_keys_back {
+            store::transactions::audit(&self.cluster).await;
+        }
+        match self.cluster.spec.driver.has_kubernetes() {
+            _ if self.is_quiet => {}
+            true => api::audit(&self.cluster).await,
+            false => etcd::audit(&self.cluster).await,
         }
     }
 }

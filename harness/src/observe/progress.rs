@@ -20,7 +20,7 @@ const POLL: Duration = Duration::from_millis(250);
 /// A duty is given again now and then, since a restore of etcd can take it back.
 const LOOKS_PER_REMINDER: u64 = 8;
 
-fn node(cluster: &Cluster) -> Value {
+pub fn node(cluster: &Cluster) -> Value {
     // kubeadm upgrades no cluster that has a Node of no version, or of one that is too old.
     let version = cluster.shelves.0.node_images.keys().max().map(|version| format!("v{version}"));
     json!({

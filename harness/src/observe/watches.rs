@@ -12,12 +12,12 @@ use kube::api::{DynamicObject, ListParams};
 use kube::{Api, ResourceExt};
 
 use super::errand::Errands;
-use super::{Tasks, credentials, csrs, markers, progress, truth};
+use super::{Tasks, credentials, csrs, markers, objects, progress, store, truth};
 use crate::cluster::{Cluster, is_ready};
 use crate::component::Component;
 use crate::condition::{self, Command, Lines, Object, samples};
 use crate::history::{
-    Answer, Event, Found, Level, Logged, LogsRead, Members, Metric, NodeState, Nodes, Ran, Recorder, Seats,
+    Answer, Event, Found, Level, Logged, LogsRead, Members, Metric, NodeState, Nodes, Ran, Recorder, Replicas, Seats,
 };
 use crate::invariant::Watch;
 use crate::net::Client;
@@ -35,6 +35,7 @@ const LOG_PERIOD: Duration = Duration::from_millis(100);
 /// `client` is the observers' own, if there is a Kubernetes.
 pub async fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<Client>, tasks: &Tasks) -> Result<()> {
     let (mut started, mut csr_kinds) = (Vec::new(), None::<BTreeSet<_>>);
+    let mut resources = BTreeSet::new();
     let supported = capability::of(cluster.spec.driver);
     for invariant in scenario.invariants.iter() {
         let watch = invariant.check.rule().watch().filter(|_| supported.observes(invariant.check.name()));
@@ -59,6 +60,7 @@ pub async fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<C
                 tasks.every(every.0, move || vec![look(shared.clone())]);
             }
             Watch::Csrs(kinds) => csr_kinds.get_or_insert_default().extend(kinds),
+            Watch::Agreement(own) => resources.extend(own.iter().cloned()),
             // The rest serve every invariant of their kind.
             _ if started.contains(&watch) => {}
             Watch::Members => tasks.every(PERIOD, move || vec![list_members(cluster.clone())]),
@@ -67,6 +69,13 @@ pub async fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<C
             Watch::Progress => tasks.spawn_loop(progress::run(Errands::new(cluster))),
             Watch::Certificates => credentials::start_certificates(cluster, tasks).await,
             Watch::NodeProbes => credentials::start_probes(cluster, tasks),
+            Watch::Transactions | Watch::EtcdWatches if scenario.quiet => {}
+            Watch::Transactions => {}
+            Watch::EtcdWatches => tasks.spawn_loop(store::watches::run(cluster)),
+            Watch::EtcdLeases => store::leases::start(&cluster, scenario.quiet, tasks),
+            Watch::Replicas => tasks.every(Replicas::PAUSE, move || vec![store::replicas::compare(cluster.clone())]),
+            Watch::Workloads => objects::workloads::start(&cluster, tasks).await?,
+            Watch::Census => objects::census::start(&cluster, tasks).await?,
             Watch::Vault => credentials::start_vault(cluster, tasks),
             Watch::Probes => truth::start(cluster, client.clone(), tasks),
             Watch::Seats => tasks.every(Seats::PERIOD, move || {
@@ -75,6 +84,12 @@ pub async fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<C
             }),
         }
         started.push(watch);
+    }
+    if !scenario.quiet && started.iter().any(|watch| matches!(watch, Watch::Transactions | Watch::EtcdWatches)) {
+        store::transactions::start(cluster, tasks);
+    }
+    if !resources.is_empty() {
+        objects::agreement::start(cluster, resources, scenario.quiet, tasks);
     }
     if let Some(kinds) = csr_kinds {
         csrs::start(cluster, kinds, tasks);

@@ -6,10 +6,35 @@ use crate::step::Action;
 
 type Names = &'static [&'static str];
 
-const FLOW: Names = &["observe", "wait", "repeat", "sequence", "parallel", "heal", "chaos", "command"];
+const FLOW: Names = &[
+    "observe",
+    "wait",
+    "repeat",
+    "sequence",
+    "parallel",
+    "heal",
+    "chaos",
+    "command",
+    "guard",
+    "expect",
+    "stop-reading",
+    "resume-reading",
+    "close",
+];
+const ETCD_CLIENT: Names = &[
+    "etcd-get",
+    "etcd-put",
+    "etcd-delete",
+    "etcd-txn",
+    "etcd-grant",
+    "etcd-renew",
+    "etcd-revoke",
+    "etcd-watch",
+    "etcd-progress",
+];
 const ROLLOUT: Names =
     &["upgrade", "preflight", "join", "promote", "move-leadership", "drain", "remove-member", "stop", "delete-node"];
-const API: Names = &["apply", "patch", "delete", "request", "serve"];
+const API: Names = &["apply", "patch", "delete", "request", "watch", "serve"];
 const PROCESS: Names = &["kill", "terminate", "keep-down", "signal", "pause", "restart"];
 const POWER: Names = &["crash", "reboot", "vanish"];
 const NETWORK: Names = &["partition", "drop", "reject", "reset", "loss", "delay", "drop-on"];
@@ -20,9 +45,20 @@ const OWN_LAYOUT: Names = &["clock", "stall-disk", "fill-disk", "issue-certifica
 const BALANCER: Names =
     &["balancer-check", "balancer-idle-timeout", "balancer-pin", "balancer-keep", "balancer-restart"];
 
-const OF_NODES: Names =
-    &["command", "etcd-members-match", "etcd-quorum", "log", "no-crash-loop", "no-lost-writes", "upgrade-complete"];
+const OF_NODES: Names = &[
+    "command",
+    "etcd-members-match",
+    "etcd-quorum",
+    "expectations",
+    "timing",
+    "log",
+    "no-crash-loop",
+    "no-lost-writes",
+    "upgrade-complete",
+];
 const OF_THE_API: Names = &["api-available", "csr-approved", "leader-elected", "no-429-storm", "nodes-ready", "object"];
+const OF_DATA: Names = &["etcd-consistent", "etcd-leases-honoured", "etcd-watch-complete", "linearizable"];
+const OF_OBJECTS: Names = &["apiservers-agree", "objects-survive", "workloads-undisturbed"];
 const OF_COMPONENTS: Names = &["metric", "probes-truthful"];
 
 /// `None` is everything.
@@ -39,18 +75,25 @@ pub fn of(driver: DriverName) -> Capabilities {
     match driver {
         DriverName::Native => Capabilities { steps: None, invariants: None, has_been_run: true },
         DriverName::Etcd => only(
-            &[FLOW, ROLLOUT, PROCESS, POWER, NETWORK, ETCD_UPKEEP, REBUILDING, FILES, OWN_LAYOUT],
-            &[OF_NODES, OF_COMPONENTS, &["certs-valid"]],
+            &[FLOW, ETCD_CLIENT, ROLLOUT, PROCESS, POWER, NETWORK, ETCD_UPKEEP, REBUILDING, FILES, OWN_LAYOUT],
+            &[OF_NODES, OF_DATA, OF_COMPONENTS, &["certs-valid"]],
         ),
         DriverName::Kind => only(
-            &[FLOW, ROLLOUT, API, PROCESS, POWER, NETWORK, ETCD_UPKEEP, REBUILDING, FILES, BALANCER],
-            &[OF_NODES, OF_THE_API, OF_COMPONENTS, &["controllers-progress", "no-seat-leak", "watch-current"]],
+            &[FLOW, ETCD_CLIENT, ROLLOUT, API, PROCESS, POWER, NETWORK, ETCD_UPKEEP, REBUILDING, FILES, BALANCER],
+            &[
+                OF_NODES,
+                OF_DATA,
+                OF_THE_API,
+                OF_OBJECTS,
+                OF_COMPONENTS,
+                &["controllers-progress", "no-seat-leak", "watch-current"],
+            ],
         ),
         DriverName::K3s => Capabilities {
             has_been_run: false,
             ..only(
-                &[FLOW, ROLLOUT, API, PROCESS, POWER, NETWORK, ETCD_UPKEEP, BALANCER],
-                &[OF_NODES, OF_THE_API, &["controllers-progress", "no-seat-leak"]],
+                &[FLOW, ETCD_CLIENT, ROLLOUT, API, PROCESS, POWER, NETWORK, ETCD_UPKEEP, BALANCER],
+                &[OF_NODES, OF_DATA, OF_THE_API, OF_OBJECTS, &["controllers-progress", "no-seat-leak"]],
             )
         },
         DriverName::External => {

@@ -6,6 +6,7 @@ mod review;
 mod review_cluster;
 mod review_controllers;
 mod review_drivers;
+mod review_scripts;
 mod review_upgrade;
 mod rollout;
 mod skew;

@@ -13,7 +13,9 @@ impl Walk<'_> {
         let settings = [
             ("images", !cluster.images.is_empty() && !cluster.driver.has_machines()),
             ("kindConfig", cluster.kind_config.is_some() && cluster.driver != DriverName::Kind),
+            ("kubeadmFeatureGates", !cluster.kubeadm_feature_gates.is_empty() && cluster.driver != DriverName::Kind),
             ("external", cluster.external.is_some()),
+            ("audit", cluster.audit && cluster.driver != DriverName::Native),
         ];
         self.lacks(cluster.at, settings);
     }
@@ -82,7 +84,10 @@ impl Walk<'_> {
             let help = "keep `driver`, `external` and `startTimeout`; pass params to the commands";
             self.refuse(cluster.at, "rollproof does not lay out an external cluster", help);
         }
-        self.lacks(cluster.at, [("load", !scenario.load.is_empty()), ("faults", !scenario.faults.is_empty())]);
+        self.lacks(
+            cluster.at,
+            [("load", !scenario.load.is_empty()), ("faults", !scenario.faults.is_empty()), ("quiet", scenario.quiet)],
+        );
     }
 
     pub(super) fn external_upgrade(&mut self, upgrade: &Upgrade) {

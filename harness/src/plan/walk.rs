@@ -37,6 +37,7 @@ pub struct Walk<'a> {
     pub layout: Layout,
     /// Where the step or invariant at hand stands.
     pub here: Position,
+    pub step_at_hand: Option<Name>,
     pub rollouts: usize,
     pub has_snapshot: bool,
     pub has_handed_over: bool,
@@ -50,7 +51,19 @@ impl<'a> Walk<'a> {
     pub(super) fn new(scenario: &'a Scenario, local: &'a LocalVersions) -> Self {
         let layout = Layout::initial(&scenario.cluster);
         let (here, rollouts, has_snapshot, has_handed_over, needs, loose, problems) = Default::default();
-        Self { scenario, local, layout, here, rollouts, has_snapshot, has_handed_over, needs, loose, problems }
+        Self {
+            scenario,
+            local,
+            layout,
+            here,
+            step_at_hand: None,
+            rollouts,
+            has_snapshot,
+            has_handed_over,
+            needs,
+            loose,
+            problems,
+        }
     }
 
     pub fn refuse(&mut self, at: Position, message: impl Into<String>, help: impl Into<String>) {
@@ -84,7 +97,7 @@ impl<'a> Walk<'a> {
 
     pub fn steps(&mut self, steps: &[At<Step>]) {
         for step in steps.iter().filter(|step| step.is_wanted()) {
-            self.here = step.at;
+            (self.here, self.step_at_hand) = (step.at, step.id.clone());
             step.review(self);
         }
     }
@@ -148,8 +161,7 @@ impl<'a> Walk<'a> {
 
     /// Checks that some step has this `id`, and passes `test`.
     pub fn step_id(&mut self, id: &Name, at: Position, kind: &str, test: impl Fn(&Step) -> bool) {
-        let triggered = self.scenario.faults.iter().flat_map(|trigger| &trigger.steps);
-        let steps = self.scenario.steps.iter().chain(triggered).flat_map(|step| step.with_parts());
+        let steps = self.scenario.all_steps();
         let ids: Vec<_> = steps.filter(|step| test(step)).filter_map(|step| Some(step.id.as_ref()?.as_str())).collect();
         if !ids.contains(&id.as_str()) {
             let help = if ids.is_empty() { format!("give it `id: {id}`") } else { suggestion(id.as_str(), &ids) };

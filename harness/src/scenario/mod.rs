@@ -55,6 +55,9 @@ pub struct Scenario {
     #[serde(default)]
     pub params: IndexMap<String, serde_json::Value>,
     pub cluster: At<ClusterSpec>,
+    /// The observers write nothing, so that the steps alone decide what is stored.
+    #[serde(default)]
+    pub quiet: bool,
     #[serde(default)]
     pub load: Vec<At<Load>>,
     #[serde(default)]
@@ -114,6 +117,12 @@ impl Expectation {
 }
 
 impl Scenario {
+    /// At any depth, and in triggers too.
+    pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
+        let triggered = self.faults.iter().flat_map(|trigger| &trigger.steps);
+        self.steps.iter().chain(triggered).flat_map(|step| step.with_parts())
+    }
+
     /// The runs that `test` makes: each variant, and the params as written unless a variant repeats them.
     pub fn cases(&self) -> Vec<Option<&Name>> {
         let repeats_params =

@@ -42,6 +42,18 @@ impl Cue {
         Self { path, id: None, ..self.clone() }
     }
 
+    /// With log lines counting from the start of that step, if one is named.
+    pub(super) fn since(self, step: Option<&At<Name>>) -> Result<Self> {
+        let Some(step) = step else { return Ok(self) };
+        let logs = self.director.logs_by_step.borrow().get(&step.value).cloned();
+        Ok(Self { logs_since: logs.with_context(|| format!("`{}` has not begun", step.value))?, ..self })
+    }
+
+    /// The etcd member that a step names, or else the leader.
+    pub async fn member(&self, target: Option<&At<Target>>) -> Result<NodeName> {
+        self.node(target.unwrap_or(&Target::EtcdLeader.into())).await
+    }
+
     /// Says that this step now waits for up to `limit`, and lets a rollout that held still for it go on.
     pub fn begin_waiting(&self, what: &str, limit: Duration) {
         self.arrival.take();

@@ -8,9 +8,11 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use tokio::sync::OnceCell;
 
+use super::open::Open;
+use super::results::Results;
 use super::trigger::{self, Phases};
 use super::{Cue, Doer, Step};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, LogCursor};
 use crate::fault::Ledger;
 use crate::history::{Event, Stall};
 use crate::invariant::Need;
@@ -30,6 +32,11 @@ pub struct Director {
     pub faults: Ledger,
     pub phases: Phases,
     pub provider: OnceCell<Provider>,
+    pub open: Open,
+    pub(super) results: Results,
+    /// Where the logs stood when the steps began, and when each step with an `id` last did.
+    pub(super) first_logs: LogCursor,
+    pub(super) logs_by_step: RefCell<HashMap<Name, LogCursor>>,
     /// The latest snapshot of etcd.
     pub snapshot: RefCell<Option<Vec<u8>>>,
     /// The nodes that each step with an `id` acted on.
@@ -53,7 +60,12 @@ impl Director {
         let steps = scenario.steps.iter().chain(scenario.faults.iter().flat_map(|trigger| &trigger.steps));
         let unbegun = RefCell::new(steps.flat_map(|step| step.faults()).map(str::to_owned).collect());
         let faults = Ledger::new(cluster.recorder.clone());
+        let first_logs = cluster.logs.ends().borrow().clone();
         Rc::new(Self {
+            open: Open::default(),
+            results: Results::new(scenario),
+            first_logs,
+            logs_by_step: RefCell::default(),
             cluster,
             local,
             audience,
@@ -100,6 +112,8 @@ impl Cue {
 
     pub(super) async fn perform(mut self, step: &Step) -> Result<()> {
         self.id = step.id.clone();
+        let logs = self.id.clone().map(|id| (id, self.cluster.logs.ends().borrow().clone()));
+        self.director.logs_by_step.borrow_mut().extend(logs);
         let (recorder, path) = (&self.cluster.recorder, || self.path.clone());
         recorder.record(Event::StepBegan { step: path(), id: step.id.clone(), what: step.describe() });
         let result = match step.action.doer() {

@@ -33,16 +33,19 @@ pub struct Wait {
     condition: Condition,
     #[serde(default = "Period::of_secs::<120>", deserialize_with = "Period::positive")]
     within: Period,
+    /// The step from whose start log lines count. By default, the one before.
+    since: Option<At<Name>>,
 }
 
 #[async_trait(?Send)]
 impl Act for Wait {
     fn review(&self, walk: &mut Walk) {
-        self.condition.review(walk);
+        self.condition.review_since(self.since.as_ref(), walk);
     }
 
     async fn perform(&self, cue: &Cue) -> Result<()> {
         cue.begin_waiting(&format!("step {}", cue.path), self.within.0);
+        let cue = &cue.clone().since(self.since.as_ref())?;
         self.condition.comes(cue, self.within.0).await.with_context(|| format!("waited {}", seconds(self.within.0)))
     }
 }

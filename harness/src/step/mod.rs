@@ -1,31 +1,39 @@
 //! What a scenario can do. Each step is a type that says how it is written, checked and performed.
 
+mod assertion;
 mod command;
 mod cue;
 mod director;
+mod etcd_lease;
+mod etcd_watch;
 mod flow;
 mod newcomer;
 mod objects;
+mod open;
 mod phases;
 mod renew;
 mod request;
+mod results;
 mod serve;
 #[cfg(test)]
 mod tests;
 mod trigger;
 mod unseal;
 mod upgrade;
+mod watch;
 
 use anyhow::Result;
 use async_trait::async_trait;
 pub use cue::Cue;
 pub use director::Director;
 pub use newcomer::Newcomer;
+pub use open::Seen;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use trigger::Trigger;
 
+use crate::condition::etcd::{self, OnMember};
 use crate::fault::{self, Fault, Lasting};
 use crate::plan::Walk;
 use crate::text::brief;
@@ -90,10 +98,25 @@ actions! {
         "patch" => Patch(objects::Patch),
         "delete" => Delete(objects::Delete),
         "request" => Request(request::RequestStep),
+        "watch" => Watch(watch::ApiWatch),
+        "etcd-get" => EtcdGet(request::Once<OnMember<etcd::Get>>),
+        "etcd-put" => EtcdPut(request::Once<OnMember<etcd::Put>>),
+        "etcd-delete" => EtcdDelete(request::Once<OnMember<etcd::Delete>>),
+        "etcd-txn" => EtcdTxn(request::Once<OnMember<etcd::Txn>>),
+        "etcd-grant" => EtcdGrant(etcd_lease::Grant),
+        "etcd-renew" => EtcdRenew(etcd_lease::Renew),
+        "etcd-revoke" => EtcdRevoke(etcd_lease::Revoke),
+        "etcd-watch" => EtcdWatch(etcd_watch::EtcdWatch),
+        "etcd-progress" => EtcdProgress(etcd_watch::EtcdProgress),
+        "stop-reading" => StopReading(open::SetReading<false>),
+        "resume-reading" => ResumeReading(open::SetReading<true>),
+        "close" => Close(open::Close),
         "command" => Command(command::CommandStep),
         "serve" => Serve(serve::Serve),
         "observe" => Observe(flow::Observe),
         "wait" => Wait(flow::Wait),
+        "guard" => Guard(assertion::Guard),
+        "expect" => Expect(assertion::Expect),
         "repeat" => Repeat(flow::Repeat),
         "sequence" => Sequence(flow::Sequence),
         "parallel" => Parallel(flow::Parallel),
@@ -213,7 +236,7 @@ impl Step {
     /// Its name, and the few options that tell it from its neighbours.
     pub fn describe(&self) -> String {
         fn words(value: &Value, into: &mut Vec<String>) {
-            const TELLING: [&str; 12] = [
+            const TELLING: [&str; 13] = [
                 "<rest>",
                 "<kind>",
                 "by",
@@ -223,6 +246,7 @@ impl Step {
                 "kind",
                 "name",
                 "path",
+                "key",
                 "run",
                 "matches",
                 "ready",

@@ -36,7 +36,9 @@ impl Act for Apply {
 
     async fn perform(&self, cue: &Cue) -> Result<()> {
         for manifest in &self.0 {
-            ObjectRef::apply(&cue.cluster, manifest).await?;
+            let manifest = cue.fill_json(manifest, 1)?;
+            ObjectRef::of_manifest(&manifest)?.touch(&cue.cluster, false);
+            cue.keep(ObjectRef::apply(&cue.cluster, &manifest).await?);
         }
         Ok(())
     }
@@ -73,14 +75,18 @@ impl Act for Patch {
     }
 
     async fn perform(&self, cue: &Cue) -> Result<()> {
-        let (name, params, patch) = (&self.object.name, &PatchParams::default(), &self.patch()?);
+        let fill = |patch: &Option<Value>| patch.as_ref().map(|patch| cue.fill_json(patch, 1)).transpose();
+        let (object, merge, strategic) = (self.object.filled(cue)?, fill(&self.merge)?, fill(&self.strategic)?);
+        let filled = Self { object, merge, strategic, json: fill(&self.json)?, subresource: None };
+        filled.object.touch(&cue.cluster, false);
+        let (name, params, patch) = (&filled.object.name, &PatchParams::default(), &filled.patch()?);
         let change = |api: Api<DynamicObject>| async move {
             match &self.subresource {
                 Some(subresource) => api.patch_subresource(subresource, name, params, patch).await.map(drop),
                 None => api.patch(name, params, patch).await.map(drop),
             }
         };
-        self.object.insist(&cue.cluster, change).await
+        filled.object.insist(&cue.cluster, change).await
     }
 }
 
@@ -95,7 +101,9 @@ impl Act for Delete {
 
     /// An object that is not there is an error, since its name may be a slip.
     async fn perform(&self, cue: &Cue) -> Result<()> {
-        let (name, seen) = (&self.0.name, &std::cell::Cell::new(false));
+        let object = self.0.filled(cue)?;
+        object.touch(&cue.cluster, true);
+        let (name, seen) = (&object.name, &std::cell::Cell::new(false));
         let change = |api: Api<DynamicObject>| async move {
             if !seen.get() {
                 api.get(name).await?;
@@ -106,6 +114,6 @@ impl Act for Delete {
                 deleted => deleted.map(drop),
             }
         };
-        self.0.insist(&cue.cluster, change).await
+        object.insist(&cue.cluster, change).await
     }
 }

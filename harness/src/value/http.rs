@@ -1,5 +1,6 @@
 //! The parts of an HTTP request or answer.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
@@ -64,7 +65,7 @@ impl TryFrom<u16> for Status {
 
 /// Text is sent as it is, and anything else as JSON.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Body(serde_json::Value);
+pub struct Body(pub serde_json::Value);
 
 impl Body {
     pub fn bytes(&self) -> Vec<u8> {
@@ -86,10 +87,39 @@ pub struct Route {
     pub delay: Period,
     /// Promise more than `body`, send `body`, and hang up.
     pub abort: bool,
+    /// Never answer.
+    pub hold: bool,
+    /// Answer as a webhook, in place of `body`.
+    pub review: Option<Review>,
+    /// A JSON patch, which `review: allow` asks for.
+    pub patch: Option<serde_json::Value>,
+    pub headers: BTreeMap<String, String>,
+    /// Take only this many requests, and leave the rest to the routes that follow.
+    pub times: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Review {
+    Allow,
+    Deny,
+    /// Gives each object the version that is asked for, and changes nothing else.
+    Convert,
 }
 
 impl Default for Route {
     fn default() -> Self {
-        Self { path: "/".into(), status: Status(200), body: Body::default(), delay: Period::default(), abort: false }
+        Self {
+            path: "/".into(),
+            status: Status(200),
+            body: Body::default(),
+            delay: Period::default(),
+            abort: false,
+            hold: false,
+            review: None,
+            patch: None,
+            headers: BTreeMap::new(),
+            times: None,
+        }
     }
 }

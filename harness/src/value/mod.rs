@@ -9,12 +9,14 @@ mod name;
 mod offset;
 mod pattern;
 mod period;
+mod resource;
+mod revision;
 mod share;
 mod signal;
 mod target;
 mod text_or;
 
-pub use self::http::{Body, Method, Route, Status, UrlPath};
+pub use self::http::{Body, Method, Review, Route, Status, UrlPath};
 pub use flags::Flags;
 pub use identity::Identity;
 pub use local_path::LocalPath;
@@ -22,6 +24,8 @@ pub use name::Name;
 pub use offset::Offset;
 pub use pattern::Pattern;
 pub use period::Period;
+pub use resource::Resource;
+pub use revision::Revision;
 pub use share::Share;
 pub use signal::Signal;
 pub use target::Target;
@@ -30,6 +34,11 @@ pub use text_or::TextOr;
 /// The default of a field that is on unless it is turned off.
 pub fn yes() -> bool {
     true
+}
+
+/// The default of a count.
+pub fn one() -> u32 {
+    1
 }
 
 /// Implements serde for a type that is written as text, through `FromStr` and `Display`.

@@ -12,6 +12,10 @@ impl Pattern {
     pub fn is_in(&self, text: &str) -> bool {
         self.0.is_match(text)
     }
+
+    pub fn find<'a>(&self, text: &'a str) -> Option<&'a str> {
+        self.0.find(text).map(|found| found.as_str())
+    }
 }
 
 impl PartialEq for Pattern {

@@ -3,6 +3,7 @@
 
 mod balancer;
 mod campaigns;
+mod clients;
 #[path = "../common/mod.rs"]
 mod common;
 mod controllers;

@@ -136,6 +136,7 @@ impl Settings<'_> {
                 "kind": "ClusterConfiguration",
                 "kubernetesVersion": format!("v{}", self.version),
                 "controlPlaneEndpoint": self.endpoint,
+                "featureGates": self.spec.kubeadm_feature_gates,
                 "networking": {
                     "podSubnet": pod_subnet(self.spec),
                     "serviceSubnet": config.networking.service_subnet.as_deref().unwrap_or("10.96.0.0/16"),

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::PKI;
-use super::flags::{FRONT_PROXY_USER, KUBERNETES_SERVICE_IP, kubeconfig_path};
+use super::flags::{AUDIT_POLICY, FRONT_PROXY_USER, KUBERNETES_SERVICE_IP, kubeconfig_path};
 use crate::agent::protocol::File;
 use crate::cluster::Cluster;
 use crate::cluster::driver::Issuers;
@@ -11,6 +11,15 @@ use crate::cluster::pki::{Subject, pair_files};
 use crate::component::Component;
 use crate::node::{NodeName, Slot};
 use crate::scenario::ControllersVia;
+
+/// The observers' own requests would drown the rest.
+const AUDIT_RULES: &str = "apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+  - {level: None, users: ['system:serviceaccount:rollproof:observer']}
+  - {level: Metadata}
+";
 
 pub fn control_plane(cluster: &Cluster, node: NodeName, issuers: Issuers) -> Result<Vec<File>> {
     let (pki, Issuers { kubernetes, etcd }) = (&cluster.pki, issuers);
@@ -38,6 +47,8 @@ pub fn control_plane(cluster: &Cluster, node: NodeName, issuers: Issuers) -> Res
         File::new(format!("{PKI}/sa.pub"), pki.token_key.public_key_pem()),
         File::new("/etc/kubernetes/admin.conf", cluster.kubeconfig(NodeName::Balancer, &pki.admin.credentials())?),
     ]);
+
+    files.extend(cluster.spec.audit.then(|| File::new(AUDIT_POLICY, AUDIT_RULES)));
 
     let server = match cluster.spec.controllers_via {
         ControllersVia::Local => node,

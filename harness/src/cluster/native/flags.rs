@@ -12,6 +12,7 @@ use crate::version::Minor;
 const SERVICE_RANGE: &str = "10.96.0.0/16";
 pub const KUBERNETES_SERVICE_IP: &str = "10.96.0.1";
 pub const FRONT_PROXY_USER: &str = "front-proxy-client";
+pub const AUDIT_POLICY: &str = "/etc/kubernetes/audit-policy.yaml";
 const ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
 
 pub fn kubeconfig_path(component: Component) -> String {
@@ -69,6 +70,9 @@ pub fn apiserver(cluster: &Cluster, node: NodeName, minor: Minor) -> Flags {
         .set("service-cluster-ip-range", SERVICE_RANGE)
         // Time for a connection that the balancer has just passed on to bring its request.
         .set("shutdown-delay-duration", "1s");
+    if cluster.spec.audit {
+        flags.set("audit-policy-file", AUDIT_POLICY).set("audit-log-path", "-");
+    }
     if minor < Minor(1, 20) {
         flags.set("insecure-port", 0);
     }

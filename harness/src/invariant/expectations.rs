@@ -1,0 +1,81 @@
+//! `expectations`: each `expect` step found what it expects.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Doubt, Evidence, Finding, Rule, View};
+use crate::history::{Event, Expected};
+use crate::plan::Walk;
+use crate::step::{Action, Step};
+use crate::text::count;
+use crate::value::Name;
+use crate::yaml::At;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename = "<short>", deny_unknown_fields, default)]
+#[schemars(rename = "Expectations", extend("x-short" = true))]
+pub struct Expectations {
+    /// The ids of the steps. By default, all.
+    of: Vec<At<Name>>,
+}
+
+impl Expectations {
+    pub fn covers(&self, id: Option<&Name>) -> bool {
+        self.of.is_empty() || self.of.iter().any(|own| Some(&own.value) == id)
+    }
+}
+
+impl Rule for Expectations {
+    fn review(&self, walk: &mut Walk) {
+        let is_expectation = |step: &Step| matches!(step.action, Action::Expect(_));
+        self.of.iter().for_each(|id| walk.step_id(id, id.at, "`expect`", is_expectation));
+        if !walk.scenario.all_steps().any(is_expectation) {
+            walk.miss(walk.here, "there is no `expect` step to judge", "add one, or remove this");
+        }
+    }
+
+    fn can_recover(&self) -> bool {
+        false
+    }
+
+    fn assess(&self, view: &View) -> Evidence {
+        let asked = view.samples(|event| match event {
+            Event::Expected(expected) if self.covers(expected.id.as_ref()) => Some((expected.sent, expected)),
+            _ => None,
+        });
+        let breaches = asked.iter().filter_map(|(span, Expected { step, id, unmet, .. })| {
+            let name = id.as_ref().map_or(format!("step {step}"), Name::to_string);
+            Some(Finding { span: *span, what: format!("{name}: {}", unmet.as_ref()?), culprit: None })
+        });
+        let breaches: Vec<_> = breaches.collect();
+        let unasked = self.of.iter().find(|id| asked.iter().all(|(_, own)| own.id.as_ref() != Some(id)));
+        let doubt = unasked.map(|id| format!("`{}` was never asked", id.value));
+        let doubt = doubt.or(asked.is_empty().then(|| "nothing was asked".to_owned())).map(Doubt::lasting);
+        let summary = format!("{} of {} met", asked.len() - breaches.len(), count(asked.len(), "expectation"));
+        Evidence { summary, breaches, doubt, ..Evidence::default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Verdict::*;
+    use super::super::fixture::*;
+    use super::*;
+
+    #[test]
+    fn one_that_is_unmet_violates_those_that_cover_it() {
+        let asked = |id: &str, unmet: Option<&str>| {
+            Event::Expected(Expected {
+                sent: moment(1.0),
+                step: "1".into(),
+                id: id.parse().ok(),
+                unmet: unmet.map(Into::into),
+            })
+        };
+        let history = History::lasting(10.0).with(2.0, asked("a", None)).with(3.0, asked("b", Some("no")));
+        assert_eq!(history.judge("expectations", Violated).violations[0].what, "b: no");
+        history.judge("expectations: a", Held);
+        history.judge("expectations: [a, c]", Inconclusive);
+        History::lasting(10.0).judge("expectations", Inconclusive);
+    }
+}
