@@ -18,7 +18,7 @@
 - apiVersion: rbac.authorization.k8s.io/v1
   kind: ClusterRole
   metadata: {name: rollproof-sample}
-  rules: &rules [{apiGroups: [rollproof.test], resources: [samples], verbs: [get]}]
+  rules: [{apiGroups: [rollproof.test], resources: [samples], verbs: [get]}]
 ---
 - apiVersion: rollproof.test/v1
   kind: Sample
@@ -41,7 +41,7 @@
     metadata: {labels: {app: sample}}
     spec: {containers: [{name: main, image: "none:1", args: [a, ""], resources: {limits: {memory: 64Mi}}}]}
 - {apiVersion: apps/v1, kind: Deployment, metadata: *sample, spec: {replicas: 0, selector: {matchLabels: {app: sample}}, template: *template}}
-- {apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: *sample, rules: *rules}
+- {apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: *sample, rules: [{apiGroups: [rollproof.test], resources: [samples], verbs: [get]}]}
 - apiVersion: rbac.authorization.k8s.io/v1
   kind: RoleBinding
   metadata: *sample

@@ -96,3 +96,15 @@ async fn plant(cluster: &Cluster, manifests: &str) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn what_is_planted_is_lists_of_manifests() {
+        for manifests in [include_str!("census.yaml"), include_str!("workloads.yaml")] {
+            for batch in crate::yaml::documents(manifests).unwrap() {
+                assert!(batch.as_array().unwrap().iter().all(|manifest| manifest["metadata"]["name"].is_string()));
+            }
+        }
+    }
+}
