@@ -62,8 +62,8 @@ fn explain(key: &str, calls: &[Call]) -> Option<Finding> {
         }
         (None, _) => format!("found no {key}"),
     };
-    let writes = before.iter().flat_map(|own| own.changes().into_iter().map(|change| (own.span.to, change)));
-    let last = writes.filter(|(at, change)| change.key == key && *at < call.span.from).last();
+    let mut writes = before.iter().flat_map(|own| own.changes().into_iter().map(|change| (own.span.to, change)));
+    let last = writes.rfind(|(at, change)| change.key == key && *at < call.span.from);
     let context = last.as_ref().map(|(at, change)| format!(", though `{change}` was acknowledged at {at}"));
     let what =
         format!("no order explains that {} on {} {got}{}", call.transaction, call.node, context.unwrap_or_default());

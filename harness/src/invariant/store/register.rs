@@ -78,9 +78,9 @@ impl<'a> State<'a> {
             }
             (Fact::Reads(read), Some(now)) => {
                 // Of two that fit, one that may expire allows more later, and a deletion is of no other use.
-                let unknown =
+                let mut unknown =
                     self.maybe.iter().enumerate().filter_map(|(index, own)| Some((index, read_from(*own, *read)?)));
-                let unknown = if read.is_some() { unknown.last() } else { unknown.into_iter().next() };
+                let unknown = if read.is_some() { unknown.next_back() } else { unknown.next() };
                 match (read_from(now, *read), unknown) {
                     (Some(known), _) => self.now = Some(known),
                     (None, Some((index, known))) => {

@@ -219,7 +219,8 @@ fn a_watch_is_accepted_when_whole_and_not_after_any_damage() {
         let is_sure = |own: &EtcdNews| matches!(own, EtcdNews::Delivered(own) if world.changes.iter().any(|(_, change, known)| *known && *change == own[0]));
         let sure: Vec<_> = (0..news.len() - 2).filter(|index| is_sure(&news[*index].1)).collect();
         let index = *sure.choose(&mut world.random).unwrap();
-        let damages: [fn(&mut Vec<(f64, EtcdNews)>, usize); 4] = [
+        type Damage = fn(&mut Vec<(f64, EtcdNews)>, usize);
+        let damages: [Damage; 4] = [
             |news, index| drop(news.remove(index)),
             |news, index| news.push(news[index].clone()),
             |news, index| news[index].0 = news[index + 1].0 + 0.001,
@@ -281,8 +282,8 @@ fn members_are_consistent_until_a_revision_or_a_member_is_damaged() {
         }
         let from = f64::from(StdRng::seed_from_u64(seed).random_range(1..15));
         let lost: fn(&mut Replica) = |own| own.contents.as_mut().unwrap().hash.clear();
-        let (stale, stranger): (fn(&mut Replica), fn(&mut Replica)) =
-            (|own| own.revision = 0, |own| own.members = Some(vec![]));
+        let stale: fn(&mut Replica) = |own| own.revision = 0;
+        let stranger: fn(&mut Replica) = |own| own.members = Some(vec![]);
         for (damage, length, verdict) in [
             (lost, 0.2, Violated),
             (stale, 5.0, Held),
@@ -290,8 +291,11 @@ fn members_are_consistent_until_a_revision_or_a_member_is_damaged() {
             (stranger, 5.0, Held),
             (stranger, 12.0, Violated),
         ] {
-            let edit =
-                |at, own: &mut Replica| (from..from + length).contains(&at).then(|| damage(own)).unwrap_or_default();
+            let edit = |at, own: &mut Replica| {
+                if (from..from + length).contains(&at) {
+                    damage(own);
+                }
+            };
             with_replicas(History::lasting(LENGTH), edit).judge(RULE, verdict);
         }
     }
