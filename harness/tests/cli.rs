@@ -53,14 +53,14 @@ fn bad_input_exits_2_before_anything_starts() {
 #[test]
 fn no_engine_exits_4_and_says_what_to_do() {
     for arguments in [&["run", "rolling-upgrade"][..], &["test", "etcd-upgrade"], &["clean"], &["doctor"]] {
-        let shown = exits(4, &mut without_engine(arguments));
+        let shown = exits(4, without_engine(arguments).current_dir(env!("CARGO_TARGET_TMPDIR")));
         assert!(shown.contains("no container engine answers") && shown.contains("docker info"), "{shown}");
     }
 }
 
 #[test]
 fn a_case_that_cannot_run_is_not_passed() {
-    let shown = exits(4, &mut without_engine(&["test", "--exact", "etcd-upgrade"]));
+    let shown = exits(4, without_engine(&["test", "--exact", "etcd-upgrade"]).current_dir(env!("CARGO_TARGET_TMPDIR")));
     assert!(shown.contains("0 passed; 0 failed; 1 ignored"), "{shown}");
 }
 

@@ -25,7 +25,8 @@ steps:
   - guard: {log: {node: cp-2, audit: {user: "system:kube-scheduler", verb: list, resource: nodes}}, since: younger}
   - observe: 2s # for its other lists, and its watches
   - keep-down: {node: cp-2, component: kube-apiserver}
-  - observe: 3s # the balancer takes connections, and drops them
+  # The client lists again only after the balancer has taken a watch and dropped it.
+  - wait: {log: {node: cp-1, component: kube-scheduler, matches: 'watch of \*v1.Node ended with: very short watch'}, within: 30s}
   - heal: younger
   - guard: {log: {node: cp-1, audit: {user: "system:kube-scheduler", verb: list, resource: nodes, status: 504}}, since: younger, within: 30s}
   # A client tries the same request ten times, for 4 s each, before it looks at the error.
