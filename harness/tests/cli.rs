@@ -37,6 +37,8 @@ fn bad_input_exits_2_before_anything_starts() {
         (&["test", "no-such-case"], "no case was run"),
         (&["test", "--tag", "nigthly"], "did you mean `nightly`?"),
         (&["test", "--matrix", "too=1.34"], "no scenario has the param `too`"),
+        (&["test", "--matrix", "to=1.33", "--matrix", "to=1.34"], "`to` is given twice"),
+        (&["test", "etcd-upgrade", "--matrix", "to=1.34"], "etcd-upgrade"),
         (&["test", "--shard", "3/2"], "1/2"),
         (&["report", "."], "holds none"),
         (&["replay", "."], "not a run's folder"),
@@ -79,6 +81,7 @@ fn shards_part_the_cases_and_a_matrix_multiplies_them() {
         cases(&["--scenarios", "rolling-upgrade", "--skip-tag", "nightly", "--matrix", "from:to=1.32:1.33,1.33:1.34"]),
         ["rolling-upgrade::from=1.32::to=1.33", "rolling-upgrade::from=1.33::to=1.34"]
     );
+    assert!(cases(&["--matrix", "to=1.34", "--skip", "etcd-upgrade"]).contains(&"rolling-upgrade::to=1.34".into()));
 }
 
 #[test]
@@ -88,6 +91,9 @@ fn a_merge_names_the_shard_and_the_cases_that_are_missing() {
     let shown = exits(0, without_engine(&["report", "one", "--out", "all"]).current_dir(&folder));
     assert!(shown.contains("shard 2/2") && shown.contains("0 runs passed, 0 failed, 2 missing"), "{shown}");
     assert!(fs::read_to_string(folder.path().join("all/junit.xml")).unwrap().contains(r#"errors="2""#));
+    // An older test's folder does not hide the shards that are in it.
+    exits(4, without_engine(&["test", "etcd-upgrade", "--out", "."]).current_dir(&folder));
+    assert!(exits(0, without_engine(&["report", ".", "--out", "all"]).current_dir(&folder)).contains("shard 2/2"));
 }
 
 #[test]

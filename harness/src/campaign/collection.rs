@@ -41,7 +41,7 @@ impl Collection {
     /// For a shard's own index, which does not miss the other shards.
     pub fn of_suite(folder: &Path) -> Result<Self> {
         let mut this = Self::default();
-        this.search(&folder.canonicalize()?, 1).map(|()| this)
+        this.search(&folder.canonicalize()?, 0).map(|()| this)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -53,8 +53,9 @@ impl Collection {
             self.runs.insert(folder.to_owned());
             return Ok(());
         }
-        // Whatever else a test's folder holds is from an earlier test.
-        if let Some(suite) = Suite::read(folder)? {
+        let suite = Suite::read(folder)?;
+        let is_suite = suite.is_some();
+        if let Some(suite) = suite {
             self.shards.extend(suite.shard);
             for case in suite.cases {
                 let own = folder.join(&case.folder).canonicalize().ok();
@@ -64,11 +65,12 @@ impl Collection {
                     None => self.absent.push(case.absence()),
                 }
             }
-            return Ok(());
         }
         for entry in std::fs::read_dir(folder)? {
             let entry = entry?;
-            if depth > 0 && entry.file_type()?.is_dir() && !self.beside.contains(&entry.path()) {
+            let is_open = depth > 0 && entry.file_type()?.is_dir() && !self.beside.contains(&entry.path());
+            // The other runs in a test's folder are from an earlier test. Another test in it counts.
+            if is_open && (!is_suite || Suite::read(&entry.path())?.is_some()) {
                 self.search(&entry.path(), depth - 1)?;
             }
         }

@@ -59,6 +59,12 @@ fn difference(before: &Value, now: &Value, place: &str) -> Option<String> {
 }
 
 impl Applied {
+    /// The owners that `now` no longer names.
+    pub fn dropped_owners(&self, now: &Value) -> Vec<OwnerReference> {
+        let named = now["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+        self.owners.iter().filter(|owner| !named.clone().any(|own| own["uid"] == *owner.uid)).cloned().collect()
+    }
+
     pub fn difference(&self, now: &Value) -> Option<String> {
         let found = difference(&self.fields, now, "")?;
         let is_secret = self.object.kind == "Secret" && found.starts_with("data");

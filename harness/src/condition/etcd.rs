@@ -158,6 +158,8 @@ impl Operation for Get {
         if let Some(pattern) = &self.matches {
             ensure!(values.iter().any(|value| pattern.is_in(value)), "no value matches `{pattern}`");
         }
+        // A slip in the key would meet `lacks` with nothing read.
+        ensure!(self.lacks.is_none() || wanted.is_some() || !values.is_empty(), "it found no key");
         match self.lacks.as_ref().and_then(|pattern| values.iter().find_map(|value| pattern.find(value))) {
             Some(found) => bail!("the value has `{}`", brief(found, 80)),
             None => Ok(()),

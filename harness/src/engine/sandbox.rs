@@ -193,10 +193,10 @@ impl Sandbox {
     }
 
     /// Removes one container. Its disk goes with the run.
-    pub async fn discard(self: &Arc<Self>, hostname: &str) -> Result<()> {
+    pub async fn discard(&self, hostname: &str) -> Result<()> {
         let Some(container) = self.containers.lock().remove(hostname) else { return Ok(()) };
-        within(CALL_DEADLINE, self.making.spawn(container.rm()))
-            .await?
+        within(CALL_DEADLINE, self.engine.remove_container(&release(container)))
+            .await
             .with_context(|| format!("cannot remove {hostname}"))
     }
 
@@ -223,7 +223,8 @@ impl Sandbox {
     pub async fn remove(&self) -> Result<()> {
         let remove = async {
             // What fails here is left to the sweep, which says why.
-            futures::future::join_all(self.take_containers().await.map(ContainerAsync::rm)).await;
+            let ids = self.release_all().await;
+            futures::future::join_all(ids.iter().map(|id| self.engine.remove_container(id))).await;
             self.engine.sweep(&self.id).await
         };
         within(REMOVAL_DEADLINE, remove).await.context("cannot remove the run's containers; try `rollproof clean`")
@@ -231,15 +232,19 @@ impl Sandbox {
 
     /// Leaves everything as it is when this process ends.
     pub async fn keep(&self) {
-        // testcontainers removes a container when its handle is dropped.
-        self.take_containers().await.for_each(std::mem::forget);
+        self.release_all().await;
     }
 
-    async fn take_containers(&self) -> impl Iterator<Item = ContainerAsync<GenericImage>> + use<> {
+    async fn release_all(&self) -> Vec<String> {
         self.making.close();
         let _ = tokio::time::timeout(REMOVAL_DEADLINE / 2, self.making.wait()).await;
-        std::mem::take(&mut *self.containers.lock()).into_values()
+        std::mem::take(&mut *self.containers.lock()).into_values().map(release).collect()
     }
+}
+
+/// Gives its id. Dropping the handle would block the thread on a removal that no deadline of ours can end.
+fn release(container: ContainerAsync<GenericImage>) -> String {
+    std::mem::ManuallyDrop::new(container).id().to_owned()
 }
 
 /// A container's output is its agent's channel, which the engine need not keep a copy of.

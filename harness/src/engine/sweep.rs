@@ -74,12 +74,13 @@ impl Engine {
         .await
     }
 
+    pub(super) async fn remove_container(&self, id: &str) -> Result<(), Error> {
+        self.docker.remove_container(id, Some(RemoveContainerOptionsBuilder::new().force(true).v(true).build())).await
+    }
+
     async fn remove(&self, resource: &Resource) -> Result<(), Error> {
         let result = match resource.kind {
-            Kind::Container { .. } => {
-                let options = RemoveContainerOptionsBuilder::new().force(true).v(true).build();
-                self.docker.remove_container(&resource.id, Some(options)).await
-            }
+            Kind::Container { .. } => self.remove_container(&resource.id).await,
             Kind::Network => self.docker.remove_network(&resource.id).await,
             Kind::Volume => self.docker.remove_volume(&resource.id, None::<RemoveVolumeOptions>).await,
         };

@@ -44,8 +44,15 @@ impl Rule for ObjectsSurvive {
         });
         let (touches, mut breaches, mut spells) = (touches(view), BTreeMap::new(), Vec::new());
         let (mut unreadable, mut last) = (BTreeMap::<_, Finding>::new(), None);
-        for (span, census) in looks.iter().filter_map(|(span, look)| Some((*span, look.answer.ok()?))) {
+        let mut follows_failure = false;
+        for &(span, look) in &looks {
+            let is_after_outage = std::mem::replace(&mut follows_failure, look.answer.ok().is_none());
+            let Some(census) = look.answer.ok() else { continue };
             let mut earlier = std::mem::take(&mut unreadable);
+            // The time in which nothing could be read is not one object's.
+            if is_after_outage {
+                spells.extend(std::mem::take(&mut earlier).into_values());
+            }
             for Harmed { object, harm, .. } in
                 census.harmed.iter().filter(|own| !is_excused(own, census, &touches, span.to))
             {
@@ -132,6 +139,17 @@ mod tests {
         history(Harm::Unreadable("x".into()), 10.0, 20.0, 60.0).judge(RULE, Held);
         history(Harm::Unreadable("x".into()), 10.0, 50.0, 60.0).judge(RULE, Violated);
         assert!(history(Harm::Unreadable("x".into()), 50.0, 60.0, 60.0).judge(RULE, Inconclusive).pending.is_some());
+    }
+
+    #[test]
+    fn an_outage_of_the_whole_api_is_no_time_of_being_unreadable() {
+        let mut history = history(Harm::Unreadable("x".into()), 10.0, 50.0, 60.0);
+        for record in history.records.iter_mut().filter(|own| (12.0..48.0).contains(&own.at.secs())) {
+            if let Event::Census(look) = &mut record.event {
+                look.answer = Answer::Error("refused".into());
+            }
+        }
+        history.judge(RULE, Held);
     }
 
     #[test]

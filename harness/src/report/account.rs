@@ -14,6 +14,9 @@ pub struct Account {
     pub result: RunResult,
 }
 
+/// The params that a chain of versions stands for. Any other tells two cases apart, whatever its value.
+const CHAIN_PARAMS: [&str; 4] = ["from", "to", "kubernetes", "etcd"];
+
 /// What an index needs of a run.
 pub struct Entry {
     pub result: RunResult,
@@ -42,7 +45,10 @@ impl Account {
         builds.dedup();
         let builds: Vec<_> = builds.iter().map(ToString::to_string).collect();
         let is_shown = |value: &str| builds.iter().any(|build| format!("{build}.").starts_with(&format!("{value}.")));
-        let settings = self.run.settings.iter().filter(|(_, value)| !value.contains('.') || !is_shown(value));
+        let settings =
+            self.run.settings.iter().filter(|(name, value)| {
+                !(CHAIN_PARAMS.contains(&name.as_str()) && value.contains('.') && is_shown(value))
+            });
         let prefix = if product == Product::Etcd { "etcd " } else { "" };
         let chain = (!builds.is_empty()).then(|| format!("{prefix}{}", builds.join(" → ")));
         let parts: Vec<_> = chain.into_iter().chain(settings.map(|(name, value)| format!("{name}={value}"))).collect();

@@ -5,6 +5,26 @@ use std::str::FromStr;
 
 use super::Name;
 
+/// The groups under `k8s.io` whose keys do not name them. Those of definitions and of the aggregator do.
+const STORED_BY_PLURAL: [&str; 16] = [
+    "admissionregistration",
+    "auditregistration",
+    "certificates",
+    "coordination",
+    "discovery",
+    "events",
+    "flowcontrol.apiserver",
+    "internal.apiserver",
+    "networking",
+    "node",
+    "rbac.authorization",
+    "resource",
+    "scheduling",
+    "settings",
+    "storage",
+    "storagemigration",
+];
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Resource {
     /// With its version. `None` for the core group.
@@ -24,13 +44,7 @@ impl Resource {
     /// Where an apiserver keeps it in etcd.
     pub fn prefix(&self) -> String {
         let is_built_in = |group: &str| {
-            let is_aside = [
-                "apiextensions.k8s.io",
-                "apiregistration.k8s.io",
-                "gateway.networking.k8s.io",
-                "snapshot.storage.k8s.io",
-            ];
-            (!group.contains('.') || group.ends_with(".k8s.io")) && !is_aside.contains(&group)
+            !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|own| STORED_BY_PLURAL.contains(&own))
         };
         match (&self.group, self.plural.as_str()) {
             (Some((group, _)), plural) if !is_built_in(group) => format!("/registry/{group}/{plural}/"),
@@ -68,3 +82,13 @@ impl fmt::Display for Resource {
 }
 
 super::serde_as_text!(Resource);
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_built_in_group_is_left_out_of_the_key() {
+        let prefix = |text: &str| text.parse::<super::Resource>().unwrap().prefix();
+        assert_eq!(prefix("coordination.k8s.io/v1/leases"), "/registry/leases/");
+        assert_eq!(prefix("autoscaling.k8s.io/v1/scalers"), "/registry/autoscaling.k8s.io/scalers/");
+    }
+}

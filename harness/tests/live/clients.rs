@@ -36,6 +36,7 @@ steps:
   - close: renewal
   - expect: {etcd-get: {key: lock, absent: true}, within: 10s, id: dropped}
   - expect: {etcd-get: {key: k, equals: a}, id: wrong}
+  - expect: {etcd-get: {key: slip, lacks: a}, id: unread}
 invariants:
   - linearizable
   - etcd-consistent
@@ -43,11 +44,12 @@ invariants:
   - etcd-leases-honoured
   - expectations: [kept, dropped]
   - expectations: {name: unmet, of: wrong}
+  - expectations: {name: unseen, of: unread}
   - timing: {of: dropped, since: kept, min: 1s, max: 10s}
-expect: {violated: [unmet]}"#,
+expect: {violated: [unmet, unseen]}"#,
     );
     let shown = run.exits(1);
-    assert_eq!(run.violated(), ["unmet"]);
+    assert_eq!(run.violated(), ["unmet", "unseen"]);
     assert!(!shown.contains("inconclusive") && shown.contains("not `a`"), "{shown}");
 }
 
@@ -122,7 +124,18 @@ steps:
   - apply:
       - {apiVersion: v1, kind: ConfigMap, metadata: {name: asked}}
       - {apiVersion: v1, kind: ConfigMap, metadata: {name: unasked}}
+  - {request: {path: /api/v1/namespaces/default/configmaps/asked}, id: first}
+  - {request: {path: /api/v1/namespaces/default}, id: second}
+  - apply:
+      apiVersion: v1
+      kind: ConfigMap
+      metadata:
+        name: of-two
+        ownerReferences:
+          - {apiVersion: v1, kind: ConfigMap, name: asked, uid: "{{first.metadata.uid}}"}
+          - {apiVersion: v1, kind: Namespace, name: default, uid: "{{second.metadata.uid}}"}
   - delete: {kind: ConfigMap, name: asked}
+  - wait: {request: {path: /api/v1/namespaces/default/configmaps/of-two, lacks: '"name":"asked"'}}
   - delete: {kind: ConfigMap, name: owner, namespace: rollproof-objects}
   - etcd-delete: /registry/configmaps/default/unasked
   - etcd-delete: /registry/pods/rollproof-workloads/db-0

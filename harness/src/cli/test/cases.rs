@@ -12,7 +12,7 @@ use crate::campaign::suite::Shard;
 use crate::plan;
 use crate::run::Job;
 use crate::scenario::{self, Choice, Mistakes, Scenario, Setting, Source};
-use crate::text::suggestion;
+use crate::text::{printable, suggestion};
 use crate::value::Name;
 
 /// Cases with this tag run only when they are asked for.
@@ -52,26 +52,29 @@ impl Case {
         if safe == plain { plain } else { format!("{safe}-{:.8}", hex::encode(Sha256::digest(&plain))) }
     }
 
-    fn stand_in(&self) -> Trial {
-        Trial::test(&self.name, || Ok(())).with_ignored_flag(self.is_ignored)
-    }
-
     pub fn is_due(&self, libtest: &Arguments) -> bool {
-        !libtest.is_filtered_out(&self.stand_in()) && !libtest.is_ignored(&self.stand_in())
+        is_due(&self.name, self.is_ignored, libtest)
     }
+}
+
+fn is_due(name: &str, is_ignored: bool, libtest: &Arguments) -> bool {
+    let trial = Trial::test(name, || Ok(())).with_ignored_flag(is_ignored);
+    !libtest.is_filtered_out(&trial) && !libtest.is_ignored(&trial)
 }
 
 impl Scope {
     /// Those of all shards.
-    pub fn cases(&self, seed: u64) -> Result<Vec<Case>, Mistakes> {
+    pub fn cases(&self, seed: u64, libtest: &Arguments) -> Result<Vec<Case>, Mistakes> {
         let sources = Mistakes::gather(match &self.scenarios[..] {
             [] => scenario::built_in().into_iter().map(Ok).collect(),
             named => named.iter().flat_map(|argument| scenario::find(argument)).collect::<Vec<_>>(),
         })?;
         let written = Mistakes::gather(sources.iter().map(|source| plan::load(source, &Choice::default())))?;
         self.check_names(&written)?;
-        let each =
-            sources.iter().zip(&written).flat_map(|(source, as_written)| self.cases_of(source, as_written, seed));
+        let each = sources
+            .iter()
+            .zip(&written)
+            .flat_map(|(source, as_written)| self.cases_of(source, as_written, seed, libtest));
         let (cases, mut folders) = (Mistakes::gather(each)?, HashSet::new());
         match cases.iter().find(|case| !folders.insert(case.folder())) {
             Some(twin) => Err(Mistakes::one(format!("two cases are named {}\n  help: rename one", twin.folder()))),
@@ -92,10 +95,20 @@ impl Scope {
         let unused = self.matrix.iter().filter(|axis| !is_used(axis));
         let unused =
             unused.map(|axis| format!("--matrix: no scenario has the param `{}`", axis.params.join("` with `")));
-        Mistakes::gather(unknown.chain(unused).map(|message| Err::<(), _>(Mistakes::one(message)))).map(drop)
+        let mut seen = HashSet::new();
+        let twice = self.matrix.iter().flat_map(|axis| &axis.params).filter(|param| !seen.insert(*param));
+        let twice = twice.map(|param| format!("--matrix: `{param}` is given twice\n  help: list its values in one"));
+        Mistakes::gather(unknown.chain(unused).chain(twice).map(|message| Err::<(), _>(Mistakes::one(message))))
+            .map(drop)
     }
 
-    fn cases_of(&self, source: &Source, as_written: &Scenario, seed: u64) -> Vec<Result<Case, Mistakes>> {
+    fn cases_of(
+        &self,
+        source: &Source,
+        as_written: &Scenario,
+        seed: u64,
+        libtest: &Arguments,
+    ) -> Vec<Result<Case, Mistakes>> {
         let mut cases = Vec::new();
         for variant in as_written.cases() {
             let has = |tag: &Name| as_written.has_tag(variant, tag.as_str());
@@ -109,11 +122,15 @@ impl Scope {
             let is_open = |param: &str| {
                 as_written.params.contains_key(param) && pinned.is_none_or(|own| !own.contains_key(param))
             };
-            cases.extend(combinations(&self.matrix, is_open).into_iter().map(|settings: Vec<Setting>| {
-                let suffix: String = settings.iter().map(|setting| format!("::{setting}")).collect();
-                let job = Job::load(source, &Choice { variant: variant.cloned(), settings, seed })?;
-                Ok(Case { name: crate::text::printable(&(job.name("::") + &suffix)), job, is_ignored })
-            }));
+            for settings in combinations(&self.matrix, is_open) {
+                let parts = variant.iter().map(ToString::to_string).chain(settings.iter().map(Setting::to_string));
+                let name = printable(&parts.fold(as_written.name.to_string(), |name, part| format!("{name}::{part}")));
+                let job = Job::load(source, &Choice { variant: variant.cloned(), settings, seed });
+                // A case that is left out need not suit the matrix.
+                if job.is_ok() || self.matrix.is_empty() || is_due(&name, is_ignored, libtest) {
+                    cases.push(job.map(|job| Case { name, job, is_ignored }));
+                }
+            }
         }
         cases
     }

@@ -61,7 +61,7 @@ pub fn test(arguments: TestArgs) -> Result<Status, Failure> {
     let earlier = earlier_runs(compare.as_deref())?;
     let begun = check_vacant(&out).and_then(|()| Suite::read(&out)).map_err(Failure::bad_input)?.filter(|_| resume);
     let seed = seed.or(begun.map(|suite| suite.seed)).unwrap_or_else(random_seed);
-    let mut cases = scope.cases(seed)?;
+    let mut cases = scope.cases(seed, &libtest)?;
     // Under cargo, one filter goes to every test binary, and most of them have no match.
     let may_be_empty = libtest.list || std::env::var_os("ROLLPROOF_TEST_MAY_BE_EMPTY").is_some();
     if !may_be_empty && !cases.iter().any(|case| case.is_due(&libtest)) {

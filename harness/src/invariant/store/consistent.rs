@@ -79,12 +79,15 @@ impl Rule for EtcdConsistent {
             Event::Replicas(round) => Some((round.sent, round)),
             _ => None,
         });
-        let (mut samples, mut reached) = (Vec::new(), 0);
+        let (mut samples, mut reached, mut answered) = (Vec::new(), 0, BTreeSet::new());
         for (span, round) in &rounds {
             // So that a round in which nobody answers is no gap of the observer's.
             samples.push((*span, (None, State::Good)));
             samples
                 .extend(answers(round).map(|(node, own)| (*span, (Some(node), standing(node, own, round, reached)))));
+            // One that is down or silent has no leader to catch up with.
+            let before = std::mem::replace(&mut answered, answers(round).map(|(node, _)| node).collect());
+            samples.extend(before.difference(&answered).map(|node| (*span, (Some(*node), State::Good))));
             reached = answers(round).map(|(_, own)| own.revision).max().unwrap_or(0);
         }
         let series =

@@ -13,7 +13,7 @@ use crate::invariant::{Doubt, Evidence, Finding, Rule, View, Watch};
 use crate::text::{count, seconds};
 use crate::value::Period;
 
-/// Two looks further apart than this say nothing of the time between them.
+/// With no answer on any lease for this long, there may have been no leader to end one.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 /// The leader, who answers for leases, may apply a revocation a moment after a follower has.
 const APPLYING: Duration = Duration::from_secs(2);
@@ -107,13 +107,14 @@ impl Life<'_> {
         Some(renewed.to.max(elections.iter().copied().rfind(|at| *at <= moment).unwrap_or_default()) + ttl)
     }
 
-    fn overtime(&self, elections: &[Moment]) -> Vec<Finding> {
+    fn overtime(&self, elections: &[Moment], pauses: &[Moment]) -> Vec<Finding> {
         let alive = self.0.iter().filter(|(_, own)| own.news == LeaseNews::Alive);
         let late = alive.filter_map(|(span, own)| {
             Some((*span, *own, self.due(span.to, elections).filter(|due| *due < span.from)?))
         });
         let late: Vec<_> = late.collect();
-        let runs = late.chunk_by(|(a, _, due), (b, _, later_due)| b.from - a.to < LONGEST_PAUSE && due == later_due);
+        let is_watched = |a: &Span, b: &Span| !pauses.iter().any(|at| (a.from..b.from).contains(at));
+        let runs = late.chunk_by(|(a, _, due), (b, _, later_due)| is_watched(a, b) && due == later_due);
         let spell = |run: &[(Span, &EtcdLease, Moment)]| {
             let ((first, ..), (last, word, due)) = (run.first()?, run.last()?);
             let what =
@@ -133,6 +134,13 @@ fn elections(view: &View) -> Vec<Moment> {
         (latest < Some(term)).then(|| latest = Some(term)).map(|()| at)
     };
     view.events().filter_map(is_new).collect()
+}
+
+/// When the last look before each pause was asked. Many leases take turns, so one's own looks may be far apart.
+fn pauses(heard: &[(Span, &EtcdLease)]) -> Vec<Moment> {
+    let looks = heard.iter().filter(|(_, own)| matches!(own.news, LeaseNews::Alive | LeaseNews::Gone));
+    let looks = looks.map(|(span, _)| span);
+    looks.clone().zip(looks.skip(1)).filter(|(a, b)| b.from - a.to >= LONGEST_PAUSE).map(|(a, _)| a.from).collect()
 }
 
 fn stray_keys(view: &View, lives: &BTreeMap<i64, Life>) -> Vec<Finding> {
@@ -177,7 +185,8 @@ impl Rule for EtcdLeasesHonoured {
             }
         });
         let doubt = unsettled.or(lives.is_empty().then(|| view.doubt_for_now("no lease was granted".to_owned())));
-        let spells = lives.values().flat_map(|life| life.overtime(&elections)).collect();
+        let pauses = pauses(&heard);
+        let spells = lives.values().flat_map(|life| life.overtime(&elections, &pauses)).collect();
         let mut breaches: Vec<_> = lives.values().filter_map(Life::early_end).collect();
         let mut evidence = Evidence { doubt, ..Evidence::of_spells("overtime", spells, self.within.0) };
         let (all, gone) = (count(lives.len(), "lease"), lives.values().filter(|life| life.end().is_some()).count());

@@ -48,6 +48,7 @@ fn can_give(content: Content, claim: &Claim, outcome: bool) -> bool {
         (Claim::Value(value), _) => content.is_some_and(|cell| cell.value == value) == outcome,
         (Claim::Exists(exists), _) => (content.is_some() == *exists) == outcome,
         (Claim::Modified(revision), None) => (*revision == 0) == outcome,
+        (Claim::Modified(0), Some(_)) => !outcome,
         (Claim::Modified(revision), Some(cell)) => cell.modified.is_none_or(|own| (own == *revision) == outcome),
     };
     is(content) || (content.is_some_and(|cell| cell.may_expire) && is(None))
@@ -68,13 +69,21 @@ impl<'a> State<'a> {
     /// Returns whether it is possible.
     fn take(&mut self, fact: &Fact<'a>) -> bool {
         match (fact, self.now) {
-            (Fact::Writes(content), _) | (Fact::Reads(content), None) => self.now = Some(*content),
+            (Fact::Writes(content), _) => self.now = Some(*content),
+            // Only the put knows whether the key has a lease.
+            (Fact::Reads(read), None) => {
+                self.now = self.maybe.iter().rev().find_map(|own| read_from(*own, *read)).or(Some(*read));
+            }
             (Fact::MayWrite(content), _) => {
                 self.maybe.insert(self.maybe.partition_point(|own| own < content), *content)
             }
             (Fact::Compares(..), None) => {}
             (Fact::Compares(claim, outcome), Some(now)) => {
-                return self.maybe.iter().chain([&now]).any(|content| can_give(*content, claim, *outcome));
+                // A write that took the place of `now` has a later revision.
+                let is_past = *outcome
+                    && matches!(claim, Claim::Modified(own) if *own > 0 && now.and_then(|now| now.modified) >= Some(*own));
+                let later = self.maybe.iter().filter(|_| !is_past);
+                return later.chain([&now]).any(|content| can_give(*content, claim, *outcome));
             }
             (Fact::Reads(read), Some(now)) => {
                 // Of two that fit, one that may expire allows more later, and a deletion is of no other use.

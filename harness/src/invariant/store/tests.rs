@@ -210,6 +210,33 @@ fn linearizable_needs_the_last_read_and_lets_only_a_leased_key_vanish() {
 }
 
 #[test]
+fn an_unanswered_put_excuses_neither_a_lost_update_nor_a_lost_key() {
+    let put = |value: &str| KvOp::Put { key: "c".into(), value: value.into(), lease: None };
+    for (second, verdict) in [(1, Held), (0, Violated)] {
+        let mut world = World { operations: Vec::new(), ..World::new(0) };
+        world.apply(2.0, put("first").into(), 0.1, true);
+        let first = world.revision;
+        world.operations.push(Operation { asked: 3.0, answered: 4.0, transaction: put("x").into(), committed: None });
+        for (at, known) in [(5.0, first), (6.0, first + second)] {
+            world.store.get_mut("c").unwrap().modified = known;
+            let compare = vec![Comparison { key: "c".into(), claim: Claim::Modified(known) }];
+            world.apply(at, Transaction { compare, success: vec![put(&at.to_string())], failure: vec![] }, 0.1, true);
+        }
+        world.apply(LENGTH + 1.0, KvOp::Get(Keys::one("c")).into(), 0.1, true);
+        world.history().judge("linearizable", verdict);
+    }
+    for (stays, verdict) in [(true, Held), (false, Violated)] {
+        let mut world = World { operations: Vec::new(), ..World::new(0) };
+        world.apply(2.0, put("x").into(), 0.1, false);
+        world.apply(3.0, KvOp::Get(Keys::one("c")).into(), 0.1, true);
+        world.store.retain(|_, _| stays);
+        world.apply(4.0, KvOp::Put { key: "d".into(), value: "1".into(), lease: None }.into(), 0.1, true);
+        world.apply(LENGTH + 1.0, KvOp::Get(Keys::under("")).into(), 0.1, true);
+        world.history().judge("linearizable", verdict);
+    }
+}
+
+#[test]
 fn a_watch_is_accepted_when_whole_and_not_after_any_damage() {
     const RULE: &str = "etcd-watch-complete";
     for seed in SEEDS {
@@ -303,6 +330,18 @@ fn members_are_consistent_until_a_revision_or_a_member_is_damaged() {
     with_replicas(History::lasting(LENGTH), |_, own| own.contents = None).judge(RULE, Inconclusive);
 }
 
+#[test]
+fn a_member_is_not_behind_while_it_is_down() {
+    let behind = |at, own: &mut Replica| own.revision *= i64::from(!(4.0..22.0).contains(&at));
+    let mut history = with_replicas(History::lasting(LENGTH), behind);
+    for record in history.records.iter_mut().filter(|own| (6.0..20.0).contains(&own.at.secs())) {
+        if let Event::Replicas(round) = &mut record.event {
+            round.members.pop();
+        }
+    }
+    history.judge("etcd-consistent: {within: 10s}", Held);
+}
+
 /// A lease of 5 s is renewed every second until `abandoned`, and is there until `gone`.
 fn lease(abandoned: f64, gone: f64, election: f64) -> History {
     let word = |sent, news| Some(Event::EtcdLease(EtcdLease { sent, node: CP1, lease: 1, news }));
@@ -333,6 +372,22 @@ fn a_lease_ends_when_it_is_due_and_neither_before_nor_long_after() {
     lease(99.0, 99.0, 99.0).judge(RULE, Held);
     assert!(lease(54.0, 99.0, 99.0).judge(RULE, Inconclusive).pending.is_some());
     History::lasting(10.0).judge(RULE, Inconclusive);
+}
+
+#[test]
+fn a_lease_overstays_between_its_turns_but_not_in_an_outage() {
+    for (are_others_seen, verdict) in [(true, Violated), (false, Held)] {
+        let mut history = lease(10.0, 50.0, 99.0);
+        let is_turn = |at: f64| at % 5.0 < 1.0 || !(12.0..49.0).contains(&at);
+        history.records.retain_mut(|record| match &mut record.event {
+            Event::EtcdLease(own) if !is_turn(record.at.secs()) => {
+                own.lease = 2;
+                are_others_seen
+            }
+            _ => true,
+        });
+        history.judge("etcd-leases-honoured", verdict);
+    }
 }
 
 #[test]

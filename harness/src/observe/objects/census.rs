@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
 use super::{Inspector, Receipt, inspect, plant};
@@ -47,8 +48,8 @@ pub async fn start(cluster: &Arc<Cluster>, tasks: &Tasks) -> Result<()> {
 }
 
 /// One that has none left is the garbage collector's. An owner that was applied is judged by itself.
-async fn has_owner(cluster: &Cluster, applied: &Applied) -> bool {
-    for owner in &applied.owners {
+async fn has_owner(cluster: &Cluster, applied: &Applied, among: &[OwnerReference]) -> bool {
+    for owner in among {
         let read = |api: kube::Api<kube::api::DynamicObject>| async move { Ok(api.get_opt(&owner.name).await?) };
         let found = ObjectRef::of_owner(owner, applied.object.namespace.clone()).with_api(cluster, read).await;
         let found = found.ok().flatten().map(|own| own.metadata);
@@ -59,11 +60,23 @@ async fn has_owner(cluster: &Cluster, applied: &Applied) -> bool {
     false
 }
 
-fn harm(applied: &Applied, answer: Exchange) -> Result<Option<Harm>> {
-    let body: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
+/// The garbage collector rightly drops the references to owners that have gone.
+async fn excuse_dropped_owners(cluster: &Cluster, applied: &Applied, body: &mut Value) {
+    let dropped = applied.dropped_owners(body);
+    let is_excused = !dropped.is_empty() && !has_owner(cluster, applied, &dropped).await;
+    if let Some(Value::Object(metadata)) = body.get_mut("metadata").filter(|_| is_excused) {
+        metadata.insert("ownerReferences".into(), json!(applied.owners));
+    }
+}
+
+async fn harm(cluster: &Cluster, applied: &Applied, answer: Exchange) -> Result<Option<Harm>> {
+    let mut body: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
     Ok(match answer.outcome {
         Outcome::Status(200) if body["metadata"]["deletionTimestamp"].is_string() => Some(Harm::Deleted),
-        Outcome::Status(200) => applied.difference(&body).map(Harm::Changed),
+        Outcome::Status(200) => {
+            excuse_dropped_owners(cluster, applied, &mut body).await;
+            applied.difference(&body).map(Harm::Changed)
+        }
         // An API version that is not served gives a 404 that names no object.
         Outcome::Status(404) if body["details"]["name"] == *applied.object.name => Some(Harm::Deleted),
         Outcome::Status(_) => answer.text().err().map(|error| Harm::Unreadable(cause(&error))),
@@ -85,12 +98,14 @@ impl Inspector for Objects {
     async fn look(&self, errands: &mut Errands) -> Result<Census> {
         let (all, mut harmed) = (errands.cluster.applied.lock().clone(), Vec::new());
         for applied in &all {
-            let Some(harm) = harm(applied, errands.send(&get(&applied.path)).await?)? else { continue };
+            let answer = errands.send(&get(&applied.path)).await?;
+            let Some(harm) = harm(&errands.cluster, applied, answer).await? else { continue };
             // An apiserver that can read nothing says nothing of this object.
             if let Harm::Unreadable(_) = harm {
                 errands.send(&get(format!("/api/v1/namespaces/{NAMESPACE}"))).await?.text()?;
             }
-            if harm == Harm::Deleted && !applied.owners.is_empty() && !has_owner(&errands.cluster, applied).await {
+            let owners = &applied.owners;
+            if harm == Harm::Deleted && !owners.is_empty() && !has_owner(&errands.cluster, applied, owners).await {
                 continue;
             }
             let Applied { object, since, parents, .. } = applied.clone();

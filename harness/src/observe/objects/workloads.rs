@@ -99,7 +99,9 @@ fn is_owned_by(object: &ObjectMeta, owner: &ObjectMeta) -> bool {
 }
 
 fn state(pod: &Pod) -> PodState {
-    let containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+    // A sidecar is an init container.
+    let containers =
+        pod.status.iter().flat_map(|own| own.container_statuses.iter().chain(&own.init_container_statuses)).flatten();
     PodState {
         name: pod.metadata.name.clone().unwrap_or_default(),
         uid: pod.metadata.uid.clone().unwrap_or_default(),
