@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 use crate::common::{exits, printed, rollproof};
 use crate::run::Run;
 
-/// Quorum is lost if `victims` are two.
+/// Quorum is lost if `victims` are two. A leader that is left alone keeps its office for up to 2 s of that.
 fn losing(victims: &str) -> Run {
     Run::of(&format!(
         "params: {{victims: {victims}}}
 cluster: {{driver: etcd}}
 steps:
-  - etcd-compact
-  - kill: {{node: $victims, for: 5s}}
+  - etcd-put: spare
+  - kill: {{node: $victims, for: 8s}}
 invariants: [{{etcd-quorum: {{within: 4s}}}}]"
     ))
 }
@@ -40,7 +40,7 @@ fn a_hunt_minimizes_a_failure_and_a_replay_repeats_it() {
     let hunt = answer(1, &run, "hunt test.yaml --runs 1 --seed 5 --minimize --out hunt");
     assert_eq!((&hunt["groups"][0]["invariant"], &hunt["groups"][0]["seeds"]), (&json!("etcd-quorum"), &json!([5])));
     let smaller = fs::read_to_string(run.folder.with_file_name("hunt/minimized.yaml")).unwrap();
-    assert!(smaller.contains("kill") && !smaller.contains("compact"), "{smaller}");
+    assert!(smaller.contains("kill") && !smaller.contains("spare"), "{smaller}");
 
     let replay = answer(1, &run, "replay hunt/seed-5 --out run");
     assert_eq!((&replay["sameInvariants"], &replay["seed"]), (&json!(true), &json!(5)));

@@ -63,6 +63,7 @@ impl Drop for Image {
 }
 
 #[test]
+#[ignore = "nightly"]
 fn faults_reach_an_image_that_has_no_tools() {
     let image = Image::new();
     let program = "echo starting $FROM_IMAGE $OWN; exec /busybox httpd -f -p 8081 -h /var/run/secrets/kubernetes.io/serviceaccount";

@@ -8,6 +8,7 @@ const SCHEDULER: &str = "node: cp-1, component: kube-scheduler";
 const MANAGER: &str = "node: cp-1, component: kube-controller-manager";
 
 #[test]
+#[ignore = "nightly"]
 fn a_frozen_controller_leaves_its_work_undone() {
     let run = scenario(
         "kubernetes: 1.34.3, controlPlanes: 1, flags: {kube-scheduler: &alone [--leader-elect=false], kube-controller-manager: *alone}",

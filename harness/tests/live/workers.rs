@@ -19,6 +19,7 @@ fn host_sysctls() -> Vec<String> {
 }
 
 #[test]
+#[ignore = "nightly"]
 fn a_budget_stalls_the_drain_until_it_is_lifted() {
     let before = host_sysctls();
     let run = scenario(
