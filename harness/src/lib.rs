@@ -14,6 +14,8 @@ mod csr;
 mod engine;
 mod external;
 mod fault;
+#[cfg(test)]
+mod fuzz;
 mod group;
 mod history;
 mod image;
@@ -27,6 +29,7 @@ mod report;
 mod rollout;
 mod run;
 mod scenario;
+mod secret;
 mod stand_in;
 mod stats;
 mod step;

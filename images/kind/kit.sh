@@ -1,10 +1,13 @@
 #!/bin/sh
-# Run in any kind node image. Copies to the folder $1 what an older node needs to become this version, unless that has
-# been done. Prints the version, the tag of etcd if it is not kubeadm's own, and then the names of the images.
+# Run in any kind node image. Copies to the folder $1 what an older node needs to become this version, unless an intact
+# copy is there. Prints the version, the tag of etcd if it is not kubeadm's own, and then the names of the images.
 set -eu
 kit=$1
 
-if [ ! -e "$kit/contents" ]; then
+describe() { (cd "$kit" && stat -c '%n %s %Y %a' kubeadm kubelet kubectl images.tar contents 2>&1); }
+
+if [ "$(describe)" != "$(cat "$kit/intact" 2>/dev/null)" ]; then
+  rm -rf "${kit:?}"/*
   for program in kubeadm kubelet kubectl; do
     cp -L "$(command -v $program)" "$kit/"
   done
@@ -19,7 +22,7 @@ if [ ! -e "$kit/contents" ]; then
   images=$(ctr images list --quiet 2>/dev/null | grep -v -e '^sha256:' -e '^import-')
   # shellcheck disable=SC2086 # One word for each name.
   ctr images export "$kit/images.tar" $images >/run/export.log 2>&1 || { cat /run/export.log; exit 1; }
-  printf '%s\n' "$(cat /kind/version)" "$(cat /kind/etcd-tag 2>/dev/null)" "$images" >"$kit/draft"
-  mv "$kit/draft" "$kit/contents"
+  printf '%s\n' "$(cat /kind/version)" "$(cat /kind/etcd-tag 2>/dev/null)" "$images" >"$kit/contents"
+  describe >"$kit/intact"
 fi
 cat "$kit/contents"

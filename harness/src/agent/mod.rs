@@ -11,6 +11,7 @@ mod relay;
 mod stub;
 mod supervisor;
 mod trap;
+mod usage;
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -54,7 +55,8 @@ async fn serve() -> Result<()> {
     let (reports, outbox) = mpsc::channel(256);
     let kept = Arc::new(AtomicBool::new(false));
     tokio::spawn(send_reports(outbox, kept.clone()));
-    let mut agent = Agent { reports, processes: HashMap::new(), services: HashMap::new() };
+    let mut agent =
+        Agent { reports, processes: HashMap::new(), services: HashMap::new(), meter: usage::Meter::default() };
     let mut lines = BufReader::new(tokio::io::stdin()).lines();
     loop {
         let line = tokio::time::timeout(HEARTBEAT * MISSED_HEARTBEATS, lines.next_line()).await;
@@ -89,6 +91,7 @@ struct Agent {
     processes: HashMap<Component, Supervised>,
     /// Detour devices by name, and stubs by port.
     services: HashMap<String, AbortOnDropHandle<()>>,
+    meter: usage::Meter,
 }
 
 impl Agent {
@@ -97,6 +100,7 @@ impl Agent {
         let done = |result: Result<()>| ready(result.map(|()| Reply::Done)).boxed();
         let work = match order {
             Order::Ping | Order::Outlive => done(Ok(())),
+            Order::Usage => ready(Ok(Reply::Usage(self.meter.read()))).boxed(),
             Order::Write(files) => done(files.iter().try_for_each(chores::write)),
             Order::Ask { socket, text } => async move { chores::ask(&socket, &text).await.map(Reply::Text) }.boxed(),
             Order::Exec { argv, timeout, .. } => chores::exec(argv, timeout).map_ok(Reply::Output).boxed(),

@@ -24,6 +24,7 @@ pub struct Command {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Order {
     Ping,
+    Usage,
     /// Stay up when the harness has gone.
     Outlive,
     Write(Vec<File>),
@@ -166,4 +167,24 @@ pub enum Reply {
     Output(Output),
     Exited(Exit),
     Pid(u32),
+    Usage(Usage),
+}
+
+/// Totals over all of a node's threads.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Usage {
+    pub ran: Duration,
+    /// Ready to run, with no processor.
+    pub waited: Duration,
+    pub machine: MachineUsage,
+}
+
+/// Totals since the engine's machine booted.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct MachineUsage {
+    pub processors: usize,
+    pub busy: Duration,
+    /// By the hypervisor.
+    pub stolen: Duration,
+    pub short_of_memory: Duration,
 }

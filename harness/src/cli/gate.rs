@@ -49,6 +49,8 @@ pub struct GateArgs {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
+    consent: super::Consent,
+    #[command(flatten)]
     output: Output,
 }
 
@@ -81,6 +83,7 @@ pub fn gate(arguments: &GateArgs) -> Result<Status, Failure> {
     let first = arguments.seed.unwrap_or_else(random_seed);
     let mut bouts = arguments.bouts()?;
     let jobs = Mistakes::gather(bouts.iter().map(|bout| bout.jobs(first)))?;
+    arguments.consent.check(jobs.iter().flat_map(|own| [&own.baseline, &own.candidate]))?;
     let mut cards = arguments.scorecards(&jobs)?;
     let out = arguments.out.clone().unwrap_or_else(|| new_folder("gate"));
     check_vacant(&out).map_err(Failure::bad_input)?;

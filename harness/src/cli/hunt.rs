@@ -48,6 +48,8 @@ pub struct HuntArgs {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
+    consent: super::Consent,
+    #[command(flatten)]
     output: Output,
 }
 
@@ -59,6 +61,7 @@ pub fn hunt(arguments: &HuntArgs) -> Result<Status, Failure> {
     let job_of = |seed| Job::load(&source, &Choice { seed, ..choice.clone() });
     let sample = job_of(first)?;
     let jobs = (0..arguments.runs).map(|number| job_of(first.wrapping_add(number))).collect::<Result<Vec<_>, _>>()?;
+    arguments.consent.check(&jobs)?;
     let out = arguments.out.clone().unwrap_or_else(|| new_folder(&format!("hunt-{}", sample.name("-"))));
     check_vacant(&out).map_err(Failure::bad_input)?;
 

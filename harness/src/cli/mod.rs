@@ -1,6 +1,7 @@
 //! Arguments, output and exit codes.
 
 mod clean;
+mod consent;
 mod doctor;
 mod exit;
 mod gate;
@@ -22,6 +23,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use consent::Consent;
 use exit::{Failure, Status};
 use output::{Output, say};
 use selection::Selection;
@@ -82,16 +84,7 @@ enum Command {
     /// Build a kind node image from the catalogue's components, and print its name
     NodeImage(node_image::NodeImageArgs),
     /// Remove the containers, networks and volumes of runs that are over
-    Clean {
-        /// Only these runs, even if they are alive
-        #[arg(value_name = "RUN_ID")]
-        runs: Vec<String>,
-        /// Only say what would be removed
-        #[arg(long)]
-        dry_run: bool,
-        #[command(flatten)]
-        output: Output,
-    },
+    Clean(clean::CleanArgs),
     /// Check that this machine can run clusters
     Doctor(Output),
     /// Write a commented scenario to start from
@@ -141,7 +134,7 @@ pub fn main() -> ExitCode {
         Command::Relay => crate::agent::relay().map(|()| Status::Held).map_err(Failure::from),
         Command::Check { folder, output } => inspect::check(&folder, output),
         Command::Test(arguments) => test::test(arguments),
-        Command::Clean { runs, dry_run, output } => clean::clean(&runs, dry_run, output),
+        Command::Clean(arguments) => clean::clean(&arguments),
         Command::Doctor(output) => doctor::doctor(output),
         Command::Agent => crate::agent::main().map(|()| Status::Held).map_err(Failure::from),
         Command::WithClock { dial, argv } => {

@@ -13,6 +13,7 @@ use crate::history::{Ending, Event};
 use crate::report::{Account, RunResult};
 use crate::run::{Job, Pause, RunFolder};
 use crate::scenario::Mistakes;
+use crate::secret::HIDDEN;
 use crate::text::{list, printable};
 
 #[derive(Args)]
@@ -25,9 +26,8 @@ pub struct ReplayArgs {
     /// Leave the cluster up at the end
     #[arg(long)]
     keep: bool,
-    /// Let a scenario of the external driver run its commands on this machine
-    #[arg(long)]
-    allow_commands: bool,
+    #[command(flatten)]
+    consent: super::Consent,
     /// The new run's folder [default: under reports/runs]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -82,7 +82,7 @@ impl ReplayArgs {
                 }
                 _ => false,
             };
-            wanted == Pause::Violation || earlier.records.iter().any(|record| is_it(&record.event))
+            wanted == Pause::Violation || earlier.records.events.iter().any(|record| is_it(&record.event))
         };
         Err(Mistakes::one(match self.pause_at {
             Some(_) if !job.needs_engine() => {
@@ -91,12 +91,10 @@ impl ReplayArgs {
             Some(pause) if !has_come(pause) && earlier.result.ending == Some(Ending::Completed) => {
                 format!("that run never came to {pause}\n  help: its report.html shows the phases of each node")
             }
-            _ if !job.needs_engine() && !self.allow_commands => {
-                "this run's scenario runs commands on this machine, against a cluster that is not rollproof's\n  \
-                 help: read `cluster.external` in its scenario.yaml, and then add --allow-commands"
-                    .into()
+            _ if job.scenario.to_yaml().is_ok_and(|text| text.contains(HIDDEN)) => {
+                format!("that run's scenario had a secret\n  help: put it back where its scenario.yaml has {HIDDEN}")
             }
-            _ => return Ok(()),
+            _ => return self.consent.check([job]),
         }))
     }
 }

@@ -28,6 +28,8 @@ pub struct RunArgs {
     #[arg(long)]
     keep: bool,
     #[command(flatten)]
+    consent: super::Consent,
+    #[command(flatten)]
     output: Output,
 }
 
@@ -37,6 +39,7 @@ pub fn run(arguments: &RunArgs) -> Result<Status, Failure> {
         let (source, choice) = source?;
         Job::load(&source, &Choice { seed, ..choice })
     }))?;
+    arguments.consent.check(&jobs)?;
     let folder_of = |job| match (&arguments.out, jobs.len()) {
         (Some(out), 1) => RunFolder::vacant(out.clone()),
         (out, _) => RunFolder::vacant(folder_among(out.as_deref(), job)),

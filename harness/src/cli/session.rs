@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use indicatif::MultiProgress;
@@ -14,10 +14,11 @@ use tokio_util::sync::CancellationToken;
 use super::progress::{self, Progress};
 use crate::engine::Engine;
 use crate::report::RunResult;
-use crate::run::{self, Finished, Job, RunFolder, Venue};
+use crate::run::{self, Allowance, Finished, Job, RunFolder, Venue};
 use crate::text::brief;
 
 const DEFAULT_RUNS: &str = "reports/runs";
+const ECHO: Duration = Duration::from_millis(500);
 
 pub struct Session {
     pub runtime: Runtime,
@@ -42,10 +43,17 @@ impl Session {
         let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
         let bars = MultiProgress::new();
         progress::start_logging(&bars, quiet);
-        let runtime = Runtime::new()?;
+        let (runtime, allowance) = (Runtime::new()?, Allowance::from_environment()?);
         Ok(Self {
             runtime,
-            venue: Venue { engine: None, bars, interrupt: CancellationToken::new(), keep: false, pause: None },
+            venue: Venue {
+                engine: None,
+                bars,
+                interrupt: CancellationToken::new(),
+                allowance,
+                keep: false,
+                pause: None,
+            },
         })
     }
 
@@ -53,12 +61,14 @@ impl Session {
     pub fn catch_signals(self) -> Result<Self> {
         for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
             let mut signals = self.runtime.block_on(async { signal(kind) })?;
-            let (interrupt, is_external) = (self.venue.interrupt.clone(), self.venue.engine.is_none());
+            let interrupt = self.venue.interrupt.clone();
             self.runtime.spawn(async move {
                 signals.recv().await;
                 interrupt.cancel();
-                // A user's own tear-down command may hang.
-                if kind == SignalKind::interrupt() && is_external {
+                // The engine, or a user's own tear-down command, may hang.
+                if kind == SignalKind::interrupt() {
+                    // A wrapper such as `cargo run` or `timeout` may pass the first on a second time.
+                    let _ = tokio::time::timeout(ECHO, async { while signals.recv().await.is_some() {} }).await;
                     signals.recv().await;
                     std::process::exit(130);
                 }

@@ -105,7 +105,7 @@ pub fn member_status(status: &StatusResponse) -> MemberStatus {
         term: status.raft_term(),
         index: status.raft_index(),
         revision,
-        version: status.version().to_owned(),
+        version: status.version().into(),
     }
 }
 

@@ -7,10 +7,11 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{SetOnce, watch};
 
 use crate::component::Component;
 use crate::node::Slot;
+use crate::secret::{Secrets, Sieve};
 use crate::text::brief;
 
 const TAIL_LINES: usize = 12;
@@ -18,7 +19,10 @@ const TAIL_BYTES: u64 = 256 << 10;
 
 pub struct Logs {
     folder: PathBuf,
-    files: Mutex<HashMap<Slot, File>>,
+    secrets: Secrets,
+    files: Mutex<HashMap<Slot, (File, Sieve)>>,
+    /// Why one could not be written.
+    pub(super) failure: SetOnce<String>,
     /// How far each log has got.
     ends: watch::Sender<LogCursor>,
 }
@@ -39,23 +43,28 @@ impl LogCursor {
 }
 
 impl Logs {
-    pub fn new(run_folder: PathBuf) -> Self {
-        Self { folder: run_folder, files: Mutex::default(), ends: watch::Sender::default() }
+    pub fn new(run_folder: PathBuf, secrets: Secrets) -> Self {
+        let (files, failure, ends) = Default::default();
+        Self { folder: run_folder, secrets, files, failure, ends }
     }
 
     pub fn append(&self, slot: Slot, text: &str) {
-        let append = || match self.files.lock().entry(slot) {
-            Entry::Occupied(file) => file.into_mut().write_all(text.as_bytes()),
-            Entry::Vacant(place) => {
-                let path = self.folder.join(slot.log_path());
-                path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-                place.insert(File::create(path)?).write_all(text.as_bytes())
-            }
+        let mut files = self.files.lock();
+        let mut append = || {
+            let (file, sieve) = match files.entry(slot) {
+                Entry::Occupied(open) => open.into_mut(),
+                Entry::Vacant(place) => {
+                    let path = self.folder.join(slot.log_path());
+                    path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+                    place.insert((File::create(path)?, Sieve::default()))
+                }
+            };
+            let text = sieve.pass(&self.secrets, text);
+            file.write_all(text.as_bytes()).map(|()| text.len() as u64)
         };
-        // A disk that fails here fails the history too, and that ends the run.
         match append() {
-            Ok(()) => self.ends.send_modify(|ends| *ends.0.entry(slot).or_default() += text.len() as u64),
-            Err(error) => tracing::debug!("cannot write the log of {slot}: {error}"),
+            Ok(length) => self.ends.send_modify(|ends| *ends.0.entry(slot).or_default() += length),
+            Err(error) => drop(self.failure.set(format!("cannot write {}: {error}", slot.log_path()))),
         }
     }
 

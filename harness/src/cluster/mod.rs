@@ -106,10 +106,12 @@ impl Cluster {
         recorder: Recorder,
         logs: Logs,
     ) -> Result<Self> {
+        let (pki, vault_keys) = (Pki::new(spec.certificates.lifetimes.of_authority())?, vault::Keys::new());
+        [&pki.bootstrap_secret, &vault_keys.node_token].into_iter().for_each(|own| recorder.secrets().remember(own));
         Ok(Self {
             driver: driver::named(spec.driver)?,
             layout: Mutex::new(Layout::initial(&spec)),
-            pki: Pki::new(spec.certificates.lifetimes.of_authority())?,
+            pki,
             logs: Arc::new(logs),
             store: store::Book::default(),
             applied: Mutex::default(),
@@ -121,7 +123,7 @@ impl Cluster {
             joiners: Mutex::default(),
             balancing: balancer::Shared::new(&spec),
             clock_changes: Mutex::default(),
-            vault_keys: vault::Keys::new(),
+            vault_keys,
             last_to_answer: Mutex::default(),
             serves_api: SetOnce::new(),
             lost: Arc::default(),
@@ -302,7 +304,11 @@ impl Cluster {
 
     /// Completes if the run cannot go on, for a reason that says nothing about the cluster.
     pub async fn loss(&self) -> anyhow::Error {
-        let cause = tokio::select! { cause = self.lost.wait() => cause.clone(), cause = self.sandbox.loss() => cause };
+        let cause = tokio::select! {
+            cause = self.lost.wait() => cause.clone(),
+            cause = self.sandbox.loss() => cause,
+            cause = self.logs.failure.wait() => return anyhow::anyhow!("{cause}"),
+        };
         anyhow::anyhow!("{cause}\n  help: check `docker info`, and that nothing else removes containers")
     }
 

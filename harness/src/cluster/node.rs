@@ -194,7 +194,7 @@ impl Node {
     pub async fn order(&self, order: Order) -> Result<Reply> {
         let is_for_guest = match &order {
             Order::Process(..) | Order::Write(_) | Order::Clock(..) => self.is_machine || self.guest.lock().is_some(),
-            Order::Adopt(..) | Order::Exec { place: Place::Node, .. } => self.is_machine,
+            Order::Usage | Order::Adopt(..) | Order::Exec { place: Place::Node, .. } => self.is_machine,
             _ => false,
         };
         let reply = if is_for_guest { &self.guest } else { &self.link }.lock().as_ref().map(|link| link.order(order));

@@ -27,7 +27,7 @@ const CEREMONY: Duration = Duration::from_secs(30);
 /// They stay in memory and in the nodes.
 pub(super) struct Keys {
     operators: OnceLock<Initialised>,
-    node_token: String,
+    pub(super) node_token: String,
 }
 
 #[derive(Deserialize)]
@@ -102,6 +102,7 @@ impl Vault<'_> {
     async fn set_up(&self) -> Result<()> {
         let one_key = json!({"secret_shares": 1, "secret_threshold": 1});
         let keys: Initialised = self.put("sys/init", None, &one_key, CEREMONY).await?;
+        keys.keys.iter().chain([&keys.root_token]).for_each(|key| self.0.recorder.secrets().remember(key));
         let root = &self.0.vault_keys.operators.get_or_init(|| keys).root_token;
         self.unseal().await?;
         let authority = &self.0.pki.kubernetes.pair;

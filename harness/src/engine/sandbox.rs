@@ -105,7 +105,7 @@ impl Sandbox {
                 || Network::create(&this.engine.docker, format!("rollproof-{}", this.id), this.labels(), traffic);
             this.network.get_or_try_init(create).await.map(drop)
         };
-        self.making.spawn(open).await?
+        within(CALL_DEADLINE, self.making.spawn(open)).await.context("the engine makes no network")?
     }
 
     pub fn address(&self, host: u8) -> Ipv4Addr {
@@ -142,10 +142,8 @@ impl Sandbox {
 
     pub async fn start(self: &Arc<Self>, spec: ContainerSpec) -> Result<Stdio> {
         let (this, hostname) = (self.clone(), spec.hostname.clone());
-        self.making
-            .spawn(async move { this.create(spec).await })
-            .await?
-            .with_context(|| format!("cannot start {hostname}"))?;
+        let created = within(CALL_DEADLINE * 2, self.making.spawn(async move { this.create(spec).await })).await;
+        created.flatten().with_context(|| format!("cannot start {hostname}"))?;
         self.attach(&hostname).await
     }
 
@@ -214,7 +212,8 @@ impl Sandbox {
 
     pub(super) async fn attach(&self, hostname: &str) -> Result<Stdio> {
         let options = AttachContainerOptionsBuilder::new().stdin(true).stdout(true).stream(true).build();
-        let attached = self.engine.docker.attach_container(&self.container_name(hostname), Some(options)).await?;
+        let name = self.container_name(hostname);
+        let attached = within(CALL_DEADLINE, self.engine.docker.attach_container(&name, Some(options))).await?;
         let output = attached.output.map_ok(LogOutput::into_bytes).map_err(std::io::Error::other).boxed();
         Ok(Stdio { input: attached.input, output })
     }
@@ -222,8 +221,11 @@ impl Sandbox {
     /// Removes everything that carries the run's label.
     pub async fn remove(&self) -> Result<()> {
         let remove = async {
+            // The sweep would go on trying an engine that has gone.
+            let answers = self.engine.docker.ping().await;
             // What fails here is left to the sweep, which says why.
             let ids = self.release_all().await;
+            answers?;
             futures::future::join_all(ids.iter().map(|id| self.engine.remove_container(id))).await;
             self.engine.sweep(&self.id).await
         };

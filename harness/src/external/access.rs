@@ -13,6 +13,7 @@ use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 use crate::net::{Call, Client, Exchange, Server};
 use crate::scenario::ExternalSpec;
+use crate::secret::Secrets;
 use crate::version::Version;
 use crate::wait::within;
 
@@ -73,7 +74,7 @@ async fn hand_back(request: Request<Body>) -> Result<Response<HeaderMap>, BoxErr
 }
 
 impl Access {
-    pub async fn open(spec: &ExternalSpec) -> Result<Self> {
+    pub async fn open(spec: &ExternalSpec, secrets: Secrets) -> Result<Self> {
         let config = configuration(spec).await?;
         // These run the credential plugin, and block while it does.
         let log_in = tokio::task::spawn_blocking(move || {
@@ -88,17 +89,23 @@ impl Access {
         // kube gives its headers only to a request, so one is sent to a service that hands them back.
         let mirror = ServiceBuilder::new().option_layer(auth).layer(extra).service_fn(hand_back);
         let user = Client::configured(own_tls);
-        user.identify(
+        let client = user.clone();
+        let identify = move |headers: HeaderMap| {
+            let credential =
+                headers.get(http::header::AUTHORIZATION).and_then(|own| own.to_str().ok()?.split_once(' '));
+            credential.into_iter().for_each(|(_, value)| secrets.remember(value));
+            client.identify(headers);
+        };
+        identify(
             mirror.clone().oneshot(Request::new(Body::empty())).await.map_err(|error| anyhow!(error))?.into_body(),
         );
-        let renewed = user.clone();
         let renewal = tokio::spawn(async move {
             loop {
                 tokio::time::sleep(RENEWAL).await;
                 let asked = mirror.clone().oneshot(Request::new(Body::empty()));
                 // On a thread of its own, or a slow plugin would hold the observers up.
                 match tokio::task::spawn_blocking(|| tokio::runtime::Handle::current().block_on(asked)).await {
-                    Ok(Ok(headers)) => renewed.identify(headers.into_body()),
+                    Ok(Ok(headers)) => identify(headers.into_body()),
                     Ok(Err(error)) => tracing::warn!("cannot renew the credentials: {error}"),
                     Err(_) => return,
                 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod command;
+mod transcript;
 mod workspace;
 
 use std::cell::{Cell, OnceCell};
@@ -65,7 +66,7 @@ impl<'a> Visit<'a> {
     }
 
     fn commands(&self) -> Commands<'_> {
-        Commands { spec: &self.spec, folder: self.folder }
+        Commands { spec: &self.spec, folder: self.folder, secrets: self.recorder.secrets() }
     }
 
     fn enter(&self, stage: Stage) {
@@ -77,7 +78,7 @@ impl<'a> Visit<'a> {
         if let Some(failure) = self.commands().run("set-up", &self.spec.set_up, None).await? {
             bail!(failure);
         }
-        let opened = Arc::new(Access::open(&self.spec).await?);
+        let opened = Arc::new(Access::open(&self.spec, self.recorder.secrets().clone()).await?);
         let access = self.access.get_or_init(|| opened);
         // A cluster that was not made for this run should be there already.
         let patience =

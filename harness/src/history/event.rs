@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::credentials::{Certificates, NodeProbe, VaultStatus};
 use super::liveness::{Csrs, Marker, Progress, Watched};
 use super::objects::{Agreement, Census, Expected, Inspection, Touch, Workload};
+use super::pressure::Pressure;
 use super::sample::{Audit, EtcdStatus, EtcdWrite, Health, Leases, Outcome, Request};
 use super::store::{EtcdAnswered, EtcdAsked, EtcdLease, EtcdWatched, Replicas};
 use super::watched::{Found, Logged, LogsRead, Members, Metric, Nodes, Probe, Ran, Seats};
@@ -146,6 +147,7 @@ pub enum Event {
     Audit(Audit),
     /// The length in bytes of each log that has grown. It dates the lines, whatever their format or their clock.
     LogEnds(Vec<(Slot, u64)>),
+    Pressure(Pressure),
 
     Members(Box<Members>),
     Nodes(Nodes),

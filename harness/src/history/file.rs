@@ -1,22 +1,27 @@
 //! Reads `history.jsonl`.
 
 use std::fmt;
-use std::io::BufRead;
+use std::io::{BufRead, Read};
 
 use anyhow::{Context, bail};
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::{Event, FORMAT, Record};
+use super::{Event, FORMAT, Record, Records};
+
+/// Far above any event, so that a file with no line ends is refused in bounded memory.
+const LONGEST_LINE: u64 = 64 << 20;
 
 /// A last line that was cut short, as by a killed harness, is left out. Damage anywhere else is an error.
-pub fn read(mut reader: impl BufRead) -> anyhow::Result<Vec<Record>> {
-    let (mut records, mut line) = (Vec::<Record>::new(), Vec::new());
-    for number in 1.. {
+pub fn read(mut reader: impl BufRead) -> anyhow::Result<Records> {
+    let (mut records, mut line) = (Records::default(), Vec::new());
+    for number in 1_u64.. {
         line.clear();
-        if reader.read_until(b'\n', &mut line)? == 0 {
-            break;
+        match (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut line)? as u64 {
+            0 => break,
+            LONGEST_LINE => bail!("line {number} is longer than {} MiB", LONGEST_LINE >> 20),
+            _ => {}
         }
         let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
         if text.is_empty() {
@@ -26,10 +31,10 @@ pub fn read(mut reader: impl BufRead) -> anyhow::Result<Vec<Record>> {
             check_format(text)?;
         }
         let record: Record = match serde_json::from_slice(text) {
-            Err(error) if error.is_eof() && !line.ends_with(b"\n") => break,
+            Err(_) if !line.ends_with(b"\n") && !records.is_empty() => break,
             parsed => parsed.with_context(|| format!("line {number} is damaged"))?,
         };
-        if records.last().is_some_and(|last| last.at > record.at) {
+        if records.end > record.at {
             bail!("line {number} is out of order: its time is before that of the line above");
         }
         records.push(record);
@@ -89,7 +94,7 @@ mod tests {
         r#"{"at":0,"run":{"format":1,"id":"x","scenario":"a","variant":null,"seed":1,"rollproof":"0","started":""}}"#;
 
     fn read_text(rest: &str) -> Result<usize, String> {
-        read(format!("{RUN}\n{rest}").as_bytes()).map(|records| records.len()).map_err(|error| error.to_string())
+        read(format!("{RUN}\n{rest}").as_bytes()).map(|records| records.events.len()).map_err(|error| error.to_string())
     }
 
     #[test]
@@ -111,5 +116,11 @@ mod tests {
     fn a_newer_format_says_so() {
         let error = read(RUN.replace("\"format\":1", "\"format\":2").as_bytes()).unwrap_err();
         assert!(error.to_string().contains("upgrade rollproof"));
+    }
+
+    #[test]
+    fn an_endless_line_is_refused() {
+        let endless = std::io::BufReader::new(std::io::repeat(b'x'));
+        assert_eq!(read(endless).unwrap_err().to_string(), "line 1 is longer than 64 MiB");
     }
 }

@@ -5,22 +5,28 @@ mod event;
 mod file;
 mod liveness;
 mod objects;
+mod pressure;
 mod recorder;
+mod records;
 mod sample;
 mod store;
 mod time;
 mod watched;
+mod word;
 
 pub use credentials::*;
 pub use event::*;
 pub use file::read;
 pub use liveness::*;
 pub use objects::*;
+pub use pressure::Pressure;
 pub use recorder::Recorder;
+pub use records::{Asked, Records};
 pub use sample::*;
 pub use store::*;
 pub use time::{Moment, Span};
 pub use watched::*;
+pub use word::Word;
 
 /// The version of the run folder's format.
 pub const FORMAT: u32 = 1;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Moment;
+use super::{Moment, Word};
 use crate::node::{NodeName, Slot};
 use crate::version::Version;
 
@@ -41,14 +41,14 @@ pub enum Refusal {
     ShuttingDown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Connection {
     New,
     Kept,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
     Status(u16),
@@ -109,9 +109,9 @@ impl Leases {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lease {
-    pub name: String,
+    pub name: Word,
     /// `None` if the lease is released or does not exist.
-    pub holder: Option<String>,
+    pub holder: Option<Word>,
     /// Microseconds on the holder's clock. Only a change in it means anything.
     pub renewed: i64,
     pub seconds: u32,
@@ -121,7 +121,7 @@ pub struct Lease {
 pub struct EtcdStatus {
     pub sent: Moment,
     pub node: NodeName,
-    pub answer: Answer<Box<MemberStatus>>,
+    pub answer: Answer<MemberStatus>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -130,7 +130,7 @@ pub struct MemberStatus {
     pub term: u64,
     pub index: u64,
     pub revision: i64,
-    pub version: String,
+    pub version: Word,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

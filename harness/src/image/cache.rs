@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 /// Long enough for another run to finish a slow download or an image build.
 const LOCK_DEADLINE: Duration = Duration::from_secs(60 * 60);
 const LOCK_POLL: Duration = Duration::from_millis(50);
+const WHOLE: &str = "the-cache";
 
 /// `ROLLPROOF_CACHE`, else `rollproof` in the user's cache folder.
 pub fn cache_dir() -> Result<PathBuf> {
@@ -43,14 +44,34 @@ impl Cache {
         Ok(path)
     }
 
-    /// Polls, because a thread that is blocked on a lock cannot be cancelled.
-    pub async fn lock(&self, name: &str) -> Result<Lock> {
+    fn lock_file(&self, name: &str) -> Result<(File, PathBuf)> {
         let path = self.folder("locks")?.join(name);
-        let file = File::options().create(true).append(true).open(&path).with_context(|| cannot_write(&path))?;
+        let file = File::options().create(true).append(true).read(true).open(&path);
+        Ok((file.with_context(|| cannot_write(&path))?, path))
+    }
+
+    /// Keeps the cache from being pruned. Any number of runs can hold this.
+    pub async fn share(&self) -> Result<Lock> {
+        self.wait_for(WHOLE, File::try_lock_shared).await
+    }
+
+    /// `None` while anybody has a [`Self::share`].
+    pub fn have_alone(&self) -> Result<Option<Lock>> {
+        let (file, _) = self.lock_file(WHOLE)?;
+        Ok(file.try_lock().ok().map(|()| Lock { _file: file }))
+    }
+
+    pub async fn lock(&self, name: &str) -> Result<Lock> {
+        self.wait_for(name, File::try_lock).await
+    }
+
+    /// Polls, because a thread that is blocked on a lock cannot be cancelled.
+    async fn wait_for(&self, name: &str, attempt: fn(&File) -> Result<(), TryLockError>) -> Result<Lock> {
+        let (file, path) = self.lock_file(name)?;
         let began = Instant::now();
         let mut announced = false;
         loop {
-            match file.try_lock() {
+            match attempt(&file) {
                 Ok(()) => return Ok(Lock { _file: file }),
                 Err(TryLockError::WouldBlock) => {}
                 Err(TryLockError::Error(error)) => {

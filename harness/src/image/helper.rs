@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures::{StreamExt, TryStreamExt};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use testcontainers::bollard::errors::Error as EngineError;
 use testcontainers::bollard::models::{ContainerCreateBody, HostConfig, Mount, MountType, MountVolumeOptions};
 use testcontainers::bollard::query_parameters::{
-    DownloadFromContainerOptions, ListVolumesOptions, LogsOptions, RemoveContainerOptions, RemoveVolumeOptions,
-    UploadToContainerOptions,
+    ContainerArchiveInfoOptions, DownloadFromContainerOptions, ListVolumesOptions, LogsOptions, RemoveContainerOptions,
+    RemoveVolumeOptions, UploadToContainerOptions,
 };
 use testcontainers::bollard::{Docker, body_stream};
 use tokio::time::timeout;
 
 use super::shelf::{CACHE_LABEL, Slot};
-use super::upload::{self, Contents};
+use super::upload::{self, Contents, Sizes};
 use super::{ENGINE_DEADLINE, tool};
 use crate::engine::Claim;
 
@@ -25,12 +25,20 @@ use crate::engine::Claim;
 const MARKER: &str = ".stocked.json";
 const COMMAND_DEADLINE: Duration = Duration::from_secs(60);
 
+#[derive(Serialize, Deserialize)]
+struct Marker<T> {
+    inventory: T,
+    sizes: Sizes,
+}
+
 pub struct Helper<'a> {
     docker: &'a Docker,
     image: String,
     claim: &'a Claim,
     slots: Vec<Slot>,
     id: String,
+    /// What has been put on each volume.
+    uploaded: parking_lot::Mutex<HashMap<String, Sizes>>,
 }
 
 impl<'a> Helper<'a> {
@@ -38,10 +46,10 @@ impl<'a> Helper<'a> {
     pub async fn create(docker: &'a Docker, image: &str, claim: &'a Claim, slots: Vec<Slot>) -> Result<Self> {
         let mounts = slots.iter().map(|slot| mount(slot, false)).collect();
         let id = create_container(docker, image, claim, mounts, vec!["true".to_owned()]).await?;
-        Ok(Self { docker, image: image.to_owned(), claim, slots, id })
+        Ok(Self { docker, image: image.to_owned(), claim, slots, id, uploaded: Default::default() })
     }
 
-    /// What [`Self::mark`] wrote, or `None` if the shelf has yet to be filled.
+    /// What [`Self::mark`] wrote, or `None` if the shelf has yet to be filled, or is damaged.
     pub async fn marker<T: DeserializeOwned>(&self, slot: &Slot) -> Result<Option<T>> {
         let options = DownloadFromContainerOptions { path: format!("{}/{MARKER}", slot.shelf.mount) };
         let chunks = self.docker.download_from_container(&self.id, Some(options)).try_collect::<Vec<_>>();
@@ -52,11 +60,35 @@ impl<'a> Helper<'a> {
             Err(error) => return Err(error).with_context(cannot_read),
         };
         let mut archive = tar::Archive::new(tar.as_slice());
-        Ok(archive.entries()?.next().and_then(|entry| serde_json::from_reader(entry.ok()?).ok()))
+        let marker = archive.entries()?.next().and_then(|entry| serde_json::from_reader(entry.ok()?).ok());
+        let Some(Marker { inventory, sizes }) = marker else { return Ok(None) };
+        for (name, size) in &sizes {
+            if !self.is_intact(slot, name, *size).await.with_context(cannot_read)? {
+                tracing::debug!("{name} in the volume {} is damaged", slot.shelf.volume);
+                return Ok(None);
+            }
+        }
+        Ok(Some(inventory))
     }
 
-    pub async fn mark(&self, slot: &Slot, marker: &impl Serialize) -> Result<()> {
-        let json = serde_json::to_vec(marker)?;
+    /// Any write moves a file's date. A checksum would cost every run seconds.
+    async fn is_intact(&self, slot: &Slot, name: &str, size: u64) -> Result<bool> {
+        let options = ContainerArchiveInfoOptions { path: format!("{}/{name}", slot.shelf.mount) };
+        match timeout(ENGINE_DEADLINE, self.docker.get_container_archive_info(&self.id, Some(options))).await? {
+            Ok(file) => {
+                // The engine gives it in its own time zone.
+                let is_untouched = |date: &str| date.starts_with("1970") || date.starts_with("1969");
+                let is_whole = file.size.unsigned_abs() == size && file.file_mode == 0o755;
+                Ok(is_whole && file.modification_time.as_deref().is_none_or(is_untouched))
+            }
+            Err(error) if is_not_found(&error) => Ok(false),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub async fn mark(&self, slot: &Slot, inventory: &impl Serialize) -> Result<()> {
+        let sizes = self.uploaded.lock().remove(&slot.shelf.volume).unwrap_or_default();
+        let json = serde_json::to_vec(&Marker { inventory, sizes })?;
         self.upload(slot, move |contents| contents.add_bytes(MARKER, &json)).await
     }
 
@@ -65,14 +97,16 @@ impl<'a> Helper<'a> {
         slot: &Slot,
         write: impl FnOnce(&mut Contents) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (tar, writer) = upload::stream(write);
+        let (tar, writer) = upload::stream(|contents| Ok((write(contents)?, contents.sizes.clone())));
         let options = UploadToContainerOptions { path: slot.shelf.mount.clone(), ..Default::default() };
         let uploaded = self.docker.upload_to_container(&self.id, Some(options), body_stream(tar)).await;
         let cannot_fill = || format!("the engine cannot fill the volume {} (is its disk full?)", slot.shelf.volume);
-        match timeout(COMMAND_DEADLINE, writer).await.with_context(cannot_fill)?? {
-            Err(error) if !upload::was_cut_off(&error) => Err(error),
-            written => uploaded.map_err(anyhow::Error::from).and(written).with_context(cannot_fill),
-        }
+        let (outcome, sizes) = match timeout(COMMAND_DEADLINE, writer).await.with_context(cannot_fill)?? {
+            Err(error) if !upload::was_cut_off(&error) => return Err(error),
+            written => uploaded.map_err(anyhow::Error::from).and(written).with_context(cannot_fill)?,
+        };
+        self.uploaded.lock().insert(slot.shelf.volume.clone(), sizes);
+        Ok(outcome)
     }
 
     /// Runs a command beside the shelf, in a container with no network, and returns what it printed.

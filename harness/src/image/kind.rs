@@ -33,10 +33,12 @@ const FILES: [(&str, &str); 7] = recipe!(
     "node" / "prepare.sh"
 );
 
+pub const REPOSITORY: &str = "rollproof-kind-node";
+
 pub fn name(kubernetes: &Version, etcd: &Version) -> String {
     let (base, etcd) = (Recipe::KIND.name(), etcd.to_string());
     let digest = short_digest(FILES.iter().map(|(_, text)| *text).chain([base.as_str(), &etcd]));
-    format!("rollproof-kind-node:v{kubernetes}-{digest}")
+    format!("{REPOSITORY}:v{kubernetes}-{digest}")
 }
 
 impl Images {

@@ -17,6 +17,7 @@ mod node_image;
 mod package;
 mod program;
 mod progress;
+mod prune;
 mod shelf;
 mod source;
 mod stocker;
@@ -41,6 +42,7 @@ pub use self::node_image::{Kit, NodeImage, NodeImages};
 pub use self::package::Package;
 pub use self::program::{NAME as PROGRAM_NAME, Program, Runnable};
 use self::progress::Progress;
+pub use self::prune::Pruner;
 pub use self::shelf::Shelf;
 use self::source::Sources;
 use self::stocker::{Order, Stocker};
@@ -103,7 +105,7 @@ impl Images {
         own: &BTreeSet<Program>,
         claim: &Claim,
     ) -> Result<Stock> {
-        let agent = Agent::of_this_process()?;
+        let (agent, _share) = (Agent::of_this_process()?, self.cache.share().await?);
         let orders = wanted.iter().map(|(package, build)| Order::new(*package, build)).collect::<Result<Vec<_>>>()?;
         let image = self.image(Recipe::BASE).ensure().await?;
         let mut database_image = None;

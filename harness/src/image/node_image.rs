@@ -64,7 +64,7 @@ impl Images {
     }
 
     pub async fn node_images(&self, wanted: &NodeImages, claim: &Claim) -> Result<BTreeMap<Version, NodeImage>> {
-        let mut images = BTreeMap::new();
+        let (mut images, _share) = (BTreeMap::new(), self.cache.share().await?);
         for (version, name) in wanted.versions.keys().zip(self.choose(wanted, claim).await?) {
             let Runnable::Image { id, .. } = program::image(&self.docker, &self.progress, &name).await? else {
                 bail!("{name} is no image");

@@ -14,20 +14,25 @@ use tokio::task::JoinHandle;
 const CHUNK_BYTES: usize = 1 << 18;
 const CHUNKS_IN_FLIGHT: usize = 8;
 
-/// A flat archive whose files belong to root and can be read and run by all.
+/// Of each file, by its name.
+pub type Sizes = std::collections::BTreeMap<String, u64>;
+
+/// A flat archive whose files belong to root, can be read and run by all, and are dated 1970.
 pub struct Contents<W: Write = BufWriter<Pipe>> {
     tar: tar::Builder<W>,
+    pub sizes: Sizes,
 }
 
 impl<W: Write> Contents<W> {
     pub fn new(writer: W) -> Self {
-        Self { tar: tar::Builder::new(writer) }
+        Self { tar: tar::Builder::new(writer), sizes: Sizes::new() }
     }
 
     pub fn add(&mut self, name: &str, size: u64, data: impl Read) -> Result<()> {
         let mut data = data.take(size);
         self.tar.append_data(&mut header(EntryType::Regular, size), name, &mut data)?;
         ensure!(data.limit() == 0, "{name} ended early; was it being written?");
+        self.sizes.insert(name.to_owned(), size);
         Ok(())
     }
 
@@ -57,6 +62,7 @@ fn header(kind: EntryType, size: u64) -> Header {
     header.set_entry_type(kind);
     header.set_size(size);
     header.set_mode(0o755);
+    header.set_mtime(0);
     header.set_uid(0);
     header.set_gid(0);
     header

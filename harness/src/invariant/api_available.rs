@@ -1,14 +1,15 @@
 //! `api-available`: no outage through the balancer is longer than `maxOutage`.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::view::OBSERVER_GAP;
-use super::{Evidence, Finding, Rule, View};
+use super::{Doubt, Evidence, Finding, Rule, Strain, View};
 use crate::component::Component;
-use crate::history::{Connection, Event, Outcome, Request, Span};
+use crate::history::{Asked, Connection, Event, Moment, Outcome, Span};
 use crate::node::{NodeName, Slot};
 use crate::text::seconds;
 use crate::value::Period;
@@ -29,17 +30,12 @@ impl Default for ApiAvailable {
     }
 }
 
-type Sample<'a> = (Span, &'a Request);
+type Sample<'a> = (Span, &'a Asked);
 
 impl Rule for ApiAvailable {
     /// Reads and writes, on new and on kept connections, are four clients: one that works does not excuse another.
     fn assess(&self, view: &View) -> Evidence {
-        let requests = view.samples(|event| match event {
-            Event::Request(request) if request.to == NodeName::Balancer && !request.load => {
-                Some((request.sent, request))
-            }
-            _ => None,
-        });
+        let requests = view.request_samples(|own| (own.to == NodeName::Balancer && !own.load).then_some(own));
         let (mut spells, mut blind, mut doubt) = (Vec::new(), Vec::new(), None);
         let clients =
             [(false, Connection::New), (false, Connection::Kept), (true, Connection::New), (true, Connection::Kept)];
@@ -51,7 +47,8 @@ impl Rule for ApiAvailable {
             doubt = doubt.or_else(|| view.too_few(own.len(), describe(client)));
         }
         let failed: Vec<_> = requests.iter().filter(|(_, request)| !request.outcome.is_success()).collect();
-        let breaches = self.too_many(&failed, &blind).into_iter().collect();
+        let (breach, excuse) = self.too_many(&failed, &blind, view);
+        let (breaches, doubt) = (breach.into_iter().collect(), excuse.or(doubt));
         let mut evidence =
             Evidence { breaches, blind, doubt, ..Evidence::of_spells("outage", spells, self.max_outage.0) };
         let kind = if is_read_only { "reads" } else { "requests" };
@@ -67,12 +64,26 @@ impl Rule for ApiAvailable {
 }
 
 impl ApiAvailable {
-    fn too_many(&self, failed: &[&Sample], blind: &[Span]) -> Option<Finding> {
+    /// A breach or, if it takes failures that the machine explains to make one, a doubt.
+    fn too_many(&self, failed: &[&Sample], blind: &[Span], view: &View) -> (Option<Finding>, Option<Doubt>) {
         // A request that was under way while the harness stood still may have timed out for that reason.
         let excused = |(span, request): &Sample| {
             !matches!(request.outcome, Outcome::Status(_)) && blind.iter().any(|gap| gap.overlap(*span) > STALL)
         };
-        let counted: Vec<_> = failed.iter().filter(|sample| !excused(sample)).collect();
+        let mut counted: Vec<_> = failed.iter().copied().filter(|sample| !excused(sample)).collect();
+        let Some(all) = self.excess(&counted) else { return (None, None) };
+        let (strain, unserved, mut doubt) = (Strain::of(view), without_apiserver(view), None);
+        counted.retain(|(span, _)| {
+            let is_unserved = || unserved.iter().any(|time| time.contains(span.from));
+            let excuse = strain.explains_symptom(*span, &all.what).filter(|_| !is_unserved());
+            let counts = excuse.is_none();
+            doubt = doubt.take().or(excuse);
+            counts
+        });
+        (self.excess(&counted), doubt)
+    }
+
+    fn excess(&self, counted: &[&Sample]) -> Option<Finding> {
         let ((first, request), (last, _)) = (counted.first()?, counted.last()?);
         (counted.len() > self.max_failed?).then(|| Finding {
             span: Span::new(first.from, last.from),
@@ -86,8 +97,25 @@ impl ApiAvailable {
     }
 }
 
-fn client_of(request: &Request) -> (bool, Connection) {
-    (request.write.is_some(), request.connection)
+/// When no apiserver ran, so that a request would have failed on any machine.
+fn without_apiserver(view: &View) -> Vec<Span> {
+    let (mut running, mut spans, mut since) = (BTreeSet::new(), Vec::new(), None::<Moment>);
+    for record in view.records {
+        match record.event {
+            Event::ProcessStarted { slot, .. } if slot.component == Component::Apiserver => {
+                running.insert(slot);
+                spans.extend(since.take().map(|from| Span::new(from, record.at)));
+            }
+            Event::ProcessExited { slot, .. } if running.remove(&slot) && running.is_empty() => since = Some(record.at),
+            _ => {}
+        }
+    }
+    spans.extend(since.map(|from| Span::new(from, view.window.to)));
+    spans
+}
+
+fn client_of(request: &Asked) -> (bool, Connection) {
+    (request.writes, request.connection)
 }
 
 fn describe(client: (bool, Connection)) -> &'static str {
@@ -99,7 +127,7 @@ fn describe(client: (bool, Connection)) -> &'static str {
     }
 }
 
-fn culprit(request: &Request) -> Slot {
+fn culprit(request: &Asked) -> Slot {
     match request.served_by {
         Some(node) => Slot::new(node, Component::Apiserver),
         None => Slot::new(NodeName::Balancer, Component::Haproxy),
@@ -139,6 +167,7 @@ mod tests {
     use super::super::Verdict::*;
     use super::super::fixture::*;
     use super::*;
+    use crate::history::Request;
 
     const RULE: &str = "api-available: {maxOutage: 3s}";
 
@@ -167,7 +196,7 @@ mod tests {
     #[test]
     fn one_failing_client_is_enough() {
         let history = History::lasting(30.0).requests(BALANCER, |at, request| {
-            if at > 10.0 && client_of(request) == (true, Connection::Kept) {
+            if at > 10.0 && (request.write.is_some(), request.connection) == (true, Connection::Kept) {
                 request.outcome = Outcome::Status(500);
             }
             Some(0.01)

@@ -17,7 +17,7 @@ pub struct CommandHolds {
     /// How long it may fail at a stretch.
     #[serde(default)]
     within: Period,
-    #[serde(default = "Period::of_secs::<1>", deserialize_with = "Period::positive")]
+    #[serde(default = "Period::of_secs::<1>", deserialize_with = "Period::pace")]
     every: Period,
 }
 

@@ -98,7 +98,7 @@ impl Rule for EtcdQuorum {
         if let Some(most) = self.max_elections {
             let elections = elections(view);
             evidence.summary += &format!("; {} of {most} allowed", count(elections.len(), "election"));
-            evidence.breaches = elections.into_iter().skip(most).collect();
+            evidence.symptoms = elections.into_iter().skip(most).collect();
         }
         evidence
     }
@@ -115,14 +115,12 @@ mod tests {
 
     fn member(history: History, node: NodeName, status: impl Fn(f64) -> Option<(MemberRole, f64)>) -> History {
         history.polls(|at, sent| {
-            let status = status(at).map(|(role, index)| {
-                Box::new(MemberStatus {
-                    role,
-                    term: if node == CP2 && role == MemberRole::Leader { 3 } else { 2 },
-                    index: (index * 100.0) as u64,
-                    revision: 1,
-                    version: "3.5.16".into(),
-                })
+            let status = status(at).map(|(role, index)| MemberStatus {
+                role,
+                term: if node == CP2 && role == MemberRole::Leader { 3 } else { 2 },
+                index: (index * 100.0) as u64,
+                revision: 1,
+                version: "3.5.16".into(),
             });
             Some(Event::EtcdStatus(EtcdStatus {
                 sent,

@@ -17,6 +17,8 @@ pub struct Evidence {
     pub allowed: Duration,
     /// What is wrong however short it was.
     pub breaches: Vec<Finding>,
+    /// The same, but of a kind that a starved machine can cause.
+    pub symptoms: Vec<Finding>,
     /// Times when the observer did not look.
     pub blind: Vec<Span>,
     /// Times when the observer looked and the cluster would not say.

@@ -43,16 +43,16 @@ impl Rule for Expectations {
             Event::Expected(expected) if self.covers(expected.id.as_ref()) => Some((expected.sent, expected)),
             _ => None,
         });
-        let breaches = asked.iter().filter_map(|(span, Expected { step, id, unmet, .. })| {
+        let symptoms = asked.iter().filter_map(|(span, Expected { step, id, unmet, .. })| {
             let name = id.as_ref().map_or(format!("step {step}"), Name::to_string);
             Some(Finding { span: *span, what: format!("{name}: {}", unmet.as_ref()?), culprit: None })
         });
-        let breaches: Vec<_> = breaches.collect();
+        let symptoms: Vec<_> = symptoms.collect();
         let unasked = self.of.iter().find(|id| asked.iter().all(|(_, own)| own.id.as_ref() != Some(id)));
         let doubt = unasked.map(|id| format!("`{}` was never asked", id.value));
         let doubt = doubt.or(asked.is_empty().then(|| "nothing was asked".to_owned())).map(Doubt::lasting);
-        let summary = format!("{} of {} met", asked.len() - breaches.len(), count(asked.len(), "expectation"));
-        Evidence { summary, breaches, doubt, ..Evidence::default() }
+        let summary = format!("{} of {} met", asked.len() - symptoms.len(), count(asked.len(), "expectation"));
+        Evidence { summary, symptoms, doubt, ..Evidence::default() }
     }
 }
 

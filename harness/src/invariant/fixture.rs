@@ -2,7 +2,7 @@
 
 use super::judge::Judged;
 use super::{Invariant, Verdict, View, judge};
-use crate::history::{Connection, Event, Moment, Outcome, Record, Request, Span, Stage};
+use crate::history::{Connection, Event, Moment, Outcome, Pressure, Record, Request, Span, Stage};
 use crate::node::NodeName;
 
 pub const BALANCER: NodeName = NodeName::Balancer;
@@ -79,6 +79,14 @@ impl History {
         self
     }
 
+    /// Each second from `from` to `to`, the cluster `waited` for processors that other programs had.
+    pub fn crowded(self, from: u32, to: u32, waited: f64) -> Self {
+        (from..to).map(f64::from).fold(self, |history, at| {
+            let pressure = Pressure { since: moment(at), waited, own: 0.1, others: 0.9, ..Pressure::default() };
+            history.with(at + 1.0, Event::Pressure(pressure))
+        })
+    }
+
     /// Judges by `invariant`, as a scenario would spell it, and asserts the verdict.
     #[track_caller]
     pub fn judge(&self, invariant: &str, expected: Verdict) -> Judged {
@@ -86,7 +94,7 @@ impl History {
         let tree = crate::yaml::parse(invariant, &mut problems).unwrap();
         let invariant: Option<Invariant> = crate::yaml::decode(&tree, "".as_ref(), &mut problems);
         assert_eq!(problems, []);
-        let judged = judge(&invariant.unwrap(), &View::of_run(&self.records).unwrap());
+        let judged = judge(&invariant.unwrap(), &View::of_run(&self.records.iter().cloned().collect()).unwrap());
         assert_eq!(judged.verdict(), expected, "{judged:#?}");
         judged
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Doubt, Evidence, Finding, Invariant, Rule, View};
+use super::{Doubt, Evidence, Finding, Invariant, Rule, Strain, View};
 use crate::history::{Moment, Span};
 use crate::text::seconds;
 use crate::value::Period;
@@ -83,7 +83,7 @@ pub fn judge(invariant: &Invariant, view: &View) -> Judged {
     let counted_from = if invariant.window.is_some() { view.window.from } else { view.steps_ended };
     let judged = match invariant.eventually.filter(|_| rule.can_recover()) {
         Some(eventually) => eventually.judge(rule, &view, counted_from),
-        None => always(rule.assess(&view), &view),
+        None => always(rule.assess(&view), &view, &Strain::of(&view)),
     };
     match due.filter(|_| judged.violations.is_empty()) {
         Some(due) => judged.awaiting("its window is not over".to_owned(), due + LAST_MOMENT),
@@ -113,11 +113,18 @@ impl Judged {
 impl Eventually {
     fn judge(self, rule: &dyn Rule, view: &View, counted_from: Moment) -> Judged {
         let (deadline, end, limit) = (counted_from + self.within.0, view.window.to, seconds(self.within.0));
+        let unless_explained = |judged: Judged, over| {
+            let what = format!("it was not met within {limit}");
+            match Strain::of(view).explains_delay(Span::new(counted_from, over), self.within.0, &what) {
+                None => judged,
+                doubt => Judged { violations: Vec::new(), doubt, ..judged },
+            }
+        };
         let mut rest = *view;
         loop {
             let evidence = rule.assess(&rest);
             let met_at = evidence.met_at.unwrap_or(rest.window.from).max(counted_from);
-            let judged = always(evidence, &rest);
+            let judged = always(evidence, &rest, &Strain::default());
             let Some(last) = judged.violations.iter().max_by_key(|violation| violation.span.to) else {
                 let summary =
                     format!("met after {} of {limit} allowed; {}", seconds(met_at - counted_from), judged.summary);
@@ -128,7 +135,8 @@ impl Eventually {
                         what: "it was met too late".into(),
                         culprit: None,
                     };
-                    return Judged { violations: vec![late], doubt: None, pending: None, ..judged };
+                    let judged = Judged { violations: vec![late], doubt: None, pending: None, ..judged };
+                    return unless_explained(judged, met_at);
                 }
                 if end - met_at < self.stable.0 {
                     let why = format!("it has not been seen to stay met for {}", seconds(self.stable.0));
@@ -142,7 +150,13 @@ impl Eventually {
                     if over > deadline { format!("within {limit}") } else { "by the end of its window".to_owned() };
                 let late = judged.violations.into_iter().filter(|one| one.span.to > deadline || one.span.to >= end);
                 let (summary, measured) = (format!("not met {when}; {}", judged.summary), Some(over - counted_from));
-                return Judged { summary, measured, violations: late.collect(), doubt: None, pending: None, ..judged };
+                let judged =
+                    Judged { summary, measured, violations: late.collect(), doubt: None, pending: None, ..judged };
+                let judged = if over > deadline { unless_explained(judged, over) } else { judged };
+                // One that goes on may yet outlast what the machine explains.
+                let until = deadline + Strain::of(view).withheld(Span::new(counted_from, end)) + LAST_MOMENT * 2;
+                let pending = judged.doubt.clone().filter(|_| over >= end && until > end);
+                return Judged { pending: pending.map(|doubt| Doubt { until: Some(until), ..doubt }), ..judged };
             }
             if over >= end {
                 return judged.awaiting(why, deadline + LAST_MOMENT * 2);
@@ -152,23 +166,28 @@ impl Eventually {
     }
 }
 
-fn always(mut evidence: Evidence, view: &View) -> Judged {
+fn always(mut evidence: Evidence, view: &View, strain: &Strain) -> Judged {
     evidence.blind = Span::union(evidence.blind);
-    let violations = violations(&evidence);
+    let (violations, excuse) = violations(&evidence, strain);
     let is_open = |span: Span| span.to >= view.window.to && !view.is_closed;
     let spells = evidence.spells.iter().map(|spell| (spell.span, spell.what.as_str()));
     let silences = evidence.unknown.iter().map(|span| (*span, "the cluster gives no answer"));
     let open = spells.chain(silences).filter(|(span, _)| is_open(*span)).min_by_key(|(span, _)| *span);
     let unfinished = |(span, what): (Span, &str)| Doubt {
         why: format!("still going on at the end, after {}: {what}", seconds(span.length())),
-        until: Some(span.from + evidence.allowed + LAST_MOMENT * 2),
+        until: Some(span.from + evidence.allowed + strain.withheld(span) + LAST_MOMENT * 2),
     };
     let awaiting_answers = evidence.blind.last().filter(|gap| is_open(**gap));
     let pending = (open.map(|(span, what)| Doubt { why: what.to_owned(), ..unfinished((span, what)) }))
         .or_else(|| awaiting_answers.map(|_| view.doubt_for_now("requests are still under way".to_owned())))
         .or_else(|| evidence.doubt.clone());
-    let doubt = (evidence.doubt.clone())
-        .or_else(|| unobserved(&evidence))
+    let starved_gap = evidence.blind.iter().find(|gap| strain.starved(**gap));
+    let with_cause = |doubt: Doubt| match starved_gap.filter(|_| !doubt.why.starts_with("the machine")) {
+        Some(gap) => Doubt { why: format!("{}; {}", doubt.why, strain.account_of(*gap)), ..doubt },
+        None => doubt,
+    };
+    let doubt = excuse
+        .or_else(|| evidence.doubt.clone().or_else(|| unobserved(&evidence)).map(with_cause))
         .or_else(|| open.filter(|(span, _)| span.length() > LAST_MOMENT).map(unfinished));
     let undecided = violations.is_empty();
     Judged {
@@ -181,13 +200,19 @@ fn always(mut evidence: Evidence, view: &View) -> Judged {
     }
 }
 
-/// Only the observed part of a spell counts against the cluster.
-fn violations(evidence: &Evidence) -> Vec<Finding> {
+/// Only the observed part of a spell counts against the cluster. Also gives the first that the machine explains.
+fn violations(evidence: &Evidence, strain: &Strain) -> (Vec<Finding>, Option<Doubt>) {
     let observed = |span: Span| span.length().saturating_sub(evidence.blind.iter().map(|gap| gap.overlap(span)).sum());
     let too_long = evidence.spells.iter().filter(|spell| observed(spell.span) > evidence.allowed);
-    let mut violations: Vec<_> = too_long.chain(&evidence.breaches).cloned().collect();
+    let delays = too_long.map(|spell| (spell, strain.explains_delay(spell.span, evidence.allowed, &spell.what)));
+    let symptoms = evidence.symptoms.iter().map(|one| (one, strain.explains_symptom(one.span, &one.what)));
+    let (mut violations, mut excuse) = (Vec::new(), None);
+    for (finding, explained) in delays.chain(symptoms).chain(evidence.breaches.iter().map(|breach| (breach, None))) {
+        violations.extend(explained.is_none().then(|| finding.clone()));
+        excuse = excuse.or(explained);
+    }
     violations.sort_by_key(|violation| violation.span);
-    violations
+    (violations, excuse)
 }
 
 /// A doubt, if what was not seen could hide a violation.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::view::OBSERVER_GAP;
 use super::{Evidence, Finding, Rule, View};
 use crate::component::Component;
-use crate::history::{Event, Lease, Leases, Moment, Span};
+use crate::history::{Event, Lease, Leases, Moment, Record, Span};
 use crate::node::{NodeName, Slot};
 use crate::text::seconds;
 use crate::value::Period;
@@ -40,6 +40,11 @@ impl Rule for LeaderElected {
         let seen = polls.iter().flat_map(|(_, leases)| leases.iter().map(|lease| lease.name.as_str()));
         let names: BTreeSet<_> = seen.chain(Component::ELECTING.map(Component::name)).collect();
         let (mut gaps, mut breaches, mut unknown, mut doubt) = (Vec::new(), Vec::new(), Vec::new(), None);
+        let is_of_process = |record: &&Record| {
+            use Event::*;
+            matches!(record.event, ProcessStarted { .. } | ProcessStopping { .. } | ProcessExited { .. })
+        };
+        let lives: Vec<_> = view.records.iter().filter(is_of_process).collect();
         for name in names {
             let readings: Vec<Reading> = polls
                 .iter()
@@ -51,8 +56,9 @@ impl Rule for LeaderElected {
             );
             // Where no process can be seen, a leader that let go cannot be told from one that was robbed.
             if !view.is_foreign() {
-                breaches
-                    .extend(tenures.array_windows().filter_map(|[before, old, new]| usurped(view, before, old, new)));
+                breaches.extend(
+                    tenures.array_windows().filter_map(|[before, old, new]| usurped(view, &lives, [before, old, new])),
+                );
             }
             unknown.extend(view.gaps(&readings, READING_GAP));
             doubt = doubt.or_else(|| view.too_few(readings.len(), &format!("readings of the lease {name}")));
@@ -74,7 +80,7 @@ fn is_renewal(before: &Lease, now: &Lease) -> bool {
 
 fn holder_slot(view: &View, lease: &Lease) -> Option<Slot> {
     let holder = NodeName::of_holder(lease.holder.as_ref()?)?;
-    if let Some(component) = Component::ELECTING.into_iter().find(|component| component.name() == lease.name) {
+    if let Some(component) = Component::ELECTING.into_iter().find(|component| lease.name == component.name()) {
         return Some(Slot::new(holder, component));
     }
     // The holders of the load's leases are no nodes.
@@ -102,13 +108,13 @@ impl LeaderElected {
 }
 
 /// Two leaders: a lease changed hands before it ran out, while its old holder ran on and had not let go.
-fn usurped(view: &View, before: &[Reading], old: &[Reading], new: &[Reading]) -> Option<Finding> {
+fn usurped(view: &View, lives: &[&Record], [before, old, new]: [&[Reading]; 3]) -> Option<Finding> {
     let ((not_yet_renewed, _), (_, held), (taken, next)) = (before.last()?, old.first()?, new.first()?);
     let at_most = taken.to - not_yet_renewed.from;
     let in_time = at_most < Duration::from_secs(held.seconds.into());
     let (loser, winner) = (held.holder.as_ref()?, next.holder.as_ref()?);
     // A leader releases its lease only as it stops, and the release can fall between two readings.
-    let stopped = |slot| is_stopping(view, slot, Span::new(not_yet_renewed.from, taken.to + READING_GAP));
+    let stopped = |slot| is_stopping(lives, slot, Span::new(not_yet_renewed.from, taken.to + READING_GAP));
     (loser != winner && in_time).then_some(())?;
     let culprit = holder_slot(view, held);
     (!culprit.is_some_and(stopped)).then(|| Finding {
@@ -143,9 +149,9 @@ fn unelected(view: &View, component: Component) -> Option<Finding> {
 }
 
 /// Whether the process exited, or had been asked to, at some time in `span`.
-fn is_stopping(view: &View, process: Slot, span: Span) -> bool {
+fn is_stopping(lives: &[&Record], process: Slot, span: Span) -> bool {
     let mut down_since: Option<Moment> = None;
-    for record in view.records.iter().take_while(|record| record.at <= span.to) {
+    for record in lives.iter().take_while(|record| record.at <= span.to) {
         match record.event {
             Event::ProcessStopping { slot } | Event::ProcessExited { slot, .. } if slot == process => {
                 down_since = Some(record.at)

@@ -65,7 +65,7 @@ impl Rule for LogHolds {
             }
             _ if !is_read => evidence.doubt = Some(view.doubt_for_now("no such log was read to its end".to_owned())),
             _ if total < min => {
-                evidence.breaches.push(Finding { span: view.window, what: format!("only {matched}"), culprit: None });
+                evidence.symptoms.push(Finding { span: view.window, what: format!("only {matched}"), culprit: None });
             }
             _ => {}
         }

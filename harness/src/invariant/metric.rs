@@ -17,7 +17,7 @@ pub struct MetricHolds {
     /// How long it may fail at a stretch.
     #[serde(default)]
     within: Period,
-    #[serde(default = "Period::of_secs::<2>", deserialize_with = "Period::positive")]
+    #[serde(default = "Period::of_secs::<2>", deserialize_with = "Period::pace")]
     every: Period,
 }
 

@@ -9,6 +9,7 @@ pub mod fixture;
 mod inspections;
 mod judge;
 mod series;
+mod strain;
 mod view;
 mod window;
 
@@ -16,6 +17,7 @@ pub use evidence::{Doubt, Evidence, Finding};
 pub use judge::{Verdict, judge};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use strain::Strain;
 pub use view::View;
 
 use crate::plan::Walk;

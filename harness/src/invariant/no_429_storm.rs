@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::view::OBSERVER_GAP;
 use super::{Evidence, Finding, Rule, View};
 use crate::component::Component;
-use crate::history::{Event, Outcome, Request, Span};
+use crate::history::{Outcome, Span};
 use crate::node::{NodeName, Slot};
 use crate::text::seconds;
 use crate::value::{Period, Share};
@@ -53,15 +53,11 @@ impl Tally {
 
 impl Rule for No429Storm {
     fn assess(&self, view: &View) -> Evidence {
-        let requests = view.samples(|event| match event {
-            Event::Request(request) => Some((request.sent, request)),
-            _ => None,
-        });
         let mut by_node: BTreeMap<NodeName, BTreeMap<u64, Tally>> = BTreeMap::new();
-        for (span, request) in &requests {
-            if let Request { served_by: Some(node), outcome: Outcome::Status(status), .. } = request {
-                let rejecting = (*status == 429).then(|| Span::instant(span.to));
-                let second = by_node.entry(*node).or_default().entry(span.to.whole_secs()).or_default();
+        for request in view.requests() {
+            if let (Some(node), Outcome::Status(status)) = (request.served_by, &request.outcome) {
+                let rejecting = (*status == 429).then(|| Span::instant(request.span.to));
+                let second = by_node.entry(node).or_default().entry(request.span.to.whole_secs()).or_default();
                 *second = second.plus(&Tally { answers: 1, rejected: rejecting.iter().count(), rejecting });
             }
         }
@@ -69,13 +65,13 @@ impl Rule for No429Storm {
         let storms = by_node.iter().flat_map(|(node, seconds)| self.storms(view, *node, seconds)).collect();
         let mut evidence = Evidence::of_spells(&format!("spell over {}", self.max_share), storms, self.max_duration.0);
         evidence.summary += &format!("; {} of {} answers were 429", total.rejected, total.answers);
-        let answers: Vec<_> =
-            requests.iter().filter(|(_, request)| matches!(request.outcome, Outcome::Status(_))).copied().collect();
+        let answers = view.requests().filter(|request| matches!(request.outcome, Outcome::Status(_)));
+        let last_answer = answers.map(|request| (request.span, ())).max();
         Evidence {
-            blind: view.gaps(&requests, OBSERVER_GAP),
+            blind: view.gaps_among(view.requests().map(|request| request.span.from), OBSERVER_GAP),
             doubt: view
                 .too_few(total.answers, "answers")
-                .or_else(|| view.none_at_the_end(&answers, "no apiserver answered")),
+                .or_else(|| view.none_at_the_end(last_answer.as_slice(), "no apiserver answered")),
             ..evidence
         }
     }
@@ -113,6 +109,7 @@ mod tests {
     use super::super::Verdict::*;
     use super::super::fixture::*;
     use super::*;
+    use crate::history::Request;
 
     const RULE: &str = "no-429-storm";
 

@@ -39,7 +39,7 @@ impl Rule for NoCrashLoop {
         }
         let worst: Vec<_> = exits.iter().map(|(slot, exits)| (*slot, self.densest(exits))).collect();
         let most = worst.iter().map(|(_, exits)| exits.len()).max().unwrap_or(0);
-        let breaches = worst.iter().filter(|(_, exits)| exits.len() > self.max_exits).filter_map(|(slot, exits)| {
+        let loops = worst.iter().filter(|(_, exits)| exits.len() > self.max_exits).filter_map(|(slot, exits)| {
             let ((first, _), (last, exit)) = (exits.first()?, exits.last()?);
             let what = format!("{} exited unasked {}, last with {exit}", slot.component, count(exits.len(), "time"));
             Some(Finding { span: Span::new(*first, *last), what, culprit: Some(*slot) })
@@ -57,7 +57,7 @@ impl Rule for NoCrashLoop {
                 self.max_exits,
                 seconds(self.per.0)
             ),
-            breaches: breaches.collect(),
+            symptoms: loops.collect(),
             doubt: if supervised { on_probation } else { Some(Doubt::lasting("no supervisor reported a process")) },
             ..Evidence::default()
         }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::view::OBSERVER_GAP;
 use super::{Doubt, Evidence, Finding, Rule, View};
 use crate::component::Component;
-use crate::history::{Answer, Audit, EtcdWrite, Event, Request, Span};
+use crate::history::{Answer, Audit, EtcdWrite, Event, Span};
 use crate::node::Slot;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -30,19 +30,15 @@ impl Rule for NoLostWrites {
 
     /// A write that got no answer, or an error, may or may not have happened. Either is right.
     fn assess(&self, view: &View) -> Evidence {
-        let acknowledged = view.samples(|event| match event {
-            Event::Request(Request { sent, write: Some(write), outcome, .. }) if outcome.is_success() => {
-                Some((*sent, *write))
-            }
-            Event::EtcdWrite(EtcdWrite { sent, write, answer: Answer::Ok(_), .. }) => Some((*sent, *write)),
+        let puts = view.samples(|event| match event {
+            Event::EtcdWrite(EtcdWrite { sent, write, answer, .. }) => Some((*sent, answer.ok().map(|_| *write))),
             _ => None,
         });
-        let attempts = view.samples(|event| match event {
-            Event::Request(Request { sent, write: Some(_), .. }) | Event::EtcdWrite(EtcdWrite { sent, .. }) => {
-                Some((*sent, ()))
-            }
-            _ => None,
-        });
+        let attempts = view.requests().filter(|request| request.writes).map(|request| request.span.from);
+        let blind = view.gaps_among(attempts.chain(puts.iter().map(|(span, _)| span.from)), OBSERVER_GAP);
+        // A run writes through Kubernetes or straight to etcd, never both.
+        let mut acknowledged = view.request_samples(|request| request.write().filter(|_| request.outcome.is_success()));
+        acknowledged.extend(puts.into_iter().filter_map(|(span, write)| Some((span, write?))));
         let audits = view.records.iter().filter_map(|record| match &record.event {
             Event::Audit(audit) => Some(audit),
             _ => None,
@@ -92,7 +88,7 @@ impl Rule for NoLostWrites {
                 }
             });
         // A pause in the writes hides no loss of those that were made, so only a long one casts doubt.
-        let (blind, allowed) = (view.gaps(&attempts, OBSERVER_GAP), Duration::MAX);
+        let allowed = Duration::MAX;
         Evidence { summary, breaches: breach.into_iter().collect(), doubt, blind, allowed, ..Evidence::default() }
     }
 }

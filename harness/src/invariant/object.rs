@@ -18,7 +18,7 @@ pub struct ObjectHolds {
     /// How long it may differ at a stretch.
     #[serde(default)]
     within: Period,
-    #[serde(default = "Period::of_secs::<1>", deserialize_with = "Period::positive")]
+    #[serde(default = "Period::of_secs::<1>", deserialize_with = "Period::pace")]
     every: Period,
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Doubt, Evidence, Finding, Need, Rule, View};
+use super::{Doubt, Evidence, Finding, Need, Rule, Strain, View};
 use crate::history::{Event, Goal, Health, Record, Span, Stall};
 use crate::node::Slot;
 use crate::text::seconds;
@@ -88,8 +88,9 @@ impl Rule for UpgradeComplete {
     fn assess(&self, view: &View) -> Evidence {
         let rollouts = rollouts(view);
         let mut evidence = Evidence::default();
-        let standstills = standstills(view);
-        let met: usize = rollouts.iter().map(|rollout| self.assess_rollout(rollout, &standstills, &mut evidence)).sum();
+        let (standstills, strain) = (standstills(view), Strain::of(view));
+        let met: usize =
+            rollouts.iter().map(|rollout| self.assess_rollout(rollout, &standstills, &strain, &mut evidence)).sum();
         let goals: usize = rollouts.iter().map(|rollout| rollout.goals.len()).sum();
         let longest = rollouts.iter().map(|rollout| rollout.span.length()).max().unwrap_or_default();
         evidence.measured = Some(longest);
@@ -108,7 +109,13 @@ impl Rule for UpgradeComplete {
 
 impl UpgradeComplete {
     /// Returns how many goals were met.
-    fn assess_rollout(&self, rollout: &Rollout, standstills: &[Span], evidence: &mut Evidence) -> usize {
+    fn assess_rollout(
+        &self,
+        rollout: &Rollout,
+        standstills: &[Span],
+        strain: &Strain,
+        evidence: &mut Evidence,
+    ) -> usize {
         let lost: Duration = standstills.iter().map(|gap| gap.overlap(rollout.span)).sum();
         let is_late = rollout.span.length() > self.within.0;
         // Deadlines run on while the harness stands still.
@@ -124,18 +131,24 @@ impl UpgradeComplete {
             return 0;
         }
         let mut breach = |what, culprit| evidence.breaches.push(Finding { span: rollout.span, what, culprit });
+        let mut doubt = (!rollout.ended).then(|| "the rollout did not end".to_owned());
         if let Some(stall) = rollout.stall {
-            breach(format!("the rollout stalled: {}", stall.why), stall.slot);
+            let what = format!("the rollout stalled: {}", stall.why);
+            evidence.symptoms.push(Finding { span: rollout.span, what, culprit: stall.slot });
         } else if is_late {
-            breach(format!("the rollout was not done after {}", seconds(self.within.0)), None);
+            let what = format!("the rollout was not done after {}", seconds(self.within.0));
+            match strain.explains_delay(rollout.span, self.within.0, &what) {
+                Some(excuse) => doubt = Some(excuse.why),
+                None => breach(what, None),
+            }
         }
         let finished = rollout.ended && rollout.stall.is_none();
-        let mut doubt = (!rollout.ended).then(|| "the rollout did not end".to_owned());
         let mut met = 0;
         for Goal { slot, version: wanted } in rollout.goals {
             match (rollout.last_health.get(slot), wanted) {
                 (Some(Health { not_ready: Some(why), .. }), _) if finished => {
-                    breach(format!("{slot} is not ready: {why}"), Some(*slot))
+                    let what = format!("{slot} is not ready: {why}");
+                    evidence.symptoms.push(Finding { span: rollout.span, what, culprit: Some(*slot) });
                 }
                 (Some(Health { not_ready: Some(_), .. }), _) => {}
                 (Some(Health { version: Some(version), .. }), Some(wanted)) if version != wanted => {

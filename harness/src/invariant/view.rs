@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Doubt;
 use crate::component::Component;
-use crate::history::{Event, Moment, Record, Span, Stage, stage_start};
+use crate::history::{Asked, Event, Moment, Record, Records, Span, Stage, stage_start};
 use crate::node::{NodeName, Slot};
 
 /// Observers ask several times a second. This long without a question is a gap.
@@ -17,7 +17,9 @@ const FEWEST_SAMPLES: usize = 5;
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
+    /// All but the requests.
     pub records: &'a [Record],
+    pub(super) asked: &'a [Asked],
     pub window: Span,
     /// When the last step was done.
     pub steps_ended: Moment,
@@ -29,12 +31,12 @@ pub struct View<'a> {
 
 impl<'a> View<'a> {
     /// From when the cluster was up until the observers stopped. `None` if it never came up.
-    pub fn of_run(records: &'a [Record]) -> Option<Self> {
+    pub fn of_run(Records { events: records, requests: asked, end }: &'a Records) -> Option<Self> {
         let from = stage_start(records, Stage::Stepping)?;
         let stopped = stage_start(records, Stage::Auditing).or_else(|| stage_start(records, Stage::TearingDown));
-        let to = stopped.unwrap_or(records.last()?.at);
+        let to = stopped.unwrap_or(*end);
         let steps_ended = stage_start(records, Stage::Settling).unwrap_or(to);
-        Some(Self { records, window: Span::new(from, to), steps_ended, is_closed: false, watch: "" })
+        Some(Self { records, asked, window: Span::new(from, to), steps_ended, is_closed: false, watch: "" })
     }
 
     pub fn since(&self, from: Moment) -> Self {
@@ -107,6 +109,26 @@ impl<'a> View<'a> {
         let mut samples: Vec<_> = picked.collect();
         samples.sort_by_key(|(span, _)| span.from);
         samples
+    }
+
+    /// The requests that were sent in the window, in the order of their answers.
+    pub fn requests(&self) -> impl Iterator<Item = &'a Asked> + use<'a> {
+        let window = self.window;
+        self.asked.iter().filter(move |request| window.contains(request.span.from))
+    }
+
+    /// As [`Self::samples`], of the requests.
+    pub fn request_samples<T>(&self, pick: impl Fn(&'a Asked) -> Option<T>) -> Vec<(Span, T)> {
+        let mut samples: Vec<_> = self.requests().filter_map(|request| Some((request.span, pick(request)?))).collect();
+        samples.sort_unstable_by_key(|(span, _)| *span);
+        samples
+    }
+
+    /// As [`Self::gaps`], from the moments of the questions in any order.
+    pub fn gaps_among(&self, asked: impl Iterator<Item = Moment>, longest: Duration) -> Vec<Span> {
+        let mut moments: Vec<_> = asked.chain([self.window.from, self.window.to]).collect();
+        moments.sort_unstable();
+        moments.array_windows().map(|[from, to]| Span::new(*from, *to)).filter(|gap| gap.length() > longest).collect()
     }
 
     /// The stretches of the window, longer than `longest`, in which none of the samples was asked for.

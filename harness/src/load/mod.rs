@@ -22,6 +22,7 @@ use crate::yaml::At;
 pub const NAMESPACE: &str = "rollproof-load";
 /// The balancer takes 2000 connections.
 const MOST_CLIENTS: usize = 1000;
+const MOST_ROUNDS_A_SECOND: f64 = 5000.0;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -59,6 +60,12 @@ fn one() -> u8 {
 }
 
 impl Controllers {
+    /// Every candidate tries for the lease, and the leader reconciles.
+    fn rounds_a_second(&self) -> f64 {
+        let of_one = f64::from(self.replicas) / self.retry_period.0.as_secs_f64();
+        f64::from(self.count) * (of_one + self.reconcile_every.0.as_secs_f64().recip())
+    }
+
     fn name(&self) -> &str {
         self.name.as_ref().map_or("operator", Name::as_str)
     }
@@ -77,6 +84,11 @@ impl Load {
         }
         if clients > MOST_CLIENTS || own.replicas == 0 {
             walk.refuse(walk.here, format!("the load has {clients} clients"), format!("use 1 to {MOST_CLIENTS}"));
+        }
+        let rate: f64 = all().map(Controllers::rounds_a_second).sum();
+        if rate > MOST_ROUNDS_A_SECOND {
+            let help = format!("stay within {MOST_ROUNDS_A_SECOND}, with a longer retryPeriod or reconcileEvery");
+            walk.refuse(walk.here, format!("the load renews and reconciles {rate:.0} times a second"), help);
         }
         if namesakes > 1 {
             walk.refuse(walk.here, format!("two loads are called `{}`", own.name()), "give this one a `name`");

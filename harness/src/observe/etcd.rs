@@ -27,7 +27,7 @@ pub fn start_status(cluster: &Arc<Cluster>, tasks: &Tasks) {
 
 async fn ask_status(cluster: Arc<Cluster>, node: NodeName) {
     let sent = cluster.recorder.now();
-    let answer = cluster.etcd_status(node).await.map(|status| Box::new(member_status(&status))).into();
+    let answer = cluster.etcd_status(node).await.map(|status| member_status(&status)).into();
     cluster.recorder.record(Event::EtcdStatus(EtcdStatus { sent, node, answer }));
 }
 

@@ -15,7 +15,7 @@ use tokio::time::sleep;
 use super::api::{READ_OBJECT, list_writes, read_call};
 use super::errand::get;
 use super::prober::{Bench, call};
-use super::{AUDIT_TIMEOUT, TIMEOUT, Tasks, csrs, leases, markers, watches};
+use super::{AUDIT_TIMEOUT, TIMEOUT, Tasks, csrs, leases, markers, pressure, watches};
 use crate::cluster::{ensure as create, named};
 use crate::condition::Object;
 use crate::csr;
@@ -94,6 +94,7 @@ impl ForeignObservers {
         let (recorder, client, namespace) = (this.recorder.clone(), this.client.clone(), this.namespace.clone());
         let bench = Bench { recorder, client, read, namespace, identify: Arc::new(|_| None), next_write: 0.into() };
         let probers = Arc::new(bench).probers(ENDPOINT, &this.access.server);
+        this.tasks.spawn_loop(pressure::record(this.recorder.clone(), None));
         this.tasks.every(PERIOD, move || probers.iter().map(|prober| prober.clone().probe()).collect());
         Ok(this)
     }

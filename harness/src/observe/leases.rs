@@ -101,8 +101,8 @@ pub async fn read(client: Client, others: &Others) -> Result<Vec<Lease>> {
 fn sample(name: &str, lease: Option<api::Lease>) -> Lease {
     let spec = lease.and_then(|lease| lease.spec).unwrap_or_default();
     Lease {
-        name: name.to_owned(),
-        holder: spec.holder_identity.filter(|holder| !holder.is_empty()),
+        name: name.into(),
+        holder: spec.holder_identity.filter(|holder| !holder.is_empty()).map(Into::into),
         renewed: spec.renew_time.map_or(0, |time| time.0.as_microsecond()),
         seconds: spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok()).unwrap_or(0),
     }

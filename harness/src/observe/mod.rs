@@ -10,6 +10,7 @@ mod leases;
 mod log_ends;
 mod markers;
 mod objects;
+mod pressure;
 mod prober;
 mod progress;
 mod store;
@@ -90,6 +91,7 @@ impl Observers {
                 etcd::start_writes(cluster, &this.tasks);
             }
         }
+        this.tasks.spawn_loop(pressure::record(cluster.recorder.clone(), Some(cluster.clone())));
         this.tasks.spawn_loop(log_ends::record(cluster.clone()));
         etcd::start_status(cluster, &this.tasks);
         watches::start(cluster, scenario, client, &this.tasks).await?;

@@ -1,7 +1,7 @@
 //! One run, whole or in brief.
 
 use super::RunResult;
-use crate::history::{Record, RunInfo};
+use crate::history::{Records, RunInfo};
 use crate::scenario::{Expectation, Scenario};
 use crate::step::Action;
 use crate::version::{Build, Product};
@@ -10,7 +10,7 @@ use crate::version::{Build, Product};
 pub struct Account {
     pub scenario: Scenario,
     pub run: RunInfo,
-    pub records: Vec<Record>,
+    pub records: Records,
     pub result: RunResult,
 }
 
@@ -27,7 +27,7 @@ pub struct Entry {
 }
 
 impl Account {
-    pub fn new(scenario: Scenario, run: RunInfo, records: Vec<Record>) -> Self {
+    pub fn new(scenario: Scenario, run: RunInfo, records: Records) -> Self {
         Self { result: RunResult::new(&scenario, &run, &records), scenario, run, records }
     }
 

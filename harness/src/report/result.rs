@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::faults::{FaultResult, faults};
-use crate::history::{self, Ending, Event, Moment, Record, RunInfo, Stage};
+use crate::history::{self, Ending, Event, Moment, Record, Records, RunInfo, Stage};
 use crate::invariant::{Finding, Invariant, Need, Verdict, View, judge};
 use crate::node::{NodeName, Slot};
 use crate::scenario::{Expectation, Scenario};
@@ -78,14 +78,15 @@ pub struct Seconds {
 }
 
 impl RunResult {
-    pub fn new(scenario: &Scenario, run: &RunInfo, records: &[Record]) -> Self {
+    pub fn new(scenario: &Scenario, run: &RunInfo, all: &Records) -> Self {
+        let records = &all.events;
         let ending = records.iter().rev().find_map(|record| match &record.event {
             Event::Ended(ending) => Some(ending.clone()),
             _ => None,
         });
         let faults = faults(records);
         let doubts = doubts(records, &faults, ending.as_ref());
-        let view = View::of_run(records);
+        let view = View::of_run(all);
         let invariants: Vec<_> = scenario
             .invariants
             .iter()
@@ -114,7 +115,7 @@ impl RunResult {
             ending,
             came_up: view.is_some(),
             sources: sources.collect(),
-            seconds: Seconds::new(records),
+            seconds: Seconds::new(all),
         }
     }
 
@@ -271,9 +272,8 @@ impl From<Finding> for Violation {
 }
 
 impl Seconds {
-    fn new(records: &[Record]) -> Self {
-        let end = records.last().map(|record| record.at).unwrap_or_default();
-        let start = |stage| history::stage_start(records, stage);
+    fn new(records: &Records) -> Self {
+        let (end, start) = (records.end, |stage| history::stage_start(&records.events, stage));
         let down = start(Stage::TearingDown).unwrap_or(end);
         let steps = start(Stage::Stepping).unwrap_or(down);
         let up = start(Stage::Booting).unwrap_or(steps);

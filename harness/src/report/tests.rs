@@ -16,7 +16,7 @@ impl Account {
         let (id, settings, rollproof, started) = Default::default();
         let name = scenario.name.clone();
         let run = RunInfo { format: FORMAT, id, scenario: name, variant: None, seed: 7, settings, rollproof, started };
-        Self::new(scenario, run, history.records)
+        Self::new(scenario, run, history.records.into_iter().collect())
     }
 }
 

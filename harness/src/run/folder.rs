@@ -11,6 +11,7 @@ use crate::history::{self, Event, RunInfo};
 use crate::node::Slot;
 use crate::report::{Account, Excerpt, junit, log_length_at, page, summary};
 use crate::scenario::{Choice, Mistakes, Scenario, Source};
+use crate::secret::{HIDDEN, Secrets};
 
 const SCENARIO: &str = "scenario.yaml";
 const HISTORY: &str = "history.jsonl";
@@ -36,7 +37,7 @@ impl RunFolder {
         if let Some(file) = path.ancestors().find(|part| part.exists()).filter(|part| !part.is_dir()) {
             bail!("{} is not a folder", file.display());
         }
-        if let Some(name) = CONTENTS.iter().find(|name| path.join(name).exists() && !path.join(HISTORY).exists()) {
+        if let Some(name) = CONTENTS.iter().find(|name| is_there(&path.join(name)) && !path.join(HISTORY).exists()) {
             bail!("{} has a {name} that is not from a run\n  help: choose another folder for --out", path.display());
         }
         Ok(Self(path))
@@ -47,12 +48,18 @@ impl RunFolder {
     }
 
     /// Writes the scenario, and opens an empty history.
-    pub fn begin(&self, scenario: &Scenario) -> Result<File> {
+    pub fn begin(&self, scenario: &Scenario, secrets: &Secrets) -> Result<File> {
+        let text = secrets.hide(&scenario.to_yaml()?).into_owned();
+        // The run is judged from this file.
+        if text.contains(HIDDEN) {
+            let read = Source::new(SCENARIO, &*text).resolve(&Choice::default(), |_| Vec::new());
+            read.context("the scenario has what looks like a secret, in a place where it cannot be hidden")?;
+        }
         let begin = || {
             fs::create_dir_all(&self.0)?;
             self.set_earlier_run_aside()?;
             let history = File::create_new(self.0.join(HISTORY))?;
-            fs::write(self.0.join(SCENARIO), scenario.to_yaml()?)?;
+            write_file(&self.0.join(SCENARIO), &text)?;
             anyhow::Ok(history)
         };
         begin().with_context(|| format!("cannot write to {}", self.0.display()))
@@ -62,14 +69,27 @@ impl RunFolder {
         if !self.0.join(HISTORY).exists() {
             return Ok(());
         }
-        let aside = (1..=u32::MAX).map(|number| self.0.join(format!("earlier-{number}"))).find(|path| !path.exists());
+        let aside = (1..=u32::MAX).map(|number| self.0.join(format!("earlier-{number}"))).find(|path| !is_there(path));
         let aside = aside.context("too many earlier runs")?;
         fs::create_dir(&aside)?;
-        for name in CONTENTS.iter().filter(|name| self.0.join(name).exists()) {
+        for name in CONTENTS.iter().filter(|name| is_there(&self.0.join(name))) {
             fs::rename(self.0.join(name), aside.join(name))?;
         }
         tracing::info!("moved the earlier run to {}", aside.display());
         Ok(())
+    }
+
+    /// The bytes of what grows while a run goes on.
+    pub fn size(&self) -> u64 {
+        fn size_of(path: &Path) -> u64 {
+            match path.symlink_metadata() {
+                Ok(own) if own.is_dir() => {
+                    fs::read_dir(path).into_iter().flatten().flatten().map(|entry| size_of(&entry.path())).sum()
+                }
+                own => own.map_or(0, |own| own.len()),
+            }
+        }
+        size_of(&self.0.join(HISTORY)) + size_of(&self.0.join("logs"))
     }
 
     pub fn source(&self) -> Result<Source, Mistakes> {
@@ -81,7 +101,7 @@ impl RunFolder {
         let path = self.0.join(HISTORY);
         let read = || history::read(BufReader::with_capacity(1 << 20, File::open(&path)?));
         let records = read().with_context(|| format!("cannot read {}", path.display()))?;
-        let Some(Event::Run(run)) = records.first().map(|record| &record.event) else {
+        let Some(Event::Run(run)) = records.events.first().map(|record| &record.event) else {
             bail!("{} is empty", path.display());
         };
         let scenario = self.source()?.resolve(&Choice::default(), |_| Vec::new())?;
@@ -92,7 +112,7 @@ impl RunFolder {
         write_json(&self.0.join(RESULT), &account.result)?;
         write_file(&self.0.join(JUNIT), &junit::of_run(&account.result)?)?;
         write_file(&self.0.join(SUMMARY), &summary(account).markdown())?;
-        let read_log = |slot, moment| self.excerpt(slot, log_length_at(&account.records, slot, moment));
+        let read_log = |slot, moment| self.excerpt(slot, log_length_at(&account.records.events, slot, moment));
         write_file(&self.0.join(PAGE), &page::of_run(account, read_log)?)
     }
 
@@ -108,6 +128,11 @@ impl RunFolder {
         };
         Some(Excerpt::new(&read(around - start)?, &read(Excerpt::REACH)?))
     }
+}
+
+/// A link counts, wherever it leads.
+fn is_there(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
 }
 
 /// Whole or not at all, and never through a link.

@@ -25,7 +25,7 @@ impl Job {
     /// The run of `earlier` again, from a `source` in which its params and draws are filled in.
     pub fn repeating(earlier: &Account, source: &Source) -> Result<Self, Mistakes> {
         let mut scenario = plan::load(source, &Choice::default())?;
-        let draws = earlier.records.iter().filter_map(|record| match &record.event {
+        let draws = earlier.records.events.iter().filter_map(|record| match &record.event {
             Event::Drawn(drawn) => Some(drawn.clone()),
             _ => None,
         });

@@ -5,6 +5,7 @@ mod job;
 mod kept;
 mod pause;
 pub mod settle;
+mod space;
 
 use std::cell::Cell;
 use std::path::PathBuf;
@@ -19,16 +20,18 @@ use indicatif::MultiProgress;
 pub use job::Job;
 pub use kept::forget_kept;
 pub use pause::Pause;
+pub use space::Allowance;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{Cluster, Logs, Shelves};
 use crate::engine::{Engine, Sandbox, Traffic};
 use crate::external::Visit;
-use crate::history::{self, Ending, Event, Record, Recorder, RunInfo, Stage};
+use crate::history::{self, Ending, Event, Record, Recorder, Records, RunInfo, Stage};
 use crate::image::{Images, Stock};
 use crate::observe::Observers;
 use crate::plan::{LocalVersions, Needs, capability, review};
 use crate::report::RunResult;
+use crate::secret::Secrets;
 use crate::step::Director;
 use crate::text::list;
 
@@ -45,6 +48,7 @@ pub struct Venue {
     pub engine: Option<Engine>,
     pub bars: MultiProgress,
     pub interrupt: CancellationToken,
+    pub allowance: Allowance,
     pub keep: bool,
     pub pause: Option<Pause>,
 }
@@ -89,8 +93,8 @@ pub fn new_id() -> String {
 /// An error means that no result could be written. Any other failure is in the result's `ending`.
 pub async fn run(job: &Job, venue: &Venue, folder: &RunFolder, audience: Arc<dyn Audience>) -> Result<Finished> {
     let id = new_id();
-    let listener = audience.clone();
-    let recorder = Recorder::new(folder.begin(&job.scenario)?, move |record| listener.event(record));
+    let (listener, secrets) = (audience.clone(), Secrets::of_environment());
+    let recorder = Recorder::new(folder.begin(&job.scenario, &secrets)?, secrets, move |record| listener.event(record));
     recorder.record(Event::Run(Box::new(RunInfo {
         format: history::FORMAT,
         id: id.clone(),
@@ -111,14 +115,14 @@ pub async fn run(job: &Job, venue: &Venue, folder: &RunFolder, audience: Arc<dyn
         let sandbox = Sandbox::new(venue.engine()?.clone(), id.clone());
         let (cluster, is_paused) = Default::default();
         let run = Run { id, job, venue, folder, audience, recorder: recorder.clone(), sandbox, cluster, is_paused };
-        see_through(venue, &recorder, run.perform(), run.tear_down()).await
+        see_through(venue, folder, &recorder, run.perform(), run.tear_down()).await
     } else {
         let visit = Visit::new(&id, &job.scenario, folder.path(), &recorder, &*audience);
         let tear_down = async {
             visit.tear_down(venue.keeps()).await;
             Ok(None)
         };
-        see_through(venue, &recorder, visit.perform().map_ok(|()| Ending::Completed), tear_down).await
+        see_through(venue, folder, &recorder, visit.perform().map_ok(|()| Ending::Completed), tear_down).await
     };
     if let Some(error) = futures::FutureExt::now_or_never(recorder.failure()) {
         return Err(error);
@@ -132,6 +136,7 @@ pub async fn run(job: &Job, venue: &Venue, folder: &RunFolder, audience: Arc<dyn
 /// Tears down however the work ends, and records the ending. Returns how to use a cluster that was kept.
 async fn see_through(
     venue: &Venue,
+    folder: &RunFolder,
     recorder: &Recorder,
     work: impl Future<Output = Result<Ending>>,
     tear_down: impl Future<Output = Result<Option<String>>>,
@@ -141,6 +146,7 @@ async fn see_through(
         biased;
         () = venue.interrupt.cancelled() => Ending::Interrupted,
         error = recorder.failure() => failed(error),
+        error = venue.allowance.exhaustion(folder) => failed(error),
         result = work => result.unwrap_or_else(failed),
     };
     recorder.record(Event::Stage(Stage::TearingDown));
@@ -166,7 +172,8 @@ impl Run<'_> {
         let (shelves, needs, local) = self.prepare().await?;
         self.enter(Stage::Booting);
         self.sandbox.open(if needs.node_images.is_some() { Traffic::OfPodsToo } else { Traffic::OfNodes }).await?;
-        let (spec, logs) = (self.job.scenario.cluster.value.clone(), Logs::new(self.folder.path().to_owned()));
+        let spec = self.job.scenario.cluster.value.clone();
+        let logs = Logs::new(self.folder.path().to_owned(), self.recorder.secrets().clone());
         let cluster = Arc::new(Cluster::new(spec, needs, self.sandbox.clone(), shelves, self.recorder.clone(), logs)?);
         let cluster = self.cluster.get_or_init(|| cluster);
         cluster.connect().await?;
@@ -230,7 +237,7 @@ impl Run<'_> {
         tokio::join!(director.faults.close(), observers.finish());
         // The last look may be the first to see a violation, and the audit finds some of its own.
         let is_awaited = ending == Ending::Completed && self.venue.pause == Some(Pause::Violation);
-        let late = is_awaited.then(|| pause::violation(scenario, &self.recorder, &mut Vec::new())).flatten();
+        let late = is_awaited.then(|| pause::violation(scenario, &self.recorder, &mut Records::default())).flatten();
         let ending = late.map_or(ending, Ending::Paused);
         self.is_paused.set(ending != Ending::Completed);
         Ok(ending)

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::IntoDeserializer;
 
 use super::settle::IDLE_FOR_EACH_BUSY;
-use crate::history::{Phase, Record, Recorder};
+use crate::history::{Phase, Recorder, Records};
 use crate::invariant::{View, judge};
 use crate::node::NodeName;
 use crate::scenario::Scenario;
@@ -60,7 +60,7 @@ impl Pause {
 }
 
 /// Names one, if there is one so far. `records` is brought up to date.
-pub(super) fn violation(scenario: &Scenario, recorder: &Recorder, records: &mut Vec<Record>) -> Option<String> {
+pub(super) fn violation(scenario: &Scenario, recorder: &Recorder, records: &mut Records) -> Option<String> {
     recorder.catch_up(records);
     let view = View::of_run(records)?;
     let violated = scenario.invariants.iter().find(|one| !judge(one, &view).violations.is_empty())?;
@@ -68,7 +68,7 @@ pub(super) fn violation(scenario: &Scenario, recorder: &Recorder, records: &mut 
 }
 
 async fn first_violation(scenario: &Scenario, recorder: &Recorder) -> String {
-    let mut records = Vec::new();
+    let mut records = Records::default();
     loop {
         let began = Instant::now();
         if let Some(point) = violation(scenario, recorder, &mut records) {

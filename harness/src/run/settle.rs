@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Audience;
-use crate::history::Recorder;
+use crate::history::{Recorder, Records};
 use crate::invariant::{View, judge};
 use crate::scenario::Scenario;
 
@@ -17,7 +17,7 @@ const OVERTIME: Duration = Duration::from_secs(120);
 
 pub async fn until_decided(scenario: &Scenario, recorder: &Recorder, audience: &dyn Audience) {
     tokio::time::sleep(SHORTEST).await;
-    let (mut records, mut last_call, mut deadline) = (Vec::new(), None, recorder.now());
+    let (mut records, mut last_call, mut deadline) = (Records::default(), None, recorder.now());
     loop {
         let began = Instant::now();
         recorder.catch_up(&mut records);

@@ -1,6 +1,7 @@
 //! One of `cluster.controllers`: a program that runs beside the cluster, on a node of its own.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 
 use anyhow::{Context, Result};
 use schemars::JsonSchema;
@@ -76,6 +77,9 @@ impl ControllerSpec {
     }
 }
 
+/// Large operators ship many megabytes of definitions in one file.
+const LARGEST_MANIFEST: u64 = 64 << 20;
+
 impl LocalPath {
     /// The objects in this file, or in the YAML and JSON files of this folder.
     pub fn manifests(&self) -> Result<Vec<Value>> {
@@ -86,7 +90,10 @@ impl LocalPath {
             files.sort();
         }
         let read = |file| {
-            yaml::documents(&yaml::text_of(&std::fs::read(file)?).map_err(|problem| anyhow::anyhow!(problem.message))?)
+            let mut bytes = Vec::new();
+            std::fs::File::open(file)?.take(LARGEST_MANIFEST + 1).read_to_end(&mut bytes)?;
+            anyhow::ensure!(bytes.len() as u64 <= LARGEST_MANIFEST, "it has over {} MiB", LARGEST_MANIFEST >> 20);
+            yaml::documents(&yaml::text_of(&bytes).map_err(|problem| anyhow::anyhow!(problem.message))?)
         };
         let each = files.iter().map(|file| read(file).with_context(|| format!("cannot read {}", file.display())));
         Ok(each.collect::<Result<Vec<_>>>()?.concat())

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 /// Far enough for any clock jump, and near enough that adding it to a time cannot overflow.
 const LONGEST: Duration = Duration::from_secs(100 * 366 * 86_400);
+const FASTEST_PACE: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Period(pub Duration);
@@ -21,6 +22,16 @@ impl Period {
         let period = <Self as serde::Deserialize>::deserialize(deserializer)?;
         if period.0.is_zero() {
             Err(serde::de::Error::custom("this cannot be zero\nuse a longer time"))
+        } else {
+            Ok(period)
+        }
+    }
+
+    /// For `#[serde(deserialize_with = "...")]`, on the time between two questions to a cluster.
+    pub fn pace<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let period = Self::positive(deserializer)?;
+        if period.0 < FASTEST_PACE {
+            Err(serde::de::Error::custom(format!("that is too often\nuse at least {}", Self(FASTEST_PACE))))
         } else {
             Ok(period)
         }

@@ -115,7 +115,7 @@ fn credentials_commands_and_what_cannot_be_seen() {
         kept.kubeconfig
     );
     fs::write(&scenario, text).unwrap();
-    let mut run = without_engine(&["run", "provider.yaml", "--set", "provider=new", "--out"]);
+    let mut run = without_engine(&["run", "provider.yaml", "--set", "provider=new", "--allow-commands", "--out"]);
     let result = kept.judged(3, run.arg(kept.path("watched")).current_dir(kept.path("")));
     assert!(
         ["upgrade-complete", "watch-current"].iter().all(|name| of(&result, name)["verdict"] == "held"),

@@ -42,6 +42,8 @@ pub struct TestArgs {
     #[arg(long)]
     seed: Option<u64>,
     #[command(flatten)]
+    consent: super::Consent,
+    #[command(flatten)]
     libtest: Arguments,
 }
 
@@ -56,7 +58,7 @@ struct Runner {
 }
 
 pub fn test(arguments: TestArgs) -> Result<Status, Failure> {
-    let TestArgs { scope, out, resume, compare, seed, mut libtest } = arguments;
+    let TestArgs { scope, out, resume, compare, seed, consent, mut libtest } = arguments;
     let out = out.unwrap_or_else(|| new_folder("test"));
     let earlier = earlier_runs(compare.as_deref())?;
     let begun = check_vacant(&out).and_then(|()| Suite::read(&out)).map_err(Failure::bad_input)?.filter(|_| resume);
@@ -73,6 +75,7 @@ pub fn test(arguments: TestArgs) -> Result<Status, Failure> {
         cases.retain(|case| case.is_due(&libtest) && turns.next().is_some_and(|turn| shard.has(turn)));
     }
     let due: Vec<_> = cases.iter().filter(|case| case.is_due(&libtest)).collect();
+    consent.check(due.iter().filter(|_| !libtest.list).map(|case| &case.job))?;
     let leaves_files = !libtest.list && (!due.is_empty() || scope.shard.is_some());
     let planned =
         due.iter().map(|case| suite::Case { name: case.name.clone(), folder: case.folder(), state: State::Due });

@@ -14,7 +14,7 @@ use super::progress::Progress;
 /// Debian trixie with some packages.
 #[derive(Clone, Copy)]
 pub struct Recipe {
-    repository: &'static str,
+    pub repository: &'static str,
     /// One a line.
     packages: &'static str,
 }
@@ -27,6 +27,8 @@ impl Recipe {
 
     pub const KIND: Self =
         Self { repository: "rollproof-kind-base", packages: include_str!("../../../../images/kind/packages.txt") };
+
+    pub const ALL: [Self; 3] = [Self::BASE, Self::DATABASE, Self::KIND];
 
     /// The tag changes with the recipe, so an outdated image is never used.
     pub fn name(self) -> String {

@@ -141,8 +141,8 @@ impl World {
 }
 
 fn status(sent: Moment, term: u64, revision: i64) -> Option<Event> {
-    let status = MemberStatus { role: MemberRole::Leader, term, index: 0, revision, version: String::new() };
-    Some(Event::EtcdStatus(EtcdStatus { sent, node: CP1, answer: Answer::Ok(Box::new(status)) }))
+    let status = MemberStatus { role: MemberRole::Leader, term, index: 0, revision, version: "".into() };
+    Some(Event::EtcdStatus(EtcdStatus { sent, node: CP1, answer: Answer::Ok(status) }))
 }
 
 type Damage = fn(&mut World);

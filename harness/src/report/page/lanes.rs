@@ -7,14 +7,17 @@ use serde::Serialize;
 
 use crate::component::Component;
 use crate::history::{Event, MemberRole, Moment, Outcome, Record, Span};
-use crate::invariant::View;
+use crate::invariant::{Strain, View};
 use crate::node::{NodeName, Slot};
 use crate::report::result::Violation;
 use crate::report::{InvariantResult, RunResult};
-use crate::text::{brief, printable};
+use crate::text::{brief, printable, seconds};
 
 /// Samples that say the same, and are no further apart than this, make one bar.
 const JOIN: Duration = Duration::from_millis(1500);
+
+/// However long the run, a row has about this many bars of a kind at most.
+const MOST_BARS: u32 = 500;
 
 #[derive(Serialize)]
 pub struct Lane {
@@ -38,7 +41,7 @@ struct Bar {
     opens: Option<usize>,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 enum Kind {
     Step,
@@ -54,6 +57,7 @@ enum Kind {
 enum Owner {
     Scenario,
     Invariants,
+    Host,
     Node(NodeName),
 }
 
@@ -64,6 +68,7 @@ enum Topic {
     Rollout,
     Faults,
     Machine,
+    Pressure,
     Component(Component),
     Lease(String),
     Requests,
@@ -79,17 +84,36 @@ pub fn lanes(view: &View, result: &RunResult, violations: &[(&InvariantResult, &
     board.leaders(view);
     board.downtime(view);
     board.failed_requests(view);
+    board.pressure(view);
     board.faults(view, result);
     board.findings(result, violations);
     let lane = |(owner, topics): (Owner, BTreeMap<Topic, Vec<Bar>>)| {
         let name = match owner {
             Owner::Scenario => "scenario".to_owned(),
             Owner::Invariants => "invariants".to_owned(),
+            Owner::Host => "host".to_owned(),
             Owner::Node(node) => node.to_string(),
         };
-        Lane { name, rows: topics.into_iter().flat_map(|(topic, bars)| topic.rows(bars)).collect() }
+        let rows = topics.into_iter().flat_map(|(topic, bars)| topic.rows(thinned(bars, view.window)));
+        Lane { name, rows: rows.collect() }
     };
     board.0.into_iter().map(lane).collect()
+}
+
+/// Joins near neighbours, if there are too many bars to draw. A violation stays as it is.
+fn thinned(mut bars: Vec<Bar>, window: Span) -> Vec<Bar> {
+    if bars.len() > MOST_BARS as usize {
+        bars.sort_by_key(|bar| (bar.kind, bar.from));
+        bars.dedup_by(|next, joined| {
+            let is_near = next.from - joined.to <= window.length() / MOST_BARS;
+            let joins = is_near && next.kind == joined.kind && next.kind != Kind::Violation;
+            if joins {
+                (joined.to, joined.label) = (joined.to.max(next.to), format!("many, the last being: {}", next.label));
+            }
+            joins
+        });
+    }
+    bars
 }
 
 impl Bar {
@@ -109,6 +133,7 @@ impl Topic {
             Self::Rollout => "rollout",
             Self::Faults => "faults",
             Self::Machine => "machine",
+            Self::Pressure => "pressure",
             Self::Requests => "failed requests",
             Self::Component(component) => component.name().trim_start_matches("kube-"),
             Self::Lease(name) | Self::Invariant(name) => name,
@@ -194,9 +219,9 @@ impl Board {
                 Event::Leases(leases) => {
                     for lease in leases.answer.ok().into_iter().flatten() {
                         let is_renewed = renewals.insert(&lease.name, lease.renewed) != Some(lease.renewed);
-                        let holder = lease.holder.as_deref().and_then(NodeName::of_holder).filter(|_| is_renewed);
-                        let known = Component::ELECTING.into_iter().find(|own| own.name() == lease.name);
-                        let topic = known.map_or(Topic::Lease(lease.name.clone()), Topic::Component);
+                        let holder = lease.holder.and_then(|own| NodeName::of_holder(&own)).filter(|_| is_renewed);
+                        let known = Component::ELECTING.into_iter().find(|own| lease.name == own.name());
+                        let topic = known.map_or(Topic::Lease(lease.name.to_string()), Topic::Component);
                         if let Some(node) = holder {
                             let term = Duration::from_secs(lease.seconds.into());
                             self.extend(node, topic, Kind::Leader, Span::instant(at), "leads", term * 2 / 3);
@@ -237,11 +262,7 @@ impl Board {
     }
 
     fn failed_requests(&mut self, view: &View) {
-        let failed = view.samples(|event| match event {
-            Event::Request(request) if !request.outcome.is_success() => Some((request.sent, request)),
-            _ => None,
-        });
-        for (span, request) in failed {
+        for (span, request) in view.request_samples(|own| (!own.outcome.is_success()).then_some(own)) {
             let label = match request.outcome {
                 // The load's controllers meet these in their ordinary work.
                 Outcome::Status(404 | 409) if request.load => continue,
@@ -255,6 +276,14 @@ impl Board {
             for node in request.served_by.into_iter().chain(through) {
                 self.extend(node, Topic::Requests, Kind::Outage, span, &label, JOIN);
             }
+        }
+    }
+
+    fn pressure(&mut self, view: &View) {
+        let strain = Strain::of(view);
+        for span in strain.spans() {
+            let label = format!("the machine withheld {}", seconds(strain.withheld(span)));
+            self.add(Owner::Host, Topic::Pressure, Kind::Down, span, &label);
         }
     }
 

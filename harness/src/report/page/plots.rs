@@ -48,13 +48,12 @@ fn class_of(outcome: &Outcome) -> Class {
 
 /// What the cluster's clients saw: requests through the balancer and those of the load, or else puts to etcd.
 pub fn plots(view: &View) -> Plots {
-    let samples = view.samples(|event| match event {
-        Event::Request(request) if request.to == NodeName::Balancer || request.load => {
-            Some((request.sent, class_of(&request.outcome)))
-        }
+    let mut samples =
+        view.request_samples(|own| (own.to == NodeName::Balancer || own.load).then(|| class_of(&own.outcome)));
+    samples.extend(view.samples(|event| match event {
         Event::EtcdWrite(write) => Some((write.sent, write.answer.ok().map_or(Class::Error, |_| Class::Success))),
         _ => None,
-    });
+    }));
     let width = (view.window.length().as_secs_f64() / MOST_BUCKETS / NARROWEST).ceil().max(1.0) * NARROWEST;
     let start = |sent: crate::history::Moment| (sent.secs() / width).floor() * width;
     let buckets = samples.chunk_by(|(a, _), (b, _)| start(a.from) == start(b.from)).filter_map(|samples| {

@@ -1,0 +1,36 @@
+//! What the machine kept from a run.
+
+use serde::{Deserialize, Serialize};
+
+use super::Moment;
+
+/// The engine's own work counts as other programs', and stays under this share of the processors.
+const CROWD: f64 = 0.25;
+/// A virtual machine always loses a little.
+const NOISE: f64 = 0.1;
+
+/// Each figure is a share of the time from `since` to the record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pressure {
+    pub since: Moment,
+    /// The observers were behind their own timer.
+    pub late: f64,
+    /// The node that waited most was ready to run, and had no processor.
+    pub waited: f64,
+    /// Of all processors, the run's nodes and the harness used this much.
+    pub own: f64,
+    /// Other programs used this much.
+    pub others: f64,
+    /// The hypervisor had the processors, or every task waited for memory.
+    pub halted: f64,
+}
+
+impl Pressure {
+    /// The share of the time that the machine withheld. A wait behind the run's own work is the cluster's doing.
+    pub fn withheld(&self) -> f64 {
+        let crowded = if self.others < CROWD { 0.0 } else { self.waited * self.others / (self.others + self.own) };
+        let share = self.late.max(self.halted + crowded);
+        if share >= NOISE { share.min(1.0) } else { 0.0 }
+    }
+}

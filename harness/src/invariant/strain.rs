@@ -1,0 +1,141 @@
+//! Whether the machine, and not the cluster, explains a finding.
+
+use std::time::Duration;
+
+use super::{Doubt, View};
+use crate::history::{Event, Span};
+use crate::text::seconds;
+
+/// Starvation shows in failed health checks and lost elections a little after it begins.
+const LEAD: Duration = Duration::from_secs(5);
+
+/// The times in which the machine withheld some share of itself, in order.
+#[derive(Default)]
+pub struct Strain(Vec<(Span, f64)>);
+
+impl Strain {
+    pub fn of(view: &View) -> Self {
+        let samples = view.records.iter().filter_map(|record| match &record.event {
+            Event::Pressure(pressure) => Some((Span::new(pressure.since, record.at), pressure.withheld())),
+            _ => None,
+        });
+        Self(samples.filter(|(_, share)| *share > 0.0).collect())
+    }
+
+    pub fn spans(&self) -> Vec<Span> {
+        Span::union(self.0.iter().map(|(span, _)| *span))
+    }
+
+    pub fn withheld(&self, span: Span) -> Duration {
+        let later = self.0.iter().skip(self.0.partition_point(|(own, _)| own.to <= span.from));
+        let parts =
+            later.take_while(|(own, _)| own.from < span.to).map(|(own, share)| own.overlap(span).mul_f64(*share));
+        parts.fold(Duration::ZERO, Duration::saturating_add).min(span.length())
+    }
+
+    /// Whether it withheld more of `span` than it gave.
+    pub fn starved(&self, span: Span) -> bool {
+        self.withheld(span) > span.length() / 2
+    }
+
+    /// A doubt, if `what` would have been over within `allowed` but for the machine, or is a symptom of it.
+    pub fn explains_delay(&self, span: Span, allowed: Duration, what: &str) -> Option<Doubt> {
+        let withheld = self.withheld(span);
+        let is_enough = !withheld.is_zero() && span.length() - withheld <= allowed;
+        is_enough.then(|| self.doubt(span, what)).or_else(|| self.explains_symptom(span, what))
+    }
+
+    /// A doubt, if `what` happened on a machine that starved the cluster.
+    pub fn explains_symptom(&self, span: Span, what: &str) -> Option<Doubt> {
+        let span = Span::new(span.from - LEAD, span.to);
+        self.starved(span).then(|| self.doubt(span, what))
+    }
+
+    pub fn account_of(&self, span: Span) -> String {
+        format!("the machine withheld {} of the {} {span}", seconds(self.withheld(span)), seconds(span.length()))
+    }
+
+    fn doubt(&self, span: Span, what: &str) -> Doubt {
+        Doubt::lasting(format!("{}, which may be why {what}", self.account_of(span)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Verdict::*;
+    use super::super::fixture::*;
+    use crate::component::Component;
+    use crate::history::{Event, Exit, Outcome, Pressure};
+    use crate::node::Slot;
+
+    /// Requests from 20 s on get their answers only at `until`.
+    fn stalled(until: f64) -> History {
+        History::lasting(60.0)
+            .requests(BALANCER, |at, _| Some(if (20.0..until).contains(&at) { until - at } else { 0.01 }))
+    }
+
+    fn refused() -> History {
+        History::lasting(60.0).requests(BALANCER, |at, request| {
+            if (20.0..21.0).contains(&at) {
+                request.outcome = Outcome::Unsent("refused".into());
+            }
+            Some(0.01)
+        })
+    }
+
+    fn apiserver(exits: bool) -> Event {
+        let slot = Slot::new(CP1, Component::Apiserver);
+        match exits {
+            true => Event::ProcessExited { slot, exit: Exit::Code(1), asked: false },
+            false => Event::ProcessStarted { slot, pid: 1, unelected: false },
+        }
+    }
+
+    #[test]
+    fn a_stall_that_the_machine_explains_is_inconclusive_and_says_so() {
+        stalled(27.0).judge("api-available", Violated);
+        let judged = stalled(27.0).crowded(20, 27, 0.4).judge("api-available", Inconclusive);
+        assert!(judged.doubt.unwrap().why.starts_with("the machine withheld 2.5s of the 7s"));
+        stalled(50.0).crowded(15, 50, 0.9).judge("api-available", Inconclusive);
+    }
+
+    #[test]
+    fn a_busy_machine_neither_hides_a_longer_outage_nor_spoils_a_sound_run() {
+        stalled(30.0).crowded(0, 60, 0.4).judge("api-available", Violated);
+        stalled(27.0).crowded(30, 60, 0.9).judge("api-available", Violated);
+        stalled(22.0).crowded(0, 60, 0.9).judge("api-available", Held);
+    }
+
+    #[test]
+    fn a_cluster_that_starves_itself_is_not_excused() {
+        let of = |pressure| stalled(27.0).with(27.0, Event::Pressure(Pressure { since: moment(20.0), ..pressure }));
+        of(Pressure { waited: 1.0, own: 0.85, others: 0.15, ..Pressure::default() }).judge("api-available", Violated);
+        of(Pressure { halted: 0.4, ..Pressure::default() }).judge("api-available", Inconclusive);
+        of(Pressure { late: 0.4, ..Pressure::default() }).judge("api-available", Inconclusive);
+    }
+
+    #[test]
+    fn a_failed_request_is_excused_only_if_the_cluster_starved_and_an_apiserver_ran() {
+        let rule = "api-available: {maxFailed: 0}";
+        refused().crowded(0, 60, 0.4).judge(rule, Violated);
+        let starved = refused().with(0.0, apiserver(false)).crowded(0, 60, 0.9);
+        starved.judge(rule, Inconclusive);
+        starved.with(19.9, apiserver(true)).with(20.5, apiserver(false)).judge(rule, Violated);
+    }
+
+    #[test]
+    fn exits_are_symptoms() {
+        let started = History::lasting(60.0).with(0.0, apiserver(false));
+        let history = [20.0, 22.0, 24.0].into_iter().fold(started, |history, at| history.with(at, apiserver(true)));
+        history.clone().crowded(0, 60, 0.4).judge("no-crash-loop", Violated);
+        history.crowded(0, 60, 0.9).judge("no-crash-loop", Inconclusive);
+    }
+
+    #[test]
+    fn eventually_gets_the_withheld_time_back_and_still_forgives() {
+        let rule = "{api-available: {maxOutage: 1s}, window: {from: 1s}, eventually: 22s}";
+        stalled(27.0).judge(rule, Violated);
+        stalled(27.0).crowded(0, 30, 0.3).judge(rule, Inconclusive);
+        stalled(22.5).crowded(0, 30, 0.9).judge(rule, Held);
+    }
+}
