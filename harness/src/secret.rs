@@ -28,9 +28,10 @@ const SHAPES: [&str; 11] = [
     r"(K10[0-9a-f]{64}::[A-Za-z0-9:._-]+)",
     r"[Bb]earer ([A-Za-z0-9._~+/=-]{16,})",
     r"://[A-Za-z0-9._~%-]*:([A-Za-z0-9._~%!*+=-]+)@",
-    r"--[a-z-]*(?:token|password|secret)(?:=| |\n *- )([A-Za-z0-9][A-Za-z0-9._~+/:@%!^=-]{7,})",
-    r#""(?:token|password)\\*": ?\\*"([A-Za-z0-9._~+/:=-]{16,})"#,
-    r"(?:token|password): ([A-Za-z._-]*[0-9][A-Za-z0-9._~+/=-]{15,})",
+    // A value has any visible characters but quotes, commas, backslashes and most brackets.
+    r"--[a-z0-9-]*(?:token|password|secret)(?:=| |\n *- )([A-Za-z0-9][!#-&(-+\--;=?-\[^-z|~]{7,})",
+    r#"(?:[Tt]oken|TOKEN)\\*"?: ?\\*["']?([A-Za-z0-9][!#-&(-+\--;=?-\[^-z|~]{15,})"#,
+    r#"(?:[Pp]assword|PASSWORD)\\*"?: ?\\*["']?([A-Za-z0-9][!#-&(-+\--;=?-\[^-z|~]{7,})"#,
 ];
 
 #[expect(clippy::expect_used, reason = "the patterns are constants, and every test of this file compiles them")]
@@ -49,7 +50,10 @@ impl Secrets {
     fn of_variables(variables: impl Iterator<Item = (String, String)>) -> Self {
         let this = Self::default();
         for (name, value) in variables.filter(|(_, value)| !value.starts_with('/')) {
-            if VARIABLE_ENDINGS.iter().any(|ending| name.to_uppercase().ends_with(ending)) {
+            let name = name.to_uppercase();
+            // Such as CACHE_KEY=rolling-upgrade.
+            let is_label = name.ends_with("_KEY") && value.chars().all(|c| c.is_ascii_lowercase() || c == '-');
+            if VARIABLE_ENDINGS.iter().any(|ending| name.ends_with(ending)) && !is_label {
                 this.remember(value.trim());
             }
         }
@@ -58,7 +62,7 @@ impl Secrets {
 
     pub fn remember(&self, value: &str) {
         let in_json = serde_json::Value::from(value).to_string();
-        let forms = [value, in_json.trim_matches('"'), &BASE64_STANDARD_NO_PAD.encode(value)];
+        let forms = [value, &in_json[1..in_json.len() - 1], &BASE64_STANDARD_NO_PAD.encode(value)];
         let mut known = self.0.write();
         for form in forms.into_iter().filter(|_| value.len() >= SHORTEST) {
             if !known.iter().any(|own| own == form) {
@@ -84,6 +88,12 @@ impl Secrets {
     }
 }
 
+/// `place`, or the start of the secret that it falls in: half of one would not be recognized.
+pub fn safe_cut(text: &str, place: usize) -> usize {
+    let secrets = ANY_SHAPE.find_iter(text).take_while(|found| found.start() < place);
+    secrets.last().filter(|found| found.end() > place).map_or(place, |found| found.start())
+}
+
 /// Hides the secrets of a text that comes some lines at a time.
 #[derive(Default)]
 pub struct Sieve {
@@ -98,8 +108,10 @@ impl Sieve {
         }
         let mut kept = String::new();
         for line in lines.split_inclusive('\n') {
-            let is_base64 = line.trim().bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte));
-            let is_end = line.trim().starts_with("-----END");
+            // Each line may begin with a time, or the name of who printed it.
+            let (whole, is_end) = (line.trim(), line.contains("-----END"));
+            let prefix = whole.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "+/=".contains(c));
+            let is_base64 = prefix.is_empty() || whole.len() - prefix.len() >= 20 || whole.ends_with('=');
             if self.is_in_key && (is_base64 || is_end) {
                 self.is_in_key = !is_end;
                 continue;
@@ -136,7 +148,9 @@ mod tests {
             ("--api-token=", word.into(), ""),
             ("- --password\n  - ", word.into(), ""),
             ("{\"token\":\"", word.into(), "\"}"),
-            ("    token: ", word.into(), ""),
+            ("    token: ", "abcdefghijklmnopqrs123456".into(), ""),
+            ("--oauth2-client-secret=", "pa$$w0rd!".into(), " next"),
+            ("DB_PASSWORD: \"", word.into(), "\""),
         ];
         for kind in ["", "EC ", "RSA "] {
             cases.extend([("", key(kind).trim().to_owned(), ""), ("client-key-data: ", encoded(&key(kind)), "")]);
@@ -156,12 +170,19 @@ mod tests {
         let (mut sieve, text) = (Sieve::default(), format!("one\nkey: {}two\n", key("")));
         let passed: String = text.split_inclusive('\n').map(|line| sieve.pass(&Secrets::default(), line)).collect();
         assert_eq!(passed, "one\nkey: <hidden>\ntwo\n");
+        let prefixed: String = text.lines().map(|line| format!("web | {line}\n")).collect();
+        assert_eq!(sieve.pass(&Secrets::default(), &prefixed), "web | one\nweb | key: <hidden>\nweb | two\n");
+        assert_eq!([2, 100, text.len() - 2].map(|place| safe_cut(&text, place)), [2, 9, text.len() - 2]);
     }
 
     #[test]
     fn variables_are_secret_by_their_names() {
-        let variables =
-            [("CI_JOB_TOKEN", "a\"long-enough"), ("SSH_KEY", "/a/long/enough/path"), ("JOB", "another-long-one")];
+        let variables = [
+            ("CI_JOB_TOKEN", "a\"long-enough"),
+            ("SSH_KEY", "/a/long/enough/path"),
+            ("JOB", "another-long-one"),
+            ("CACHE_KEY", "another-long-one"),
+        ];
         let secrets = Secrets::of_variables(variables.map(|(name, value)| (name.into(), value.into())).into_iter());
         let hidden = secrets.hide(r#"a"long-enough a\"long-enough /a/long/enough/path another-long-one"#);
         assert_eq!(hidden, "<hidden> <hidden> /a/long/enough/path another-long-one");

@@ -16,6 +16,7 @@ use crate::campaign::gate::{Finding, Scorecard, Sides};
 use crate::history::Ending;
 use crate::run::{Finished, Job, RunFolder, write_json};
 use crate::scenario::{Choice, Mistakes, Setting, Source};
+use crate::secret::Secrets;
 use crate::stats::Decision;
 use crate::text::list;
 use crate::value::{Period, Share};
@@ -92,8 +93,9 @@ pub fn gate(arguments: &GateArgs) -> Result<Status, Failure> {
     let mut gate = Gate { arguments, session: Session::for_jobs(needs_engine, true)?, out, folders: Vec::new() };
     note(format!("seeds from {first}, in {}", gate.out.display()));
     let played = gate.play(&mut bouts, &mut cards, first);
+    let shown = |settings: &[Setting]| Secrets::of_environment().hide(&list(settings)).into_owned();
     let finding =
-        Finding::new(&cards, Sides { baseline: list(&arguments.baseline), candidate: list(&arguments.candidate) });
+        Finding::new(&cards, Sides { baseline: shown(&arguments.baseline), candidate: shown(&arguments.candidate) });
     write_json(&gate.out.join("gate.json"), &finding)?;
     write_finding(&gate.out, &gate.folders, finding.document())?;
     arguments.output.show(&finding, || finding.document().plain());
@@ -159,6 +161,8 @@ impl Gate<'_> {
     /// `None` if it was interrupted.
     fn pair(&mut self, bout: &mut Bout, seed: u64) -> Result<Option<Sides<Finished>>> {
         let jobs = bout.jobs(seed)?;
+        // Another seed can draw another driver.
+        self.arguments.consent.check([&jobs.baseline, &jobs.candidate])?;
         let mut runs = Sides { baseline: None, candidate: None };
         let mut turns =
             [("baseline", &jobs.baseline, &mut runs.baseline), ("candidate", &jobs.candidate, &mut runs.candidate)];

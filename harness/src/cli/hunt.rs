@@ -19,6 +19,7 @@ use crate::component::Component;
 use crate::history::Ending;
 use crate::run::{Finished, Job, RunFolder, write_file, write_json};
 use crate::scenario::{Choice, Mistakes, Scenario, Source};
+use crate::secret::Secrets;
 use crate::text::list;
 use crate::yaml;
 
@@ -76,7 +77,7 @@ pub fn hunt(arguments: &HuntArgs) -> Result<Status, Failure> {
     };
     save(&found)?;
     if let Some(group) = found.groups.first().filter(|_| arguments.minimize && mishap.is_none()) {
-        found.minimized = Some(minimize(&session, group, arguments.minimize_runs, &out)?);
+        found.minimized = Some(minimize(&session, &jobs, group, arguments.minimize_runs, &out)?);
         save(&found)?;
     }
     arguments.output.show(&found, || found.document().plain());
@@ -138,7 +139,7 @@ fn side_by_side(session: &Session, jobs: &[Job], width: usize, out: &Path) -> (V
     (runs, mishap.into_inner())
 }
 
-fn minimize(session: &Session, group: &Group, most_runs: usize, out: &Path) -> Result<Minimized> {
+fn minimize(session: &Session, jobs: &[Job], group: &Group, most_runs: usize, out: &Path) -> Result<Minimized> {
     let failing = RunFolder::existing(&group.example)?.open()?;
     let mut violated: Vec<_> = failing.result.violated().into_iter().map(str::to_owned).collect();
     let mut runs = 0;
@@ -163,7 +164,9 @@ fn minimize(session: &Session, group: &Group, most_runs: usize, out: &Path) -> R
             _ => Trial::GiveUp,
         })
     };
-    let mut shrunk = shrink(yaml::from_str(&failing.scenario.to_yaml()?)?, |smaller| {
+    // The folder's copy has its secrets hidden.
+    let whole = jobs.iter().find(|job| job.seed == failing.run.seed).map_or(&failing.scenario, |job| &job.scenario);
+    let mut shrunk = shrink(yaml::from_str(&whole.to_yaml()?)?, |smaller| {
         attempt(smaller).unwrap_or_else(|error| {
             note(format!("error: {error:#}"));
             Trial::GiveUp
@@ -175,6 +178,6 @@ fn minimize(session: &Session, group: &Group, most_runs: usize, out: &Path) -> R
         fields.insert("expect".into(), json!({"violated": violated}));
     }
     let file = out.join("minimized.yaml");
-    write_file(&file, &yaml::to_string(&shrunk.scenario)?)?;
+    write_file(&file, &Secrets::of_environment().hide(&yaml::to_string(&shrunk.scenario)?))?;
     Ok(Minimized { file, dropped: shrunk.dropped, runs, complete: shrunk.complete })
 }

@@ -11,6 +11,7 @@ use crate::cluster::Cluster;
 use crate::history::Output;
 use crate::node::NodeName;
 use crate::plan::Walk;
+use crate::secret::{Secrets, safe_cut};
 use crate::step::Cue;
 use crate::value::{Pattern, Period, Target};
 use crate::yaml::At;
@@ -35,20 +36,38 @@ impl Command {
         let argv = ["sh", "-c", &self.run].map(String::from).into();
         let mut output =
             cluster.node(node)?.output(Order::Exec { argv, timeout: self.timeout.0, place: Place::Node }).await?;
-        output.text.drain(..output.text.ceil_char_boundary(output.text.len().saturating_sub(KEPT_BYTES)));
+        let excess = output.text.ceil_char_boundary(output.text.len().saturating_sub(KEPT_BYTES));
+        output.text.drain(..safe_cut(&output.text, excess));
         Ok(output)
     }
 
     pub fn check(&self, output: &Output) -> Result<()> {
+        self.check_recorded(output, None)
+    }
+
+    /// `matched` stands in for the pattern.
+    pub fn check_recorded(&self, output: &Output, matched: Option<bool>) -> Result<()> {
         ensure!(output.code == Some(self.code.into()), "{output}");
         match &self.matches {
-            // Without the last newline, so that `^ok$` matches what `echo ok` prints.
-            Some(pattern) if !pattern.is_in(output.text.trim_end_matches('\n')) => {
+            Some(pattern) if !matched.unwrap_or_else(|| is_matched(pattern, output)) => {
                 anyhow::bail!("its output does not match `{pattern}`: {output}")
             }
             _ => Ok(()),
         }
     }
+
+    /// Whether `output` matches, if the run's folder will not show that because it hides a secret.
+    pub fn hidden_match(&self, output: &Output, secrets: &Secrets) -> Option<bool> {
+        let pattern = self.matches.as_ref()?;
+        let is_changed = |text: &str| secrets.hide(text) != text;
+        let in_json = serde_json::Value::from(output.text.as_str()).to_string();
+        (is_changed(&in_json) || is_changed(&pattern.to_string())).then(|| is_matched(pattern, output))
+    }
+}
+
+/// Without the last newline, so that `^ok$` matches what `echo ok` prints.
+fn is_matched(pattern: &Pattern, output: &Output) -> bool {
+    pattern.is_in(output.text.trim_end_matches('\n'))
 }
 
 #[async_trait(?Send)]

@@ -1,7 +1,7 @@
 //! Finds and removes what runs have left, by label alone.
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Result, bail};
 use futures::future::join_all;
@@ -16,18 +16,21 @@ use super::owner::{self, OWNER_LABEL};
 use super::{Engine, RUN_LABEL, status_of};
 use crate::wait::until;
 
+/// While it downloads and builds, a run has only a container that is never started.
+const PREPARATION: Duration = Duration::from_secs(30 * 60);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RunState {
     /// Kept, or left by a harness that was killed.
     Over,
-    /// Its containers are running, and its harness is somewhere that we cannot see.
+    /// Its containers are in use, and its harness is somewhere that we cannot see.
     Elsewhere,
     Alive,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
-    Container { running: bool },
+    Container { in_use: bool },
     Network,
     Volume,
 }
@@ -45,7 +48,7 @@ impl Engine {
         for Resource { kind, mut labels, .. } in self.labelled(RUN_LABEL).await? {
             let state = match labels.get(OWNER_LABEL).and_then(|owner| owner::is_alive(owner)) {
                 Some(true) => RunState::Alive,
-                None if kind == (Kind::Container { running: true }) && labels.contains_key(OWNER_LABEL) => {
+                None if kind == (Kind::Container { in_use: true }) && labels.contains_key(OWNER_LABEL) => {
                     RunState::Elsewhere
                 }
                 _ => RunState::Over,
@@ -95,11 +98,14 @@ impl Engine {
             self.docker.list_volumes(Some(ListVolumesOptionsBuilder::new().filters(&filters).build())),
         )?;
         let containers = containers.into_iter().map(|container| {
-            (
-                Kind::Container { running: container.state == Some(ContainerSummaryStateEnum::RUNNING) },
-                container.id,
-                container.labels,
-            )
+            let created = Duration::from_secs(container.created.unwrap_or(0).unsigned_abs());
+            let in_use = match container.state {
+                Some(ContainerSummaryStateEnum::CREATED) => {
+                    UNIX_EPOCH.elapsed().is_ok_and(|now| now.saturating_sub(created) < PREPARATION)
+                }
+                state => state == Some(ContainerSummaryStateEnum::RUNNING),
+            };
+            (Kind::Container { in_use }, container.id, container.labels)
         });
         let networks = networks.into_iter().map(|network| (Kind::Network, network.id, network.labels));
         let volumes =

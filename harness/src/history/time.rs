@@ -99,6 +99,12 @@ impl Span {
         self.to.min(other.to) - self.from.max(other.from)
     }
 
+    /// Those of `spans` that overlap or touch it. They must be in order and apart, as after [`Self::union`].
+    pub fn among(self, spans: &[Self]) -> &[Self] {
+        let later = &spans[spans.partition_point(|own| own.to < self.from)..];
+        &later[..later.partition_point(|own| own.from <= self.to)]
+    }
+
     /// Joins spans that overlap or touch.
     pub fn union(spans: impl IntoIterator<Item = Self>) -> Vec<Self> {
         let mut spans: Vec<_> = spans.into_iter().collect();

@@ -100,6 +100,9 @@ pub struct Ran {
     pub watch: String,
     pub node: NodeName,
     pub answer: Answer<Output>,
+    /// Whether the output matched before a secret was hidden, in it or in the pattern.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub matched: Option<bool>,
 }
 
 /// How a command ended.

@@ -7,16 +7,19 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use testcontainers::bollard::Docker;
 use testcontainers::bollard::query_parameters::{
-    ListImagesOptions, ListVolumesOptions, RemoveImageOptions, RemoveVolumeOptions,
+    ListContainersOptions, ListImagesOptions, ListVolumesOptions, RemoveContainerOptions, RemoveImageOptions,
+    RemoveVolumeOptions,
 };
 
 use super::base::Recipe;
 use super::cache::{Cache, Lock, cache_dir};
 use super::shelf::CACHE_LABEL;
-use super::{ENGINE_DEADLINE, architecture, kind};
+use super::{ENGINE_DEADLINE, kind};
 use crate::wait::within;
 
 pub enum Cached {
+    /// What a killed build of a node image has left.
+    Builder(String),
     Volume(String),
     Image(String),
     Download(PathBuf),
@@ -25,6 +28,7 @@ pub enum Cached {
 impl std::fmt::Display for Cached {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
+            Self::Builder(name) => write!(f, "the container {name}"),
             Self::Volume(name) => write!(f, "the volume {name}"),
             Self::Image(name) => write!(f, "the image {name}"),
             Self::Download(path) => path.display().fmt(f),
@@ -48,9 +52,14 @@ impl Pruner {
 
     pub async fn list(&self) -> Result<Vec<Cached>> {
         let filter = |key: &str, values: Vec<String>| Some(HashMap::from([(key.to_owned(), values)]));
+        let filters = filter("name", vec![format!("^/?{}-[0-9]", kind::REPOSITORY)]);
+        let builders =
+            self.docker.list_containers(Some(ListContainersOptions { all: true, filters, ..Default::default() }));
+        let builders = within(ENGINE_DEADLINE, builders).await?.into_iter().filter_map(|one| one.names?.pop());
+        let mut all: Vec<_> = builders.map(|name| Cached::Builder(name.trim_start_matches('/').to_owned())).collect();
         let filters = filter("label", vec![CACHE_LABEL.to_owned()]);
         let volumes = within(ENGINE_DEADLINE, self.docker.list_volumes(Some(ListVolumesOptions { filters }))).await?;
-        let mut all: Vec<_> = volumes.volumes.into_iter().flatten().map(|volume| Cached::Volume(volume.name)).collect();
+        all.extend(volumes.volumes.into_iter().flatten().map(|volume| Cached::Volume(volume.name)));
         // An image goes before the one that it was built on.
         for repository in [kind::REPOSITORY].into_iter().chain(Recipe::ALL.map(|recipe| recipe.repository)) {
             let options =
@@ -59,12 +68,11 @@ impl Pruner {
             let names = images.into_iter().flat_map(|image| image.repo_tags);
             all.extend(names.filter(|name| name.split(':').next() == Some(repository)).map(Cached::Image));
         }
-        // ROLLPROOF_CACHE may name a folder that has other things too.
-        let release = format!("-{}", architecture());
-        for (folder, start, end) in [("releases", "", release.as_str()), ("bin", "kubectl-1.", "")] {
+        // ROLLPROOF_CACHE may name a folder that has other things too. Each of ours was made under a lock of its name.
+        let locks = self.cache.folder("locks")?;
+        for folder in ["releases", "bin"] {
             let entries = fs::read_dir(self.cache.folder(folder)?)?.flatten();
-            let is_ours = |name: &str| name.starts_with(start) && name.ends_with(end);
-            let ours = entries.filter(|entry| entry.file_name().to_str().is_some_and(is_ours));
+            let ours = entries.filter(|entry| locks.join(entry.file_name()).exists());
             all.extend(ours.map(|entry| Cached::Download(entry.path())));
         }
         Ok(all)
@@ -73,6 +81,9 @@ impl Pruner {
     /// The engine refuses for what a container has, such as one of a kept cluster.
     pub async fn remove(&self, item: &Cached) -> Result<()> {
         match item {
+            Cached::Builder(name) => {
+                within(ENGINE_DEADLINE, self.docker.remove_container(name, None::<RemoveContainerOptions>)).await
+            }
             Cached::Volume(name) => {
                 within(ENGINE_DEADLINE, self.docker.remove_volume(name, None::<RemoveVolumeOptions>)).await
             }

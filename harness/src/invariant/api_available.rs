@@ -67,15 +67,17 @@ impl ApiAvailable {
     /// A breach or, if it takes failures that the machine explains to make one, a doubt.
     fn too_many(&self, failed: &[&Sample], blind: &[Span], view: &View) -> (Option<Finding>, Option<Doubt>) {
         // A request that was under way while the harness stood still may have timed out for that reason.
+        let blind = Span::union(blind.iter().copied());
         let excused = |(span, request): &Sample| {
-            !matches!(request.outcome, Outcome::Status(_)) && blind.iter().any(|gap| gap.overlap(*span) > STALL)
+            !matches!(request.outcome, Outcome::Status(_))
+                && span.among(&blind).iter().any(|gap| gap.overlap(*span) > STALL)
         };
         let mut counted: Vec<_> = failed.iter().copied().filter(|sample| !excused(sample)).collect();
         let Some(all) = self.excess(&counted) else { return (None, None) };
         let (strain, unserved, mut doubt) = (Strain::of(view), without_apiserver(view), None);
         counted.retain(|(span, _)| {
-            let is_unserved = || unserved.iter().any(|time| time.contains(span.from));
-            let excuse = strain.explains_symptom(*span, &all.what).filter(|_| !is_unserved());
+            let is_served = Span::instant(span.from).among(&unserved).is_empty();
+            let excuse = strain.explains_symptom(*span, &all.what).filter(|_| is_served);
             let counts = excuse.is_none();
             doubt = doubt.take().or(excuse);
             counts

@@ -34,7 +34,7 @@ impl Rule for CommandHolds {
     fn assess(&self, view: &View) -> Evidence {
         let samples = view.samples(|event| match event {
             Event::Ran(ran) if ran.watch == view.watch => {
-                let state = match ran.answer.ok().map(|output| self.command.check(output)) {
+                let state = match ran.answer.ok().map(|output| self.command.check_recorded(output, ran.matched)) {
                     None => State::Unknown,
                     Some(Ok(())) => State::Good,
                     Some(Err(error)) => State::Bad(format!("on {}, {error}", ran.node), None),
@@ -65,7 +65,7 @@ mod tests {
             let ended = if (10.0..40.0).contains(&at) { odd } else { Some((Some(0), "ok\n")) };
             let answer = ended
                 .map_or(Answer::Error("down".into()), |(code, text)| Answer::Ok(Output { code, text: text.into() }));
-            Some(Event::Ran(Box::new(Ran { sent, watch: "command".into(), node: CP1, answer })))
+            Some(Event::Ran(Box::new(Ran { sent, watch: "command".into(), node: CP1, answer, matched: None })))
         })
     }
 

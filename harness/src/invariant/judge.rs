@@ -120,7 +120,8 @@ impl Eventually {
                 doubt => Judged { violations: Vec::new(), doubt, ..judged },
             }
         };
-        let mut rest = *view;
+        // What is over in time is forgiven, whatever caused it.
+        let mut rest = View { heeds_pressure: false, ..*view };
         loop {
             let evidence = rule.assess(&rest);
             let met_at = evidence.met_at.unwrap_or(rest.window.from).max(counted_from);
@@ -154,7 +155,7 @@ impl Eventually {
                     Judged { summary, measured, violations: late.collect(), doubt: None, pending: None, ..judged };
                 let judged = if over > deadline { unless_explained(judged, over) } else { judged };
                 // One that goes on may yet outlast what the machine explains.
-                let until = deadline + Strain::of(view).withheld(Span::new(counted_from, end)) + LAST_MOMENT * 2;
+                let until = deadline + Strain::of(view).grace(Span::new(counted_from, end)) + LAST_MOMENT * 2;
                 let pending = judged.doubt.clone().filter(|_| over >= end && until > end);
                 return Judged { pending: pending.map(|doubt| Doubt { until: Some(until), ..doubt }), ..judged };
             }
@@ -175,7 +176,7 @@ fn always(mut evidence: Evidence, view: &View, strain: &Strain) -> Judged {
     let open = spells.chain(silences).filter(|(span, _)| is_open(*span)).min_by_key(|(span, _)| *span);
     let unfinished = |(span, what): (Span, &str)| Doubt {
         why: format!("still going on at the end, after {}: {what}", seconds(span.length())),
-        until: Some(span.from + evidence.allowed + strain.withheld(span) + LAST_MOMENT * 2),
+        until: Some(span.from + evidence.allowed + strain.grace(span) + LAST_MOMENT * 2),
     };
     let awaiting_answers = evidence.blind.last().filter(|gap| is_open(**gap));
     let pending = (open.map(|(span, what)| Doubt { why: what.to_owned(), ..unfinished((span, what)) }))
@@ -202,7 +203,8 @@ fn always(mut evidence: Evidence, view: &View, strain: &Strain) -> Judged {
 
 /// Only the observed part of a spell counts against the cluster. Also gives the first that the machine explains.
 fn violations(evidence: &Evidence, strain: &Strain) -> (Vec<Finding>, Option<Doubt>) {
-    let observed = |span: Span| span.length().saturating_sub(evidence.blind.iter().map(|gap| gap.overlap(span)).sum());
+    let unseen = |span: Span| span.among(&evidence.blind).iter().map(|gap| gap.overlap(span)).sum();
+    let observed = |span: Span| span.length().saturating_sub(unseen(span));
     let too_long = evidence.spells.iter().filter(|spell| observed(spell.span) > evidence.allowed);
     let delays = too_long.map(|spell| (spell, strain.explains_delay(spell.span, evidence.allowed, &spell.what)));
     let symptoms = evidence.symptoms.iter().map(|one| (one, strain.explains_symptom(one.span, &one.what)));
@@ -219,7 +221,8 @@ fn violations(evidence: &Evidence, strain: &Strain) -> (Vec<Finding>, Option<Dou
 fn unobserved(evidence: &Evidence) -> Option<Doubt> {
     let Evidence { spells, blind, unknown, allowed, .. } = evidence;
     let at_worst = Span::union(spells.iter().map(|spell| spell.span).chain(blind.iter().chain(unknown).copied()));
-    let could_hide = |gap: &Span| at_worst.iter().any(|worst| worst.contains(gap.from) && worst.length() > *allowed);
+    let could_hide =
+        |gap: &Span| Span::instant(gap.from).among(&at_worst).iter().any(|worst| worst.length() > *allowed);
     let observer_gap = blind.iter().find(|gap| gap.length() > LONGEST_BLINDNESS || could_hide(gap));
     let why = (observer_gap.map(|gap| format!("the observer has a gap {gap}")))
         .or_else(|| unknown.iter().find(|gap| could_hide(gap)).map(|gap| format!("the cluster gave no answer {gap}")));

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::view::OBSERVER_GAP;
 use super::{Evidence, Finding, Rule, View};
 use crate::component::Component;
-use crate::history::{Event, Lease, Leases, Moment, Record, Span};
+use crate::history::{Event, Lease, Leases, Record, Span};
 use crate::node::{NodeName, Slot};
 use crate::text::seconds;
 use crate::value::Period;
@@ -150,17 +150,13 @@ fn unelected(view: &View, component: Component) -> Option<Finding> {
 
 /// Whether the process exited, or had been asked to, at some time in `span`.
 fn is_stopping(lives: &[&Record], process: Slot, span: Span) -> bool {
-    let mut down_since: Option<Moment> = None;
-    for record in lives.iter().take_while(|record| record.at <= span.to) {
-        match record.event {
-            Event::ProcessStopping { slot } | Event::ProcessExited { slot, .. } if slot == process => {
-                down_since = Some(record.at)
-            }
-            Event::ProcessStarted { slot, .. } if slot == process && record.at < span.from => down_since = None,
-            _ => {}
-        }
-    }
-    down_since.is_some()
+    let earlier = &lives[..lives.partition_point(|record| record.at <= span.to)];
+    let latest = earlier.iter().rev().find_map(|record| match record.event {
+        Event::ProcessStopping { slot } | Event::ProcessExited { slot, .. } if slot == process => Some(true),
+        Event::ProcessStarted { slot, .. } if slot == process && record.at < span.from => Some(false),
+        _ => None,
+    });
+    latest.unwrap_or(false)
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Doubt, Evidence, Finding, Rule, View};
+use super::{Doubt, Evidence, Finding, Rule, Strain, View};
 use crate::history::{Event, Exit, Moment, Span};
 use crate::node::Slot;
 use crate::text::{count, seconds};
@@ -37,13 +37,15 @@ impl Rule for NoCrashLoop {
                 exits.entry(*slot).or_default().push((at, *exit));
             }
         }
-        let worst: Vec<_> = exits.iter().map(|(slot, exits)| (*slot, self.densest(exits))).collect();
-        let most = worst.iter().map(|(_, exits)| exits.len()).max().unwrap_or(0);
-        let loops = worst.iter().filter(|(_, exits)| exits.len() > self.max_exits).filter_map(|(slot, exits)| {
-            let ((first, _), (last, exit)) = (exits.first()?, exits.last()?);
-            let what = format!("{} exited unasked {}, last with {exit}", slot.component, count(exits.len(), "time"));
-            Some(Finding { span: Span::new(*first, *last), what, culprit: Some(*slot) })
-        });
+        let most = exits.values().map(|exits| self.densest(exits).len()).max().unwrap_or(0);
+        let (strain, mut breaches, mut excuse) = (Strain::of(view), Vec::new(), None);
+        for (slot, exits) in &exits {
+            let Some(all) = self.crash_loop(*slot, exits) else { continue };
+            let explained = |(at, _): &(Moment, Exit)| strain.explains_symptom(Span::instant(*at), &all.what);
+            let own: Vec<_> = exits.iter().copied().filter(|exit| explained(exit).is_none()).collect();
+            breaches.extend(self.crash_loop(*slot, &own));
+            excuse = excuse.or_else(|| exits.iter().find_map(explained));
+        }
         let latest = exits.iter().filter_map(|(slot, exits)| Some((exits.last()?.0, slot))).max();
         let on_probation =
             latest.filter(|(at, _)| view.window.to - *at < PROBATION && !view.is_closed).map(|(at, slot)| Doubt {
@@ -57,14 +59,25 @@ impl Rule for NoCrashLoop {
                 self.max_exits,
                 seconds(self.per.0)
             ),
-            symptoms: loops.collect(),
-            doubt: if supervised { on_probation } else { Some(Doubt::lasting("no supervisor reported a process")) },
+            breaches,
+            doubt: if supervised {
+                excuse.or(on_probation)
+            } else {
+                Some(Doubt::lasting("no supervisor reported a process"))
+            },
             ..Evidence::default()
         }
     }
 }
 
 impl NoCrashLoop {
+    fn crash_loop(&self, slot: Slot, exits: &[(Moment, Exit)]) -> Option<Finding> {
+        let exits = Some(self.densest(exits)).filter(|exits| exits.len() > self.max_exits)?;
+        let ((first, _), (last, exit)) = (exits.first()?, exits.last()?);
+        let what = format!("{} exited unasked {}, last with {exit}", slot.component, count(exits.len(), "time"));
+        Some(Finding { span: Span::new(*first, *last), what, culprit: Some(slot) })
+    }
+
     /// The most exits that fall within `per`.
     fn densest<'a>(&self, exits: &'a [(Moment, Exit)]) -> &'a [(Moment, Exit)] {
         let starting_at = |(index, (first, _)): (usize, &(Moment, Exit))| {

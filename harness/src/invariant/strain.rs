@@ -8,6 +8,12 @@ use crate::text::seconds;
 
 /// Starvation shows in failed health checks and lost elections a little after it begins.
 const LEAD: Duration = Duration::from_secs(5);
+/// What starvation can cost beyond the time that it takes: one failover.
+const AFTERMATH: Duration = Duration::from_secs(20);
+/// With this share withheld for this long, etcd's followers miss their leader.
+const FREEZE: (f64, Duration) = (0.8, Duration::from_secs(1));
+/// Over a request's timeout. One freeze does not explain what went on for longer.
+const BRIEF: Duration = Duration::from_secs(12);
 
 /// The times in which the machine withheld some share of itself, in order.
 #[derive(Default)]
@@ -16,7 +22,9 @@ pub struct Strain(Vec<(Span, f64)>);
 impl Strain {
     pub fn of(view: &View) -> Self {
         let samples = view.records.iter().filter_map(|record| match &record.event {
-            Event::Pressure(pressure) => Some((Span::new(pressure.since, record.at), pressure.withheld())),
+            Event::Pressure(pressure) if view.heeds_pressure => {
+                Some((Span::new(pressure.since, record.at), pressure.withheld()))
+            }
             _ => None,
         });
         Self(samples.filter(|(_, share)| *share > 0.0).collect())
@@ -27,9 +35,14 @@ impl Strain {
     }
 
     pub fn withheld(&self, span: Span) -> Duration {
+        self.withheld_at(0.0, span)
+    }
+
+    /// Counts only the times in which at least the share `least` was.
+    fn withheld_at(&self, least: f64, span: Span) -> Duration {
         let later = self.0.iter().skip(self.0.partition_point(|(own, _)| own.to <= span.from));
-        let parts =
-            later.take_while(|(own, _)| own.from < span.to).map(|(own, share)| own.overlap(span).mul_f64(*share));
+        let samples = later.take_while(|(own, _)| own.from < span.to).filter(|(_, share)| *share >= least);
+        let parts = samples.map(|(own, share)| own.overlap(span).mul_f64(*share));
         parts.fold(Duration::ZERO, Duration::saturating_add).min(span.length())
     }
 
@@ -38,17 +51,28 @@ impl Strain {
         self.withheld(span) > span.length() / 2
     }
 
-    /// A doubt, if `what` would have been over within `allowed` but for the machine, or is a symptom of it.
-    pub fn explains_delay(&self, span: Span, allowed: Duration, what: &str) -> Option<Doubt> {
-        let withheld = self.withheld(span);
-        let is_enough = !withheld.is_zero() && span.length() - withheld <= allowed;
-        is_enough.then(|| self.doubt(span, what)).or_else(|| self.explains_symptom(span, what))
+    /// How much longer than its limit the machine may have made `span`.
+    pub fn grace(&self, span: Span) -> Duration {
+        self.withheld(span) + if self.upset(span) { AFTERMATH } else { Duration::ZERO }
     }
 
-    /// A doubt, if `what` happened on a machine that starved the cluster.
+    /// A doubt, if `what` could have been over within `allowed` but for the machine.
+    pub fn explains_delay(&self, span: Span, allowed: Duration, what: &str) -> Option<Doubt> {
+        let is_enough = |grace: Duration| !grace.is_zero() && span.length().saturating_sub(grace) <= allowed;
+        match is_enough(self.withheld(span)) {
+            true => Some(self.doubt(span, what)),
+            false => self.explains_symptom(span, what).filter(|_| is_enough(self.grace(span))),
+        }
+    }
+
+    /// A doubt, if `what` happened on a machine that starved the cluster, or froze it.
     pub fn explains_symptom(&self, span: Span, what: &str) -> Option<Doubt> {
-        let span = Span::new(span.from - LEAD, span.to);
-        self.starved(span).then(|| self.doubt(span, what))
+        self.upset(span).then(|| self.doubt(Span::new(span.from - LEAD, span.to), what))
+    }
+
+    fn upset(&self, span: Span) -> bool {
+        let led = Span::new(span.from - LEAD, span.to);
+        self.starved(led) || (span.length() <= BRIEF && self.withheld_at(FREEZE.0, led) >= FREEZE.1)
     }
 
     pub fn account_of(&self, span: Span) -> String {
@@ -104,6 +128,13 @@ mod tests {
         stalled(30.0).crowded(0, 60, 0.4).judge("api-available", Violated);
         stalled(27.0).crowded(30, 60, 0.9).judge("api-available", Violated);
         stalled(22.0).crowded(0, 60, 0.9).judge("api-available", Held);
+        let dead = History::lasting(200.0).requests(BALANCER, |at, request| {
+            if (20.0..190.0).contains(&at) {
+                request.outcome = Outcome::Unsent("refused".into());
+            }
+            Some(0.01)
+        });
+        dead.crowded(0, 200, 0.7).judge("api-available", Violated);
     }
 
     #[test]
@@ -118,6 +149,8 @@ mod tests {
     fn a_failed_request_is_excused_only_if_the_cluster_starved_and_an_apiserver_ran() {
         let rule = "api-available: {maxFailed: 0}";
         refused().crowded(0, 60, 0.4).judge(rule, Violated);
+        refused().crowded(18, 20, 1.0).judge(rule, Inconclusive);
+        refused().crowded(10, 12, 1.0).judge(rule, Violated);
         let starved = refused().with(0.0, apiserver(false)).crowded(0, 60, 0.9);
         starved.judge(rule, Inconclusive);
         starved.with(19.9, apiserver(true)).with(20.5, apiserver(false)).judge(rule, Violated);
@@ -128,7 +161,10 @@ mod tests {
         let started = History::lasting(60.0).with(0.0, apiserver(false));
         let history = [20.0, 22.0, 24.0].into_iter().fold(started, |history, at| history.with(at, apiserver(true)));
         history.clone().crowded(0, 60, 0.4).judge("no-crash-loop", Violated);
-        history.crowded(0, 60, 0.9).judge("no-crash-loop", Inconclusive);
+        history.clone().crowded(0, 60, 0.9).judge("no-crash-loop", Inconclusive);
+        // Each is judged by itself.
+        history.clone().crowded(22, 24, 1.0).judge("no-crash-loop", Inconclusive);
+        history.crowded(25, 60, 1.0).with(59.0, apiserver(true)).judge("no-crash-loop", Violated);
     }
 
     #[test]
@@ -137,5 +173,7 @@ mod tests {
         stalled(27.0).judge(rule, Violated);
         stalled(27.0).crowded(0, 30, 0.3).judge(rule, Inconclusive);
         stalled(22.5).crowded(0, 30, 0.9).judge(rule, Held);
+        let none_fails = "{api-available: {maxFailed: 0}, window: {from: 1s}, eventually: 40s}";
+        refused().crowded(0, 60, 0.9).judge(none_fails, Held);
     }
 }

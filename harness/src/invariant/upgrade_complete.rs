@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Doubt, Evidence, Finding, Need, Rule, Strain, View};
-use crate::history::{Event, Goal, Health, Record, Span, Stall};
+use crate::history::{Event, Goal, Health, Moment, Record, Span, Stall};
 use crate::node::Slot;
 use crate::text::seconds;
 use crate::value::Period;
@@ -29,6 +29,8 @@ impl Default for UpgradeComplete {
 struct Rollout<'a> {
     step: &'a str,
     span: Span,
+    /// When it last finished a phase.
+    advanced: Moment,
     goals: &'a [Goal],
     last_health: HashMap<Slot, &'a Health>,
     ended: bool,
@@ -37,21 +39,24 @@ struct Rollout<'a> {
 
 /// Those that began before the window's end, as far as they had got by then.
 fn rollouts<'a>(view: &View<'a>) -> Vec<Rollout<'a>> {
-    let mut rollouts: Vec<Rollout> = Vec::new();
+    let (mut rollouts, mut settled) = (Vec::<Rollout>::new(), 0);
     for Record { at, event } in view.records.iter().take_while(|record| record.at <= view.window.to) {
-        let mut open = rollouts.iter_mut().filter(|rollout| !rollout.ended);
+        settled += rollouts[settled..].iter().take_while(|rollout| rollout.ended).count();
+        let mut open = rollouts[settled..].iter_mut().filter(|rollout| !rollout.ended);
         match event {
             Event::RolloutBegan { step } => {
                 let span = Span::new(*at, view.window.to);
                 rollouts.push(Rollout {
                     step,
                     span,
+                    advanced: *at,
                     goals: &[],
                     last_health: HashMap::new(),
                     ended: false,
                     stall: None,
                 });
             }
+            Event::Phase { .. } => open.for_each(|rollout| rollout.advanced = *at),
             Event::Health(health) => open.for_each(|rollout| rollout.last_health.extend([(health.slot, &**health)])),
             Event::RolloutEnded { step, goals, stall } => {
                 if let Some(rollout) = open.find(|rollout| rollout.step == step) {
@@ -116,7 +121,7 @@ impl UpgradeComplete {
         strain: &Strain,
         evidence: &mut Evidence,
     ) -> usize {
-        let lost: Duration = standstills.iter().map(|gap| gap.overlap(rollout.span)).sum();
+        let lost: Duration = rollout.span.among(standstills).iter().map(|gap| gap.overlap(rollout.span)).sum();
         let is_late = rollout.span.length() > self.within.0;
         // Deadlines run on while the harness stands still.
         let is_excused = match rollout.stall {
@@ -130,17 +135,18 @@ impl UpgradeComplete {
                 Some(Doubt::lasting(format!("the harness stood still for {} of the rollout", seconds(lost))));
             return 0;
         }
-        let mut breach = |what, culprit| evidence.breaches.push(Finding { span: rollout.span, what, culprit });
+        let mut excuse = None;
+        let mut breach = |explained: Option<Doubt>, what, culprit| match explained {
+            None => evidence.breaches.push(Finding { span: rollout.span, what, culprit }),
+            _ => excuse = explained,
+        };
         let mut doubt = (!rollout.ended).then(|| "the rollout did not end".to_owned());
         if let Some(stall) = rollout.stall {
             let what = format!("the rollout stalled: {}", stall.why);
-            evidence.symptoms.push(Finding { span: rollout.span, what, culprit: stall.slot });
+            breach(strain.explains_symptom(Span::new(rollout.advanced, rollout.span.to), &what), what, stall.slot);
         } else if is_late {
             let what = format!("the rollout was not done after {}", seconds(self.within.0));
-            match strain.explains_delay(rollout.span, self.within.0, &what) {
-                Some(excuse) => doubt = Some(excuse.why),
-                None => breach(what, None),
-            }
+            breach(strain.explains_delay(rollout.span, self.within.0, &what), what, None);
         }
         let finished = rollout.ended && rollout.stall.is_none();
         let mut met = 0;
@@ -148,12 +154,12 @@ impl UpgradeComplete {
             match (rollout.last_health.get(slot), wanted) {
                 (Some(Health { not_ready: Some(why), .. }), _) if finished => {
                     let what = format!("{slot} is not ready: {why}");
-                    evidence.symptoms.push(Finding { span: rollout.span, what, culprit: Some(*slot) });
+                    breach(strain.explains_symptom(Span::instant(rollout.span.to), &what), what, Some(*slot));
                 }
                 (Some(Health { not_ready: Some(_), .. }), _) => {}
                 (Some(Health { version: Some(version), .. }), Some(wanted)) if version != wanted => {
                     if finished {
-                        breach(format!("{slot} reports {version}, not {wanted}"), Some(*slot));
+                        breach(None, format!("{slot} reports {version}, not {wanted}"), Some(*slot));
                     }
                 }
                 (None, _) | (Some(Health { version: None, .. }), Some(_)) => {
@@ -162,7 +168,7 @@ impl UpgradeComplete {
                 _ => met += 1,
             }
         }
-        evidence.doubt = evidence.doubt.take().or(doubt.map(Doubt::lasting));
+        evidence.doubt = evidence.doubt.take().or(excuse).or(doubt.map(Doubt::lasting));
         met
     }
 }
@@ -209,6 +215,13 @@ mod tests {
         let judged = ended(reporting("1.33.4", None)).judge(RULE, Violated);
         assert_eq!(judged.violations[0].what, "kube-apiserver on cp-1 reports 1.33.4, not 1.34.3");
         ended(reporting("1.34.3", Some("status 500"))).judge(RULE, Violated);
+    }
+
+    #[test]
+    fn only_starvation_at_the_end_explains_a_component_that_is_not_ready() {
+        let unready = || ended(reporting("1.34.3", Some("status 500")));
+        unready().crowded(16, 21, 0.8).judge(RULE, Inconclusive);
+        unready().crowded(0, 15, 1.0).judge(RULE, Violated);
     }
 
     #[test]

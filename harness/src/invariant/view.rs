@@ -27,6 +27,8 @@ pub struct View<'a> {
     pub is_closed: bool,
     /// The name of the invariant that is being judged.
     pub watch: &'a str,
+    /// If not, the machine explains nothing.
+    pub(super) heeds_pressure: bool,
 }
 
 impl<'a> View<'a> {
@@ -36,7 +38,15 @@ impl<'a> View<'a> {
         let stopped = stage_start(records, Stage::Auditing).or_else(|| stage_start(records, Stage::TearingDown));
         let to = stopped.unwrap_or(*end);
         let steps_ended = stage_start(records, Stage::Settling).unwrap_or(to);
-        Some(Self { records, asked, window: Span::new(from, to), steps_ended, is_closed: false, watch: "" })
+        Some(Self {
+            records,
+            asked,
+            window: Span::new(from, to),
+            steps_ended,
+            is_closed: false,
+            watch: "",
+            heeds_pressure: true,
+        })
     }
 
     pub fn since(&self, from: Moment) -> Self {
@@ -72,7 +82,8 @@ impl<'a> View<'a> {
 
     /// The log to open for what `component` left undone at `moment`: that of the lease's holder, or of the last to start.
     pub fn in_charge(&self, component: Component, moment: Moment) -> Option<Slot> {
-        let before = || self.records.iter().rev().filter(|record| record.at <= moment).map(|record| &record.event);
+        let earlier = &self.records[..self.records.partition_point(|record| record.at <= moment)];
+        let before = || earlier.iter().rev().map(|record| &record.event);
         let leases = before().find_map(|event| match event {
             Event::Leases(leases) => leases.answer.ok(),
             _ => None,

@@ -22,15 +22,16 @@ pub struct WorkloadsUndisturbed {}
 /// When a rollout or a fault first acted on each node.
 fn upheavals(view: &View) -> BTreeMap<String, Moment> {
     let mut first = BTreeMap::new();
-    let mut began = BTreeMap::new();
+    let (mut began, mut latest) = (BTreeMap::new(), None);
     for record in view.records {
         let (nodes, at) = match &record.event {
             Event::StepBegan { step, .. } => {
                 began.insert(step, record.at);
+                latest = Some(record.at);
                 continue;
             }
             // A phase is recorded when it is done, and its work begins at the one before.
-            Event::Phase { node, .. } => (std::slice::from_ref(node), began.values().copied().max()),
+            Event::Phase { node, .. } => (std::slice::from_ref(node), latest),
             Event::FaultBegan { step, nodes, .. } => (&nodes[..], began.get(step).copied()),
             _ => continue,
         };

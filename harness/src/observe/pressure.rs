@@ -66,8 +66,10 @@ async fn ask_nodes(cluster: &Cluster, late: &mut Duration) -> BTreeMap<NodeName,
         cluster.or_abandon(Err(anyhow!("the engine has passed on no answer from a node for {waited}"))).await;
     };
     tokio::select! {
-        answers = join_all(cluster.nodes().into_iter().map(ask)) => answers.into_iter().flatten().collect(),
+        // After a freeze both are ready, and the tick must still be counted.
+        biased;
         () = silence => BTreeMap::new(),
+        answers = join_all(cluster.nodes().into_iter().map(ask)) => answers.into_iter().flatten().collect(),
     }
 }
 

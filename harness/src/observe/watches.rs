@@ -214,8 +214,10 @@ pub async fn read_object(
 async fn run_command(cluster: Arc<Cluster>, command: Arc<Command>, watch: String) {
     let sent = cluster.recorder.now();
     let run = async |node| {
-        let answer = command.run_on(&cluster, node).await.into();
-        cluster.recorder.record(Event::Ran(Box::new(Ran { sent, watch: watch.clone(), node, answer })));
+        let output = command.run_on(&cluster, node).await;
+        let matched = output.as_ref().ok().and_then(|output| command.hidden_match(output, cluster.recorder.secrets()));
+        let answer = output.into();
+        cluster.recorder.record(Event::Ran(Box::new(Ran { sent, watch: watch.clone(), node, answer, matched })));
     };
     join_all(resolve(&cluster, &command.node).await.into_iter().map(&run)).await;
 }

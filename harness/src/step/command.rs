@@ -23,7 +23,13 @@ impl Act for CommandStep {
         for node in cue.nodes(&self.0.node).await? {
             let sent = cue.cluster.recorder.now();
             let output = self.0.run_on(&cue.cluster, node).await?;
-            let ran = Ran { sent, watch: format!("step {}", cue.path), node, answer: Answer::Ok(output.clone()) };
+            let ran = Ran {
+                sent,
+                watch: format!("step {}", cue.path),
+                node,
+                answer: Answer::Ok(output.clone()),
+                matched: None,
+            };
             cue.cluster.recorder.record(Event::Ran(Box::new(ran)));
             self.0.check(&output).context(node)?;
         }

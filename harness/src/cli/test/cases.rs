@@ -12,6 +12,7 @@ use crate::campaign::suite::Shard;
 use crate::plan;
 use crate::run::Job;
 use crate::scenario::{self, Choice, Mistakes, Scenario, Setting, Source};
+use crate::secret::Secrets;
 use crate::text::{printable, suggestion};
 use crate::value::Name;
 
@@ -125,6 +126,7 @@ impl Scope {
             for settings in combinations(&self.matrix, is_open) {
                 let parts = variant.iter().map(ToString::to_string).chain(settings.iter().map(Setting::to_string));
                 let name = printable(&parts.fold(as_written.name.to_string(), |name, part| format!("{name}::{part}")));
+                let name = Secrets::of_environment().hide(&name).into_owned();
                 let job = Job::load(source, &Choice { variant: variant.cloned(), settings, seed });
                 // A case that is left out need not suit the matrix.
                 if job.is_ok() || self.matrix.is_empty() || is_due(&name, is_ignored, libtest) {

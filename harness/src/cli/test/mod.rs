@@ -23,6 +23,7 @@ use crate::plan;
 use crate::report::{RunResult, render};
 use crate::run::{Job, RunFolder};
 use crate::scenario::Mistakes;
+use crate::secret::Secrets;
 use crate::text::printable;
 
 #[derive(Args)]
@@ -117,7 +118,8 @@ fn missing_image(session: &Session, job: &Job) -> Option<String> {
 /// The result of this very job, if it has run to its end here. One that failed stands too: a resumption is no retry.
 fn kept_result(folder: &RunFolder, job: &Job) -> Option<RunResult> {
     let account = folder.open().ok()?;
-    let is_same = account.run.seed == job.seed && account.scenario.to_yaml().ok()? == job.scenario.to_yaml().ok()?;
+    let as_stored = Secrets::of_environment().hide(&job.scenario.to_yaml().ok()?).into_owned();
+    let is_same = account.run.seed == job.seed && account.scenario.to_yaml().ok()? == as_stored;
     (is_same && account.result.ending == Some(Ending::Completed) && folder.write_reports(&account).is_ok())
         .then_some(account.result)
 }
@@ -136,7 +138,7 @@ impl Runner {
 
     fn test(&self, case: &Case) -> Result<Completion, Failed> {
         self.run(case).unwrap_or_else(|error| {
-            let _ = self.mark(case, State::CouldNotRun(format!("{error:#}")));
+            let _ = self.mark(case, State::CouldNotRun(Secrets::of_environment().hide(&format!("{error:#}")).into()));
             self.note(Status::EnvironmentFailed);
             Err(printable(&format!("{error:#}")).into())
         })
