@@ -8,9 +8,9 @@ use nix::unistd::Pid;
 use crate::common::{exits, rollproof, without_engine};
 use crate::run::{Run, docker};
 
-const LONG_ETCD: &str = "cluster: {driver: etcd}\nsteps: [{observe: 2m}]\ninvariants: [etcd-quorum]";
+pub const LONG_ETCD: &str = "cluster: {driver: etcd}\nsteps: [{observe: 2m}]\ninvariants: [etcd-quorum]";
 
-fn signal(child: &Child, signal: Signal) {
+pub fn signal(child: &Child, signal: Signal) {
     kill(Pid::from_raw(child.id().try_into().unwrap()), signal).unwrap();
 }
 

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod balancer;
+mod cache;
 mod campaigns;
 mod clients;
 #[path = "../common/mod.rs"]
@@ -12,9 +13,12 @@ mod faults;
 mod kind;
 mod lifecycle;
 mod liveness;
+mod mishaps;
+mod neighbours;
 mod remote;
 mod rollouts;
 mod run;
+mod secrets;
 mod steps;
 mod story;
 mod time;

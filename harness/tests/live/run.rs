@@ -23,6 +23,13 @@ pub fn docker(arguments: &[&str]) -> String {
     exits(0, Command::new("docker").args(arguments))
 }
 
+pub fn leftovers(id: &str) -> String {
+    let label = format!("--filter=label=rollproof.run={id}");
+    [["ps", "-aq"], ["network", "ls"], ["volume", "ls"]]
+        .map(|[kind, list]| docker(&[kind, list, "-q", &label]))
+        .concat()
+}
+
 impl Run {
     /// `body` is a scenario without its first three fields. The folder is named after the test, and is kept.
     pub fn of(body: &str) -> Self {
@@ -57,7 +64,11 @@ impl Run {
 
     /// Starts the run, and returns when a progress line has `text` in it.
     pub fn until_line(&self, text: &str) -> Child {
-        let mut child = self.command().stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        Self::spawn_until(&mut self.command(), text)
+    }
+
+    pub fn spawn_until(command: &mut Command, text: &str) -> Child {
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(child.stderr.as_mut().unwrap()).lines();
         assert!(lines.any(|line| line.unwrap().contains(text)), "no line has {text:?}");
         child
@@ -76,10 +87,7 @@ impl Run {
     }
 
     pub fn leftovers(&self) -> String {
-        let label = format!("--filter=label=rollproof.run={}", self.id());
-        [["ps", "-aq"], ["network", "ls"], ["volume", "ls"]]
-            .map(|[kind, list]| docker(&[kind, list, "-q", &label]))
-            .concat()
+        leftovers(&self.id())
     }
 
     /// Each event of `kind`. One that is an object also gets the field `at`.

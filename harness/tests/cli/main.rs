@@ -1,7 +1,11 @@
 //! The command line, with no engine.
 #![cfg(test)]
 
+#[path = "../common/mod.rs"]
 mod common;
+mod formats;
+mod limits;
+mod strangers;
 
 use std::fs;
 use std::path::Path;

@@ -1,0 +1,78 @@
+//! A run that does not have the machine to itself.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use crate::common::{printed, rollproof};
+use crate::lifecycle::signal;
+use crate::run::{Run, docker, leftovers};
+
+#[test]
+#[ignore = "nightly"]
+fn four_runs_at_once_share_nothing_but_a_cold_cache() {
+    // No other test uses these versions.
+    let run = Run::of(
+        "cluster: {driver: etcd, etcd: 3.4.13}\nsteps: [{upgrade: {to: 3.4.14}}]\ninvariants: [etcd-quorum, no-lost-writes]",
+    );
+    let shelves = docker(&["volume", "ls", "-q", "--filter=label=rollproof.cache", "--filter=name=etcd-3.4.1[34]"]);
+    shelves.lines().for_each(|shelf| drop(docker(&["volume", "rm", shelf])));
+    let folders = ["a", "b", "c", "d"].map(|name| run.folder.join(name));
+    let children = folders.each_ref().map(|folder| {
+        let mut command = rollproof(&["run", &run.arguments[1], "--out", folder.to_str().unwrap()]);
+        command.env("ROLLPROOF_CACHE", run.folder.join("cache")).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.spawn().unwrap()
+    });
+    let mut addresses = BTreeSet::new();
+    for (folder, output) in folders.iter().zip(children.map(|child| child.wait_with_output().unwrap())) {
+        assert!(output.status.success(), "{}", printed(&output));
+        let history = fs::read_to_string(folder.join("history.jsonl")).unwrap();
+        let records: Vec<Value> = history.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        assert_eq!(leftovers(records[0]["run"]["id"].as_str().unwrap()), "");
+        addresses
+            .extend(records.iter().filter_map(|record| Some(record["node-added"]["address"].as_str()?.to_owned())));
+    }
+    assert_eq!(addresses.len(), 12, "{addresses:?}");
+}
+
+#[test]
+#[ignore = "nightly"]
+fn a_harness_that_stands_still_blames_the_machine() {
+    let run = Run::of(
+        "cluster: {kubernetes: 1.33.4, controlPlanes: 1}\nsteps: [{observe: 2s}, {observe: 15s}]\ninvariants: [{api-available: {maxOutage: 2s, maxFailed: 0}}]",
+    );
+    let child = run.until_line("step 2");
+    signal(&child, Signal::SIGSTOP);
+    std::thread::sleep(Duration::from_secs(12));
+    signal(&child, Signal::SIGCONT);
+    let shown = run.ends(child, 3);
+    assert!(run.result()["invariants"][0]["summary"].as_str().unwrap().contains("the machine withheld"), "{shown}");
+}
+
+#[test]
+#[ignore = "nightly"]
+fn a_real_outage_on_a_busy_machine_is_still_a_violation() {
+    let run = Run::of(
+        "cluster: {kubernetes: 1.33.4, controlPlanes: 1}\nsteps: [{upgrade: {to: 1.34.3}}]\ninvariants: [{api-available: {maxOutage: 5s, maxFailed: 0}}]",
+    );
+    let is_over = AtomicBool::new(false);
+    let output = std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().unwrap().get() * 2 {
+            scope.spawn(|| {
+                while !is_over.load(Ordering::Relaxed) {
+                    std::hint::spin_loop()
+                }
+            });
+        }
+        let output = run.command().output();
+        is_over.store(true, Ordering::Relaxed);
+        output.unwrap()
+    });
+    assert_eq!(run.violated(), ["api-available"], "{}", printed(&output));
+    assert!(run.events("pressure").iter().any(|sample| sample["others"].as_f64() > Some(0.5)));
+}
