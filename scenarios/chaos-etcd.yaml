@@ -2,7 +2,7 @@ apiVersion: rollproof/v1
 kind: Scenario
 name: chaos-etcd
 description: |
-  Strike an etcd cluster with faults that the seed draws, under every invariant on its data.
+  Strike an etcd cluster with faults that the seed draws, and judge its data.
   One member is hit at a time, so the quorum must live. Run it with `hunt`.
 tags: [nightly, chaos]
 params:

@@ -2,7 +2,7 @@ apiVersion: rollproof/v1
 kind: Scenario
 name: chaos-upgrade
 description: |
-  Upgrade a control plane in place, and strike it at phases that the seed draws, under every invariant that applies.
+  Upgrade a control plane in place, and strike it at phases that the seed draws.
   A fault may cause an outage, since it can hit a second node while the first is down. Run it with `hunt`.
 tags: [nightly, chaos]
 params:

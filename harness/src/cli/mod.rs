@@ -69,10 +69,12 @@ enum Command {
         output: Output,
     },
     /// Run every variant of every scenario, and compare it with what it expects
+    #[command(after_help = "Cases run one at a time, unless you give --test-threads.")]
     Test(test::TestArgs),
     /// Write the reports of runs again, and an index of many; merges shards
     Report(report::ReportArgs),
     /// Try many seeds, and say how often a scenario fails and which draws make it
+    #[command(override_usage = "rollproof hunt [OPTIONS] <SCENARIO>")]
     Hunt(hunt::HuntArgs),
     /// Repeat a run from its folder, and say whether the same invariants break
     Replay(replay::ReplayArgs),

@@ -59,7 +59,8 @@ impl Records {
                 let manner = Intern::new(Manner { to, connection, writes: write.is_some(), served_by, load, outcome });
                 self.requests.push(Asked { span: Span::new(sent, record.at), number: write.unwrap_or(0), manner });
             }
-            _ => self.events.push(record),
+            // A copy has no spare capacity in its lists, which would be a tenth of a long history's memory.
+            _ => self.events.push(record.clone()),
         }
     }
 

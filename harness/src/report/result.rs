@@ -193,14 +193,12 @@ fn doubts(records: &[Record], faults: &[FaultResult], ending: Option<&Ending>) -
         Some(Ending::Failed(_)) => Some("the environment failed".to_owned()),
         None => Some("the history is cut short".to_owned()),
     };
-    let mut failed: Vec<&String> = Vec::new();
+    let mut have_failed_parts = BTreeSet::new();
     let of_events = records.iter().filter_map(|record| match &record.event {
         Event::NodeLost { node } => Some(format!("the supervisor of {node} was lost at {}", record.at)),
         // A step fails with the one inside it, which has said why.
-        Event::StepEnded { step, error: Some(error) }
-            if !failed.iter().any(|inner| inner.starts_with(&format!("{step}."))) =>
-        {
-            failed.push(step);
+        Event::StepEnded { step, error: Some(error) } if !have_failed_parts.contains(step.as_str()) => {
+            have_failed_parts.extend(step.match_indices('.').map(|(dot, _)| &step[..dot]));
             Some(format!("step {step} failed: {error}"))
         }
         _ => None,
