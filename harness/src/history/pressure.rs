@@ -27,10 +27,31 @@ pub struct Pressure {
 }
 
 impl Pressure {
-    /// The share of the time that the machine withheld. A wait behind the run's own work is the cluster's doing.
+    /// The share of the time that the machine withheld.
     pub fn withheld(&self) -> f64 {
-        let crowded = if self.others < CROWD { 0.0 } else { self.waited * self.others / (self.others + self.own) };
+        // Alone, a node would have had its whole wait back, up to the part of the processors that others took.
+        // The rest is a wait behind the run's own work, and the cluster's doing.
+        let crowded = if self.others < CROWD { 0.0 } else { self.waited.min(self.others / (self.others + self.own)) };
         let share = self.late.max(self.halted + crowded);
         if share >= NOISE { share.min(1.0) } else { 0.0 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_withheld_is_the_speed_that_a_fair_scheduler_takes_away() {
+        const PROCESSORS: f64 = 2.0;
+        for (own, others) in [(1.0, 2.0), (2.0, 2.0), (4.0, 2.0), (2.0, 1.0), (2.0, 6.0), (1.0, 1.0)] {
+            let speed = |threads: f64| (PROCESSORS / threads).min(1.0);
+            let (alone, crowded) = (speed(own), speed(own + others));
+            let used = |threads: f64| threads * crowded / PROCESSORS;
+            let pressure =
+                Pressure { waited: 1.0 - crowded, own: used(own), others: used(others), ..Pressure::default() };
+            let lost = 1.0 - crowded / alone;
+            assert!((pressure.withheld() - lost).abs() < 1e-9, "{pressure:?} lost {lost}");
+        }
     }
 }

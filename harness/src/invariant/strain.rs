@@ -119,7 +119,7 @@ mod tests {
     fn a_stall_that_the_machine_explains_is_inconclusive_and_says_so() {
         stalled(27.0).judge("api-available", Violated);
         let judged = stalled(27.0).crowded(20, 27, 0.4).judge("api-available", Inconclusive);
-        assert!(judged.doubt.unwrap().why.starts_with("the machine withheld 2.5s of the 7s"));
+        assert!(judged.doubt.unwrap().why.starts_with("the machine withheld 2.8s of the 7s"));
         stalled(50.0).crowded(15, 50, 0.9).judge("api-available", Inconclusive);
     }
 

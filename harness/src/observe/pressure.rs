@@ -126,7 +126,7 @@ mod tests {
         let after = |now| between(&reading(5.0, [100, 100, 9000]), &reading(6.0, now), Duration::ZERO);
         let crowded = after([600, 1600, 11_000]);
         assert_eq!([crowded.waited, crowded.own, crowded.others], [0.75, 0.25, 0.75]);
-        assert_eq!(crowded.withheld(), 0.5625);
+        assert_eq!(crowded.withheld(), 0.75);
         assert_eq!(after([2000, 4000, 11_000]).withheld(), 0.0);
         assert_eq!(after([200, 100, 11_000]).withheld(), 0.0);
     }
