@@ -15,7 +15,7 @@ use crate::text::seconds;
 use crate::value::Period;
 
 /// A client that waits this long has an outage, even if its request succeeds in the end.
-const STALL: Duration = Duration::from_secs(1);
+pub(super) const STALL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use super::api_available::STALL;
 use super::{Doubt, View};
 use crate::history::{Event, Span};
+use crate::node::NodeName;
 use crate::text::seconds;
 
 /// Starvation shows in failed health checks and lost elections a little after it begins.
@@ -12,12 +14,18 @@ const LEAD: Duration = Duration::from_secs(5);
 const AFTERMATH: Duration = Duration::from_secs(20);
 /// With this share withheld for this long, etcd's followers miss their leader.
 const FREEZE: (f64, Duration) = (0.8, Duration::from_secs(1));
-/// Over a request's timeout. One freeze does not explain what went on for longer.
+/// Over a request's timeout. One freeze or backlog does not explain what went on for longer.
 const BRIEF: Duration = Duration::from_secs(12);
+/// With less than this share withheld, a queue is the cluster's own.
+const QUEUEING: f64 = 0.25;
 
-/// The times in which the machine withheld some share of itself, in order.
 #[derive(Default)]
-pub struct Strain(Vec<(Span, f64)>);
+pub struct Strain {
+    /// The times in which the machine withheld some share of itself, in order.
+    samples: Vec<(Span, f64)>,
+    /// The times in which requests queued for that reason, in order and apart.
+    backlogs: Vec<Span>,
+}
 
 impl Strain {
     pub fn of(view: &View) -> Self {
@@ -27,11 +35,30 @@ impl Strain {
             }
             _ => None,
         });
-        Self(samples.filter(|(_, share)| *share > 0.0).collect())
+        let strain = Self { samples: samples.filter(|(_, share)| *share > 0.0).collect(), backlogs: Vec::new() };
+        if strain.samples.is_empty() { strain } else { Self { backlogs: strain.find_backlogs(view), ..strain } }
+    }
+
+    /// Requests come at their own pace, so half the speed can mean fifty times the wait. Yet a queue holds no more
+    /// than was withheld since it began. A request that waited longer has met a hang.
+    fn find_backlogs(&self, view: &View) -> Vec<Span> {
+        let slow = view.asked.iter().filter(|request| request.span.length() >= STALL);
+        let answered = slow.filter(|own| own.to == NodeName::Balancer && !own.load && own.outcome.is_success());
+        let waits: Vec<_> = answered.map(|request| request.span).collect();
+        let with_lull = |wait: &Span| Span::new(wait.from, wait.to + STALL);
+        let queues = Span::union(waits.iter().map(with_lull));
+        let (queued, hung): (Vec<Span>, _) = waits.into_iter().partition(|wait| {
+            let began = wait.among(&queues).first().map_or(wait.from, |queue| queue.from);
+            let past = Span::new(began - LEAD, wait.to);
+            let owed = self.withheld(past);
+            owed >= past.length().mul_f64(QUEUEING) && wait.length() < STALL + owed
+        });
+        let hangs = Span::union(hung);
+        Span::union(queued.iter().filter(|wait| wait.among(&hangs).is_empty()).map(with_lull))
     }
 
     pub fn spans(&self) -> Vec<Span> {
-        Span::union(self.0.iter().map(|(span, _)| *span))
+        Span::union(self.samples.iter().map(|(span, _)| *span))
     }
 
     pub fn withheld(&self, span: Span) -> Duration {
@@ -40,7 +67,7 @@ impl Strain {
 
     /// Counts only the times in which at least the share `least` was.
     fn withheld_at(&self, least: f64, span: Span) -> Duration {
-        let later = self.0.iter().skip(self.0.partition_point(|(own, _)| own.to <= span.from));
+        let later = self.samples.iter().skip(self.samples.partition_point(|(own, _)| own.to <= span.from));
         let samples = later.take_while(|(own, _)| own.from < span.to).filter(|(_, share)| *share >= least);
         let parts = samples.map(|(own, share)| own.overlap(span).mul_f64(*share));
         parts.fold(Duration::ZERO, Duration::saturating_add).min(span.length())
@@ -51,15 +78,22 @@ impl Strain {
         self.withheld(span) > span.length() / 2
     }
 
+    /// What was withheld, and all the time of a backlog.
+    fn lost(&self, span: Span) -> Duration {
+        let parts =
+            span.among(&self.backlogs).iter().map(|own| Span::new(own.from.max(span.from), own.to.min(span.to)));
+        self.withheld(span) + parts.map(|part| part.length().saturating_sub(self.withheld(part))).sum::<Duration>()
+    }
+
     /// How much longer than its limit the machine may have made `span`.
     pub fn grace(&self, span: Span) -> Duration {
-        self.withheld(span) + if self.upset(span) { AFTERMATH } else { Duration::ZERO }
+        self.lost(span) + if self.upset(span) { AFTERMATH } else { Duration::ZERO }
     }
 
     /// A doubt, if `what` could have been over within `allowed` but for the machine.
     pub fn explains_delay(&self, span: Span, allowed: Duration, what: &str) -> Option<Doubt> {
         let is_enough = |grace: Duration| !grace.is_zero() && span.length().saturating_sub(grace) <= allowed;
-        match is_enough(self.withheld(span)) {
+        match is_enough(self.lost(span)) {
             true => Some(self.doubt(span, what)),
             false => self.explains_symptom(span, what).filter(|_| is_enough(self.grace(span))),
         }
@@ -72,7 +106,8 @@ impl Strain {
 
     fn upset(&self, span: Span) -> bool {
         let led = Span::new(span.from - LEAD, span.to);
-        self.starved(led) || (span.length() <= BRIEF && self.withheld_at(FREEZE.0, led) >= FREEZE.1)
+        let has_faltered = || self.withheld_at(FREEZE.0, led) >= FREEZE.1 || !led.among(&self.backlogs).is_empty();
+        self.starved(led) || (span.length() <= BRIEF && has_faltered())
     }
 
     pub fn account_of(&self, span: Span) -> String {
@@ -135,6 +170,41 @@ mod tests {
             Some(0.01)
         });
         dead.crowded(0, 200, 0.7).judge("api-available", Violated);
+    }
+
+    /// From 20 s to 50 s, answers take from 1 s up to 4 s. With `timeout`, one request gets none.
+    fn queueing(timeout: bool) -> History {
+        History::lasting(70.0).requests(BALANCER, |at, request| match at {
+            40.0 if timeout => {
+                request.outcome = Outcome::Unknown("timed out".into());
+                Some(10.0)
+            }
+            20.0..50.0 => Some(4.0 - (at - 35.0).abs() / 5.0),
+            _ => Some(0.01),
+        })
+    }
+
+    #[test]
+    fn a_queue_of_the_work_that_was_withheld_is_the_machines_doing() {
+        queueing(false).judge("api-available", Violated);
+        queueing(false).crowded(0, 70, 0.2).judge("api-available", Violated);
+        queueing(false).crowded(0, 70, 0.45).judge("api-available", Inconclusive);
+        let none_fails = "api-available: {maxOutage: 60s, maxFailed: 0}";
+        queueing(true).judge(none_fails, Violated);
+        queueing(true).crowded(0, 70, 0.45).judge(none_fails, Inconclusive);
+    }
+
+    #[test]
+    fn a_queue_does_not_explain_the_outage_that_follows_it() {
+        let history = History::lasting(70.0).requests(BALANCER, |at, request| match at {
+            10.0..20.0 => Some(1.5),
+            20.0..50.0 => {
+                request.outcome = Outcome::Unknown("timed out".into());
+                Some(10.0)
+            }
+            _ => Some(0.01),
+        });
+        history.crowded(0, 70, 0.45).judge("api-available", Violated);
     }
 
     #[test]
