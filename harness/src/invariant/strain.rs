@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::api_available::STALL;
 use super::{Doubt, View};
-use crate::history::{Event, Span};
+use crate::history::{Event, Moment, Span};
 use crate::node::NodeName;
 use crate::text::seconds;
 
@@ -23,6 +23,8 @@ const QUEUEING: f64 = 0.25;
 pub struct Strain {
     /// The times in which the machine withheld some share of itself, in order.
     samples: Vec<(Span, f64)>,
+    /// What was withheld before each of them, and last in all.
+    totals: Vec<Duration>,
     /// The times in which requests queued for that reason, in order and apart.
     backlogs: Vec<Span>,
 }
@@ -35,16 +37,22 @@ impl Strain {
             }
             _ => None,
         });
-        let strain = Self { samples: samples.filter(|(_, share)| *share > 0.0).collect(), backlogs: Vec::new() };
+        let samples: Vec<_> = samples.filter(|(_, share)| *share > 0.0).collect();
+        let totals = samples.iter().scan(Duration::ZERO, |total, (span, share)| {
+            *total = total.saturating_add(span.length().mul_f64(*share));
+            Some(*total)
+        });
+        let strain =
+            Self { totals: std::iter::once(Duration::ZERO).chain(totals).collect(), samples, backlogs: Vec::new() };
         if strain.samples.is_empty() { strain } else { Self { backlogs: strain.find_backlogs(view), ..strain } }
     }
 
     /// Requests come at their own pace, so half the speed can mean fifty times the wait. Yet a queue holds no more
     /// than was withheld since it began. A request that waited longer has met a hang.
     fn find_backlogs(&self, view: &View) -> Vec<Span> {
-        let slow = view.asked.iter().filter(|request| request.span.length() >= STALL);
-        let answered = slow.filter(|own| own.to == NodeName::Balancer && !own.load && own.outcome.is_success());
-        let waits: Vec<_> = answered.map(|request| request.span).collect();
+        let asked = || view.asked.iter().filter(|own| own.to == NodeName::Balancer && !own.load);
+        let slow = asked().filter(|own| own.span.length() >= STALL && own.outcome.is_success());
+        let waits: Vec<_> = slow.map(|request| request.span).collect();
         let with_lull = |wait: &Span| Span::new(wait.from, wait.to + STALL);
         let queues = Span::union(waits.iter().map(with_lull));
         let (queued, hung): (Vec<Span>, _) = waits.into_iter().partition(|wait| {
@@ -53,7 +61,10 @@ impl Strain {
             let owed = self.withheld(past);
             owed >= past.length().mul_f64(QUEUEING) && wait.length() < STALL + owed
         });
-        let hangs = Span::union(hung);
+        // One client's slow answers must not excuse another that gets none.
+        let failed = asked().filter(|own| !own.outcome.is_success());
+        let failing = Span::union(failed.map(|own| with_lull(&Span::instant(own.span.from))));
+        let hangs = Span::union(failing.into_iter().filter(|spell| spell.length() > BRIEF).chain(hung));
         Span::union(queued.iter().filter(|wait| wait.among(&hangs).is_empty()).map(with_lull))
     }
 
@@ -62,7 +73,13 @@ impl Strain {
     }
 
     pub fn withheld(&self, span: Span) -> Duration {
-        self.withheld_at(0.0, span)
+        self.withheld_until(span.to).saturating_sub(self.withheld_until(span.from)).min(span.length())
+    }
+
+    fn withheld_until(&self, end: Moment) -> Duration {
+        let over = self.samples.partition_point(|(own, _)| own.to <= end);
+        let begun = self.samples.get(over).map(|(own, share)| (end - own.from).mul_f64(*share));
+        self.totals.get(over).copied().unwrap_or_default().saturating_add(begun.unwrap_or_default())
     }
 
     /// Counts only the times in which at least the share `least` was.
@@ -106,7 +123,9 @@ impl Strain {
 
     fn upset(&self, span: Span) -> bool {
         let led = Span::new(span.from - LEAD, span.to);
-        let has_faltered = || self.withheld_at(FREEZE.0, led) >= FREEZE.1 || !led.among(&self.backlogs).is_empty();
+        // A queue that forms as the cluster recovers is no cause of what came before.
+        let has_queued = || !Span::new(led.from, span.to.min(span.from + STALL)).among(&self.backlogs).is_empty();
+        let has_faltered = || self.withheld_at(FREEZE.0, led) >= FREEZE.1 || has_queued();
         self.starved(led) || (span.length() <= BRIEF && has_faltered())
     }
 
@@ -115,7 +134,10 @@ impl Strain {
     }
 
     fn doubt(&self, span: Span, what: &str) -> Doubt {
-        Doubt::lasting(format!("{}, which may be why {what}", self.account_of(span)))
+        let queued: Duration = span.among(&self.backlogs).iter().map(|own| own.overlap(span)).sum();
+        let backlog =
+            if queued.is_zero() { String::new() } else { format!(" and requests queued for {}", seconds(queued)) };
+        Doubt::lasting(format!("{}{backlog}, which may be why {what}", self.account_of(span)))
     }
 }
 
@@ -188,7 +210,8 @@ mod tests {
     fn a_queue_of_the_work_that_was_withheld_is_the_machines_doing() {
         queueing(false).judge("api-available", Violated);
         queueing(false).crowded(0, 70, 0.2).judge("api-available", Violated);
-        queueing(false).crowded(0, 70, 0.45).judge("api-available", Inconclusive);
+        let judged = queueing(false).crowded(0, 70, 0.45).judge("api-available", Inconclusive);
+        assert!(judged.doubt.unwrap().why.contains("and requests queued for 3"));
         let none_fails = "api-available: {maxOutage: 60s, maxFailed: 0}";
         queueing(true).judge(none_fails, Violated);
         queueing(true).crowded(0, 70, 0.45).judge(none_fails, Inconclusive);
@@ -205,6 +228,32 @@ mod tests {
             _ => Some(0.01),
         });
         history.crowded(0, 70, 0.45).judge("api-available", Violated);
+    }
+
+    #[test]
+    fn slow_reads_do_not_explain_writes_that_keep_failing() {
+        let history = History::lasting(100.0).requests(BALANCER, |at, request| match at {
+            20.0..80.0 if request.write.is_some() => {
+                request.outcome = Outcome::Status(500);
+                Some(0.01)
+            }
+            20.0..80.0 => Some(1.2),
+            _ => Some(0.01),
+        });
+        history.crowded(0, 100, 0.3).judge("api-available", Violated);
+    }
+
+    #[test]
+    fn a_slow_recovery_does_not_explain_the_outage_before_it() {
+        let history = History::lasting(60.0).requests(BALANCER, |at, request| match at {
+            20.0..30.0 => {
+                request.outcome = Outcome::Unsent("refused".into());
+                Some(0.01)
+            }
+            30.0..30.6 => Some(1.2),
+            _ => Some(0.01),
+        });
+        history.crowded(0, 60, 0.3).judge("api-available", Violated);
     }
 
     #[test]
