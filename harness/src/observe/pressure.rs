@@ -94,7 +94,8 @@ fn between(before: &Reading, now: &Reading, late: Duration) -> Pressure {
         waited = waited.max(share(wait, length.max(ran + wait)));
     }
     let pressure = Pressure { since: before.at, late: share(late, length), waited, ..Pressure::default() };
-    let machine = |reading: &Reading| reading.nodes.values().next().map(|usage| usage.machine);
+    // On a crowded machine the answers come seconds apart, and the reading has the time of the last.
+    let machine = |reading: &Reading| reading.nodes.values().map(|usage| usage.machine).max_by_key(|own| own.busy);
     let Some((first, last)) = machine(before).zip(machine(now)) else { return pressure };
     let grown = |total: fn(&MachineUsage) -> Duration| total(&last).saturating_sub(total(&first));
     let capacity = length.mul_f64(last.processors as f64);
@@ -129,5 +130,12 @@ mod tests {
         assert_eq!(crowded.withheld(), 0.75);
         assert_eq!(after([2000, 4000, 11_000]).withheld(), 0.0);
         assert_eq!(after([200, 100, 11_000]).withheld(), 0.0);
+    }
+
+    #[test]
+    fn the_machine_is_read_from_the_node_that_answered_last() {
+        let mut now = reading(4.0, [0, 0, 2000]);
+        now.nodes.extend(reading(4.0, [0, 0, 8000]).nodes.into_values().map(|late| (NodeName::ControlPlane(2), late)));
+        assert_eq!(between(&reading(0.0, [0, 0, 0]), &now, Duration::ZERO).others, 1.0);
     }
 }
