@@ -66,8 +66,11 @@ pub fn hunt(arguments: &HuntArgs) -> Result<Status, Failure> {
     let out = arguments.out.clone().unwrap_or_else(|| new_folder(&format!("hunt-{}", sample.name("-"))));
     check_vacant(&out).map_err(Failure::bad_input)?;
 
-    let session = Session::for_jobs(sample.needs_engine(), true)?;
+    let mut session = Session::for_jobs(sample.needs_engine(), true)?;
     let width = arguments.jobs.map_or_else(|| room_for(&sample.scenario), NonZeroUsize::get).min(jobs.len());
+    if width > 1 {
+        session.venue.seats = crate::run::Seats::Unlimited;
+    }
     note(format!("{}: {} seeds from {first}, {width} at a time, in {}", sample.name("/"), jobs.len(), out.display()));
     let (runs, mishap) = side_by_side(&session, &jobs, width, &out);
     let mut found = Hunt::new(sample.name("/"), &runs);

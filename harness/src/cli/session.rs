@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::progress::{self, Progress};
 use crate::engine::Engine;
 use crate::report::RunResult;
-use crate::run::{self, Allowance, Finished, Job, RunFolder, Venue};
+use crate::run::{self, Allowance, Finished, Job, RunFolder, Seats, Venue};
 use crate::text::brief;
 
 const DEFAULT_RUNS: &str = "reports/runs";
@@ -51,6 +51,7 @@ impl Session {
                 bars,
                 interrupt: CancellationToken::new(),
                 allowance,
+                seats: Seats::from_environment()?,
                 keep: false,
                 pause: None,
             },

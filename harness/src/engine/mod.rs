@@ -49,6 +49,11 @@ impl Engine {
         Ok(Self { docker })
     }
 
+    pub async fn processors(&self) -> Result<usize> {
+        let info = self.docker.info().await.context("the engine does not say how many processors it has")?;
+        Ok(info.ncpu.and_then(|count| count.try_into().ok()).unwrap_or(1))
+    }
+
     /// Such as `20.10.24, API 1.41, 2 CPUs, 23.5 GiB`.
     pub async fn describe(&self) -> Result<String> {
         let (version, info) = tokio::try_join!(self.docker.version(), self.docker.info())?;

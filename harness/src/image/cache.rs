@@ -4,7 +4,7 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 /// Long enough for another run to finish a slow download or an image build.
 const LOCK_DEADLINE: Duration = Duration::from_secs(60 * 60);
@@ -57,8 +57,17 @@ impl Cache {
 
     /// `None` while anybody has a [`Self::share`].
     pub fn have_alone(&self) -> Result<Option<Lock>> {
-        let (file, _) = self.lock_file(WHOLE)?;
-        Ok(file.try_lock().ok().map(|()| Lock { _file: file }))
+        self.try_lock(WHOLE)
+    }
+
+    /// `None` while anybody else has it.
+    pub fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
+        let (file, path) = self.lock_file(name)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Lock { _file: file })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(cannot_lock(&path, &error)),
+        }
     }
 
     pub async fn lock(&self, name: &str) -> Result<Lock> {
@@ -74,9 +83,7 @@ impl Cache {
             match attempt(&file) {
                 Ok(()) => return Ok(Lock { _file: file }),
                 Err(TryLockError::WouldBlock) => {}
-                Err(TryLockError::Error(error)) => {
-                    bail!("cannot lock {}: {error}; set ROLLPROOF_CACHE to a folder on a local disk", path.display())
-                }
+                Err(TryLockError::Error(error)) => return Err(cannot_lock(&path, &error)),
             }
             if began.elapsed() > LOCK_DEADLINE {
                 bail!(
@@ -91,6 +98,10 @@ impl Cache {
             tokio::time::sleep(LOCK_POLL).await;
         }
     }
+}
+
+fn cannot_lock(path: &Path, error: &std::io::Error) -> anyhow::Error {
+    anyhow!("cannot lock {}: {error}; set ROLLPROOF_CACHE to a folder on a local disk", path.display())
 }
 
 /// Where a file grows until it is whole. The name is fixed, so that interrupted runs leave at most one.

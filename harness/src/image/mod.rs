@@ -35,8 +35,7 @@ use testcontainers::bollard::Docker;
 
 use self::agent::Agent;
 use self::base::{BaseImage, Recipe};
-use self::cache::Cache;
-pub use self::cache::cache_dir;
+pub use self::cache::{Cache, Lock, cache_dir};
 use self::helper::Helper;
 pub use self::node_image::{Kit, NodeImage, NodeImages};
 pub use self::package::Package;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::api_available::STALL;
 use super::{Doubt, View};
-use crate::history::{Event, Moment, Span};
+use crate::history::{Event, Moment, Record, Span};
 use crate::node::NodeName;
 use crate::text::seconds;
 
@@ -18,6 +18,8 @@ const FREEZE: (f64, Duration) = (0.8, Duration::from_secs(1));
 const BRIEF: Duration = Duration::from_secs(12);
 /// With less than this share withheld, a queue is the cluster's own.
 const QUEUEING: f64 = 0.25;
+/// How far back to look for a lasting state of the machine.
+const RECENT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Strain {
@@ -25,16 +27,27 @@ pub struct Strain {
     samples: Vec<(Span, f64)>,
     /// What was withheld before each of them, and last in all.
     totals: Vec<Duration>,
-    /// The times in which requests queued for that reason, in order and apart.
+    /// The times in which requests succeeded slowly, in order and apart.
+    queues: Vec<Span>,
+    /// The times in which they did so because of the machine, in order and apart.
     backlogs: Vec<Span>,
 }
 
 impl Strain {
     pub fn of(view: &View) -> Self {
-        let samples = view.records.iter().filter_map(|record| match &record.event {
-            Event::Pressure(pressure) if view.heeds_pressure => {
-                Some((Span::new(pressure.since, record.at), pressure.withheld()))
-            }
+        let strain = Self::of_pressure(if view.heeds_pressure { view.records } else { &[] });
+        if strain.samples.is_empty() { strain } else { strain.with_queues(view) }
+    }
+
+    /// An account of the time up to `end`, if the machine starved the cluster then.
+    pub fn starvation_before(end: Moment, records: &[Record]) -> Option<String> {
+        let (strain, span) = (Self::of_pressure(records), Span::new(end - RECENT, end));
+        strain.starved(span).then(|| strain.account_of(span))
+    }
+
+    fn of_pressure(records: &[Record]) -> Self {
+        let samples = records.iter().filter_map(|record| match &record.event {
+            Event::Pressure(pressure) => Some((Span::new(pressure.since, record.at), pressure.withheld())),
             _ => None,
         });
         let samples: Vec<_> = samples.filter(|(_, share)| *share > 0.0).collect();
@@ -42,14 +55,12 @@ impl Strain {
             *total = total.saturating_add(span.length().mul_f64(*share));
             Some(*total)
         });
-        let strain =
-            Self { totals: std::iter::once(Duration::ZERO).chain(totals).collect(), samples, backlogs: Vec::new() };
-        if strain.samples.is_empty() { strain } else { Self { backlogs: strain.find_backlogs(view), ..strain } }
+        Self { totals: std::iter::once(Duration::ZERO).chain(totals).collect(), samples, ..Self::default() }
     }
 
     /// Requests come at their own pace, so half the speed can mean fifty times the wait. Yet a queue holds no more
     /// than was withheld since it began. A request that waited longer has met a hang.
-    fn find_backlogs(&self, view: &View) -> Vec<Span> {
+    fn with_queues(self, view: &View) -> Self {
         let asked = || view.asked.iter().filter(|own| own.to == NodeName::Balancer && !own.load);
         let slow = asked().filter(|own| own.span.length() >= STALL && own.outcome.is_success());
         let waits: Vec<_> = slow.map(|request| request.span).collect();
@@ -65,7 +76,8 @@ impl Strain {
         let failed = asked().filter(|own| !own.outcome.is_success());
         let failing = Span::union(failed.map(|own| with_lull(&Span::instant(own.span.from))));
         let hangs = Span::union(failing.into_iter().filter(|spell| spell.length() > BRIEF).chain(hung));
-        Span::union(queued.iter().filter(|wait| wait.among(&hangs).is_empty()).map(with_lull))
+        let backlogs = Span::union(queued.iter().filter(|wait| wait.among(&hangs).is_empty()).map(with_lull));
+        Self { queues, backlogs, ..self }
     }
 
     pub fn spans(&self) -> Vec<Span> {
@@ -95,8 +107,16 @@ impl Strain {
         self.withheld(span) > span.length() / 2
     }
 
-    /// What was withheld, and all the time of a backlog.
+    /// A starved cluster that falls behind its requests never catches up. Unlike a dead one, it still answers some.
+    fn swamped(&self, span: Span) -> bool {
+        self.starved(span) && time_in(&self.queues, span) > span.length() / 2
+    }
+
+    /// What was withheld, and all the time of a backlog or of being swamped.
     fn lost(&self, span: Span) -> Duration {
+        if self.swamped(span) {
+            return span.length();
+        }
         let parts =
             span.among(&self.backlogs).iter().map(|own| Span::new(own.from.max(span.from), own.to.min(span.to)));
         self.withheld(span) + parts.map(|part| part.length().saturating_sub(self.withheld(part))).sum::<Duration>()
@@ -125,7 +145,8 @@ impl Strain {
         let led = Span::new(span.from - LEAD, span.to);
         // A queue that forms as the cluster recovers is no cause of what came before.
         let has_queued = || !Span::new(led.from, span.to.min(span.from + STALL)).among(&self.backlogs).is_empty();
-        let has_faltered = || self.withheld_at(FREEZE.0, led) >= FREEZE.1 || has_queued();
+        let was_swamped = || self.swamped(Span::new(span.from - RECENT, span.from));
+        let has_faltered = || self.withheld_at(FREEZE.0, led) >= FREEZE.1 || has_queued() || was_swamped();
         self.starved(led) || (span.length() <= BRIEF && has_faltered())
     }
 
@@ -134,11 +155,15 @@ impl Strain {
     }
 
     fn doubt(&self, span: Span, what: &str) -> Doubt {
-        let queued: Duration = span.among(&self.backlogs).iter().map(|own| own.overlap(span)).sum();
+        let queued = time_in(&self.queues, span);
         let backlog =
             if queued.is_zero() { String::new() } else { format!(" and requests queued for {}", seconds(queued)) };
         Doubt::lasting(format!("{}{backlog}, which may be why {what}", self.account_of(span)))
     }
+}
+
+fn time_in(spans: &[Span], span: Span) -> Duration {
+    span.among(spans).iter().map(|own| own.overlap(span)).sum()
 }
 
 #[cfg(test)]
@@ -244,6 +269,25 @@ mod tests {
     }
 
     #[test]
+    fn a_starved_cluster_is_swamped_only_while_it_still_answers() {
+        let until = |last_answer: f64| {
+            History::lasting(400.0).requests(BALANCER, |at, request| match at {
+                20.0..380.0 if at.fract() == 0.0 && at < last_answer => Some(8.0),
+                20.0..380.0 => {
+                    request.outcome = Outcome::Unknown("timed out".into());
+                    Some(10.0)
+                }
+                _ => Some(0.01),
+            })
+        };
+        until(380.0).crowded(0, 400, 0.75).judge("api-available: {maxFailed: 0}", Inconclusive);
+        let with_a_lull = until(380.0).crowded(0, 200, 0.75).crowded(210, 400, 0.75);
+        with_a_lull.judge("api-available: {maxFailed: 0}", Inconclusive);
+        until(380.0).crowded(0, 400, 0.4).judge("api-available", Violated);
+        until(100.0).crowded(0, 400, 0.75).judge("api-available", Violated);
+    }
+
+    #[test]
     fn a_slow_recovery_does_not_explain_the_outage_before_it() {
         let history = History::lasting(60.0).requests(BALANCER, |at, request| match at {
             20.0..30.0 => {
@@ -273,6 +317,15 @@ mod tests {
         let starved = refused().with(0.0, apiserver(false)).crowded(0, 60, 0.9);
         starved.judge(rule, Inconclusive);
         starved.with(19.9, apiserver(true)).with(20.5, apiserver(false)).judge(rule, Violated);
+    }
+
+    #[test]
+    fn a_failed_boot_is_put_down_to_the_machine_only_if_it_starved() {
+        let account = |history: History| super::Strain::starvation_before(moment(100.0), &history.records);
+        let starved = account(History::lasting(100.0).crowded(0, 100, 0.75)).unwrap();
+        assert!(starved.starts_with("the machine withheld 45s of the "), "{starved}");
+        assert_eq!(account(History::lasting(100.0).crowded(0, 100, 0.4)), None);
+        assert_eq!(account(History::lasting(100.0).crowded(0, 50, 0.9)), None);
     }
 
     #[test]

@@ -4,6 +4,7 @@ mod folder;
 mod job;
 mod kept;
 mod pause;
+mod seat;
 pub mod settle;
 mod space;
 
@@ -12,7 +13,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 pub use folder::{RunFolder, write_file, write_json};
 use futures::TryFutureExt;
 use futures::future::OptionFuture;
@@ -20,6 +21,7 @@ use indicatif::MultiProgress;
 pub use job::Job;
 pub use kept::forget_kept;
 pub use pause::Pause;
+pub use seat::Seats;
 pub use space::Allowance;
 use tokio_util::sync::CancellationToken;
 
@@ -27,7 +29,8 @@ use crate::cluster::{Cluster, Logs, Shelves};
 use crate::engine::{Engine, Sandbox, Traffic};
 use crate::external::Visit;
 use crate::history::{self, Ending, Event, Record, Recorder, Records, RunInfo, Stage};
-use crate::image::{Images, Stock};
+use crate::image::{Cache, Images, Lock, Stock, cache_dir};
+use crate::invariant::Strain;
 use crate::observe::Observers;
 use crate::plan::{LocalVersions, Needs, capability, review};
 use crate::report::RunResult;
@@ -49,6 +52,7 @@ pub struct Venue {
     pub bars: MultiProgress,
     pub interrupt: CancellationToken,
     pub allowance: Allowance,
+    pub seats: Seats,
     pub keep: bool,
     pub pause: Option<Pause>,
 }
@@ -169,6 +173,7 @@ impl Run<'_> {
 
     async fn perform(&self) -> Result<Ending> {
         self.enter(Stage::Preparing);
+        let _seat = self.take_seat().await?;
         let (shelves, needs, local) = self.prepare().await?;
         self.enter(Stage::Booting);
         self.sandbox.open(if needs.node_images.is_some() { Traffic::OfPodsToo } else { Traffic::OfNodes }).await?;
@@ -182,6 +187,13 @@ impl Run<'_> {
             error = cluster.loss() => Err(error),
             result = self.exercise(cluster, local) => result,
         }
+    }
+
+    async fn take_seat(&self) -> Result<Option<Lock>> {
+        if !self.job.scenario.cluster.driver.has_kubernetes() {
+            return Ok(None);
+        }
+        self.venue.seats.take(&Cache::at(cache_dir()?), self.venue.engine()?.processors().await?).await
     }
 
     async fn prepare(&self) -> Result<(Shelves, Needs, LocalVersions)> {
@@ -216,9 +228,21 @@ impl Run<'_> {
         }
     }
 
+    fn with_starvation(&self, error: anyhow::Error) -> anyhow::Error {
+        let mut records = Records::default();
+        self.recorder.catch_up(&mut records);
+        match Strain::starvation_before(self.recorder.now(), &records.events) {
+            Some(account) => {
+                anyhow!("{error:#}\n  help: {account}; give the run more processors, or run less beside it")
+            }
+            None => error,
+        }
+    }
+
     async fn exercise(&self, cluster: &Arc<Cluster>, local: LocalVersions) -> Result<Ending> {
         let scenario = &self.job.scenario;
-        let observers = Observers::start(cluster, scenario, cluster.boot()).await?;
+        let observers = Observers::start(cluster, scenario, cluster.boot()).await;
+        let observers = observers.map_err(|error| self.with_starvation(error))?;
         self.enter(Stage::Stepping);
         let director = Director::new(cluster.clone(), scenario, local, self.audience.clone());
         let play = async {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use crate::common::{printed, rollproof};
+use crate::common::{exits, printed, rollproof};
 use crate::lifecycle::signal;
 use crate::run::{Run, docker, leftovers};
 
@@ -38,6 +38,19 @@ fn four_runs_at_once_share_nothing_but_a_cold_cache() {
             .extend(records.iter().filter_map(|record| Some(record["node-added"]["address"].as_str()?.to_owned())));
     }
     assert_eq!(addresses.len(), 12, "{addresses:?}");
+}
+
+#[test]
+#[ignore = "nightly"]
+fn a_run_waits_for_room_and_gets_it_when_the_other_ends() {
+    let run =
+        Run::of("cluster: {kubernetes: 1.33.4, controlPlanes: 1}\nsteps: [{observe: 5s}]\ninvariants: [etcd-quorum]");
+    let first = Run::spawn_until(run.command().env("ROLLPROOF_RUNS_AT_ONCE", "1"), "starting the cluster");
+    let folder = run.folder.with_file_name("second");
+    let mut second = rollproof(&["run", &run.arguments[1], "--out", folder.to_str().unwrap()]);
+    let shown = exits(0, second.env("ROLLPROOF_RUNS_AT_ONCE", "1"));
+    assert!(shown.contains("there is room for 1 at once"), "{shown}");
+    run.ends(first, 0);
 }
 
 #[test]
