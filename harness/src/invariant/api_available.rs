@@ -1,34 +1,18 @@
-//! `api-available`: no outage through the balancer is longer than `maxOutage`.
+//! Judges `api-available`: no outage through the balancer is longer than `maxOutage`.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::view::OBSERVER_GAP;
 use super::{Doubt, Evidence, Finding, Rule, Strain, View};
 use crate::component::Component;
 use crate::history::{Asked, Connection, Event, Moment, Outcome, Span};
 use crate::node::{NodeName, Slot};
+use crate::scenario::invariant::ApiAvailable;
 use crate::text::seconds;
-use crate::value::Period;
 
 /// A client that waits this long has an outage, even if its request succeeds in the end.
 pub(super) const STALL: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct ApiAvailable {
-    max_outage: Period,
-    max_failed: Option<usize>,
-}
-
-impl Default for ApiAvailable {
-    fn default() -> Self {
-        Self { max_outage: Period::secs(5), max_failed: None }
-    }
-}
 
 type Sample<'a> = (Span, &'a Asked);
 
@@ -47,7 +31,7 @@ impl Rule for ApiAvailable {
             doubt = doubt.or_else(|| view.too_few(own.len(), describe(client)));
         }
         let failed: Vec<_> = requests.iter().filter(|(_, request)| !request.outcome.is_success()).collect();
-        let (breach, excuse) = self.too_many(&failed, &blind, view);
+        let (breach, excuse) = too_many(self, &failed, &blind, view);
         let (breaches, doubt) = (breach.into_iter().collect(), excuse.or(doubt));
         let mut evidence =
             Evidence { breaches, blind, doubt, ..Evidence::of_spells("outage", spells, self.max_outage.0) };
@@ -63,40 +47,43 @@ impl Rule for ApiAvailable {
     }
 }
 
-impl ApiAvailable {
-    /// A breach or, if it takes failures that the machine explains to make one, a doubt.
-    fn too_many(&self, failed: &[&Sample], blind: &[Span], view: &View) -> (Option<Finding>, Option<Doubt>) {
-        // A request that was under way while the harness stood still may have timed out for that reason.
-        let blind = Span::union(blind.iter().copied());
-        let excused = |(span, request): &Sample| {
-            !matches!(request.outcome, Outcome::Status(_))
-                && span.among(&blind).iter().any(|gap| gap.overlap(*span) > STALL)
-        };
-        let mut counted: Vec<_> = failed.iter().copied().filter(|sample| !excused(sample)).collect();
-        let Some(all) = self.excess(&counted) else { return (None, None) };
-        let (strain, unserved, mut doubt) = (Strain::of(view), without_apiserver(view), None);
-        counted.retain(|(span, _)| {
-            let is_served = Span::instant(span.from).among(&unserved).is_empty();
-            let excuse = strain.explains_symptom(*span, &all.what).filter(|_| is_served);
-            let counts = excuse.is_none();
-            doubt = doubt.take().or(excuse);
-            counts
-        });
-        (self.excess(&counted), doubt)
-    }
+/// A breach or, if it takes failures that the machine explains to make one, a doubt.
+fn too_many(
+    settings: &ApiAvailable,
+    failed: &[&Sample],
+    blind: &[Span],
+    view: &View,
+) -> (Option<Finding>, Option<Doubt>) {
+    // A request that was under way while the harness stood still may have timed out for that reason.
+    let blind = Span::union(blind.iter().copied());
+    let excused = |(span, request): &Sample| {
+        !matches!(request.outcome, Outcome::Status(_))
+            && span.among(&blind).iter().any(|gap| gap.overlap(*span) > STALL)
+    };
+    let mut counted: Vec<_> = failed.iter().copied().filter(|sample| !excused(sample)).collect();
+    let Some(all) = excess(settings, &counted) else { return (None, None) };
+    let (strain, unserved, mut doubt) = (Strain::of(view), without_apiserver(view), None);
+    counted.retain(|(span, _)| {
+        let is_served = Span::instant(span.from).among(&unserved).is_empty();
+        let excuse = strain.explains_symptom(*span, &all.what).filter(|_| is_served);
+        let counts = excuse.is_none();
+        doubt = doubt.take().or(excuse);
+        counts
+    });
+    (excess(settings, &counted), doubt)
+}
 
-    fn excess(&self, counted: &[&Sample]) -> Option<Finding> {
-        let ((first, request), (last, _)) = (counted.first()?, counted.last()?);
-        (counted.len() > self.max_failed?).then(|| Finding {
-            span: Span::new(first.from, last.from),
-            what: format!(
-                "{} through the balancer failed, the first with: {}",
-                crate::text::count(counted.len(), "request"),
-                request.outcome
-            ),
-            culprit: Some(culprit(request)),
-        })
-    }
+fn excess(settings: &ApiAvailable, counted: &[&Sample]) -> Option<Finding> {
+    let ((first, request), (last, _)) = (counted.first()?, counted.last()?);
+    (counted.len() > settings.max_failed?).then(|| Finding {
+        span: Span::new(first.from, last.from),
+        what: format!(
+            "{} through the balancer failed, the first with: {}",
+            crate::text::count(counted.len(), "request"),
+            request.outcome
+        ),
+        culprit: Some(culprit(request)),
+    })
 }
 
 /// When no apiserver ran, so that a request would have failed on any machine.

@@ -1,45 +1,17 @@
-//! `apiservers-agree`: apiservers, their caches and etcd converge on the same state.
+//! Judges `apiservers-agree`: apiservers, their caches and etcd converge on the same state.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::series::{Series, State};
-use super::{Evidence, Rule, View, Watch};
+use super::{Evidence, Rule, View};
 use crate::component::Component;
 use crate::history::{Agreement, Answer, Event};
 use crate::node::Slot;
-use crate::plan::Walk;
+use crate::scenario::invariant::ApiserversAgree;
 use crate::text::list;
-use crate::value::{Period, Resource};
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct ApiserversAgree {
-    within: Period,
-    resources: Vec<Resource>,
-}
-
-impl Default for ApiserversAgree {
-    fn default() -> Self {
-        let resources = ["configmaps", "endpoints", "namespaces", "nodes", "pods", "secrets", "services"];
-        Self { within: Period::secs(30), resources: resources.map(Resource::core).into() }
-    }
-}
 
 impl Rule for ApiserversAgree {
-    fn review(&self, walk: &mut Walk) {
-        if self.resources.is_empty() {
-            walk.miss(walk.here, "`resources` names nothing to compare", "name some, or remove it");
-        }
-    }
-
-    fn watch(&self) -> Option<Watch<'_>> {
-        Some(Watch::Agreement(&self.resources))
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let asked = view.samples(|event| match event {
             Event::Agreement(own) => Some((own.sent, own)),

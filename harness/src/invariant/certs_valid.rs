@@ -1,29 +1,13 @@
-//! `certs-valid`: every certificate that is served or presented is valid on its holder's clock, with a `margin`.
+//! Judges `certs-valid`: every certificate that is served or presented is valid on its holder's clock, with a `margin`.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::series::{RESTART, Series, State};
-use super::{Evidence, Rule, View, Watch};
+use super::{Evidence, Rule, View};
 use crate::history::{Certificate, Certificates, Event, Moment};
+use crate::scenario::invariant::{CertsValid, DAY};
 use crate::text::{date, seconds};
-use crate::value::Period;
-
-const DAY: u64 = 86_400;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct CertsValid {
-    /// How long each must have left.
-    #[serde(default = "Period::of_secs::<{ 7 * DAY }>")]
-    margin: Period,
-    /// How long one may fall short of that at a stretch.
-    #[serde(default)]
-    within: Period,
-}
 
 fn roughly(length: u64) -> String {
     if length < DAY { seconds(Duration::from_secs(length)) } else { format!("{:.1}d", length as f64 / DAY as f64) }
@@ -39,16 +23,12 @@ fn outlook(certificate: &Certificate, now: i64) -> String {
 }
 
 impl Rule for CertsValid {
-    fn watch(&self) -> Option<Watch<'_>> {
-        Some(Watch::Certificates)
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let readings = view.samples(|event| match event {
             Event::Certificates(reading) => Some((reading.sent, reading)),
             _ => None,
         });
-        let samples = readings.iter().map(|(span, reading)| (*span, (reading.slot, self.state(reading)))).collect();
+        let samples = readings.iter().map(|(span, reading)| (*span, (reading.slot, state(self, reading)))).collect();
         let series = Series { noun: "lapse", allowed: self.within.0, pace: Certificates::PERIOD, grace: RESTART };
         let all = readings.iter().flat_map(|(_, reading)| reading.found.iter().map(move |one| (reading, one)));
         let summary = match all.min_by_key(|(reading, one)| one.to.saturating_sub(reading.now)) {
@@ -75,17 +55,15 @@ impl Rule for CertsValid {
     }
 }
 
-impl CertsValid {
-    fn state(&self, Certificates { slot, now, found, error, .. }: &Certificates) -> State {
-        let needed = now.saturating_add_unsigned(self.margin.0.as_secs());
-        let mut short: Vec<_> = found.iter().filter(|one| *now < one.from || one.to < needed).collect();
-        short.sort_by_key(|one| one.to);
-        let each: Vec<_> = short.iter().map(|one| format!("{} {}", one.name, outlook(one, *now))).collect();
-        match error {
-            _ if !each.is_empty() => State::Bad(format!("{}: {}", slot.component, each.join("; ")), Some(*slot)),
-            Some(_) => State::Unknown,
-            None => State::Good,
-        }
+fn state(settings: &CertsValid, Certificates { slot, now, found, error, .. }: &Certificates) -> State {
+    let needed = now.saturating_add_unsigned(settings.margin.0.as_secs());
+    let mut short: Vec<_> = found.iter().filter(|one| *now < one.from || one.to < needed).collect();
+    short.sort_by_key(|one| one.to);
+    let each: Vec<_> = short.iter().map(|one| format!("{} {}", one.name, outlook(one, *now))).collect();
+    match error {
+        _ if !each.is_empty() => State::Bad(format!("{}: {}", slot.component, each.join("; ")), Some(*slot)),
+        Some(_) => State::Unknown,
+        None => State::Good,
     }
 }
 

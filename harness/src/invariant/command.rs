@@ -1,36 +1,11 @@
-//! `command`: a command in a node keeps ending as expected.
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+//! Judges `command`: a command in a node keeps ending as expected.
 
 use super::series::{RESTART, Series, State};
-use super::{Evidence, Rule, View, Watch};
-use crate::condition::{Command, Test};
+use super::{Evidence, Rule, View};
 use crate::history::Event;
-use crate::plan::Walk;
-use crate::value::Period;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct CommandHolds {
-    #[serde(rename = "<rest>")]
-    command: Command,
-    /// How long it may fail at a stretch.
-    #[serde(default)]
-    within: Period,
-    #[serde(default = "Period::of_secs::<1>", deserialize_with = "Period::pace")]
-    every: Period,
-}
+use crate::scenario::invariant::CommandHolds;
 
 impl Rule for CommandHolds {
-    fn review(&self, walk: &mut Walk) {
-        self.command.review(walk);
-        walk.lasting_targets(&self.command.node);
-    }
-
-    fn watch(&self) -> Option<Watch<'_>> {
-        Some(Watch::Command(&self.command, self.every))
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let samples = view.samples(|event| match event {
             Event::Ran(ran) if ran.watch == view.watch => {

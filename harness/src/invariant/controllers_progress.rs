@@ -1,28 +1,18 @@
-//! `controllers-progress`: a Deployment gets its pod, the pod is bound, and it is collected, each `within` the limit.
+//! Judges `controllers-progress`: a Deployment gets its pod, the pod is bound, and it is collected, each `within` the limit.
 
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::view::OBSERVER_GAP;
-use super::{Doubt, Evidence, Finding, Rule, View, Watch};
+use super::{Doubt, Evidence, Finding, Rule, View};
 use crate::component::Component;
 use crate::history::{Duty, ERRAND_TIMEOUT, Event, Progress, Span};
+use crate::scenario::invariant::ControllersProgress;
 use crate::text::{count, seconds};
-use crate::value::Period;
 
 /// There is always more work, so the newest piece is no reason to go on unless it has waited this long.
 const FRESH: Duration = Duration::from_secs(5);
 /// Looks at one piece that are this far apart leave the time between them unknown.
 const LOOK_GAP: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ControllersProgress {
-    #[serde(default = "Period::of_secs::<90>", deserialize_with = "Period::positive")]
-    within: Period,
-}
 
 fn undone(duty: Duty) -> (&'static str, Component) {
     match duty {
@@ -33,10 +23,6 @@ fn undone(duty: Duty) -> (&'static str, Component) {
 }
 
 impl Rule for ControllersProgress {
-    fn watch(&self) -> Option<Watch<'_>> {
-        Some(Watch::Progress)
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let looks = view.samples(|event| match event {
             Event::Progress(look) => Some((look.sent, look)),

@@ -1,19 +1,15 @@
-//! `csr-approved`: every node's CSR is approved and issued `within` its deadline.
+//! Judges `csr-approved`: every node's CSR is approved and issued `within` its deadline.
 
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::view::OBSERVER_GAP;
-use super::{Doubt, Evidence, Finding, Rule, View, Watch};
+use super::{Doubt, Evidence, Finding, Rule, View};
 use crate::component::Component;
 use crate::history::{Csr, CsrKind, CsrState, Csrs, ERRAND_TIMEOUT, Event, Moment, Span};
-use crate::plan::Walk;
-use crate::scenario::DriverName;
+use crate::scenario::invariant::CsrApproved;
 use crate::text::{count, seconds};
-use crate::value::Period;
 
 /// Listings this far apart leave the time between them unknown.
 const LISTING_GAP: Duration = Duration::from_secs(1);
@@ -21,21 +17,6 @@ const LISTING_GAP: Duration = Duration::from_secs(1);
 const FRESH: Duration = Duration::from_secs(5);
 /// How long a kubelet or the probe may take to ask, once it could.
 const ASKING: Duration = Duration::from_secs(60);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct CsrApproved {
-    #[serde(deserialize_with = "Period::positive")]
-    within: Period,
-    probes: Vec<CsrKind>,
-}
-
-impl Default for CsrApproved {
-    fn default() -> Self {
-        // Kubernetes itself approves no serving CSR.
-        Self { within: Period::secs(15 * 60), probes: vec![CsrKind::Client] }
-    }
-}
 
 /// One CSR, as last seen.
 struct Life<'a> {
@@ -68,19 +49,6 @@ fn lives<'a>(listings: &[(Span, &'a Vec<Csr>)]) -> Vec<Life<'a>> {
 }
 
 impl Rule for CsrApproved {
-    fn review(&self, walk: &mut Walk) {
-        let cluster = &walk.scenario.cluster;
-        let kubelets_ask = matches!(cluster.driver, DriverName::Kind | DriverName::External)
-            || !cluster.kubelet_certificates.requested().is_empty();
-        if self.probes.is_empty() && !kubelets_ask {
-            walk.miss(walk.here, "nothing would make a CSR", "keep a probe, or set `cluster.kubeletCertificates`");
-        }
-    }
-
-    fn watch(&self) -> Option<Watch<'_>> {
-        Some(Watch::Csrs(&self.probes))
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let polls = view.samples(|event| match event {
             Event::Csrs(csrs) => Some((csrs.sent, csrs)),
@@ -112,7 +80,7 @@ impl Rule for CsrApproved {
         let issued: Vec<_> = lives.iter().filter(|life| life.csr.state == CsrState::Issued).collect();
         let mut unknown = view.gaps(&listings, LISTING_GAP);
         // While a probe cannot even ask, nobody knows how long it would have waited.
-        for kind in self.probes(view) {
+        for kind in probes(self, view) {
             let has_probe = |listed: &[Csr]| listed.iter().any(|csr| csr.node == Csr::PROBE && csr.kind == *kind);
             let asking: Vec<_> = listings.iter().filter(|(_, listed)| has_probe(listed)).copied().collect();
             unknown.extend(view.gaps(&asking, FRESH));
@@ -121,7 +89,7 @@ impl Rule for CsrApproved {
             breaches,
             blind: view.gaps(&polls, OBSERVER_GAP + ERRAND_TIMEOUT * 2),
             unknown,
-            doubt: self.unasked(view, &polls, &issued),
+            doubt: unasked(self, view, &polls, &issued),
             ..Evidence::of_spells("wait", spells, self.within.0)
         };
         let of_kubelets = lives.iter().filter(|life| life.csr.node != Csr::PROBE).count();
@@ -137,29 +105,26 @@ fn culprit(view: &View, csr: &Csr, at: Moment) -> Option<crate::node::Slot> {
     view.in_charge(if awaits_approver { Component::Controller } else { Component::ControllerManager }, at)
 }
 
-impl CsrApproved {
-    fn probes(&self, view: &View) -> &[CsrKind] {
-        if view.is_foreign() { &[] } else { &self.probes }
-    }
+fn probes<'a>(settings: &'a CsrApproved, view: &View) -> &'a [CsrKind] {
+    if view.is_foreign() { &[] } else { &settings.probes }
+}
 
-    /// An approver that nobody has asked anything since the last step may be deaf.
-    fn unasked(&self, view: &View, polls: &[(Span, &Csrs)], issued: &[&Life]) -> Option<Doubt> {
-        let is_late_probe = |life: &Life| life.csr.node == Csr::PROBE && life.unissued >= Some(view.steps_ended);
-        let unproved = self
-            .probes(view)
-            .iter()
-            .find(|kind| !issued.iter().any(|life| life.csr.kind == **kind && is_late_probe(life)));
-        let awaited = polls.last().and_then(|(_, poll)| poll.awaited.first()).filter(|_| !view.is_closed);
-        let why = match (awaited, unproved) {
-            (Some((node, kind)), _) => format!("the kubelet of {node} has not made its {kind} CSR"),
-            (_, Some(kind)) => format!("no {kind} CSR of the probe has been issued since the last step"),
-            _ if issued.is_empty() => "no CSR has been issued".to_owned(),
-            _ => return None,
-        };
-        // A kubelet asks for its serving certificate only when it has the other.
-        let of_kubelets = issued.iter().filter(|life| life.csr.node != Csr::PROBE).map(|life| life.waited.to);
-        Some(Doubt { why, until: of_kubelets.chain([view.steps_ended]).max().map(|could| could + ASKING) })
-    }
+/// An approver that nobody has asked anything since the last step may be deaf.
+fn unasked(settings: &CsrApproved, view: &View, polls: &[(Span, &Csrs)], issued: &[&Life]) -> Option<Doubt> {
+    let is_late_probe = |life: &Life| life.csr.node == Csr::PROBE && life.unissued >= Some(view.steps_ended);
+    let unproved = probes(settings, view)
+        .iter()
+        .find(|kind| !issued.iter().any(|life| life.csr.kind == **kind && is_late_probe(life)));
+    let awaited = polls.last().and_then(|(_, poll)| poll.awaited.first()).filter(|_| !view.is_closed);
+    let why = match (awaited, unproved) {
+        (Some((node, kind)), _) => format!("the kubelet of {node} has not made its {kind} CSR"),
+        (_, Some(kind)) => format!("no {kind} CSR of the probe has been issued since the last step"),
+        _ if issued.is_empty() => "no CSR has been issued".to_owned(),
+        _ => return None,
+    };
+    // A kubelet asks for its serving certificate only when it has the other.
+    let of_kubelets = issued.iter().filter(|life| life.csr.node != Csr::PROBE).map(|life| life.waited.to);
+    Some(Doubt { why, until: of_kubelets.chain([view.steps_ended]).max().map(|could| could + ASKING) })
 }
 
 #[cfg(test)]

@@ -1,29 +1,15 @@
-//! `etcd-members-match`: etcd's member list, the live nodes and each apiserver's `--etcd-servers` agree.
+//! Judges `etcd-members-match`: etcd's member list, the live nodes and each apiserver's `--etcd-servers` agree.
 
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::series::{Series, State};
-use super::{Evidence, Rule, View, Watch};
+use super::{Evidence, Rule, View};
 use crate::component::Component;
 use crate::history::{Event, Members};
 use crate::node::Slot;
-use crate::value::Period;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct EtcdMembersMatch {
-    #[serde(default = "Period::of_secs::<60>")]
-    within: Period,
-}
+use crate::scenario::invariant::EtcdMembersMatch;
 
 impl Rule for EtcdMembersMatch {
-    fn watch(&self) -> Option<Watch<'_>> {
-        Some(Watch::Members)
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let samples = view.samples(|event| match event {
             Event::Members(members) => Some((members.sent, ((), state(members)))),

@@ -1,34 +1,17 @@
-//! `etcd-quorum`: etcd is never without a leader for longer than `within`.
+//! Judges `etcd-quorum`: etcd is never without a leader for longer than `within`.
 
 use std::collections::HashMap;
 use std::time::Duration;
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::{Evidence, Finding, Rule, View};
 use crate::component::Component;
 use crate::history::{Answer, EtcdStatus, Event, MemberRole, Moment, Span};
 use crate::node::{NodeName, Slot};
+use crate::scenario::invariant::EtcdQuorum;
 use crate::text::{count, seconds};
-use crate::value::Period;
 
 /// This long between two signs of a leader is more than the pause between two polls.
 const POLL_PAUSE: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct EtcdQuorum {
-    within: Period,
-    /// How often the leader may be elected anew.
-    max_elections: Option<usize>,
-}
-
-impl Default for EtcdQuorum {
-    fn default() -> Self {
-        Self { within: Period::secs(10), max_elections: None }
-    }
-}
 
 /// The time since the last sign of a leader.
 struct Silence {

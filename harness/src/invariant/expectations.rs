@@ -1,43 +1,12 @@
-//! `expectations`: each `expect` step found what it expects.
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+//! Judges `expectations`: each `expect` step found what it expects.
 
 use super::{Doubt, Evidence, Finding, Rule, View};
 use crate::history::{Event, Expected};
-use crate::plan::Walk;
-use crate::step::{Action, Step};
+use crate::scenario::invariant::Expectations;
 use crate::text::count;
 use crate::value::Name;
-use crate::yaml::At;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename = "<short>", deny_unknown_fields, default)]
-#[schemars(rename = "Expectations", extend("x-short" = true))]
-pub struct Expectations {
-    /// The ids of the steps. By default, all.
-    of: Vec<At<Name>>,
-}
-
-impl Expectations {
-    pub fn covers(&self, id: Option<&Name>) -> bool {
-        self.of.is_empty() || self.of.iter().any(|own| Some(&own.value) == id)
-    }
-}
 
 impl Rule for Expectations {
-    fn review(&self, walk: &mut Walk) {
-        let is_expectation = |step: &Step| matches!(step.action, Action::Expect(_));
-        self.of.iter().for_each(|id| walk.step_id(id, id.at, "`expect`", is_expectation));
-        if !walk.scenario.all_steps().any(is_expectation) {
-            walk.miss(walk.here, "there is no `expect` step to judge", "add one, or remove this");
-        }
-    }
-
-    fn can_recover(&self) -> bool {
-        false
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let asked = view.samples(|event| match event {
             Event::Expected(expected) if self.covers(expected.id.as_ref()) => Some((expected.sent, expected)),

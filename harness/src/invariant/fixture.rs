@@ -1,9 +1,10 @@
 //! Written-down histories for tests.
 
 use super::judge::Judged;
-use super::{Invariant, Verdict, View, judge};
+use super::{Verdict, View, judge};
 use crate::history::{Connection, Event, Moment, Outcome, Pressure, Record, Request, Span, Stage};
 use crate::node::NodeName;
+use crate::scenario::invariant::Invariant;
 
 pub const BALANCER: NodeName = NodeName::Balancer;
 pub const CP1: NodeName = NodeName::ControlPlane(1);

@@ -3,13 +3,13 @@
 use std::fmt;
 use std::time::Duration;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Doubt, Evidence, Finding, Invariant, Rule, Strain, View};
+use super::window::narrow;
+use super::{Doubt, Evidence, Finding, Rule, Strain, View, rule};
 use crate::history::{Moment, Span};
+use crate::scenario::invariant::{Eventually, Invariant};
 use crate::text::seconds;
-use crate::value::Period;
 
 /// An observer that was away for longer than this cannot vouch for the run, however wide the limit.
 const LONGEST_BLINDNESS: Duration = Duration::from_secs(5);
@@ -58,22 +58,12 @@ impl Judged {
     }
 }
 
-/// Violations are forgiven if they are over `within` this time, and none follows for `stable`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename = "<short>", deny_unknown_fields)]
-#[schemars(rename = "Eventually", extend("x-short" = true))]
-pub struct Eventually {
-    within: Period,
-    #[serde(default = "Period::of_secs::<5>")]
-    stable: Period,
-}
-
 pub fn judge(invariant: &Invariant, view: &View) -> Judged {
-    let (rule, view) = (invariant.check.rule(), View { watch: invariant.name(), ..*view });
+    let (rule, view) = (rule(&invariant.check), View { watch: invariant.name(), ..*view });
     if let Some(why) = view.obstacle_to(invariant.name()) {
         return Judged::unjudged(why.to_owned());
     }
-    let (view, due) = match invariant.window.as_ref().map_or(Ok((view, None)), |window| window.narrow(&view)) {
+    let (view, due) = match invariant.window.as_ref().map_or(Ok((view, None)), |window| narrow(window, &view)) {
         Ok(narrowed) => narrowed,
         Err(why) => return Judged::unjudged(why),
     };
@@ -81,8 +71,8 @@ pub fn judge(invariant: &Invariant, view: &View) -> Judged {
         return Judged::unjudged("its window is empty".to_owned());
     }
     let counted_from = if invariant.window.is_some() { view.window.from } else { view.steps_ended };
-    let judged = match invariant.eventually.filter(|_| rule.can_recover()) {
-        Some(eventually) => eventually.judge(rule, &view, counted_from),
+    let judged = match invariant.eventually.filter(|_| invariant.check.settings().can_recover()) {
+        Some(eventually) => judge_eventually(eventually, rule, &view, counted_from),
         None => always(rule.assess(&view), &view, &Strain::of(&view)),
     };
     match due.filter(|_| judged.violations.is_empty()) {
@@ -110,60 +100,53 @@ impl Judged {
     }
 }
 
-impl Eventually {
-    fn judge(self, rule: &dyn Rule, view: &View, counted_from: Moment) -> Judged {
-        let (deadline, end, limit) = (counted_from + self.within.0, view.window.to, seconds(self.within.0));
-        let unless_explained = |judged: Judged, over| {
-            let what = format!("it was not met within {limit}");
-            match Strain::of(view).explains_delay(Span::new(counted_from, over), self.within.0, &what) {
-                None => judged,
-                doubt => Judged { violations: Vec::new(), doubt, ..judged },
-            }
-        };
-        // What is over in time is forgiven, whatever caused it.
-        let mut rest = View { heeds_pressure: false, ..*view };
-        loop {
-            let evidence = rule.assess(&rest);
-            let met_at = evidence.met_at.unwrap_or(rest.window.from).max(counted_from);
-            let judged = always(evidence, &rest, &Strain::default());
-            let Some(last) = judged.violations.iter().max_by_key(|violation| violation.span.to) else {
-                let summary =
-                    format!("met after {} of {limit} allowed; {}", seconds(met_at - counted_from), judged.summary);
-                let judged = Judged { summary, measured: Some(met_at - counted_from), ..judged };
-                if met_at > deadline + TICK {
-                    let late = Finding {
-                        span: Span::new(deadline, met_at),
-                        what: "it was met too late".into(),
-                        culprit: None,
-                    };
-                    let judged = Judged { violations: vec![late], doubt: None, pending: None, ..judged };
-                    return unless_explained(judged, met_at);
-                }
-                if end - met_at < self.stable.0 {
-                    let why = format!("it has not been seen to stay met for {}", seconds(self.stable.0));
-                    return judged.awaiting(why, met_at + self.stable.0 + LAST_MOMENT);
-                }
-                return judged;
-            };
-            let (over, why) = (last.span.to, format!("not met yet: {}", last.what));
-            if over > deadline || (over >= end && view.is_closed) {
-                let when =
-                    if over > deadline { format!("within {limit}") } else { "by the end of its window".to_owned() };
-                let late = judged.violations.into_iter().filter(|one| one.span.to > deadline || one.span.to >= end);
-                let (summary, measured) = (format!("not met {when}; {}", judged.summary), Some(over - counted_from));
-                let judged =
-                    Judged { summary, measured, violations: late.collect(), doubt: None, pending: None, ..judged };
-                let judged = if over > deadline { unless_explained(judged, over) } else { judged };
-                // One that goes on may yet outlast what the machine explains.
-                let until = deadline + Strain::of(view).grace(Span::new(counted_from, end)) + LAST_MOMENT * 2;
-                let pending = judged.doubt.clone().filter(|_| over >= end && until > end);
-                return Judged { pending: pending.map(|doubt| Doubt { until: Some(until), ..doubt }), ..judged };
-            }
-            if over >= end {
-                return judged.awaiting(why, deadline + LAST_MOMENT * 2);
-            }
-            rest = rest.since(over.max(rest.window.from) + TICK);
+fn judge_eventually(eventually: Eventually, rule: &dyn Rule, view: &View, counted_from: Moment) -> Judged {
+    let (deadline, end, limit) = (counted_from + eventually.within.0, view.window.to, seconds(eventually.within.0));
+    let unless_explained = |judged: Judged, over| {
+        let what = format!("it was not met within {limit}");
+        match Strain::of(view).explains_delay(Span::new(counted_from, over), eventually.within.0, &what) {
+            None => judged,
+            doubt => Judged { violations: Vec::new(), doubt, ..judged },
         }
+    };
+    // What is over in time is forgiven, whatever caused it.
+    let mut rest = View { heeds_pressure: false, ..*view };
+    loop {
+        let evidence = rule.assess(&rest);
+        let met_at = evidence.met_at.unwrap_or(rest.window.from).max(counted_from);
+        let judged = always(evidence, &rest, &Strain::default());
+        let Some(last) = judged.violations.iter().max_by_key(|violation| violation.span.to) else {
+            let summary =
+                format!("met after {} of {limit} allowed; {}", seconds(met_at - counted_from), judged.summary);
+            let judged = Judged { summary, measured: Some(met_at - counted_from), ..judged };
+            if met_at > deadline + TICK {
+                let late =
+                    Finding { span: Span::new(deadline, met_at), what: "it was met too late".into(), culprit: None };
+                let judged = Judged { violations: vec![late], doubt: None, pending: None, ..judged };
+                return unless_explained(judged, met_at);
+            }
+            if end - met_at < eventually.stable.0 {
+                let why = format!("it has not been seen to stay met for {}", seconds(eventually.stable.0));
+                return judged.awaiting(why, met_at + eventually.stable.0 + LAST_MOMENT);
+            }
+            return judged;
+        };
+        let (over, why) = (last.span.to, format!("not met yet: {}", last.what));
+        if over > deadline || (over >= end && view.is_closed) {
+            let when = if over > deadline { format!("within {limit}") } else { "by the end of its window".to_owned() };
+            let late = judged.violations.into_iter().filter(|one| one.span.to > deadline || one.span.to >= end);
+            let (summary, measured) = (format!("not met {when}; {}", judged.summary), Some(over - counted_from));
+            let judged = Judged { summary, measured, violations: late.collect(), doubt: None, pending: None, ..judged };
+            let judged = if over > deadline { unless_explained(judged, over) } else { judged };
+            // One that goes on may yet outlast what the machine explains.
+            let until = deadline + Strain::of(view).grace(Span::new(counted_from, end)) + LAST_MOMENT * 2;
+            let pending = judged.doubt.clone().filter(|_| over >= end && until > end);
+            return Judged { pending: pending.map(|doubt| Doubt { until: Some(until), ..doubt }), ..judged };
+        }
+        if over >= end {
+            return judged.awaiting(why, deadline + LAST_MOMENT * 2);
+        }
+        rest = rest.since(over.max(rest.window.from) + TICK);
     }
 }
 

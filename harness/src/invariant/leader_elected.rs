@@ -1,33 +1,18 @@
-//! `leader-elected`: no lease goes unrenewed for longer than `within`, and none has two leaders.
+//! Judges `leader-elected`: no lease goes unrenewed for longer than `within`, and none has two leaders.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::view::OBSERVER_GAP;
 use super::{Evidence, Finding, Rule, View};
 use crate::component::Component;
 use crate::history::{Event, Lease, Leases, Record, Span};
 use crate::node::{NodeName, Slot};
+use crate::scenario::invariant::LeaderElected;
 use crate::text::seconds;
-use crate::value::Period;
 
 /// Readings this far apart leave the time between them unknown.
 const READING_GAP: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct LeaderElected {
-    within: Period,
-}
-
-impl Default for LeaderElected {
-    fn default() -> Self {
-        Self { within: Period::secs(60) }
-    }
-}
 
 type Reading<'a> = (Span, &'a Lease);
 
@@ -52,7 +37,10 @@ impl Rule for LeaderElected {
                 .collect();
             let tenures: Vec<_> = readings.chunk_by(|(_, a), (_, b)| !is_renewal(a, b)).collect();
             gaps.extend(
-                tenures.iter().enumerate().filter_map(|(index, same)| self.gap(view, same, index + 1 == tenures.len())),
+                tenures
+                    .iter()
+                    .enumerate()
+                    .filter_map(|(index, same)| gap(self, view, same, index + 1 == tenures.len())),
             );
             // Where no process can be seen, a leader that let go cannot be told from one that was robbed.
             if !view.is_foreign() {
@@ -89,22 +77,20 @@ fn holder_slot(view: &View, lease: &Lease) -> Option<Slot> {
     is_node.then(|| Slot::new(holder, Component::Controller))
 }
 
-impl LeaderElected {
-    /// The time for which `same`, the readings from one renewal up to the next, prove that nobody renewed.
-    fn gap(&self, view: &View, same: &[Reading], is_last: bool) -> Option<Finding> {
-        let ((first, lease), (last, latest)) = (same.first()?, same.last()?);
-        let still_read = is_last && view.window.to - last.from <= READING_GAP;
-        let span = Span::new(first.to, if still_read { view.window.to } else { last.from });
-        // Leaders renew several times in a lease's duration. The pause between two renewals is no gap.
-        let usual = (Duration::from_secs(lease.seconds.into()) / 3).min(self.within.0);
-        // A leader that the last step ended has not missed a renewal yet.
-        let unconfirmed = still_read && first.from < view.steps_ended;
-        (span.length() > usual || unconfirmed || latest.holder.is_none()).then(|| Finding {
-            span,
-            what: format!("{} had no renewing leader for {}", lease.name, seconds(span.length())),
-            culprit: holder_slot(view, lease),
-        })
-    }
+/// The time for which `same`, the readings from one renewal up to the next, prove that nobody renewed.
+fn gap(settings: &LeaderElected, view: &View, same: &[Reading], is_last: bool) -> Option<Finding> {
+    let ((first, lease), (last, latest)) = (same.first()?, same.last()?);
+    let still_read = is_last && view.window.to - last.from <= READING_GAP;
+    let span = Span::new(first.to, if still_read { view.window.to } else { last.from });
+    // Leaders renew several times in a lease's duration. The pause between two renewals is no gap.
+    let usual = (Duration::from_secs(lease.seconds.into()) / 3).min(settings.within.0);
+    // A leader that the last step ended has not missed a renewal yet.
+    let unconfirmed = still_read && first.from < view.steps_ended;
+    (span.length() > usual || unconfirmed || latest.holder.is_none()).then(|| Finding {
+        span,
+        what: format!("{} had no renewing leader for {}", lease.name, seconds(span.length())),
+        culprit: holder_slot(view, lease),
+    })
 }
 
 /// Two leaders: a lease changed hands before it ran out, while its old holder ran on and had not let go.

@@ -1,37 +1,12 @@
-//! `log`: no more than `max` lines of the logs match, and no fewer than `min`.
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+//! Judges `log`: no more than `max` lines of the logs match, and no fewer than `min`.
 
 use super::view::OBSERVER_GAP;
-use super::{Evidence, Finding, Rule, View, Watch};
-use crate::condition::{Lines, Test};
+use super::{Evidence, Finding, Rule, View};
 use crate::history::{Event, Span};
-use crate::plan::Walk;
+use crate::scenario::invariant::LogHolds;
 use crate::text::count;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct LogHolds {
-    #[serde(rename = "<rest>")]
-    lines: Lines,
-    min: Option<usize>,
-    /// Zero, unless there is a `min`.
-    max: Option<usize>,
-}
-
 impl Rule for LogHolds {
-    fn review(&self, walk: &mut Walk) {
-        self.lines.review(walk);
-        walk.lasting_targets(&self.lines.node);
-        if self.min.zip(self.max).is_some_and(|(min, max)| min > max) {
-            walk.refuse(walk.here, "`min` is above `max`", "swap them");
-        }
-    }
-
-    fn watch(&self) -> Option<Watch<'_>> {
-        Some(Watch::Log(&self.lines))
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let (mut found, mut reads) = (Vec::new(), Vec::new());
         for (at, event) in view.events() {

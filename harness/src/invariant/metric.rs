@@ -1,36 +1,11 @@
-//! `metric`: a component's own metric stays within bounds.
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+//! Judges `metric`: a component's own metric stays within bounds.
 
 use super::series::{RESTART, Series, State};
-use super::{Evidence, Rule, View, Watch};
-use crate::condition::{self, Test};
+use super::{Evidence, Rule, View};
 use crate::history::{Event, Metric};
-use crate::plan::Walk;
-use crate::value::Period;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct MetricHolds {
-    #[serde(rename = "<rest>")]
-    metric: condition::Metric,
-    /// How long it may fail at a stretch.
-    #[serde(default)]
-    within: Period,
-    #[serde(default = "Period::of_secs::<2>", deserialize_with = "Period::pace")]
-    every: Period,
-}
+use crate::scenario::invariant::MetricHolds;
 
 impl Rule for MetricHolds {
-    fn review(&self, walk: &mut Walk) {
-        self.metric.review(walk);
-        walk.lasting_targets(&self.metric.node);
-    }
-
-    fn watch(&self) -> Option<Watch<'_>> {
-        Some(Watch::Metric(&self.metric, self.every))
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let (series, bounds) = (&self.metric.series, self.metric.bounds());
         let readings = view.samples(|event| match event {

@@ -1,35 +1,20 @@
-//! `no-429-storm`: no apiserver answers 429 to more than `maxShare` of requests for longer than `maxDuration`.
+//! Judges `no-429-storm`: no apiserver answers 429 to more than `maxShare` of requests for longer than `maxDuration`.
 //!
 //! A healthy apiserver answers 429 for a moment while its caches warm, so a count would cry wolf.
 
 use std::collections::BTreeMap;
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::view::OBSERVER_GAP;
 use super::{Evidence, Finding, Rule, View};
 use crate::component::Component;
 use crate::history::{Outcome, Span};
 use crate::node::{NodeName, Slot};
+use crate::scenario::invariant::No429Storm;
 use crate::text::seconds;
-use crate::value::{Period, Share};
+use crate::value::Share;
 
 /// Each second's share is taken over this many seconds on either side, so that a lull does not end a storm.
 const SMOOTHING: u64 = 2;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct No429Storm {
-    max_share: Share,
-    max_duration: Period,
-}
-
-impl Default for No429Storm {
-    fn default() -> Self {
-        Self { max_share: Share::percent(10), max_duration: Period::secs(10) }
-    }
-}
 
 /// One apiserver's answers in one second.
 #[derive(Clone, Copy, Default)]
@@ -62,7 +47,7 @@ impl Rule for No429Storm {
             }
         }
         let total = by_node.values().flat_map(BTreeMap::values).fold(Tally::default(), Tally::plus);
-        let storms = by_node.iter().flat_map(|(node, seconds)| self.storms(view, *node, seconds)).collect();
+        let storms = by_node.iter().flat_map(|(node, seconds)| storms(self, view, *node, seconds)).collect();
         let mut evidence = Evidence::of_spells(&format!("spell over {}", self.max_share), storms, self.max_duration.0);
         evidence.summary += &format!("; {} of {} answers were 429", total.rejected, total.answers);
         let answers = view.requests().filter(|request| matches!(request.outcome, Outcome::Status(_)));
@@ -77,31 +62,29 @@ impl Rule for No429Storm {
     }
 }
 
-impl No429Storm {
-    fn storms(&self, view: &View, node: NodeName, by_second: &BTreeMap<u64, Tally>) -> Vec<Finding> {
-        let sum =
-            |from: u64, to: u64| by_second.range(from..=to).map(|(_, tally)| tally).fold(Tally::default(), Tally::plus);
-        let near_an_answer = by_second.keys().flat_map(|second| second.saturating_sub(SMOOTHING)..=second + SMOOTHING);
-        let mut stormy: Vec<_> = std::collections::BTreeSet::from_iter(near_an_answer).into_iter().collect();
-        stormy.retain(|second| {
-            let around = sum(second.saturating_sub(SMOOTHING), second + SMOOTHING);
-            self.max_share.is_exceeded_by(around.rejected, around.answers)
-        });
-        let storm = |run: &[u64]| {
-            let rejecting = sum(*run.first()?, *run.last()?).rejecting?;
-            let tally = sum(rejecting.from.whole_secs(), rejecting.to.whole_secs());
-            let goes_on = view.window.to - rejecting.to < OBSERVER_GAP;
-            let span = if goes_on { Span::new(rejecting.from, rejecting.to.max(view.window.to)) } else { rejecting };
-            let share = Share::of(tally.rejected, tally.answers);
-            let what = format!(
-                "the apiserver answered 429 to {share} of {} requests for {}",
-                tally.answers,
-                seconds(span.length())
-            );
-            Some(Finding { span, what, culprit: Some(Slot::new(node, Component::Apiserver)) })
-        };
-        stormy.chunk_by(|a, b| a + 1 == *b).filter_map(storm).collect()
-    }
+fn storms(settings: &No429Storm, view: &View, node: NodeName, by_second: &BTreeMap<u64, Tally>) -> Vec<Finding> {
+    let sum =
+        |from: u64, to: u64| by_second.range(from..=to).map(|(_, tally)| tally).fold(Tally::default(), Tally::plus);
+    let near_an_answer = by_second.keys().flat_map(|second| second.saturating_sub(SMOOTHING)..=second + SMOOTHING);
+    let mut stormy: Vec<_> = std::collections::BTreeSet::from_iter(near_an_answer).into_iter().collect();
+    stormy.retain(|second| {
+        let around = sum(second.saturating_sub(SMOOTHING), second + SMOOTHING);
+        settings.max_share.is_exceeded_by(around.rejected, around.answers)
+    });
+    let storm = |run: &[u64]| {
+        let rejecting = sum(*run.first()?, *run.last()?).rejecting?;
+        let tally = sum(rejecting.from.whole_secs(), rejecting.to.whole_secs());
+        let goes_on = view.window.to - rejecting.to < OBSERVER_GAP;
+        let span = if goes_on { Span::new(rejecting.from, rejecting.to.max(view.window.to)) } else { rejecting };
+        let share = Share::of(tally.rejected, tally.answers);
+        let what = format!(
+            "the apiserver answered 429 to {share} of {} requests for {}",
+            tally.answers,
+            seconds(span.length())
+        );
+        Some(Finding { span, what, culprit: Some(Slot::new(node, Component::Apiserver)) })
+    };
+    stormy.chunk_by(|a, b| a + 1 == *b).filter_map(storm).collect()
 }
 
 #[cfg(test)]

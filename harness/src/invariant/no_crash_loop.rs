@@ -1,33 +1,16 @@
-//! `no-crash-loop`: no component exits unasked more than `maxExits` times in `per`.
+//! Judges `no-crash-loop`: no component exits unasked more than `maxExits` times in `per`.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::{Doubt, Evidence, Finding, Rule, Strain, View};
 use crate::history::{Event, Exit, Moment, Span};
 use crate::node::Slot;
+use crate::scenario::invariant::NoCrashLoop;
 use crate::text::{count, seconds};
-use crate::value::Period;
 
 /// How long after an exit it is too soon to say that the component stays up. Above the supervisor's longest back-off.
 const PROBATION: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct NoCrashLoop {
-    max_exits: usize,
-    #[serde(deserialize_with = "Period::positive")]
-    per: Period,
-}
-
-impl Default for NoCrashLoop {
-    fn default() -> Self {
-        Self { max_exits: 2, per: Period::secs(300) }
-    }
-}
 
 impl Rule for NoCrashLoop {
     fn assess(&self, view: &View) -> Evidence {
@@ -37,13 +20,13 @@ impl Rule for NoCrashLoop {
                 exits.entry(*slot).or_default().push((at, *exit));
             }
         }
-        let most = exits.values().map(|exits| self.densest(exits).len()).max().unwrap_or(0);
+        let most = exits.values().map(|exits| densest(self, exits).len()).max().unwrap_or(0);
         let (strain, mut breaches, mut excuse) = (Strain::of(view), Vec::new(), None);
         for (slot, exits) in &exits {
-            let Some(all) = self.crash_loop(*slot, exits) else { continue };
+            let Some(all) = crash_loop(self, *slot, exits) else { continue };
             let explained = |(at, _): &(Moment, Exit)| strain.explains_symptom(Span::instant(*at), &all.what);
             let own: Vec<_> = exits.iter().copied().filter(|exit| explained(exit).is_none()).collect();
-            breaches.extend(self.crash_loop(*slot, &own));
+            breaches.extend(crash_loop(self, *slot, &own));
             excuse = excuse.or_else(|| exits.iter().find_map(explained));
         }
         let latest = exits.iter().filter_map(|(slot, exits)| Some((exits.last()?.0, slot))).max();
@@ -70,21 +53,19 @@ impl Rule for NoCrashLoop {
     }
 }
 
-impl NoCrashLoop {
-    fn crash_loop(&self, slot: Slot, exits: &[(Moment, Exit)]) -> Option<Finding> {
-        let exits = Some(self.densest(exits)).filter(|exits| exits.len() > self.max_exits)?;
-        let ((first, _), (last, exit)) = (exits.first()?, exits.last()?);
-        let what = format!("{} exited unasked {}, last with {exit}", slot.component, count(exits.len(), "time"));
-        Some(Finding { span: Span::new(*first, *last), what, culprit: Some(slot) })
-    }
+fn crash_loop(settings: &NoCrashLoop, slot: Slot, exits: &[(Moment, Exit)]) -> Option<Finding> {
+    let exits = Some(densest(settings, exits)).filter(|exits| exits.len() > settings.max_exits)?;
+    let ((first, _), (last, exit)) = (exits.first()?, exits.last()?);
+    let what = format!("{} exited unasked {}, last with {exit}", slot.component, count(exits.len(), "time"));
+    Some(Finding { span: Span::new(*first, *last), what, culprit: Some(slot) })
+}
 
-    /// The most exits that fall within `per`.
-    fn densest<'a>(&self, exits: &'a [(Moment, Exit)]) -> &'a [(Moment, Exit)] {
-        let starting_at = |(index, (first, _)): (usize, &(Moment, Exit))| {
-            exits.get(index..exits.partition_point(|(at, _)| *at <= *first + self.per.0))
-        };
-        exits.iter().enumerate().rev().filter_map(starting_at).max_by_key(|run| run.len()).unwrap_or_default()
-    }
+/// The most exits that fall within `per`.
+fn densest<'a>(settings: &NoCrashLoop, exits: &'a [(Moment, Exit)]) -> &'a [(Moment, Exit)] {
+    let starting_at = |(index, (first, _)): (usize, &(Moment, Exit))| {
+        exits.get(index..exits.partition_point(|(at, _)| *at <= *first + settings.per.0))
+    };
+    exits.iter().enumerate().rev().filter_map(starting_at).max_by_key(|run| run.len()).unwrap_or_default()
 }
 
 #[cfg(test)]

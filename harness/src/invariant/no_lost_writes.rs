@@ -1,33 +1,15 @@
-//! `no-lost-writes`: every acknowledged write is there at the end.
+//! Judges `no-lost-writes`: every acknowledged write is there at the end.
 
 use std::time::Duration;
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::view::OBSERVER_GAP;
 use super::{Doubt, Evidence, Finding, Rule, View};
 use crate::component::Component;
 use crate::history::{Answer, Audit, EtcdWrite, Event, Span};
 use crate::node::Slot;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct NoLostWrites {
-    max_lost: usize,
-}
+use crate::scenario::invariant::NoLostWrites;
 
 impl Rule for NoLostWrites {
-    fn review(&self, walk: &mut crate::plan::Walk) {
-        if walk.scenario.quiet {
-            walk.refuse(walk.here, "with `quiet`, the observers make no writes to lose", "use `linearizable`");
-        }
-    }
-
-    fn can_recover(&self) -> bool {
-        false
-    }
-
     /// A write that got no answer, or an error, may or may not have happened. Either is right.
     fn assess(&self, view: &View) -> Evidence {
         let puts = view.samples(|event| match event {

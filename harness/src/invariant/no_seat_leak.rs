@@ -1,36 +1,21 @@
-//! `no-seat-leak`: no Priority and Fairness seat is held for longer than `within` by a request that never finishes.
+//! Judges `no-seat-leak`: no Priority and Fairness seat is held for longer than `within` by a request that never finishes.
 //!
 //! A busy level has seats taken all the time too. But its requests finish, and their execution times add up to the
 //! time for which the seats were taken. A leaked seat adds nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::view::OBSERVER_GAP;
-use super::{Evidence, Finding, Rule, View, Watch};
+use super::{Evidence, Finding, Rule, View};
 use crate::component::Component;
 use crate::history::{Event, Level, Seats, Span};
 use crate::node::{NodeName, Slot};
+use crate::scenario::invariant::NoSeatLeak;
 use crate::text::{count, seconds};
-use crate::value::Period;
-
-/// An honest request may hang for as long as the apiserver lets it, which is 60 s by default.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NoSeatLeak {
-    #[serde(default = "Period::of_secs::<70>")]
-    within: Period,
-}
 
 type Reading = (Span, Level);
 
 impl Rule for NoSeatLeak {
-    fn watch(&self) -> Option<Watch<'_>> {
-        Some(Watch::Seats)
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let polls = view.samples(|event| match event {
             Event::Seats(seats) => Some((seats.sent, seats)),

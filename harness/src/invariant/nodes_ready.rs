@@ -1,41 +1,18 @@
-//! `nodes-ready`: no kubelet is without a Ready Node for longer than `within`.
+//! Judges `nodes-ready`: no kubelet is without a Ready Node for longer than `within`.
 
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::series::{Series, State};
-use super::{Doubt, Evidence, Rule, View, Watch};
+use super::{Doubt, Evidence, Rule, View};
 use crate::component::Component;
 use crate::history::{Event, Nodes, Span};
 use crate::node::Slot;
-use crate::plan::Walk;
-use crate::scenario::DriverName;
-use crate::value::{Period, Target};
-use crate::yaml::At;
+use crate::scenario::invariant::NodesReady;
 
 /// With default settings, the controller-manager has marked a silent Node by then, even after an election.
 const NOTICED: Duration = Duration::from_secs(90);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NodesReady {
-    #[serde(default = "Period::of_secs::<60>")]
-    within: Period,
-}
-
 impl Rule for NodesReady {
-    fn review(&self, walk: &mut Walk) {
-        if walk.scenario.cluster.driver == DriverName::Native {
-            walk.target(&At { value: Target::Workers, at: walk.here });
-        }
-    }
-
-    fn watch(&self) -> Option<Watch<'_>> {
-        Some(Watch::Nodes)
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let polls = view.samples(|event| match event {
             Event::Nodes(nodes) => Some((nodes.sent, nodes)),

@@ -1,36 +1,11 @@
-//! `object`: a Kubernetes object is as wanted.
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+//! Judges `object`: a Kubernetes object is as wanted.
 
 use super::series::{RESTART, Series, State};
-use super::{Evidence, Rule, View, Watch};
-use crate::condition::{Object, Test};
+use super::{Evidence, Rule, View};
 use crate::history::Event;
-use crate::plan::Walk;
-use crate::value::Period;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ObjectHolds {
-    /// Not at the top, where `name` is the invariant's own.
-    of: Object,
-    /// How long it may differ at a stretch.
-    #[serde(default)]
-    within: Period,
-    #[serde(default = "Period::of_secs::<1>", deserialize_with = "Period::pace")]
-    every: Period,
-}
+use crate::scenario::invariant::ObjectHolds;
 
 impl Rule for ObjectHolds {
-    fn review(&self, walk: &mut Walk) {
-        self.of.review(walk);
-    }
-
-    fn watch(&self) -> Option<Watch<'_>> {
-        Some(Watch::Object(&self.of, self.every))
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let samples = view.samples(|event| match event {
             Event::Found(found) if found.watch == view.watch => {

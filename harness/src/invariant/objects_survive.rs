@@ -1,24 +1,13 @@
-//! `objects-survive`: objects of many kinds read the same as when they were written, and none is deleted unasked.
+//! Judges `objects-survive`: objects of many kinds read the same as when they were written, and none is deleted unasked.
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::inspections::{touches, unless_at_work};
-use super::{Evidence, Finding, Rule, View, Watch};
+use super::{Evidence, Finding, Rule, View};
 use crate::component::Component;
 use crate::history::{Census, Event, Harm, Harmed, Moment, Span, Touch};
+use crate::scenario::invariant::ObjectsSurvive;
 use crate::text::count;
-use crate::value::Period;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ObjectsSurvive {
-    /// How long one may be unreadable while others can be read.
-    #[serde(default = "Period::of_secs::<30>")]
-    within: Period,
-}
 
 /// A step asked for it, or it went with something else that is judged in its place.
 fn is_excused(harmed: &Harmed, census: &Census, touches: &[&Touch], seen: Moment) -> bool {
@@ -29,14 +18,6 @@ fn is_excused(harmed: &Harmed, census: &Census, touches: &[&Touch], seen: Moment
 }
 
 impl Rule for ObjectsSurvive {
-    fn can_recover(&self) -> bool {
-        false
-    }
-
-    fn watch(&self) -> Option<Watch<'_>> {
-        Some(Watch::Census)
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let looks = view.samples(|event| match event {
             Event::Census(look) => Some((look.sent, look)),

@@ -1,34 +1,15 @@
-//! `probes-pass`: no probe of a node agent fails for longer than `within`.
+//! Judges `probes-pass`: no probe of a node agent fails for longer than `within`.
 
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::series::{Series, State};
-use super::{Evidence, Rule, View, Watch};
+use super::{Evidence, Rule, View};
 use crate::component::Component;
 use crate::history::{Event, NodeProbe, ProbeFinding};
 use crate::node::Slot;
-use crate::plan::Walk;
-use crate::value::Period;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ProbesPass {
-    #[serde(default = "Period::of_secs::<30>")]
-    within: Period,
-}
+use crate::scenario::invariant::ProbesPass;
 
 impl Rule for ProbesPass {
-    fn review(&self, walk: &mut Walk) {
-        walk.needs.node_agents = true;
-    }
-
-    fn watch(&self) -> Option<Watch<'_>> {
-        Some(Watch::NodeProbes)
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let samples = view.samples(|event| {
             let Event::NodeProbe(NodeProbe { sent, slot, finding }) = event else { return None };

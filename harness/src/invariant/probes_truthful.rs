@@ -1,27 +1,13 @@
-//! `probes-truthful`: no component says that it is ready, and fails at real work, for longer than `within`.
+//! Judges `probes-truthful`: no component says that it is ready, and fails at real work, for longer than `within`.
 
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::series::{Series, State};
-use super::{Evidence, Rule, View, Watch};
+use super::{Evidence, Rule, View};
 use crate::history::{Event, Probe, Truth};
-use crate::value::Period;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ProbesTruthful {
-    #[serde(default = "Period::of_secs::<20>")]
-    within: Period,
-}
+use crate::scenario::invariant::ProbesTruthful;
 
 impl Rule for ProbesTruthful {
-    fn watch(&self) -> Option<Watch<'_>> {
-        Some(Watch::Probes)
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let probes = view.samples(|event| match event {
             Event::Probe(probe) => Some((probe.sent, probe)),

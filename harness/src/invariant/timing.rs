@@ -1,28 +1,12 @@
-//! `timing`: a step takes no longer than `max` and no less than `min`, or so does the way from one step to another.
+//! Judges `timing`: a step takes no longer than `max` and no less than `min`, or so does the way from one step to another.
 
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::{Doubt, Evidence, Finding, Rule, View};
 use crate::history::{Event, Span};
-use crate::plan::Walk;
-use crate::step::Step;
+use crate::scenario::invariant::Timing;
 use crate::text::seconds;
-use crate::value::{Name, Period};
-use crate::yaml::At;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Timing {
-    /// The `id` of the step whose end stops the clock. A fault ends, for this, when it is in place.
-    of: At<Name>,
-    /// The `id` of the step whose end starts the clock. By default, the start of `of` does.
-    since: Option<At<Name>>,
-    max: Option<Period>,
-    min: Option<Period>,
-}
+use crate::value::Name;
 
 /// Each time that the step was done, and whether it got to its end.
 fn occasions(view: &View, id: &Name) -> Vec<(Span, bool)> {
@@ -44,22 +28,6 @@ fn occasions(view: &View, id: &Name) -> Vec<(Span, bool)> {
 }
 
 impl Rule for Timing {
-    fn review(&self, walk: &mut Walk) {
-        self.since
-            .iter()
-            .chain([&self.of])
-            .for_each(|id| walk.step_id(id, id.at, "step that is done", Step::is_wanted));
-        match (self.min, self.max) {
-            (None, None) => walk.miss(walk.here, "this timing has no bound", "add `min` or `max`"),
-            (Some(min), Some(max)) if min > max => walk.refuse(walk.here, "`min` is above `max`", "swap them"),
-            _ => {}
-        }
-    }
-
-    fn can_recover(&self) -> bool {
-        false
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let mut times = occasions(view, &self.of);
         if let Some(since) = &self.since {

@@ -1,30 +1,15 @@
-//! `upgrade-complete`: after each rollout every component is ready and itself reports the target version.
+//! Judges `upgrade-complete`: after each rollout every component is ready and itself reports the target version.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use super::{Doubt, Evidence, Finding, Need, Rule, Strain, View};
+use super::{Doubt, Evidence, Finding, Rule, Strain, View};
 use crate::history::{Event, Goal, Health, Moment, Record, Span, Stall};
 use crate::node::Slot;
+use crate::scenario::invariant::UpgradeComplete;
 use crate::text::seconds;
-use crate::value::Period;
 
 const STANDSTILL: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct UpgradeComplete {
-    within: Period,
-}
-
-impl Default for UpgradeComplete {
-    fn default() -> Self {
-        Self { within: Period::secs(600) }
-    }
-}
 
 struct Rollout<'a> {
     step: &'a str,
@@ -86,16 +71,12 @@ fn standstills(view: &View) -> Vec<Span> {
 }
 
 impl Rule for UpgradeComplete {
-    fn needs(&self) -> Need {
-        Need::Upgrade
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let rollouts = rollouts(view);
         let mut evidence = Evidence::default();
         let (standstills, strain) = (standstills(view), Strain::of(view));
         let met: usize =
-            rollouts.iter().map(|rollout| self.assess_rollout(rollout, &standstills, &strain, &mut evidence)).sum();
+            rollouts.iter().map(|rollout| assess_rollout(self, rollout, &standstills, &strain, &mut evidence)).sum();
         let goals: usize = rollouts.iter().map(|rollout| rollout.goals.len()).sum();
         let longest = rollouts.iter().map(|rollout| rollout.span.length()).max().unwrap_or_default();
         evidence.measured = Some(longest);
@@ -112,65 +93,60 @@ impl Rule for UpgradeComplete {
     }
 }
 
-impl UpgradeComplete {
-    /// Returns how many goals were met.
-    fn assess_rollout(
-        &self,
-        rollout: &Rollout,
-        standstills: &[Span],
-        strain: &Strain,
-        evidence: &mut Evidence,
-    ) -> usize {
-        let lost: Duration = rollout.span.among(standstills).iter().map(|gap| gap.overlap(rollout.span)).sum();
-        let is_late = rollout.span.length() > self.within.0;
-        // Deadlines run on while the harness stands still.
-        let is_excused = match rollout.stall {
-            Some(_) => {
-                standstills.iter().any(|gap| gap.from < rollout.span.to && rollout.span.to - gap.to < STANDSTILL)
-            }
-            None => is_late && rollout.span.length().saturating_sub(lost) <= self.within.0,
-        };
-        if is_excused {
-            evidence.doubt =
-                Some(Doubt::lasting(format!("the harness stood still for {} of the rollout", seconds(lost))));
-            return 0;
-        }
-        let mut excuse = None;
-        let mut breach = |explained: Option<Doubt>, what, culprit| match explained {
-            None => evidence.breaches.push(Finding { span: rollout.span, what, culprit }),
-            _ => excuse = explained,
-        };
-        let mut doubt = (!rollout.ended).then(|| "the rollout did not end".to_owned());
-        if let Some(stall) = rollout.stall {
-            let what = format!("the rollout stalled: {}", stall.why);
-            breach(strain.explains_symptom(Span::new(rollout.advanced, rollout.span.to), &what), what, stall.slot);
-        } else if is_late {
-            let what = format!("the rollout was not done after {}", seconds(self.within.0));
-            breach(strain.explains_delay(rollout.span, self.within.0, &what), what, None);
-        }
-        let finished = rollout.ended && rollout.stall.is_none();
-        let mut met = 0;
-        for Goal { slot, version: wanted } in rollout.goals {
-            match (rollout.last_health.get(slot), wanted) {
-                (Some(Health { not_ready: Some(why), .. }), _) if finished => {
-                    let what = format!("{slot} is not ready: {why}");
-                    breach(strain.explains_symptom(Span::instant(rollout.span.to), &what), what, Some(*slot));
-                }
-                (Some(Health { not_ready: Some(_), .. }), _) => {}
-                (Some(Health { version: Some(version), .. }), Some(wanted)) if version != wanted => {
-                    if finished {
-                        breach(None, format!("{slot} reports {version}, not {wanted}"), Some(*slot));
-                    }
-                }
-                (None, _) | (Some(Health { version: None, .. }), Some(_)) => {
-                    doubt.get_or_insert_with(|| format!("{slot} did not report its version"));
-                }
-                _ => met += 1,
-            }
-        }
-        evidence.doubt = evidence.doubt.take().or(excuse).or(doubt.map(Doubt::lasting));
-        met
+/// Returns how many goals were met.
+fn assess_rollout(
+    settings: &UpgradeComplete,
+    rollout: &Rollout,
+    standstills: &[Span],
+    strain: &Strain,
+    evidence: &mut Evidence,
+) -> usize {
+    let lost: Duration = rollout.span.among(standstills).iter().map(|gap| gap.overlap(rollout.span)).sum();
+    let is_late = rollout.span.length() > settings.within.0;
+    // Deadlines run on while the harness stands still.
+    let is_excused = match rollout.stall {
+        Some(_) => standstills.iter().any(|gap| gap.from < rollout.span.to && rollout.span.to - gap.to < STANDSTILL),
+        None => is_late && rollout.span.length().saturating_sub(lost) <= settings.within.0,
+    };
+    if is_excused {
+        evidence.doubt = Some(Doubt::lasting(format!("the harness stood still for {} of the rollout", seconds(lost))));
+        return 0;
     }
+    let mut excuse = None;
+    let mut breach = |explained: Option<Doubt>, what, culprit| match explained {
+        None => evidence.breaches.push(Finding { span: rollout.span, what, culprit }),
+        _ => excuse = explained,
+    };
+    let mut doubt = (!rollout.ended).then(|| "the rollout did not end".to_owned());
+    if let Some(stall) = rollout.stall {
+        let what = format!("the rollout stalled: {}", stall.why);
+        breach(strain.explains_symptom(Span::new(rollout.advanced, rollout.span.to), &what), what, stall.slot);
+    } else if is_late {
+        let what = format!("the rollout was not done after {}", seconds(settings.within.0));
+        breach(strain.explains_delay(rollout.span, settings.within.0, &what), what, None);
+    }
+    let finished = rollout.ended && rollout.stall.is_none();
+    let mut met = 0;
+    for Goal { slot, version: wanted } in rollout.goals {
+        match (rollout.last_health.get(slot), wanted) {
+            (Some(Health { not_ready: Some(why), .. }), _) if finished => {
+                let what = format!("{slot} is not ready: {why}");
+                breach(strain.explains_symptom(Span::instant(rollout.span.to), &what), what, Some(*slot));
+            }
+            (Some(Health { not_ready: Some(_), .. }), _) => {}
+            (Some(Health { version: Some(version), .. }), Some(wanted)) if version != wanted => {
+                if finished {
+                    breach(None, format!("{slot} reports {version}, not {wanted}"), Some(*slot));
+                }
+            }
+            (None, _) | (Some(Health { version: None, .. }), Some(_)) => {
+                doubt.get_or_insert_with(|| format!("{slot} did not report its version"));
+            }
+            _ => met += 1,
+        }
+    }
+    evidence.doubt = evidence.doubt.take().or(excuse).or(doubt.map(Doubt::lasting));
+    met
 }
 
 #[cfg(test)]

@@ -1,34 +1,15 @@
-//! `vault-available`: Vault is never sealed, or unable to sign, for longer than `within`.
+//! Judges `vault-available`: Vault is never sealed, or unable to sign, for longer than `within`.
 
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::series::{Series, State};
-use super::{Evidence, Rule, View, Watch};
+use super::{Evidence, Rule, View};
 use crate::component::Component;
 use crate::history::{Event, VaultState, VaultStatus};
 use crate::node::{NodeName, Slot};
-use crate::plan::Walk;
-use crate::value::Period;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct VaultAvailable {
-    #[serde(default = "Period::of_secs::<60>")]
-    within: Period,
-}
+use crate::scenario::invariant::VaultAvailable;
 
 impl Rule for VaultAvailable {
-    fn review(&self, walk: &mut Walk) {
-        walk.vault();
-    }
-
-    fn watch(&self) -> Option<Watch<'_>> {
-        Some(Watch::Vault)
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let samples = view.samples(|event| {
             let Event::VaultStatus(VaultStatus { sent, state }) = event else { return None };

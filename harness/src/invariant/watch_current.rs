@@ -1,37 +1,18 @@
-//! `watch-current`: each observed watch delivers a marker `within` the limit, or ends so that its client can reconnect.
+//! Judges `watch-current`: each observed watch delivers a marker `within` the limit, or ends so that its client can reconnect.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::view::OBSERVER_GAP;
-use super::{Doubt, Evidence, Finding, Rule, View, Watch};
+use super::{Doubt, Evidence, Finding, Rule, View};
 use crate::component::Component;
 use crate::history::{ERRAND_TIMEOUT, Event, Marker, Moment, Protocol, Span, WatchNews, Watched};
 use crate::node::{NodeName, Slot};
-use crate::plan::Walk;
+use crate::scenario::invariant::WatchCurrent;
 use crate::text::{count, seconds};
-use crate::value::Period;
 
 /// Markers this far apart leave the time between them unknown.
 const MARKER_GAP: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct WatchCurrent {
-    #[serde(deserialize_with = "Period::positive")]
-    within: Period,
-    protocols: Vec<Protocol>,
-}
-
-impl Default for WatchCurrent {
-    fn default() -> Self {
-        // HTTP/2's pings end a dead connection after 45 s.
-        Self { within: Period::secs(60), protocols: Protocol::ALL.into() }
-    }
-}
 
 struct Life {
     protocol: Protocol,
@@ -75,16 +56,6 @@ impl Life {
 }
 
 impl Rule for WatchCurrent {
-    fn review(&self, walk: &mut Walk) {
-        if self.protocols.is_empty() {
-            walk.miss(walk.here, "`protocols` names none", "use http1, http2 or both");
-        }
-    }
-
-    fn watch(&self) -> Option<Watch<'_>> {
-        Some(Watch::Markers)
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let writes = view.samples(|event| match event {
             Event::Marker(Marker { sent, answer }) => Some((*sent, answer.ok().copied())),

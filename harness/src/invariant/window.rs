@@ -1,26 +1,9 @@
-//! The part of a run to which an invariant is scoped.
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+//! Narrows the view of a run to the window of an invariant.
 
 use super::View;
 use crate::history::{Event, Moment, Span};
-use crate::plan::Walk;
-use crate::step::Step;
-use crate::value::{Name, Period};
-use crate::yaml::{At, Position};
-
-/// Steps are named by their `id`. A fault lasts until it is healed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct Window {
-    during: Option<At<Name>>,
-    pub after: Option<At<Name>>,
-    before: Option<At<Name>>,
-    /// Both count from where the window would otherwise start.
-    from: Period,
-    to: Option<Period>,
-}
+use crate::scenario::invariant::Window;
+use crate::value::Name;
 
 /// When the first step with this `id` began, and when the last one ended, if it did.
 fn lifetime(view: &View, id: &Name) -> Result<(Moment, Option<Moment>), String> {
@@ -39,41 +22,27 @@ fn lifetime(view: &View, id: &Name) -> Result<(Moment, Option<Moment>), String> 
     began.map(|began| (began, ended)).ok_or_else(|| format!("its window never came: the step `{id}` did not begin"))
 }
 
-impl Window {
-    pub fn review(&self, at: Position, walk: &mut Walk) {
-        for id in [&self.during, &self.after, &self.before].into_iter().flatten() {
-            walk.step_id(id, id.at, "step that is done", Step::is_wanted);
-        }
-        if self.during.is_some() && (self.after.is_some() || self.before.is_some()) {
-            walk.refuse(at, "`during` sets both ends of the window", "remove `after` and `before`");
-        }
-        if self.to.is_some_and(|to| to <= self.from) {
-            walk.refuse(at, "this window is empty", "make `to` later than `from`");
-        }
+/// Also returns when the window is due to close, if the history does not reach that far yet.
+pub fn narrow<'a>(window: &Window, view: &View<'a>) -> Result<(View<'a>, Option<Moment>), String> {
+    let (mut start, mut end) = (view.window.from, None);
+    if let Some(id) = &window.during {
+        (start, end) = lifetime(view, id)?;
     }
-
-    /// Also returns when the window is due to close, if the history does not reach that far yet.
-    pub fn narrow<'a>(&self, view: &View<'a>) -> Result<(View<'a>, Option<Moment>), String> {
-        let (mut start, mut end) = (view.window.from, None);
-        if let Some(id) = &self.during {
-            (start, end) = lifetime(view, id)?;
-        }
-        if let Some(id) = &self.after {
-            start = lifetime(view, id)?.1.ok_or_else(|| {
-                format!("its window never came: `{}` was not healed; `during` goes on to the end", id.value)
-            })?;
-        }
-        if let Some(id) = &self.before {
-            end = Some(lifetime(view, id)?.0);
-        }
-        let end = end.into_iter().chain(self.to.map(|to| start + to.0)).min();
-        let from = start + self.from.0;
-        let narrowed = match end.filter(|end| *end <= view.window.to) {
-            Some(end) => View { window: Span::new(from, end), steps_ended: from, is_closed: true, ..*view },
-            None => view.since(from),
-        };
-        Ok((narrowed, end.into_iter().chain([from]).filter(|due| *due > view.window.to).max()))
+    if let Some(id) = &window.after {
+        start = lifetime(view, id)?.1.ok_or_else(|| {
+            format!("its window never came: `{}` was not healed; `during` goes on to the end", id.value)
+        })?;
     }
+    if let Some(id) = &window.before {
+        end = Some(lifetime(view, id)?.0);
+    }
+    let end = end.into_iter().chain(window.to.map(|to| start + to.0)).min();
+    let from = start + window.from.0;
+    let narrowed = match end.filter(|end| *end <= view.window.to) {
+        Some(end) => View { window: Span::new(from, end), steps_ended: from, is_closed: true, ..*view },
+        None => view.since(from),
+    };
+    Ok((narrowed, end.into_iter().chain([from]).filter(|due| *due > view.window.to).max()))
 }
 
 #[cfg(test)]

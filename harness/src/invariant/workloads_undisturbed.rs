@@ -1,23 +1,17 @@
-//! `workloads-undisturbed`: no pod of a Deployment, StatefulSet or DaemonSet is replaced or restarted, and none of them
+//! Judges `workloads-undisturbed`: no pod of a Deployment, StatefulSet or DaemonSet is replaced or restarted, and none of them
 //! gets a new revision, unless a step asked for it or acted on the pod's node.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::inspections::{touches, unless_at_work};
-use super::{Doubt, Evidence, Finding, Rule, View, Watch};
+use super::{Doubt, Evidence, Finding, Rule, View};
 use crate::component::Component;
 use crate::history::{Event, Moment, ObjectName, PodState, Span, Workload};
+use crate::scenario::invariant::WorkloadsUndisturbed;
 use crate::text::{count, list};
 
 const NEXT_LOOK: Duration = Duration::from_secs(30);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct WorkloadsUndisturbed {}
 
 /// When a rollout or a fault first acted on each node.
 fn upheavals(view: &View) -> BTreeMap<String, Moment> {
@@ -55,14 +49,6 @@ fn disturbance(before: &Workload, now: &Workload, is_excused: impl Fn(&PodState)
 }
 
 impl Rule for WorkloadsUndisturbed {
-    fn can_recover(&self) -> bool {
-        false
-    }
-
-    fn watch(&self) -> Option<Watch<'_>> {
-        Some(Watch::Workloads)
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         // The last look before the window is where it starts from.
         let whole = View { window: Span::new(Moment::default(), view.window.to), ..*view };

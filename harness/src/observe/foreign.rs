@@ -21,9 +21,9 @@ use crate::condition::Object;
 use crate::csr;
 use crate::external::{Access, Workspace};
 use crate::history::{Audit, Csrs, Event, Marker, Nodes, Protocol, Recorder};
-use crate::invariant::{Check, Invariant, Watch};
 use crate::net::{Call, Client, Kept};
 use crate::node::NodeName;
+use crate::scenario::invariant::{Check, Invariant, Observation};
 use crate::text::cause;
 use crate::wait::{until, within};
 
@@ -123,14 +123,16 @@ impl ForeignObservers {
     }
 
     async fn observe(&self, invariant: &Invariant, read: &Call) -> Result<Obstacle> {
-        match (&invariant.check, invariant.check.rule().watch(), &self.namespace) {
+        match (&invariant.check, invariant.check.settings().observation(), &self.namespace) {
             (Check::LeaderElected(_), ..) => self.watch_leases().await,
             (Check::No429Storm(_), ..) => self.exemption(read).await,
-            (Check::NoLostWrites(_), _, None) | (_, Some(Watch::Markers), None) => Ok(Some(READ_ONLY.to_owned())),
-            (_, Some(Watch::Markers), Some(namespace)) => self.watch_markers(namespace).await.map(|()| None),
-            (_, Some(Watch::Nodes), _) => self.watch_nodes().await,
-            (_, Some(Watch::Csrs(_)), _) => self.watch_csrs().await,
-            (_, Some(Watch::Object(object, every)), _) => self.watch_object(object, every.0, invariant.name()).await,
+            (Check::NoLostWrites(_), _, None) | (_, Some(Observation::Markers), None) => Ok(Some(READ_ONLY.to_owned())),
+            (_, Some(Observation::Markers), Some(namespace)) => self.watch_markers(namespace).await.map(|()| None),
+            (_, Some(Observation::Nodes), _) => self.watch_nodes().await,
+            (_, Some(Observation::Csrs(_)), _) => self.watch_csrs().await,
+            (_, Some(Observation::Object(object, every)), _) => {
+                self.watch_object(object, every.0, invariant.name()).await
+            }
             _ => Ok(None),
         }
     }

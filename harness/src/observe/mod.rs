@@ -28,8 +28,8 @@ use tokio_util::task::TaskTracker;
 
 use crate::cluster::Cluster;
 use crate::history::Event;
-use crate::invariant::Watch;
 use crate::scenario::Scenario;
+use crate::scenario::invariant::Observation;
 
 /// No request waits longer than this.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -64,7 +64,7 @@ impl Observers {
         boots: impl Future<Output = Result<()>>,
     ) -> Result<Self> {
         let reads_keys_back =
-            scenario.invariants.iter().any(|one| one.check.rule().watch() == Some(Watch::Transactions));
+            scenario.invariants.iter().any(|one| one.check.settings().observation() == Some(Observation::Transactions));
         let this =
             Self { cluster: cluster.clone(), tasks: Tasks::default(), reads_keys_back, is_quiet: scenario.quiet };
         if scenario.quiet {

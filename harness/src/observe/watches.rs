@@ -19,11 +19,11 @@ use crate::condition::{self, Command, Lines, Object, samples};
 use crate::history::{
     Answer, Event, Found, Level, Logged, LogsRead, Members, Metric, NodeState, Nodes, Ran, Recorder, Replicas, Seats,
 };
-use crate::invariant::Watch;
 use crate::net::Client;
 use crate::node::{NodeName, Slot};
 use crate::plan::capability;
 use crate::scenario::Scenario;
+use crate::scenario::invariant::Observation;
 use crate::text::{brief, cause};
 use crate::value::Target;
 use crate::yaml::At;
@@ -38,20 +38,20 @@ pub async fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<C
     let mut resources = BTreeSet::new();
     let supported = capability::of(cluster.spec.driver);
     for invariant in scenario.invariants.iter() {
-        let watch = invariant.check.rule().watch().filter(|_| supported.observes(invariant.check.name()));
+        let watch = invariant.check.settings().observation().filter(|_| supported.observes(invariant.check.name()));
         let (Some(watch), name) = (watch, invariant.name().to_owned()) else { continue };
         let cluster = cluster.clone();
         match watch {
-            Watch::Metric(metric, every) => {
+            Observation::Metric(metric, every) => {
                 let metric = Arc::new(metric.clone());
                 tasks.every(every.0, move || vec![read_metric(cluster.clone(), metric.clone(), name.clone())]);
             }
-            Watch::Command(command, every) => {
+            Observation::Command(command, every) => {
                 let command = Arc::new(command.clone());
                 tasks.every(every.0, move || vec![run_command(cluster.clone(), command.clone(), name.clone())]);
             }
-            Watch::Log(lines) => tasks.spawn_loop(read_logs(cluster, lines.clone(), name)),
-            Watch::Object(object, every) => {
+            Observation::Log(lines) => tasks.spawn_loop(read_logs(cluster, lines.clone(), name)),
+            Observation::Object(object, every) => {
                 let shared = Arc::new((cluster, object.clone(), name));
                 let look = async |shared: Arc<(Arc<Cluster>, Object, String)>| {
                     let (cluster, object, name) = &*shared;
@@ -59,33 +59,37 @@ pub async fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<C
                 };
                 tasks.every(every.0, move || vec![look(shared.clone())]);
             }
-            Watch::Csrs(kinds) => csr_kinds.get_or_insert_default().extend(kinds),
-            Watch::Agreement(own) => resources.extend(own.iter().cloned()),
+            Observation::Csrs(kinds) => csr_kinds.get_or_insert_default().extend(kinds),
+            Observation::Agreement(own) => resources.extend(own.iter().cloned()),
             // The rest serve every invariant of their kind.
             _ if started.contains(&watch) => {}
-            Watch::Members => tasks.every(PERIOD, move || vec![list_members(cluster.clone())]),
-            Watch::Nodes => tasks.every(PERIOD, move || vec![list_nodes(cluster.clone())]),
-            Watch::Markers => markers::start(&cluster, client.clone().context("there is no API")?, tasks).await?,
-            Watch::Progress => tasks.spawn_loop(progress::run(Errands::new(cluster))),
-            Watch::Certificates => credentials::start_certificates(cluster, tasks).await,
-            Watch::NodeProbes => credentials::start_probes(cluster, tasks),
-            Watch::Transactions | Watch::EtcdWatches if scenario.quiet => {}
-            Watch::Transactions => {}
-            Watch::EtcdWatches => tasks.spawn_loop(store::watches::run(cluster)),
-            Watch::EtcdLeases => store::leases::start(&cluster, scenario.quiet, tasks),
-            Watch::Replicas => tasks.every(Replicas::PAUSE, move || vec![store::replicas::compare(cluster.clone())]),
-            Watch::Workloads => objects::workloads::start(&cluster, tasks).await?,
-            Watch::Census => objects::census::start(&cluster, tasks).await?,
-            Watch::Vault => credentials::start_vault(cluster, tasks),
-            Watch::Probes => truth::start(cluster, client.clone(), tasks),
-            Watch::Seats => tasks.every(Seats::PERIOD, move || {
+            Observation::Members => tasks.every(PERIOD, move || vec![list_members(cluster.clone())]),
+            Observation::Nodes => tasks.every(PERIOD, move || vec![list_nodes(cluster.clone())]),
+            Observation::Markers => markers::start(&cluster, client.clone().context("there is no API")?, tasks).await?,
+            Observation::Progress => tasks.spawn_loop(progress::run(Errands::new(cluster))),
+            Observation::Certificates => credentials::start_certificates(cluster, tasks).await,
+            Observation::NodeProbes => credentials::start_probes(cluster, tasks),
+            Observation::Transactions | Observation::EtcdWatches if scenario.quiet => {}
+            Observation::Transactions => {}
+            Observation::EtcdWatches => tasks.spawn_loop(store::watches::run(cluster)),
+            Observation::EtcdLeases => store::leases::start(&cluster, scenario.quiet, tasks),
+            Observation::Replicas => {
+                tasks.every(Replicas::PAUSE, move || vec![store::replicas::compare(cluster.clone())])
+            }
+            Observation::Workloads => objects::workloads::start(&cluster, tasks).await?,
+            Observation::Census => objects::census::start(&cluster, tasks).await?,
+            Observation::Vault => credentials::start_vault(cluster, tasks),
+            Observation::Probes => truth::start(cluster, client.clone(), tasks),
+            Observation::Seats => tasks.every(Seats::PERIOD, move || {
                 let nodes = owing_answers(&cluster, Component::Apiserver);
                 nodes.into_iter().map(|node| read_seats(cluster.clone(), node)).collect()
             }),
         }
         started.push(watch);
     }
-    if !scenario.quiet && started.iter().any(|watch| matches!(watch, Watch::Transactions | Watch::EtcdWatches)) {
+    if !scenario.quiet
+        && started.iter().any(|watch| matches!(watch, Observation::Transactions | Observation::EtcdWatches))
+    {
         store::transactions::start(cluster, tasks);
     }
     if !resources.is_empty() {

@@ -1,7 +1,7 @@
 //! What each driver can do. `validate` refuses the rest, and the table in `docs/drivers.md` is made from this.
 
-use crate::invariant::Check;
 use crate::scenario::DriverName;
+use crate::scenario::invariant::Check;
 use crate::step::Action;
 
 type Names = &'static [&'static str];

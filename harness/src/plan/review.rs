@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{LocalVersions, Needs, Walk, capability};
-use crate::invariant::Need;
+use crate::scenario::invariant::Need;
 use crate::scenario::{Expectation, Scenario};
 use crate::text::suggestion;
 use crate::yaml::Problem;
@@ -75,7 +75,7 @@ impl Walk<'_> {
                 continue;
             }
             invariant.review(self);
-            if invariant.check.rule().needs() == Need::Upgrade && self.rollouts == 0 {
+            if invariant.check.settings().needs() == Need::Upgrade && self.rollouts == 0 {
                 let message = format!("`{name}` has no upgrade to judge");
                 self.miss(invariant.at, message, "remove it, or add an `upgrade` step");
             }

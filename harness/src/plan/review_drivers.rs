@@ -3,7 +3,7 @@
 use super::Walk;
 use crate::component::Component;
 use crate::image::NodeImages;
-use crate::invariant::Need;
+use crate::scenario::invariant::Need;
 use crate::scenario::{ClusterSpec, DriverName, KubeletCertificates, OnFailure, Upgrade};
 use crate::version::{Build, Product};
 
@@ -99,7 +99,7 @@ impl Walk<'_> {
         if scenario.cluster.external.iter().all(|external| external.upgrade.is_empty()) {
             self.miss(at, "there is no command that upgrades", "set `cluster.external.upgrade`");
         }
-        if !scenario.invariants.iter().any(|one| one.check.rule().needs() == Need::Upgrade) {
+        if !scenario.invariants.iter().any(|one| one.check.settings().needs() == Need::Upgrade) {
             self.miss(at, "nothing would judge a command that fails", "add the invariant `upgrade-complete`");
         }
     }

@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::faults::{FaultResult, faults};
 use crate::history::{self, Ending, Event, Moment, Record, Records, RunInfo, Stage};
-use crate::invariant::{Finding, Invariant, Need, Verdict, View, judge};
+use crate::invariant::{Finding, Verdict, View, judge};
 use crate::node::{NodeName, Slot};
+use crate::scenario::invariant::{Invariant, Need};
 use crate::scenario::{Expectation, Scenario};
 use crate::text::{brief, list};
 use crate::value::Name;
@@ -216,7 +217,7 @@ impl InvariantResult {
     }
 
     fn new(invariant: &Invariant, view: Option<&View>, doubts: &[String]) -> Self {
-        let (name, spans_rollout) = (invariant.name().to_owned(), invariant.check.rule().needs() == Need::Upgrade);
+        let (name, spans_rollout) = (invariant.name().to_owned(), invariant.check.settings().needs() == Need::Upgrade);
         let unjudged = |observable: bool, summary| Self {
             name: name.clone(),
             verdict: Verdict::Inconclusive,

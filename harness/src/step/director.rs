@@ -15,12 +15,12 @@ use super::{Cue, Doer, Step};
 use crate::cluster::{Cluster, LogCursor};
 use crate::fault::Ledger;
 use crate::history::{Event, Stall};
-use crate::invariant::Need;
 use crate::node::NodeName;
 use crate::plan::LocalVersions;
 use crate::rollout::Provider;
 use crate::run::Audience;
 use crate::scenario::Scenario;
+use crate::scenario::invariant::Need;
 use crate::text::cause;
 use crate::value::Name;
 use crate::yaml::At;
@@ -55,7 +55,7 @@ impl Director {
         local: LocalVersions,
         audience: Arc<dyn Audience>,
     ) -> Rc<Self> {
-        let judges_rollouts = scenario.invariants.iter().any(|one| one.check.rule().needs() == Need::Upgrade);
+        let judges_rollouts = scenario.invariants.iter().any(|one| one.check.settings().needs() == Need::Upgrade);
         let (phases, provider, snapshot, targets, stuck) = Default::default();
         let steps = scenario.steps.iter().chain(scenario.faults.iter().flat_map(|trigger| &trigger.steps));
         let unbegun = RefCell::new(steps.flat_map(|step| step.faults()).map(str::to_owned).collect());

@@ -1,28 +1,17 @@
-//! `etcd-consistent`: members agree on data and membership, and the revision never falls.
+//! Judges `etcd-consistent`: members agree on data and membership, and the revision never falls.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::calls::{calls, revision_faults};
 use super::{MOST_FINDINGS, blame};
 use crate::component::Component;
 use crate::history::{Event, Member, Replica, Replicas, Span};
 use crate::invariant::series::{Series, State};
-use crate::invariant::{Evidence, Finding, Rule, View, Watch};
+use crate::invariant::{Evidence, Finding, Rule, View};
 use crate::node::{NodeName, Slot};
+use crate::scenario::invariant::EtcdConsistent;
 use crate::text::{count, list};
-use crate::value::Period;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct EtcdConsistent {
-    /// How long a member that has a leader may be behind, or list other members.
-    #[serde(default = "Period::of_secs::<30>")]
-    within: Period,
-}
 
 fn answers(round: &Replicas) -> impl Iterator<Item = (NodeName, &Replica)> + Clone {
     round.members.iter().filter_map(|(node, answer)| Some((*node, answer.ok()?)))
@@ -66,14 +55,6 @@ fn standing(node: NodeName, replica: &Replica, round: &Replicas, reached: i64) -
 }
 
 impl Rule for EtcdConsistent {
-    fn can_recover(&self) -> bool {
-        false
-    }
-
-    fn watch(&self) -> Option<Watch<'_>> {
-        Some(Watch::Replicas)
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let rounds = view.samples(|event| match event {
             Event::Replicas(round) => Some((round.sent, round)),

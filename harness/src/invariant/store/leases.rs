@@ -1,17 +1,14 @@
-//! `etcd-leases-honoured`: a renewed lease does not expire, and an abandoned one does.
+//! Judges `etcd-leases-honoured`: a renewed lease does not expire, and an abandoned one does.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::calls::{Call, calls};
 use super::{MOST_FINDINGS, blame};
 use crate::history::{EtcdLease, Event, KvOp, LeaseNews, MemberRole, Moment, Span};
-use crate::invariant::{Doubt, Evidence, Finding, Rule, View, Watch};
+use crate::invariant::{Doubt, Evidence, Finding, Rule, View};
+use crate::scenario::invariant::EtcdLeasesHonoured;
 use crate::text::{count, seconds};
-use crate::value::Period;
 
 /// With no answer on any lease for this long, there may have been no leader to end one.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
@@ -21,14 +18,6 @@ const APPLYING: Duration = Duration::from_secs(2);
 const MOST_KEYS: usize = 500;
 /// A run waits for an abandoned lease that runs out this soon after its last step.
 const PATIENCE: Duration = Duration::from_secs(60);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct EtcdLeasesHonoured {
-    /// How long an abandoned lease may outlive its time.
-    #[serde(default = "Period::of_secs::<10>")]
-    within: Period,
-}
 
 /// All that was heard of one lease, in the order of asking.
 struct Life<'a>(Vec<(Span, &'a EtcdLease)>);
@@ -155,14 +144,6 @@ fn stray_keys(view: &View, lives: &BTreeMap<i64, Life>) -> Vec<Finding> {
 }
 
 impl Rule for EtcdLeasesHonoured {
-    fn can_recover(&self) -> bool {
-        false
-    }
-
-    fn watch(&self) -> Option<Watch<'_>> {
-        Some(Watch::EtcdLeases)
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let heard = view.samples(|event| match event {
             Event::EtcdLease(own) => Some((own.sent, own)),

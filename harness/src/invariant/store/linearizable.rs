@@ -1,26 +1,20 @@
-//! `linearizable`: the reads, writes and transactions on etcd have a legal order.
+//! Judges `linearizable`: the reads, writes and transactions on etcd have a legal order.
 //!
 //! Each key is searched by itself. Across keys, the order is that of the revisions, which must agree with real time.
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::calls::{Call, calls, revision_faults};
 use super::register::has_order;
 use super::{MOST_FINDINGS, blame};
 use crate::history::{Event, Keys, KvOp, MemberRole, Span};
-use crate::invariant::{Doubt, Evidence, Finding, Rule, View, Watch};
+use crate::invariant::{Doubt, Evidence, Finding, Rule, View};
 use crate::node::NodeName;
+use crate::scenario::invariant::Linearizable;
 use crate::text::count;
 
 /// Apiservers write there, unseen.
 const KUBERNETES: &str = "/registry/";
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Linearizable {}
 
 /// The calls that concern each key which some call puts.
 fn by_key<'a>(calls: &[Call<'a>]) -> BTreeMap<&'a str, Vec<Call<'a>>> {
@@ -80,14 +74,6 @@ fn is_voter(view: &View, node: NodeName) -> bool {
 }
 
 impl Rule for Linearizable {
-    fn can_recover(&self) -> bool {
-        false
-    }
-
-    fn watch(&self) -> Option<Watch<'_>> {
-        Some(Watch::Transactions)
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let calls = calls(view);
         let (keys, (mut breaches, _), mut doubt) = (by_key(&calls), revision_faults(view, &calls), None);

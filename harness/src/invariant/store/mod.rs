@@ -9,11 +9,6 @@ mod register;
 mod tests;
 mod watches;
 
-pub use consistent::EtcdConsistent;
-pub use leases::EtcdLeasesHonoured;
-pub use linearizable::Linearizable;
-pub use watches::EtcdWatchComplete;
-
 use super::Finding;
 use crate::component::Component;
 use crate::history::Span;

@@ -1,30 +1,19 @@
-//! `etcd-watch-complete`: a watch gives each event from its start once and in order, with honest progress marks, or is
+//! Judges `etcd-watch-complete`: a watch gives each event from its start once and in order, with honest progress marks, or is
 //! cancelled as compacted.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::calls::calls;
 use super::{MOST_FINDINGS, blame};
 use crate::history::{Change, EtcdNews, Event, Keys, Moment, Span};
-use crate::invariant::{Doubt, Evidence, Finding, Rule, View, Watch};
+use crate::invariant::{Doubt, Evidence, Finding, Rule, View};
 use crate::node::NodeName;
+use crate::scenario::invariant::EtcdWatchComplete;
 use crate::text::{count, seconds};
-use crate::value::Period;
 
 /// Any event is on its way for a moment.
 const TRANSIT: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct EtcdWatchComplete {
-    /// How long a watch that is being read may keep back an event that its member has.
-    #[serde(default = "Period::of_secs::<20>")]
-    within: Period,
-}
 
 /// What is known to have happened.
 #[derive(Default)]
@@ -176,14 +165,6 @@ impl<'a> Follower<'a> {
 }
 
 impl Rule for EtcdWatchComplete {
-    fn can_recover(&self) -> bool {
-        false
-    }
-
-    fn watch(&self) -> Option<Watch<'_>> {
-        Some(Watch::EtcdWatches)
-    }
-
     fn assess(&self, view: &View) -> Evidence {
         let (truth, mut watches) = (&Truth::of(view), BTreeMap::new());
         let (mut spells, mut breaches, mut events, mut cancelled) = (Vec::new(), Vec::new(), 0, 0);

@@ -1,0 +1,191 @@
+//! A scenario's `invariants`: their settings, their validation, and what must be observed for each.
+//!
+//! Each invariant is one file, and one line in the table below. Nothing here knows how it is judged.
+
+mod api_available;
+mod apiservers_agree;
+mod certs_valid;
+mod command;
+mod controllers_progress;
+mod csr_approved;
+mod etcd_consistent;
+mod etcd_leases_honoured;
+mod etcd_members_match;
+mod etcd_quorum;
+mod etcd_watch_complete;
+mod eventually;
+mod expectations;
+mod leader_elected;
+mod linearizable;
+mod log;
+mod metric;
+mod no_429_storm;
+mod no_crash_loop;
+mod no_lost_writes;
+mod no_seat_leak;
+mod nodes_ready;
+mod object;
+mod objects_survive;
+mod probes_pass;
+mod probes_truthful;
+mod timing;
+mod upgrade_complete;
+mod vault_available;
+mod watch_current;
+mod window;
+mod workloads_undisturbed;
+
+pub use certs_valid::DAY;
+pub use eventually::Eventually;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+pub use window::Window;
+
+use crate::plan::Walk;
+use crate::value::{Name, Period};
+use crate::yaml::At;
+
+/// The first token is a `$`, which the inner macro has no other way to spell.
+macro_rules! checks {
+    ($d:tt $($name:literal => $module:ident::$settings:ident,)*) => {
+        $(pub use $module::$settings;)*
+
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+        pub enum Check {
+            $(#[serde(rename = $name)] $settings($settings),)*
+        }
+
+        impl Check {
+            pub const NAMES: &[&str] = &[$($name,)*];
+
+            pub fn name(&self) -> &'static str {
+                match self { $(Self::$settings(_) => $name,)* }
+            }
+
+            pub fn settings(&self) -> &dyn Settings {
+                match self { $(Self::$settings(settings) => settings,)* }
+            }
+        }
+
+        /// `with_check!(check, settings => expression)` evaluates the expression for whichever settings `check` holds.
+        #[macro_export]
+        macro_rules! with_check {
+            ($d check:expr, $d binding:ident => $d body:expr) => {
+                match $d check { $($crate::scenario::invariant::Check::$settings($d binding) => $d body,)* }
+            };
+        }
+        pub use with_check;
+    };
+}
+
+checks! {
+    $
+    "api-available" => api_available::ApiAvailable,
+    "apiservers-agree" => apiservers_agree::ApiserversAgree,
+    "certs-valid" => certs_valid::CertsValid,
+    "command" => command::CommandHolds,
+    "controllers-progress" => controllers_progress::ControllersProgress,
+    "csr-approved" => csr_approved::CsrApproved,
+    "etcd-consistent" => etcd_consistent::EtcdConsistent,
+    "etcd-leases-honoured" => etcd_leases_honoured::EtcdLeasesHonoured,
+    "etcd-members-match" => etcd_members_match::EtcdMembersMatch,
+    "etcd-quorum" => etcd_quorum::EtcdQuorum,
+    "etcd-watch-complete" => etcd_watch_complete::EtcdWatchComplete,
+    "expectations" => expectations::Expectations,
+    "leader-elected" => leader_elected::LeaderElected,
+    "linearizable" => linearizable::Linearizable,
+    "log" => log::LogHolds,
+    "metric" => metric::MetricHolds,
+    "no-429-storm" => no_429_storm::No429Storm,
+    "no-crash-loop" => no_crash_loop::NoCrashLoop,
+    "no-lost-writes" => no_lost_writes::NoLostWrites,
+    "no-seat-leak" => no_seat_leak::NoSeatLeak,
+    "nodes-ready" => nodes_ready::NodesReady,
+    "object" => object::ObjectHolds,
+    "objects-survive" => objects_survive::ObjectsSurvive,
+    "probes-pass" => probes_pass::ProbesPass,
+    "probes-truthful" => probes_truthful::ProbesTruthful,
+    "timing" => timing::Timing,
+    "upgrade-complete" => upgrade_complete::UpgradeComplete,
+    "vault-available" => vault_available::VaultAvailable,
+    "watch-current" => watch_current::WatchCurrent,
+    "workloads-undisturbed" => workloads_undisturbed::WorkloadsUndisturbed,
+}
+
+/// What an invariant says of itself before there is a history to judge.
+pub trait Settings {
+    fn needs(&self) -> Need {
+        Need::Nothing
+    }
+
+    /// Finds its mistakes, with no cluster.
+    fn review(&self, _: &mut Walk) {}
+
+    /// `false` if what it finds stays wrong, so that `eventually` has nothing to forgive.
+    fn can_recover(&self) -> bool {
+        true
+    }
+
+    /// What must be observed for it, beyond what always is.
+    fn observation(&self) -> Option<Observation<'_>> {
+        None
+    }
+}
+
+/// What must be observed for an invariant.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Observation<'a> {
+    Members,
+    Nodes,
+    Probes,
+    Seats,
+    Certificates,
+    NodeProbes,
+    Vault,
+    Markers,
+    Progress,
+    Transactions,
+    EtcdWatches,
+    EtcdLeases,
+    Replicas,
+    Workloads,
+    Census,
+    Agreement(&'a [crate::value::Resource]),
+    /// With a probe of each of these kinds.
+    Csrs(&'a [crate::history::CsrKind]),
+    Object(&'a crate::condition::Object, Period),
+    Metric(&'a crate::condition::Metric, Period),
+    Command(&'a crate::condition::Command, Period),
+    Log(&'a crate::condition::Lines),
+}
+
+/// What a scenario must have for an invariant to mean anything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    Nothing,
+    Upgrade,
+}
+
+/// One entry of a scenario's `invariants`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Invariant {
+    #[serde(rename = "<kind>")]
+    pub check: Check,
+    name: Option<Name>,
+    pub window: Option<At<Window>>,
+    pub eventually: Option<Eventually>,
+    /// Where it cannot be observed, it does not keep the run from holding.
+    #[serde(default)]
+    pub optional: bool,
+}
+
+impl Invariant {
+    pub fn review(&self, walk: &mut Walk) {
+        self.check.settings().review(walk);
+        self.window.iter().for_each(|window| window.review(window.at, walk));
+    }
+
+    pub fn name(&self) -> &str {
+        self.name.as_ref().map_or(self.check.name(), Name::as_str)
+    }
+}

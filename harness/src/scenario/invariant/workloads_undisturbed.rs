@@ -1,0 +1,21 @@
+//! `workloads-undisturbed`: no pod of a Deployment, StatefulSet or DaemonSet is replaced or restarted, and none of them
+//! gets a new revision, unless a step asked for it or acted on the pod's node.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Observation, Settings};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WorkloadsUndisturbed {}
+
+impl Settings for WorkloadsUndisturbed {
+    fn can_recover(&self) -> bool {
+        false
+    }
+
+    fn observation(&self) -> Option<Observation<'_>> {
+        Some(Observation::Workloads)
+    }
+}
