@@ -5,6 +5,7 @@ mod consistent;
 mod leases;
 mod linearizable;
 mod register;
+mod search;
 #[cfg(test)]
 mod tests;
 mod watches;

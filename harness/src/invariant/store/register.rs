@@ -3,12 +3,8 @@
 //! A write of unknown outcome is not searched for. It joins a set on which a later observation can draw, which keeps a
 //! long outage from making the search exponential.
 
-use std::marker::PhantomData;
-use std::sync::atomic::{AtomicUsize, Ordering};
-
-use porcupine_rs::{Model, Operation};
-
 use super::calls::Call;
+use super::search::{Operation, is_linearizable};
 use crate::history::{Claim, Comparison, KvOp, Moment};
 
 /// The search may try this many steps for each operation. A count, and not a time, so that a verdict is repeatable.
@@ -113,29 +109,13 @@ struct Effect<'a> {
     revision: Option<i64>,
     /// It made that revision, so nothing before it can have seen it.
     wrote: bool,
-    steps_left: &'a AtomicUsize,
 }
 
-#[derive(Clone)]
-struct Register<'a>(PhantomData<&'a ()>);
-
-impl<'a> Model for Register<'a> {
-    type State = State<'a>;
-    type Op = Effect<'a>;
-    type Metadata = ();
-
-    fn init() -> State<'a> {
-        State::default()
-    }
-
-    fn step(state: &State<'a>, effect: &Effect<'a>) -> (bool, State<'a>) {
-        let may_go_on =
-            effect.steps_left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1));
-        let mut next = State { revision: effect.revision.unwrap_or(state.revision), ..state.clone() };
-        let is_possible =
-            may_go_on.is_ok() && (next.revision > state.revision || (next.revision == state.revision && !effect.wrote));
-        (is_possible && effect.facts.iter().all(|fact| next.take(fact)), next)
-    }
+/// The state after `effect`, if it can follow `state`.
+fn step<'a>(state: &State<'a>, effect: &Effect<'a>) -> Option<State<'a>> {
+    let mut next = State { revision: effect.revision.unwrap_or(state.revision), ..state.clone() };
+    let is_possible = next.revision > state.revision || (next.revision == state.revision && !effect.wrote);
+    (is_possible && effect.facts.iter().all(|fact| next.take(fact))).then_some(next)
 }
 
 fn facts<'a>(call: &Call<'a>, key: &str) -> Vec<Fact<'a>> {
@@ -169,26 +149,16 @@ fn facts<'a>(call: &Call<'a>, key: &str) -> Vec<Fact<'a>> {
 
 /// Whether `calls` have a legal order on `key`, as they stood at `moment`. `None` if the search gave up.
 pub fn has_order(calls: &[Call], key: &str, moment: Moment) -> Option<bool> {
-    let steps_left = AtomicUsize::new(calls.len().saturating_add(50).saturating_mul(STEPS_FOR_AN_OPERATION));
-    let micros = |moment: Moment| i64::try_from((moment - Moment::default()).as_micros()).unwrap_or(i64::MAX);
+    let budget = calls.len().saturating_add(50).saturating_mul(STEPS_FOR_AN_OPERATION);
     let operations = calls.iter().filter(|call| call.span.from <= moment).filter_map(|call| {
         let call = Call { committed: call.committed.filter(|_| call.span.to <= moment), ..*call };
-        let op = Effect {
+        let effect = Effect {
             facts: facts(&call, key),
             revision: call.committed.map(|own| own.revision),
             wrote: !call.changes().is_empty(),
-            steps_left: &steps_left,
         };
-        let end = if call.committed.is_some() { call.span.to } else { call.span.from };
-        let (call_time, return_time) = (micros(call.span.from), micros(end));
-        (!op.facts.is_empty()).then_some(Operation::<Register> {
-            client_id: None,
-            call_time,
-            return_time,
-            op,
-            metadata: None,
-        })
+        let to = if call.committed.is_some() { call.span.to } else { call.span.from };
+        (!effect.facts.is_empty()).then_some(Operation { from: call.span.from, to, effect })
     });
-    let is_legal = porcupine_rs::check_operations(&operations.collect::<Vec<_>>());
-    (is_legal || steps_left.load(Ordering::Relaxed) > 0).then_some(is_legal)
+    is_linearizable(operations.collect(), State::default(), step, budget)
 }
