@@ -34,6 +34,9 @@ pub enum Component {
 }
 
 impl Component {
+    /// Where an apiserver, and the balancer before it, serve the Kubernetes API.
+    pub const API_PORT: u16 = 6443;
+
     /// Those that elect a leader, each through the lease of its own name in kube-system.
     pub const ELECTING: [Self; 2] = [Self::ControllerManager, Self::Scheduler];
 

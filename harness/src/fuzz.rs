@@ -24,7 +24,7 @@ const WORDS: &str = "$ $$ ${ } $from ${to} &a *a << [ ] { : , - + . \" ' \\ \n Ã
     4294967296 18446744073709551615 99999999999999999999 null true ns ms s h d y M -rc.1 +k3s1 .. cp-255";
 
 fn resolve(text: &str, seed: u64) -> Option<Scenario> {
-    crate::plan::load(&Source::new("s.yaml", text), &Choice { seed, ..Choice::default() }).ok()
+    crate::scenario::load(&Source::new("s.yaml", text), &Choice { seed, ..Choice::default() }).ok()
 }
 
 /// What the flag `--x=TEXT` becomes, with the param `p` set to `value`.

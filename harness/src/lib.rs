@@ -2,7 +2,10 @@
 //!
 //! The product is the `rollproof` command. `docs/architecture.md` says how its parts fit together.
 
-mod agent;
+#[macro_use]
+mod scenario;
+
+mod as_text;
 mod campaign;
 mod catalogue;
 mod cli;
@@ -11,7 +14,7 @@ mod cluster;
 mod component;
 mod condition;
 mod csr;
-mod engine;
+mod docker;
 mod external;
 mod fault;
 #[cfg(test)]
@@ -20,15 +23,21 @@ mod group;
 mod history;
 mod image;
 mod invariant;
+mod library;
 mod load;
+mod name;
 mod net;
 mod node;
 mod observe;
-mod plan;
+mod protocol;
+mod recorder;
+mod relay;
+mod server;
+
 mod report;
 mod rollout;
 mod run;
-mod scenario;
+
 mod secret;
 mod stand_in;
 mod stats;

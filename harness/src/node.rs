@@ -7,7 +7,7 @@ use internment::Intern;
 use serde::{Deserialize, Serialize};
 
 use crate::component::Component;
-use crate::value::Name;
+use crate::name::Name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum NodeName {
@@ -112,7 +112,7 @@ impl FromStr for NodeName {
     }
 }
 
-crate::value::serde_as_text!(NodeName);
+crate::serde_as_text!(NodeName);
 
 /// One component on one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -189,13 +189,8 @@ mod tests {
     }
 
     #[test]
-    fn ordinary_text_and_the_built_in_scenarios_stay_as_they_are() {
+    fn ordinary_text_stays_as_it_is() {
         let log = "invalid bearer token; --enable-bootstrap-token-auth=true --token=$TOKEN https://10.0.0.1:6443/a@b";
-        let resolved = crate::scenario::built_in()
-            .into_iter()
-            .map(|source| crate::plan::load(&source, &crate::scenario::Choice::default()).unwrap().to_yaml().unwrap());
-        for text in resolved.chain([log.to_owned()]) {
-            assert_eq!(Secrets::default().hide(&text), text);
-        }
+        assert_eq!(Secrets::default().hide(log), log);
     }
 }

@@ -75,7 +75,7 @@ impl fmt::Display for Version {
     }
 }
 
-crate::value::serde_as_text!(Version);
+crate::serde_as_text!(Version);
 
 /// Which binaries to run: a published release, or the user's own.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -107,4 +107,4 @@ impl fmt::Display for Shard {
     }
 }
 
-crate::value::serde_as_text!(Shard);
+crate::serde_as_text!(Shard);

@@ -5,7 +5,7 @@ use clap::Args;
 
 use super::session::Session;
 use super::{Failure, Output, Status};
-use crate::engine::{Engine, RunState};
+use crate::docker::{Engine, RunState};
 use crate::image::Pruner;
 use crate::run::forget_kept;
 use crate::text::{cause, printable};

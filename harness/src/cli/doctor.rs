@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 
 use super::session::Session;
 use super::{Failure, Output, Status};
-use crate::engine::{RunState, Sandbox, Traffic};
+use crate::docker::{RunState, Sandbox, Traffic};
 use crate::image::cache_dir;
 use crate::report::table;
 use crate::run::Venue;

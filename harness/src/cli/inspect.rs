@@ -6,13 +6,14 @@ use serde_json::json;
 
 use super::run::Shown;
 use super::{Failure, Output, Selection, Status, say};
-use crate::plan::capability;
+use crate::catalogue;
+use crate::library::built_in;
 use crate::report::{render, table};
 use crate::run::RunFolder;
-use crate::scenario::{Choice, DriverName, Mistakes, Scenario, Source, built_in, json_schema};
+use crate::scenario::driver::DriverName;
+use crate::scenario::{Choice, Mistakes, Scenario, Source, capabilities, json_schema};
 use crate::text::{count, list, printable};
 use crate::version::Product;
-use crate::{catalogue, plan};
 
 pub fn validate(selection: &Selection, output: Output) -> Result<Status, Failure> {
     let results = selection.sources().into_iter().map(|source| {
@@ -33,12 +34,15 @@ pub fn validate(selection: &Selection, output: Output) -> Result<Status, Failure
 fn validate_one(source: &Source, choice: &Choice) -> Result<String, Mistakes> {
     let variants = if choice.variant.is_some() { Vec::new() } else { source.keys_of("variants") };
     let of_variants = variants.iter().map(|name| Choice { variant: name.parse().ok(), ..choice.clone() });
-    Mistakes::gather([choice.clone()].into_iter().chain(of_variants).map(|choice| plan::load(source, &choice)))?;
+    Mistakes::gather(
+        [choice.clone()].into_iter().chain(of_variants).map(|choice| crate::scenario::load(source, &choice)),
+    )?;
     Ok(if variants.is_empty() { String::new() } else { format!(", with {}", count(variants.len(), "variant")) })
 }
 
 pub fn list_scenarios(output: Output) -> Result<Status, Failure> {
-    let scenarios = Mistakes::gather(built_in().iter().map(|source| plan::load(source, &Choice::default())))?;
+    let scenarios =
+        Mistakes::gather(built_in().iter().map(|source| crate::scenario::load(source, &Choice::default())))?;
     let row = |scenario: &Scenario| {
         let summary = scenario.description.as_deref().and_then(|text| text.lines().next()).unwrap_or_default();
         [scenario.name.to_string(), list(scenario.variants.keys()), summary.to_owned()]
@@ -62,8 +66,8 @@ pub fn list_versions(output: Output) -> Status {
 }
 
 pub fn list_capabilities(output: Output) -> Status {
-    output.show(&json!({"drivers": DriverName::ALL.map(capability::listing)}), || {
-        capability::table().trim_end().to_owned()
+    output.show(&json!({"drivers": DriverName::ALL.map(capabilities::listing)}), || {
+        capabilities::table().trim_end().to_owned()
     });
     Status::Held
 }

@@ -23,10 +23,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use consent::Consent;
-use exit::{Failure, Status};
-use output::{Output, say};
-use selection::Selection;
+
+use self::consent::Consent;
+use self::exit::{Failure, Status};
+use self::output::{Output, say};
+use self::selection::Selection;
 
 const EXIT_CODES: &str = "Exit codes: 0 held, 1 violated, 2 bad arguments or scenario, 3 inconclusive, \
                           4 the environment failed, 130 interrupted.";
@@ -133,12 +134,12 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => Ok(completions(shell)),
         Command::Watch(arguments) => watch::watch(&arguments),
         Command::NodeImage(arguments) => node_image::build(&arguments),
-        Command::Relay => crate::agent::relay().map(|()| Status::Held).map_err(Failure::from),
+        Command::Relay => crate::server::relay().map(|()| Status::Held).map_err(Failure::from),
         Command::Check { folder, output } => inspect::check(&folder, output),
         Command::Test(arguments) => test::test(arguments),
         Command::Clean(arguments) => clean::clean(&arguments),
         Command::Doctor(output) => doctor::doctor(output),
-        Command::Agent => crate::agent::main().map(|()| Status::Held).map_err(Failure::from),
+        Command::Agent => crate::server::main().map(|()| Status::Held).map_err(Failure::from),
         Command::WithClock { dial, argv } => {
             crate::clock::launch(&dial, &argv).map(|never| match never {}).map_err(Failure::from)
         }

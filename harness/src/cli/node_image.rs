@@ -5,7 +5,7 @@ use clap::Args;
 use super::session::Session;
 use super::{Failure, Output, Status};
 use crate::catalogue;
-use crate::engine::Sandbox;
+use crate::docker::Sandbox;
 use crate::version::Version;
 
 #[derive(Args)]

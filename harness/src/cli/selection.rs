@@ -27,7 +27,7 @@ impl Selection {
 
     /// Each scenario with the settings that it has params for. A setting that none has is left to fail in all.
     pub fn sources_with(&self, more: &[Setting]) -> Vec<Result<(Source, Choice), Mistakes>> {
-        let sources: Vec<_> = self.scenarios.iter().flat_map(|argument| crate::scenario::find(argument)).collect();
+        let sources: Vec<_> = self.scenarios.iter().flat_map(|argument| crate::library::find(argument)).collect();
         let known: Vec<_> = sources.iter().flatten().flat_map(|source| source.keys_of("params")).collect();
         let choose = |source: Source| {
             let own = source.keys_of("params");

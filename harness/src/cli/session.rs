@@ -12,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::progress::{self, Progress};
-use crate::engine::Engine;
+use crate::docker::Engine;
 use crate::report::RunResult;
 use crate::run::{self, Allowance, Finished, Job, RunFolder, Seats, Venue};
 use crate::text::brief;

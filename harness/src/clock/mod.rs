@@ -16,7 +16,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::component::Component;
 
-pub const IS_SUPPORTED: bool = cfg!(target_arch = "x86_64");
 const PAGE: u64 = 4096;
 /// A dial is one page. Its first byte says which of two settings counts, so that a reader never sees half of one.
 const SETTING_BYTES: u64 = 32;

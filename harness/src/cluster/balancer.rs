@@ -7,10 +7,10 @@ use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
 
 use super::{API_PORT, Authority, Cluster, Subject};
-use crate::agent::protocol::{File, Order, Reply};
 use crate::component::Component;
 use crate::node::NodeName;
-use crate::scenario::{BalancerSpec, ClusterSpec, HealthCheck};
+use crate::protocol::{File, Order, Reply};
+use crate::scenario::spec::{BalancerSpec, ClusterSpec, HealthCheck};
 use crate::text::brief;
 use crate::value::Period;
 

@@ -7,10 +7,10 @@ use x509_parser::pem::Pem;
 
 use super::pki::Pair;
 use super::{Authority, Cluster, Subject, shell};
-use crate::agent::protocol::Order;
 use crate::component::Component;
 use crate::history::Certificate;
 use crate::node::{NodeName, Slot};
+use crate::protocol::Order;
 
 /// Where controller-manager and scheduler keep the serving certificates that they make.
 pub const SELF_SIGNED: &str = "/var/lib/self-signed";

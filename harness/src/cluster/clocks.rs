@@ -8,7 +8,7 @@ use super::Cluster;
 use crate::clock::{self, Shift};
 use crate::component::Component;
 use crate::node::{NodeName, Slot};
-use crate::scenario::ClusterSpec;
+use crate::scenario::spec::ClusterSpec;
 
 /// A fault's change to some clocks. An empty list means all, and those that are yet to come.
 #[derive(Clone)]

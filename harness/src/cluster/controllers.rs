@@ -4,16 +4,15 @@ use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 
 use super::kubeconfig::auth_info;
-use super::{API_PORT, Authority, Cluster};
-use crate::agent::protocol::{File, PROCESS_ENVIRONMENT};
+use super::{API_PORT, Authority, Cluster, objects};
 use crate::component::Component;
-use crate::condition::ObjectRef;
-use crate::engine::GuestSpec;
-use crate::image::{PROGRAM_NAME, Program, Runnable};
+use crate::docker::GuestSpec;
+use crate::image::{PROGRAM_NAME, Runnable};
 use crate::net::Credentials;
 use crate::node::{NodeName, Slot};
-use crate::scenario::ControllerSpec;
-use crate::value::Flags;
+use crate::protocol::{File, PROCESS_ENVIRONMENT};
+use crate::scenario::spec::ControllerSpec;
+use crate::value::{Flags, Program};
 use crate::wait::until;
 
 const KUBECONFIG: &str = "/etc/kubernetes/controller.conf";
@@ -37,7 +36,7 @@ impl Cluster {
             let token = until(self.spec.start_timeout.0, account).await?;
             self.tokens.lock().insert(node, token);
             for object in spec.objects()? {
-                ObjectRef::apply(self, &object).await?;
+                objects::apply(self, &object).await?;
             }
             self.add_node(node).await
         };

@@ -5,10 +5,10 @@ use async_trait::async_trait;
 use futures::future::try_join_all;
 
 use super::{Authority, Cluster, Provisioner, etcd, k3s, kind, native};
-use crate::agent::protocol::File;
 use crate::component::Component;
 use crate::node::{NodeName, Slot};
-use crate::scenario::DriverName;
+use crate::protocol::File;
+use crate::scenario::driver::DriverName;
 use crate::text::cause;
 use crate::value::Flags;
 use crate::wait::until;

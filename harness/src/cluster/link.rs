@@ -15,8 +15,8 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::agent::protocol::{Command, HEARTBEAT, Order, Reply, Report};
-use crate::engine::Stdio;
+use crate::docker::Stdio;
+use crate::protocol::{Command, HEARTBEAT, Order, Reply, Report};
 use crate::wait::within;
 
 const ROUND_TRIP: Duration = Duration::from_secs(30);

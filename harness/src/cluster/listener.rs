@@ -7,10 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tokio::sync::{SetOnce, watch};
 
 use super::{Cluster, Logs};
-use crate::agent::protocol::Report;
 use crate::component::Component;
-use crate::history::{Event, Recorder};
+use crate::history::Event;
 use crate::node::{NodeName, Slot};
+use crate::protocol::Report;
+use crate::recorder::Recorder;
 
 /// Controllers elect a leader unless they are told not to.
 pub fn elects(argv: &[String]) -> bool {

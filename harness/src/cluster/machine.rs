@@ -11,7 +11,7 @@ use futures::future::try_join_all;
 use super::node::NOWHERE;
 use super::{Cluster, DISK};
 use crate::component::Component;
-use crate::engine::{GuestSpec, Machine};
+use crate::docker::{GuestSpec, Machine};
 use crate::image::NodeImage;
 use crate::node::{NodeName, Slot};
 use crate::text::cause;

@@ -12,7 +12,7 @@ use super::{Cluster, member_status};
 use crate::component::Component;
 use crate::history::{Member, MemberRole};
 use crate::node::{NodeName, Slot};
-use crate::scenario::DriverName;
+use crate::scenario::driver::DriverName;
 use crate::version::Minor;
 use crate::wait::within;
 

@@ -22,6 +22,7 @@ mod membership;
 mod native;
 mod node;
 mod node_agent;
+pub mod objects;
 mod pki;
 mod power;
 mod roles;
@@ -35,34 +36,37 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use admin::{Reach, ensure, is_ready, named};
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use tokio::sync::SetOnce;
+
+use self::driver::Driver;
+use crate::component::Component;
+use crate::docker::Sandbox;
+use crate::history::Event;
+use crate::net::Server;
+use crate::node::{NodeName, Slot};
+use crate::protocol::{File, Order};
+use crate::recorder::Recorder;
+use crate::scenario::plan::Layout;
+use crate::scenario::spec::ClusterSpec;
+use crate::scenario::validate::Needs;
+use crate::value::Flags;
+use crate::version::{Build, Version};
+
+pub use admin::{Reach, ensure, is_ready, named};
 pub use applied::Applied;
 pub use balancer::{Balancer, Tweak};
 pub use clocks::ClockChange;
-use driver::Driver;
 pub use etcd::{DATA as ETCD_DATA, member_status};
 pub use logs::{LogCursor, Logs};
 pub use machine::Provisioner;
 pub use node::{DISK, Node, shell, shell_beside};
-use parking_lot::Mutex;
 pub use pki::{Authority, Pki, Subject};
 pub use shelves::Shelves;
 pub use store::{WatchStream, WatchWish};
-use tokio::sync::SetOnce;
 
-use crate::agent::protocol::{File, Order};
-use crate::component::Component;
-use crate::engine::Sandbox;
-use crate::history::{Event, Recorder};
-use crate::net::Server;
-use crate::node::{NodeName, Slot};
-use crate::plan::{Layout, Needs};
-use crate::scenario::ClusterSpec;
-use crate::value::Flags;
-use crate::version::{Build, Version};
-
-pub const API_PORT: u16 = 6443;
+pub const API_PORT: u16 = Component::API_PORT;
 
 pub struct Cluster {
     pub spec: ClusterSpec,

@@ -11,13 +11,14 @@ use parking_lot::Mutex;
 use super::Cluster;
 use super::link::Link;
 use super::listener::{Listener, Process};
-use crate::agent::protocol::{Order, Place, Reply, Report, Wish};
 use crate::clock::Shift;
 use crate::component::Component;
-use crate::engine::{ContainerSpec, Disk, Power, Stdio};
+use crate::docker::{ContainerSpec, Disk, Stdio};
 use crate::history::{Exit, Output};
 use crate::node::NodeName;
-use crate::scenario::ClusterSpec;
+use crate::protocol::{Order, Place, Reply, Report, Wish};
+use crate::scenario::spec::ClusterSpec;
+use crate::value::Power;
 
 pub const DISK: &str = "/var/lib";
 const DISK_BYTES: u64 = 1 << 30;

@@ -5,9 +5,9 @@ use anyhow::{Result, bail};
 use super::Cluster;
 use super::certificates::SELF_SIGNED;
 use super::health::https_port;
-use crate::agent::protocol::{Order, Reply};
 use crate::component::Component;
 use crate::node::{NodeName, Slot};
+use crate::protocol::{Order, Reply};
 use crate::stand_in::NodeReport;
 
 const SOCKET: &str = "/run/node-agent.sock";

@@ -12,10 +12,10 @@ use rcgen::{
 };
 use x509_parser::extensions::GeneralName;
 
-use crate::agent::protocol::File;
 use crate::component::Component;
 use crate::net::{Client, Credentials, new_key};
 use crate::node::NodeName;
+use crate::protocol::File;
 use crate::value::Period;
 
 /// So that a clock which is somewhat behind still takes a new certificate.

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 
 use super::link::Link;
 use super::{Cluster, node};
-use crate::engine::ContainerSpec;
+use crate::docker::ContainerSpec;
 use crate::history::Event;
 use crate::node::NodeName;
 

@@ -6,7 +6,8 @@ use anyhow::{Context, Result};
 
 use crate::component::Component;
 use crate::image::{Package, Runnable, Stock, Stocked};
-use crate::plan::{LocalVersions, Needs};
+use crate::scenario::plan::LocalVersions;
+use crate::scenario::validate::Needs;
 use crate::version::{Build, Version};
 
 pub struct Shelves(pub Stock);

@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 
 use super::pki::pair_files;
 use super::{Authority, Cluster, Subject};
-use crate::agent::protocol::File;
 use crate::component::Component;
 use crate::net::{Call, Credentials};
 use crate::node::{NodeName, Slot};
+use crate::protocol::File;
 
 pub const PORT: u16 = 8200;
 const SETTINGS: &str = "/etc/vault/vault.json";

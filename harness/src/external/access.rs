@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 use crate::net::{Call, Client, Exchange, Server};
-use crate::scenario::ExternalSpec;
+use crate::scenario::spec::ExternalSpec;
 use crate::secret::Secrets;
 use crate::version::Version;
 use crate::wait::within;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use super::transcript::Transcript;
 use crate::group::Group;
-use crate::scenario::ExternalSpec;
+use crate::scenario::spec::ExternalSpec;
 use crate::secret::Secrets;
 use crate::text::{brief, seconds};
 use crate::version::Build;

@@ -10,22 +10,24 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use access::{Access, configuration};
 use anyhow::{Context, Result, bail, ensure};
-use command::Commands;
-pub use workspace::Workspace;
 
+use self::command::Commands;
 use crate::component::Component;
-use crate::history::{Event, Goal, Health, Moment, Recorder, Stage, Stall};
+use crate::history::{Event, Goal, Health, Moment, Stage, Stall};
 use crate::node::{NodeName, Slot};
 use crate::observe::ForeignObservers;
-use crate::plan::capability;
+use crate::recorder::Recorder;
 use crate::run::{Audience, settle};
-use crate::scenario::{DriverName, ExternalSpec, Scenario};
-use crate::step::Action;
+use crate::scenario::Scenario;
+use crate::scenario::spec::ExternalSpec;
+use crate::scenario::step::Action;
 use crate::text::cause;
 use crate::version::{Build, Version};
 use crate::wait::until;
+
+pub use access::{Access, configuration};
+pub use workspace::Workspace;
 
 const API: Slot = Slot { node: NodeName::Balancer, component: Component::Apiserver };
 /// How long the cluster may take to show its new version once the command has ended.
@@ -97,7 +99,7 @@ impl<'a> Visit<'a> {
             workspace = Some(created?);
         }
         let invariants = self.scenario.invariants.iter().map(|invariant| &invariant.value);
-        let supported = invariants.filter(|one| capability::of(DriverName::External).observes(one.check.name()));
+        let supported = invariants.filter(|one| self.scenario.cluster.driver.has_all(one.check.capabilities()));
         let observers =
             ForeignObservers::start(access.clone(), workspace.as_ref(), supported, self.recorder.clone()).await?;
         self.enter(Stage::Stepping);

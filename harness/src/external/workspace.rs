@@ -7,7 +7,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::Access;
-use crate::engine::RUN_LABEL;
+use crate::docker::RUN_LABEL;
 use crate::history::Outcome;
 use crate::net::{Call, Client};
 use crate::wait::until;

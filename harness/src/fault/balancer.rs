@@ -4,22 +4,17 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::node::Nodes;
 use super::process::hold_down;
-use super::{Effect, Fault, Lasting};
+use super::{Effect, Fault};
 use crate::cluster::Tweak;
 use crate::component::Component;
 use crate::node::{NodeName, Slot};
-use crate::plan::Walk;
-use crate::scenario::HealthCheck;
+use crate::scenario::fault::balancer::{Check, IdleTimeout, Keep, Pin, Restart};
+use crate::scenario::spec::HealthCheck;
 use crate::step::Cue;
 use crate::text::list;
-use crate::value::{Period, Target};
 use crate::wait::until;
-use crate::yaml::At;
 
 /// Changes the settings, and waits until HAProxy's statistics `show` it.
 async fn tweak(
@@ -36,19 +31,8 @@ async fn tweak(
     Ok(())
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename = "<short>", deny_unknown_fields)]
-#[schemars(rename = "Check", extend("x-short" = true))]
-pub struct Check {
-    check: HealthCheck,
-}
-
 #[async_trait(?Send)]
 impl Fault for Check {
-    fn review(&self, walk: &mut Walk) {
-        walk.kubernetes();
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         let layer = if self.check == HealthCheck::Tcp { "L4OK" } else { "L7" };
         let show = async || {
@@ -64,19 +48,8 @@ impl Fault for Check {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename = "<short>", deny_unknown_fields)]
-#[schemars(rename = "IdleTimeout", extend("x-short" = true))]
-pub struct IdleTimeout {
-    timeout: Period,
-}
-
 #[async_trait(?Send)]
 impl Fault for IdleTimeout {
-    fn review(&self, walk: &mut Walk) {
-        walk.kubernetes();
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         let show = async || {
             cue.cluster.balancer().serving().await?;
@@ -86,20 +59,8 @@ impl Fault for IdleTimeout {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename = "<short>", deny_unknown_fields)]
-#[schemars(rename = "Pin", extend("x-short" = true))]
-pub struct Pin {
-    node: At<Target>,
-}
-
 #[async_trait(?Send)]
 impl Fault for Pin {
-    fn review(&self, walk: &mut Walk) {
-        walk.one_target(&self.node);
-        walk.runs(std::slice::from_ref(&self.node), Component::Apiserver, self.node.at);
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         let node = cue.node(&self.node).await?;
         effect.nodes = vec![node];
@@ -113,17 +74,8 @@ impl Fault for Pin {
     }
 }
 
-/// These backends get new connections even when they are dead, drained or deleted.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Keep(Nodes);
-
 #[async_trait(?Send)]
 impl Fault for Keep {
-    fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.0.node);
-        walk.runs(&self.0.node, Component::Apiserver, walk.here);
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         let nodes = cue.nodes(&self.0.node).await?;
         effect.nodes = nodes.clone();
@@ -139,21 +91,8 @@ impl Fault for Keep {
     }
 }
 
-/// Every connection through it is cut.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Restart {}
-
 #[async_trait(?Send)]
 impl Fault for Restart {
-    fn review(&self, walk: &mut Walk) {
-        walk.kubernetes();
-    }
-
-    fn lasting(&self) -> Lasting {
-        Lasting::Momentary
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         effect.nodes = vec![NodeName::Balancer];
         hold_down(cue, effect, &[Slot::new(NodeName::Balancer, Component::Haproxy)], Duration::ZERO, true).await

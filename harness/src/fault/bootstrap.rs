@@ -4,59 +4,26 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::connect::{connect, proof, review_clients};
-use super::process::Processes;
-use super::{Effect, Fault, Lasting, firewall};
-use crate::engine::Power;
-use crate::node::{NodeName, Slot};
-use crate::plan::Walk;
+use super::connect::{connect, proof};
+use super::process::slots_of;
+use super::{Effect, Fault, firewall};
+use crate::node::Slot;
+use crate::scenario::fault::bootstrap::{Manner, NODE, Remove};
 use crate::step::Cue;
 use crate::wait::until;
 
-const NODE: NodeName = NodeName::Bootstrap;
 const GRACE: Duration = Duration::from_secs(15);
+
 /// The balancer checks each backend every second.
 const FIRST_PACKET: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename = "<short>", deny_unknown_fields, default)]
-#[schemars(rename = "Remove", extend("x-short" = true))]
-pub struct Remove {
-    how: Manner,
-    clients: Vec<Processes>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-enum Manner {
-    #[default]
-    Cleanly,
-    Vanish,
-}
-
 #[async_trait(?Send)]
 impl Fault for Remove {
-    fn review(&self, walk: &mut Walk) {
-        walk.node(NODE, walk.here);
-        if !walk.has_handed_over {
-            walk.miss(walk.here, "the bootstrap node has not handed over", "put a `hand-over` step first");
-        }
-        self.clients.iter().for_each(|clients| review_clients(clients, walk));
-        walk.needs.powers.extend((self.how == Manner::Vanish).then_some(Power::Firewall));
-        walk.layout.remove(NODE);
-    }
-
-    fn lasting(&self) -> Lasting {
-        Lasting::Irreversible
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         let (cluster, mut clients) = (&cue.cluster, Vec::<Slot>::new());
         for named in &self.clients {
-            clients.extend(named.slots(cue, effect).await?);
+            clients.extend(slots_of(named, cue, effect).await?);
         }
         effect.nodes = vec![NODE];
         cue.acts_on(&[NODE]);

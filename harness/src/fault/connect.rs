@@ -6,42 +6,21 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::process::Processes;
-use super::{Effect, Fault, Lasting};
+use super::process::slots_of;
+use super::{Effect, Fault};
 use crate::cluster::{Cluster, Tweak};
-use crate::component::Component;
-use crate::engine::Power;
 use crate::node::{NodeName, Slot};
-use crate::plan::Walk;
+use crate::scenario::fault::connect::Connect;
 use crate::step::Cue;
 use crate::text::count;
-use crate::value::Target;
 use crate::wait::until;
-use crate::yaml::At;
 
 /// client-go waits up to 30 s between two attempts.
 const RECONNECTION: Duration = Duration::from_secs(45);
+
 /// A client comes back on one connection after another, so the pin stays until they have not changed for this long.
 const STEADY: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Connect {
-    #[serde(rename = "<rest>")]
-    clients: Processes,
-    to: At<Target>,
-}
-
-pub fn review_clients(clients: &Processes, walk: &mut Walk) {
-    clients.review(walk);
-    walk.needs.powers.insert(Power::Firewall);
-    let is_controller = |target: &At<Target>| matches!(target.name(), Some(NodeName::Controller(_)));
-    if clients.component.is_empty() && !clients.node.iter().all(is_controller) {
-        walk.miss(walk.here, "this does not say which client", "add a `component`, like kube-controller-manager");
-    }
-}
 
 /// The proof that `client` has connections through the balancer, and that all of them lead to `server`.
 pub async fn proof(cluster: &Cluster, client: Slot, server: NodeName) -> Result<String> {
@@ -79,18 +58,8 @@ pub async fn connect(cluster: &Cluster, key: &str, client: Slot, server: NodeNam
 
 #[async_trait(?Send)]
 impl Fault for Connect {
-    fn review(&self, walk: &mut Walk) {
-        review_clients(&self.clients, walk);
-        walk.one_target(&self.to);
-        walk.runs(std::slice::from_ref(&self.to), Component::Apiserver, self.to.at);
-    }
-
-    fn lasting(&self) -> Lasting {
-        Lasting::Irreversible
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        let clients = self.clients.slots(cue, effect).await?;
+        let clients = slots_of(&self.clients, cue, effect).await?;
         let server = cue.node(&self.to).await?;
         for client in clients {
             let proof = connect(&cue.cluster, &effect.key(), client, server).await?;

@@ -1,45 +1,32 @@
 //! `delay` and `drop-on`: packets take a detour through a device of the node's agent.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use async_trait::async_trait;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::firewall::{self, Chain};
-use super::network::{Spared, Traffic};
+use super::network::{Spared, matches_of};
 use super::{Effect, Fault};
-use crate::agent::protocol::{Order, Treatment};
 use crate::cluster::shell_beside;
-use crate::engine::Power;
-use crate::plan::Walk;
+use crate::protocol::{Order, Treatment};
+use crate::scenario::fault::detour::{Delay, DropOn};
+use crate::scenario::fault::network::Traffic;
 use crate::step::Cue;
-use crate::value::Period;
 
 const MAKE_DEVICE_FILE: &str = "mkdir -p /dev/net; [ -e /dev/net/tun ] || mknod /dev/net/tun c 10 200";
+
 /// The rule for the node's own addresses moves behind ours, or incoming packets would be delivered at once.
 const ROUTE: &str = "ip rule add pref 100 table local 2>/dev/null || true
     ip rule del pref 0 2>/dev/null || true
     ip route add default dev \"$1\" table \"$2\"
     ip rule add pref 10 fwmark \"$2\" table \"$2\"";
+
 const UNROUTE: &str = "ip rule del fwmark \"$1\" 2>/dev/null || true";
+
 /// Above the kernel's own tables.
 const FIRST_TABLE: u32 = 1000;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Delay {
-    #[serde(rename = "<rest>")]
-    traffic: Traffic,
-    /// In each direction.
-    #[serde(deserialize_with = "Period::positive")]
-    by: Period,
-}
-
 #[async_trait(?Send)]
 impl Fault for Delay {
-    fn review(&self, walk: &mut Walk) {
-        review(&self.traffic, walk);
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         divert(&self.traffic, Treatment::Delay(self.by.0), cue, effect).await?;
         firewall::await_packets(cue, effect);
@@ -47,36 +34,8 @@ impl Fault for Delay {
     }
 }
 
-/// Each connection that carries the bytes falls silent, from the packet that completes them.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct DropOn {
-    #[serde(rename = "<rest>")]
-    traffic: Traffic,
-    text: Option<String>,
-    hex: Option<String>,
-}
-
-impl DropOn {
-    fn bytes(&self) -> Result<Vec<u8>> {
-        match (&self.text, &self.hex) {
-            (Some(text), None) if !text.is_empty() => Ok(text.clone().into_bytes()),
-            (None, Some(hex)) if !hex.trim().is_empty() => {
-                hex::decode(hex.replace(' ', "")).context("`hex` is unreadable")
-            }
-            _ => bail!("it needs one of `text` and `hex`"),
-        }
-    }
-}
-
 #[async_trait(?Send)]
 impl Fault for DropOn {
-    fn review(&self, walk: &mut Walk) {
-        review(&self.traffic, walk);
-        if let Err(error) = self.bytes() {
-            walk.miss(walk.here, format!("{error:#}"), "write `text: SELECT`, or `hex: 53 45 4c`");
-        }
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         let log = format!("/run/{}.caught", effect.key());
         divert(&self.traffic, Treatment::DropFrom { bytes: self.bytes()?, log: log.clone() }, cue, effect).await?;
@@ -96,15 +55,10 @@ impl Fault for DropOn {
     }
 }
 
-fn review(traffic: &Traffic, walk: &mut Walk) {
-    traffic.review(walk);
-    walk.needs.powers.insert(Power::Detour);
-}
-
 async fn divert(traffic: &Traffic, treatment: Treatment, cue: &Cue, effect: &mut Effect) -> Result<()> {
     let (key, table) = (effect.key(), (FIRST_TABLE + effect.number).to_string());
     let mark = format!("counter meta mark set {table}");
-    for matches in traffic.matches(cue, effect, Spared::Nobody).await? {
+    for matches in matches_of(traffic, cue, effect, Spared::Nobody).await? {
         let node = cue.cluster.node(matches.node)?;
         let orders = [
             shell_beside(MAKE_DEVICE_FILE, &[]),

@@ -4,20 +4,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::node::Nodes;
 use super::{Effect, Fault};
 use crate::cluster::{DISK, shell};
-use crate::component::Component;
-use crate::engine::Power;
-use crate::plan::Walk;
+use crate::scenario::fault::disk::{Calls, Fill, Stall};
 use crate::step::Cue;
 use crate::text::{brief, count};
-use crate::value::Period;
 use crate::wait::until;
-use crate::yaml::At;
 
 /// strace holds each call as it enters the kernel. `-P` limits that to the files that the process has open on the disk.
 /// A process that has been killed cannot end while strace holds a thread of it, so the loop then ends strace.
@@ -29,48 +22,15 @@ const STALL: &str = "pid=$1 calls=$2 micros=$3 trace=$4 disk=$5; set --
     setsid sh -c 'while grep -qs ^State:.[^Z] /proc/$0/status; do
       ! grep -Eqs \"^(ShdPnd:.*[13579bdf]..$|State:.Z)\" /proc/$1/status || kill -KILL $0; sleep 0.1
     done' $! $pid >/dev/null 2>&1 &";
+
 const RELEASE: &str = "pkill -INT -f \"^strace .* -o $1 \" || true
     timeout 10 sh -c 'while pgrep -f \"^strace .* -o $0 \"; do sleep 0.02; done' \"$1\"";
+
 /// strace's limit is far above any run's length.
 const UNTIL_HEALED: Duration = Duration::from_secs(1_000_000);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Stall {
-    #[serde(rename = "<rest>")]
-    nodes: Nodes,
-    #[serde(default = "etcd")]
-    component: At<Component>,
-    #[serde(default)]
-    calls: Calls,
-    /// How long each call takes. By default, until the fault is undone.
-    by: Option<Period>,
-}
-
-fn etcd() -> At<Component> {
-    Component::Etcd.into()
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-enum Calls {
-    #[default]
-    Fsync,
-    #[serde(alias = "write")]
-    #[schemars(extend("x-alias" = "write"))]
-    Writes,
-}
-
 #[async_trait(?Send)]
 impl Fault for Stall {
-    fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.nodes.node);
-        walk.runs(&self.nodes.node, *self.component, walk.here);
-        if self.by.is_some_and(|by| by.0.is_zero()) {
-            walk.refuse(walk.here, "`by` cannot be zero", "use a longer time");
-        }
-        walk.needs.powers.insert(Power::Trace);
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         effect.nodes = cue.nodes(&self.nodes.node).await?;
         let calls = match self.calls {
@@ -115,15 +75,8 @@ const FILL: &str = "fallocate -l \"$(df --output=avail -B1 \"$2\" | tail -n 1)\"
     dd if=/dev/zero bs=4k status=none >>\"$1\" 2>/dev/null || true
     stat -c %s \"$1\"; [ \"$(df --output=avail -k \"$2\" | tail -n 1)\" -lt 64 ]";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Fill(Nodes);
-
 #[async_trait(?Send)]
 impl Fault for Fill {
-    fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.0.node);
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         effect.nodes = cue.nodes(&self.0.node).await?;
         let file = format!("{DISK}/{}.filler", effect.key());

@@ -7,8 +7,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures::future::join_all;
 
-use super::{Effect, Fault, Lasting};
-use crate::history::{Event, Recorder};
+use super::{Effect, Fault};
+use crate::history::Event;
+use crate::recorder::Recorder;
+use crate::scenario::fault::Lasting;
 use crate::step::Cue;
 use crate::text::cause;
 use crate::value::Name;

@@ -4,38 +4,19 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::{Effect, Fault, PATIENCE};
 use crate::cluster::{Cluster, ETCD_DATA};
 use crate::component::Component;
 use crate::node::{NodeName, Slot};
-use crate::plan::Walk;
+use crate::scenario::fault::members::{Add, MoveLeader, OneMember, Promote, Remove};
 use crate::step::Cue;
-use crate::step::Newcomer;
-use crate::value::Target;
 use crate::wait::until;
-use crate::yaml::At;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename = "<short>", deny_unknown_fields)]
-#[schemars(rename = "OneMember", extend("x-short" = true))]
-struct OneMember {
-    node: At<Target>,
-}
-
-impl OneMember {
-    fn review(&self, walk: &mut Walk) {
-        walk.one_target(&self.node);
-        walk.runs(std::slice::from_ref(&self.node), Component::Etcd, self.node.at);
-    }
-
-    async fn resolve(&self, cue: &Cue, effect: &mut Effect) -> Result<NodeName> {
-        let node = cue.node(&self.node).await?;
-        effect.nodes = vec![node];
-        Ok(node)
-    }
+async fn resolve(member: &OneMember, cue: &Cue, effect: &mut Effect) -> Result<NodeName> {
+    let node = cue.node(&member.node).await?;
+    effect.nodes = vec![node];
+    Ok(node)
 }
 
 async fn remove(cluster: &Cluster, node: NodeName) -> Result<()> {
@@ -65,24 +46,8 @@ pub async fn rejoin(cluster: &Cluster, node: NodeName, voting: bool) -> Result<(
     if voting { until(PATIENCE, || cluster.promote_member(node)).await } else { Ok(()) }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Add {
-    #[serde(rename = "<rest>")]
-    newcomer: Newcomer,
-    #[serde(default = "crate::value::yes")]
-    learner: bool,
-    #[serde(default = "crate::value::yes")]
-    start: bool,
-}
-
 #[async_trait(?Send)]
 impl Fault for Add {
-    fn review(&self, walk: &mut Walk) {
-        self.newcomer.review(walk, true);
-        // It may be healed, and so deleted, at any time.
-        walk.loose = true;
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         let (cluster, mut layout) = (cue.cluster.clone(), cue.cluster.layout());
         let node = self.newcomer.place(&mut layout, true)?;
@@ -107,17 +72,10 @@ impl Fault for Add {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Promote(OneMember);
-
 #[async_trait(?Send)]
 impl Fault for Promote {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk);
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        let (cluster, node) = (cue.cluster.clone(), self.0.resolve(cue, effect).await?);
+        let (cluster, node) = (cue.cluster.clone(), resolve(&self.0, cue, effect).await?);
         let is_learner = || async { Ok(cluster.etcd_member(node).await?.is_some_and(|member| member.learner)) };
         ensure!(until(PATIENCE, is_learner).await?, "{node} is no learner");
         until(PATIENCE, || cluster.promote_member(node)).await?;
@@ -129,17 +87,10 @@ impl Fault for Promote {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Remove(OneMember);
-
 #[async_trait(?Send)]
 impl Fault for Remove {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk);
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        let (cluster, node) = (cue.cluster.clone(), self.0.resolve(cue, effect).await?);
+        let (cluster, node) = (cue.cluster.clone(), resolve(&self.0, cue, effect).await?);
         let member =
             until(PATIENCE, || cluster.etcd_member(node)).await?.with_context(|| format!("{node} is no member"))?;
         remove(&cluster, node).await?;
@@ -147,18 +98,6 @@ impl Fault for Remove {
         effect.undone_by(async move { rejoin(&cluster, node, !member.learner).await });
         Ok(())
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename = "<short>", deny_unknown_fields)]
-#[schemars(rename = "MoveLeader", extend("x-short" = true))]
-pub struct MoveLeader {
-    #[serde(default = "a_follower")]
-    to: At<Target>,
-}
-
-fn a_follower() -> At<Target> {
-    Target::EtcdFollower.into()
 }
 
 async fn lead(cluster: &Cluster, node: NodeName) -> Result<()> {
@@ -172,10 +111,6 @@ async fn lead(cluster: &Cluster, node: NodeName) -> Result<()> {
 
 #[async_trait(?Send)]
 impl Fault for MoveLeader {
-    fn review(&self, walk: &mut Walk) {
-        OneMember { node: self.to.clone() }.review(walk);
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         let (cluster, successor) = (cue.cluster.clone(), cue.node(&self.to).await?);
         let leader = until(PATIENCE, || cluster.etcd_leader()).await?;

@@ -1,20 +1,20 @@
 //! Ways to break a cluster. Each proves that it took effect, and says how it is undone.
 
-pub mod balancer;
-pub mod bootstrap;
-pub mod clock;
-pub mod connect;
-pub mod detour;
-pub mod disk;
-pub mod files;
+mod balancer;
+mod bootstrap;
+mod clock;
+mod connect;
+mod detour;
+mod disk;
+mod files;
 mod firewall;
 mod ledger;
-pub mod members;
-pub mod network;
-pub mod node;
-pub mod process;
-pub mod restart;
-pub mod store;
+mod members;
+mod network;
+mod node;
+mod process;
+mod restart;
+mod store;
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -23,35 +23,20 @@ use anyhow::Result;
 use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
-pub use ledger::Ledger;
 
 use crate::node::NodeName;
-use crate::plan::Walk;
+use crate::scenario::fault::FaultSettings;
 use crate::step::Cue;
+
+pub use ledger::Ledger;
 
 /// How long a fault keeps asking a cluster that refuses, as etcd does for 5 s after any change of its members.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 #[async_trait(?Send)]
-pub trait Fault {
-    fn review(&self, walk: &mut Walk);
-
-    fn lasting(&self) -> Lasting {
-        Lasting::UntilHealed
-    }
-
+pub trait Fault: FaultSettings {
     /// Adds to `effect` as it goes, so that a fault that fails halfway can be taken back.
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()>;
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Lasting {
-    /// Until `for` has passed, or a `heal` step comes.
-    UntilHealed,
-    /// Undone at once, unless it has a `for`.
-    Momentary,
-    /// It leaves nothing that could be undone.
-    Irreversible,
 }
 
 /// Looks for the proof. An error says what it saw instead.

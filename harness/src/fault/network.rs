@@ -4,45 +4,14 @@ use std::net::Ipv4Addr;
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::firewall::{self, Chain};
-use super::{Effect, Fault, Lasting};
-use crate::engine::Power;
+use super::{Effect, Fault};
 use crate::node::NodeName;
-use crate::plan::Walk;
+use crate::scenario::fault::network::{Direction, DropPackets, Loss, Partition, Reject, Reset, Traffic};
 use crate::step::Cue;
 use crate::text::{count, list};
 use crate::value::{Share, Target};
-use crate::yaml::At;
-
-/// The packets between each of `node` and its `peers`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename = "<short>", deny_unknown_fields)]
-#[schemars(rename = "Traffic", extend("x-short" = true))]
-pub struct Traffic {
-    node: Vec<At<Target>>,
-    #[serde(default, alias = "from")]
-    #[schemars(extend("x-alias" = "from"))]
-    peers: Vec<At<Target>>,
-    #[serde(default)]
-    direction: Direction,
-    /// At either end of a TCP connection. By default, all traffic.
-    #[serde(default, alias = "port")]
-    #[schemars(extend("x-alias" = "port"))]
-    ports: Vec<u16>,
-}
-
-/// As `node` sees it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-enum Direction {
-    #[default]
-    Both,
-    In,
-    Out,
-}
 
 /// Whom a fault without `peers` spares, beside the node itself.
 #[derive(Clone, Copy, PartialEq)]
@@ -74,130 +43,88 @@ impl Matches {
     }
 }
 
-impl Traffic {
-    pub fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.node);
-        self.peers.iter().filter(|peer| peer.value != Target::Observers).for_each(|peer| walk.target(peer));
-        walk.needs.powers.insert(Power::Firewall);
-    }
-
-    async fn peers(&self, cue: &Cue, effect: &mut Effect, spared: Spared) -> Result<Vec<(NodeName, Peers)>> {
-        effect.nodes = cue.nodes(&self.node).await?;
-        let cluster = &cue.cluster;
-        let addresses = |nodes: &[NodeName]| nodes.iter().map(|node| cluster.address(*node)).collect::<Vec<_>>();
-        let (observers, nodes): (Vec<_>, Vec<_>) =
-            self.peers.iter().cloned().partition(|peer| peer.value == Target::Observers);
-        let mut named = addresses(&cue.resolve(&nodes).await?);
-        named.extend(observers.first().map(|_| cluster.observer_address()));
-        // A node's traffic with itself, such as its apiserver's with its etcd, counts only if it is the one peer.
-        let of_node = |node: &NodeName| match (&named[..], spared) {
-            ([], Spared::Nobody) => Peers::AllBut(addresses(&[*node])),
-            ([], Spared::OwnSide) => {
-                Peers::AllBut([addresses(&effect.nodes), vec![cluster.observer_address()]].concat())
-            }
-            ([_], _) => Peers::Only(named.clone()),
-            _ => Peers::Only(named.iter().copied().filter(|peer| *peer != cluster.address(*node)).collect()),
-        };
-        Ok(effect.nodes.iter().map(|node| (*node, of_node(node))).collect())
-    }
-
-    pub async fn matches(&self, cue: &Cue, effect: &mut Effect, spared: Spared) -> Result<Vec<Matches>> {
-        let ports = list(&self.ports);
-        let services = match &self.ports[..] {
-            [] => vec![String::new()],
-            _ => vec![format!("tcp dport {{ {ports} }}"), format!("tcp sport {{ {ports} }}")],
-        };
-        let of_node = |(node, peers): (NodeName, Peers)| {
-            let one_way = |device: &str, address: &str, unless: Direction| {
-                let who = match &peers {
-                    Peers::Only(peers) => format!("ip {address} {{ {} }}", list(peers)),
-                    Peers::AllBut(spared) => format!("{device} eth0 ip {address} != {{ {} }}", list(spared)),
-                };
-                services.iter().filter(|_| self.direction != unless).map(|service| format!("{who} {service}")).collect()
-            };
-            let (inbound, outbound) =
-                (one_way("iifname", "saddr", Direction::Out), one_way("oifname", "daddr", Direction::In));
-            Matches { node, inbound, outbound }
-        };
-        Ok(self.peers(cue, effect, spared).await?.into_iter().map(of_node).collect())
-    }
-
-    async fn drop_packets(&self, cue: &Cue, effect: &mut Effect, spared: Spared, which: &str) -> Result<()> {
-        let action = format!("{which} counter drop");
-        for matches in self.matches(cue, effect, spared).await? {
-            let chains = [
-                Chain::filter("prerouting", matches.inbound(&action)),
-                Chain::filter("postrouting", matches.outbound(&action)),
-            ];
-            firewall::install(cue, effect, matches.node, &chains).await?;
-        }
-        firewall::await_packets(cue, effect);
-        Ok(())
-    }
+async fn peers_of(traffic: &Traffic, cue: &Cue, effect: &mut Effect, spared: Spared) -> Result<Vec<(NodeName, Peers)>> {
+    effect.nodes = cue.nodes(&traffic.node).await?;
+    let cluster = &cue.cluster;
+    let addresses = |nodes: &[NodeName]| nodes.iter().map(|node| cluster.address(*node)).collect::<Vec<_>>();
+    let (observers, nodes): (Vec<_>, Vec<_>) =
+        traffic.peers.iter().cloned().partition(|peer| peer.value == Target::Observers);
+    let mut named = addresses(&cue.resolve(&nodes).await?);
+    named.extend(observers.first().map(|_| cluster.observer_address()));
+    // A node's traffic with itself, such as its apiserver's with its etcd, counts only if it is the one peer.
+    let of_node = |node: &NodeName| match (&named[..], spared) {
+        ([], Spared::Nobody) => Peers::AllBut(addresses(&[*node])),
+        ([], Spared::OwnSide) => Peers::AllBut([addresses(&effect.nodes), vec![cluster.observer_address()]].concat()),
+        ([_], _) => Peers::Only(named.clone()),
+        _ => Peers::Only(named.iter().copied().filter(|peer| *peer != cluster.address(*node)).collect()),
+    };
+    Ok(effect.nodes.iter().map(|node| (*node, of_node(node))).collect())
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Partition(Traffic);
+pub async fn matches_of(traffic: &Traffic, cue: &Cue, effect: &mut Effect, spared: Spared) -> Result<Vec<Matches>> {
+    let ports = list(&traffic.ports);
+    let services = match &traffic.ports[..] {
+        [] => vec![String::new()],
+        _ => vec![format!("tcp dport {{ {ports} }}"), format!("tcp sport {{ {ports} }}")],
+    };
+    let of_node = |(node, peers): (NodeName, Peers)| {
+        let one_way = |device: &str, address: &str, unless: Direction| {
+            let who = match &peers {
+                Peers::Only(peers) => format!("ip {address} {{ {} }}", list(peers)),
+                Peers::AllBut(spared) => format!("{device} eth0 ip {address} != {{ {} }}", list(spared)),
+            };
+            services.iter().filter(|_| traffic.direction != unless).map(|service| format!("{who} {service}")).collect()
+        };
+        let (inbound, outbound) =
+            (one_way("iifname", "saddr", Direction::Out), one_way("oifname", "daddr", Direction::In));
+        Matches { node, inbound, outbound }
+    };
+    Ok(peers_of(traffic, cue, effect, spared).await?.into_iter().map(of_node).collect())
+}
+
+async fn drop_packets(traffic: &Traffic, cue: &Cue, effect: &mut Effect, spared: Spared, which: &str) -> Result<()> {
+    let action = format!("{which} counter drop");
+    for matches in matches_of(traffic, cue, effect, spared).await? {
+        let chains = [
+            Chain::filter("prerouting", matches.inbound(&action)),
+            Chain::filter("postrouting", matches.outbound(&action)),
+        ];
+        firewall::install(cue, effect, matches.node, &chains).await?;
+    }
+    firewall::await_packets(cue, effect);
+    Ok(())
+}
 
 #[async_trait(?Send)]
 impl Fault for Partition {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk);
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        self.0.drop_packets(cue, effect, Spared::OwnSide, "").await
+        drop_packets(&self.0, cue, effect, Spared::OwnSide, "").await
     }
 }
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct DropPackets(Traffic);
 
 #[async_trait(?Send)]
 impl Fault for DropPackets {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk);
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        self.0.drop_packets(cue, effect, Spared::Nobody, "").await
+        drop_packets(&self.0, cue, effect, Spared::Nobody, "").await
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Loss {
-    #[serde(rename = "<rest>")]
-    traffic: Traffic,
-    share: Share,
 }
 
 #[async_trait(?Send)]
 impl Fault for Loss {
-    fn review(&self, walk: &mut Walk) {
-        self.traffic.review(walk);
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         let some = format!("numgen random mod {} offset 1 <= {}", Share::WHOLE, self.share.parts());
-        self.traffic.drop_packets(cue, effect, Spared::Nobody, &some).await
+        drop_packets(&self.traffic, cue, effect, Spared::Nobody, &some).await
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Reject(Traffic);
-
 #[async_trait(?Send)]
 impl Fault for Reject {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk);
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         const ACTION: &str = "meta l4proto tcp counter reject with tcp reset";
         // The resets themselves must get through.
         let chain =
             |hook, rules| Chain::filter(hook, [vec!["tcp flags & rst == rst accept".to_owned()], rules].concat());
-        for matches in self.0.matches(cue, effect, Spared::Nobody).await? {
+        for matches in matches_of(&self.0, cue, effect, Spared::Nobody).await? {
             let chains = [chain("input", matches.inbound(ACTION)), chain("output", matches.outbound(ACTION))];
             firewall::install(cue, effect, matches.node, &chains).await?;
         }
@@ -206,30 +133,15 @@ impl Fault for Reject {
     }
 }
 
-/// Open connections are reset. New ones are not hindered.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Reset(Traffic);
-
 #[async_trait(?Send)]
 impl Fault for Reset {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk);
-        if self.0.direction != Direction::Both {
-            walk.refuse(walk.here, "a reset ends both directions", "remove `direction`");
-        }
-    }
-
-    fn lasting(&self) -> Lasting {
-        Lasting::Irreversible
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         let any = |terms: Vec<String>| format!("( {} )", terms.join(" or "));
         let to_any = |peers: &[Ipv4Addr]| any(peers.iter().map(|peer| format!("dst {peer}")).collect());
         let ports: Vec<_> = self.0.ports.iter().map(|port| format!("sport = :{port} or dport = :{port}")).collect();
         let service = if ports.is_empty() { String::new() } else { format!(" and {}", any(ports)) };
         let mut reset = 0;
-        for (node, peers) in self.0.peers(cue, effect, Spared::Nobody).await? {
+        for (node, peers) in peers_of(&self.0, cue, effect, Spared::Nobody).await? {
             let who = match peers {
                 // Its connections to itself include those on loopback, such as an apiserver's own.
                 Peers::Only(peers) if peers == [cue.cluster.address(node)] => {

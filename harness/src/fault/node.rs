@@ -8,87 +8,45 @@ use futures::future::join_all;
 use k8s_openapi::api::core::v1::Node;
 use kube::Api;
 use kube::api::DeleteParams;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::{Effect, Fault, Lasting, PATIENCE, firewall, members, process};
+use super::{Effect, Fault, PATIENCE, firewall, members, process};
 use crate::cluster::{Cluster, Provisioner};
 use crate::component::Component;
-use crate::engine::Power;
 use crate::node::{NodeName, Slot};
-use crate::plan::Walk;
+use crate::scenario::fault::node::{Crash, Nodes, Reboot, Vanish, Wipe};
 use crate::step::Cue;
-use crate::value::Target;
 use crate::wait::until;
-use crate::yaml::At;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename = "<short>", deny_unknown_fields)]
-#[schemars(rename = "Nodes", extend("x-short" = true))]
-pub struct Nodes {
-    pub node: Vec<At<Target>>,
-}
-
-impl Nodes {
-    async fn crash(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        effect.nodes = cue.nodes(&self.node).await?;
-        let (nodes, mut result) = (effect.nodes.clone(), Ok(()));
-        for (node, crashed) in
-            nodes.iter().copied().zip(join_all(nodes.iter().map(|node| cue.cluster.crash(*node))).await)
-        {
-            result = result.and(crashed.map(|disk| {
-                let cluster = cue.cluster.clone();
-                effect.undone_by(async move { cluster.power_on(node, disk).await });
-                effect.proved(format!("the container of {node} has stopped"));
-            }));
-        }
-        result
+async fn crash(targets: &Nodes, cue: &Cue, effect: &mut Effect) -> Result<()> {
+    effect.nodes = cue.nodes(&targets.node).await?;
+    let (nodes, mut result) = (effect.nodes.clone(), Ok(()));
+    for (node, crashed) in nodes.iter().copied().zip(join_all(nodes.iter().map(|node| cue.cluster.crash(*node))).await)
+    {
+        result = result.and(crashed.map(|disk| {
+            let cluster = cue.cluster.clone();
+            effect.undone_by(async move { cluster.power_on(node, disk).await });
+            effect.proved(format!("the container of {node} has stopped"));
+        }));
     }
+    result
 }
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Crash(Nodes);
 
 #[async_trait(?Send)]
 impl Fault for Crash {
-    fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.0.node);
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        self.0.crash(cue, effect).await
+        crash(&self.0, cue, effect).await
     }
 }
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Reboot(Nodes);
 
 #[async_trait(?Send)]
 impl Fault for Reboot {
-    fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.0.node);
-    }
-
-    fn lasting(&self) -> Lasting {
-        Lasting::Momentary
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        self.0.crash(cue, effect).await
+        crash(&self.0, cue, effect).await
     }
 }
 
-/// Nothing leaves it, not even a reset, and nothing runs on it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Vanish(Nodes);
-
 #[async_trait(?Send)]
 impl Fault for Vanish {
-    fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.0.node);
-        walk.needs.powers.insert(Power::Firewall);
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         effect.nodes = cue.nodes(&self.0.node).await?;
         for name in effect.nodes.clone() {
@@ -102,20 +60,8 @@ impl Fault for Vanish {
     }
 }
 
-/// It loses its disk, and is built again under the same name.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Wipe(Nodes);
-
 #[async_trait(?Send)]
 impl Fault for Wipe {
-    fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.0.node);
-    }
-
-    fn lasting(&self) -> Lasting {
-        Lasting::Momentary
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         effect.nodes = cue.nodes(&self.0.node).await?;
         for name in effect.nodes.clone() {

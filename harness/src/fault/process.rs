@@ -5,57 +5,43 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::{Effect, Fault, Lasting};
-use crate::agent::protocol::{Order, Reply, Wish};
+use super::{Effect, Fault};
 use crate::cluster::Node;
 use crate::component::Component;
 use crate::node::Slot;
-use crate::plan::Walk;
+use crate::protocol::{Order, Reply, Wish};
+use crate::scenario::fault::process::{KeepDown, Kill, Pause, Processes, SendSignal, Terminate};
 use crate::step::Cue;
-use crate::value::{Period, Signal, Target};
+use crate::value::Signal;
 use crate::wait::until;
-use crate::yaml::At;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename = "<short>", deny_unknown_fields)]
-#[schemars(rename = "Processes", extend("x-short" = true))]
-pub struct Processes {
-    pub node: Vec<At<Target>>,
-    /// By default, all that the node has been told to run.
-    #[serde(default)]
-    pub component: Vec<At<Component>>,
+pub async fn slots_of(processes: &Processes, cue: &Cue, effect: &mut Effect) -> Result<Vec<Slot>> {
+    effect.nodes = cue.nodes(&processes.node).await?;
+    let mut slots = Vec::new();
+    for name in &effect.nodes {
+        let node = cue.cluster.node(*name)?;
+        let is_meant = |slot: &Slot| match &processes.component[..] {
+            [] => node.is_started(slot.component),
+            named => named.iter().any(|component| **component == slot.component),
+        };
+        let own: Vec<_> = cue.cluster.slots_on(*name).into_iter().filter(is_meant).collect();
+        ensure!(!own.is_empty(), "{name} runs no such component");
+        slots.extend(own);
+    }
+    Ok(slots)
 }
 
-impl Processes {
-    pub fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.node);
-        self.component.iter().for_each(|component| walk.runs_process(&self.node, **component, component.at));
-    }
-
-    pub async fn slots(&self, cue: &Cue, effect: &mut Effect) -> Result<Vec<Slot>> {
-        effect.nodes = cue.nodes(&self.node).await?;
-        let mut slots = Vec::new();
-        for name in &effect.nodes {
-            let node = cue.cluster.node(*name)?;
-            let is_meant = |slot: &Slot| match &self.component[..] {
-                [] => node.is_started(slot.component),
-                named => named.iter().any(|component| **component == slot.component),
-            };
-            let own: Vec<_> = cue.cluster.slots_on(*name).into_iter().filter(is_meant).collect();
-            ensure!(!own.is_empty(), "{name} runs no such component");
-            slots.extend(own);
-        }
-        Ok(slots)
-    }
-
-    /// Ends them all at once, and keeps them down until the fault is undone.
-    async fn hold_down(&self, cue: &Cue, effect: &mut Effect, grace: Duration, must_run: bool) -> Result<()> {
-        let slots = self.slots(cue, effect).await?;
-        hold_down(cue, effect, &slots, grace, must_run).await
-    }
+/// Ends them all at once, and keeps them down until the fault is undone.
+async fn hold_all_down(
+    processes: &Processes,
+    cue: &Cue,
+    effect: &mut Effect,
+    grace: Duration,
+    must_run: bool,
+) -> Result<()> {
+    let slots = slots_of(processes, cue, effect).await?;
+    hold_down(cue, effect, &slots, grace, must_run).await
 }
 
 pub async fn hold_down(cue: &Cue, effect: &mut Effect, slots: &[Slot], grace: Duration, must_run: bool) -> Result<()> {
@@ -80,64 +66,24 @@ pub async fn hold_down(cue: &Cue, effect: &mut Effect, slots: &[Slot], grace: Du
     result
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Kill(Processes);
-
 #[async_trait(?Send)]
 impl Fault for Kill {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk);
-    }
-
-    fn lasting(&self) -> Lasting {
-        Lasting::Momentary
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        self.0.hold_down(cue, effect, Duration::ZERO, true).await
+        hold_all_down(&self.0, cue, effect, Duration::ZERO, true).await
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Terminate {
-    #[serde(rename = "<rest>")]
-    processes: Processes,
-    /// From SIGTERM to SIGKILL.
-    #[serde(default = "Period::of_secs::<90>")]
-    grace: Period,
 }
 
 #[async_trait(?Send)]
 impl Fault for Terminate {
-    fn review(&self, walk: &mut Walk) {
-        self.processes.review(walk);
-    }
-
-    fn lasting(&self) -> Lasting {
-        Lasting::Momentary
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        self.processes.hold_down(cue, effect, self.grace.0, true).await
+        hold_all_down(&self.processes, cue, effect, self.grace.0, true).await
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct KeepDown {
-    #[serde(rename = "<rest>")]
-    processes: Processes,
-    #[serde(default)]
-    grace: Period,
 }
 
 #[async_trait(?Send)]
 impl Fault for KeepDown {
-    fn review(&self, walk: &mut Walk) {
-        self.processes.review(walk);
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        self.processes.hold_down(cue, effect, self.grace.0, false).await
+        hold_all_down(&self.processes, cue, effect, self.grace.0, false).await
     }
 }
 
@@ -148,25 +94,10 @@ async fn signal(node: &Node, component: Component, signal: Signal) -> Result<u32
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct SendSignal {
-    #[serde(rename = "<rest>")]
-    processes: Processes,
-    signal: At<Signal>,
-}
-
 #[async_trait(?Send)]
 impl Fault for SendSignal {
-    fn review(&self, walk: &mut Walk) {
-        self.processes.review(walk);
-    }
-
-    fn lasting(&self) -> Lasting {
-        Lasting::Irreversible
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        for slot in self.processes.slots(cue, effect).await? {
+        for slot in slots_of(&self.processes, cue, effect).await? {
             let pid = signal(&*cue.cluster.node(slot.node)?, slot.component, *self.signal).await?;
             effect.proved(format!("{slot}, process {pid}, got {}", *self.signal));
         }
@@ -195,17 +126,10 @@ pub async fn freeze(cue: &Cue, effect: &mut Effect, slot: Slot) -> Result<()> {
     Ok(())
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Pause(Processes);
-
 #[async_trait(?Send)]
 impl Fault for Pause {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk);
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        for slot in self.0.slots(cue, effect).await? {
+        for slot in slots_of(&self.0, cue, effect).await? {
             freeze(cue, effect, slot).await?;
         }
         Ok(())

@@ -4,30 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::process::Processes;
-use super::{Effect, Fault, Lasting, PATIENCE};
+use super::process::slots_of;
+use super::{Effect, Fault, PATIENCE};
 use crate::cluster::Cluster;
-use crate::node::{NodeName, Slot};
-use crate::plan::Walk;
-use crate::scenario::DriverName;
+use crate::node::Slot;
+use crate::scenario::fault::restart::Restart;
+use crate::scenario::fault::{FaultSettings, Lasting};
 use crate::step::Cue;
-use crate::value::{Flags, Period, Target};
-use crate::version::{Build, Product};
-use crate::yaml::At;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Restart {
-    #[serde(rename = "<rest>")]
-    processes: Processes,
-    flags: Option<At<Flags>>,
-    version: Option<At<Build>>,
-    /// From SIGTERM to SIGKILL.
-    #[serde(default = "Period::of_secs::<15>")]
-    grace: Period,
-}
 
 /// Returns the new process's id. It does not wait until that is ready, which it may never be.
 pub async fn restart(cluster: &Cluster, slot: Slot, grace: Duration) -> Result<u32> {
@@ -54,44 +38,9 @@ pub async fn restart_if_started(cluster: &Cluster, slot: Slot, grace: Duration) 
 
 #[async_trait(?Send)]
 impl Fault for Restart {
-    fn review(&self, walk: &mut Walk) {
-        self.processes.review(walk);
-        let Some(at) = self.flags.as_ref().map(|flags| flags.at).or(self.version.as_ref().map(|build| build.at)) else {
-            return;
-        };
-        let is_controller = |target: &At<Target>| matches!(target.name(), Some(NodeName::Controller(_)));
-        if self.version.is_none() && self.processes.node.iter().all(is_controller) {
-            return;
-        }
-        if walk.scenario.cluster.driver == DriverName::K3s {
-            return walk.lacks(at, [("flags", self.flags.is_some()), ("version", self.version.is_some())]);
-        }
-        let ([component], Some(product)) =
-            (&self.processes.component[..], self.processes.component.first().and_then(|one| one.product()))
-        else {
-            return walk.miss(
-                at,
-                "flags and a version belong to one component",
-                "name etcd or one of Kubernetes' as `component`",
-            );
-        };
-        if let Some(build) = &self.version {
-            walk.lacks(
-                build.at,
-                [("version for etcd", product == Product::Etcd && walk.scenario.cluster.driver.has_machines())],
-            );
-            walk.build(product, build);
-            walk.needs.builds.insert((**component, build.value.clone()));
-        }
-    }
-
-    fn lasting(&self) -> Lasting {
-        if self.flags.is_some() || self.version.is_some() { Lasting::UntilHealed } else { Lasting::Irreversible }
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         let grace = self.grace.0;
-        for slot in self.processes.slots(cue, effect).await? {
+        for slot in slots_of(&self.processes, cue, effect).await? {
             if self.lasting() == Lasting::UntilHealed {
                 let (cluster, key, before) = (cue.cluster.clone(), effect.key(), cue.cluster.build(slot).ok());
                 let during = self.version.as_ref().map(|build| build.value.clone());

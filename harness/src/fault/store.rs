@@ -6,21 +6,17 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use etcd_client::{CompactionOptions, GetOptions};
 use futures::future::try_join_all;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::node::Nodes;
-use super::{Effect, Fault, Lasting, PATIENCE};
-use crate::agent::protocol::{File, Order};
+use super::{Effect, Fault, PATIENCE};
 use crate::cluster::{Cluster, DISK, ETCD_DATA, member_status};
 use crate::component::Component;
 use crate::node::{NodeName, Slot};
-use crate::plan::Walk;
+use crate::protocol::{File, Order};
+use crate::scenario::fault::store::{Compact, Defragment, Restore, Snapshot};
 use crate::step::Cue;
 use crate::text::{count, list};
-use crate::value::{Flags, Revision, Target};
+use crate::value::Flags;
 use crate::wait::{until, within};
-use crate::yaml::At;
 
 async fn revision(cluster: &Cluster) -> Result<(NodeName, i64)> {
     let ask = || async {
@@ -30,35 +26,8 @@ async fn revision(cluster: &Cluster) -> Result<(NodeName, i64)> {
     until(PATIENCE, ask).await
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Compact {
-    /// How many of the latest revisions stay.
-    #[serde(default)]
-    keep: u32,
-    /// The oldest revision that stays, in place of `keep`.
-    revision: Option<At<Revision>>,
-    /// The member that is asked. By default, the leader.
-    node: Option<At<Target>>,
-    /// Whether the step lasts until the old revisions are gone from that member's disk.
-    #[serde(default = "crate::value::yes")]
-    physical: bool,
-}
-
 #[async_trait(?Send)]
 impl Fault for Compact {
-    fn review(&self, walk: &mut Walk) {
-        walk.member(self.node.as_ref());
-        walk.revision(self.revision.as_ref());
-        if self.keep > 0 && self.revision.is_some() {
-            walk.refuse(walk.here, "`keep` and `revision` both say what stays", "remove one of them");
-        }
-    }
-
-    fn lasting(&self) -> Lasting {
-        Lasting::Irreversible
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         let (leader, newest) = revision(&cue.cluster).await?;
         let node = if self.node.is_some() { cue.member(self.node.as_ref()).await? } else { leader };
@@ -79,20 +48,8 @@ impl Fault for Compact {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Defragment(Nodes);
-
 #[async_trait(?Send)]
 impl Fault for Defragment {
-    fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.0.node);
-        walk.runs(&self.0.node, Component::Etcd, walk.here);
-    }
-
-    fn lasting(&self) -> Lasting {
-        Lasting::Irreversible
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         effect.nodes = cue.nodes(&self.0.node).await?;
         for node in effect.nodes.clone() {
@@ -105,20 +62,8 @@ impl Fault for Defragment {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Snapshot {}
-
 #[async_trait(?Send)]
 impl Fault for Snapshot {
-    fn review(&self, walk: &mut Walk) {
-        walk.has_snapshot = true;
-    }
-
-    fn lasting(&self) -> Lasting {
-        Lasting::Irreversible
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         let (leader, revision) = revision(&cue.cluster).await?;
         effect.nodes = vec![leader];
@@ -136,15 +81,6 @@ impl Fault for Snapshot {
     }
 }
 
-/// Every voter goes back to the latest snapshot, under whatever else is running.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Restore {
-    /// For `snapshot restore`.
-    #[serde(default)]
-    flags: Flags,
-}
-
 const RESTORE: &str = "tool=$1 snapshot=$2; shift 2
     ETCDCTL_API=3 \"$tool\" snapshot restore \"$snapshot\" \"$@\"; rm \"$snapshot\"";
 
@@ -160,13 +96,6 @@ async fn swap_data(cluster: &Cluster, members: &[NodeName], script: &str, argume
 
 #[async_trait(?Send)]
 impl Fault for Restore {
-    fn review(&self, walk: &mut Walk) {
-        walk.needs.etcd_tools = true;
-        if !walk.has_snapshot {
-            walk.miss(walk.here, "there is no snapshot to restore", "put `- etcd-snapshot` before it");
-        }
-    }
-
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         let (cluster, members) = (cue.cluster.clone(), cue.cluster.voters());
         let [file, restored, earlier] =

@@ -6,7 +6,7 @@ mod file;
 mod liveness;
 mod objects;
 mod pressure;
-mod recorder;
+
 mod records;
 mod sample;
 mod store;
@@ -20,7 +20,7 @@ pub use file::read;
 pub use liveness::*;
 pub use objects::*;
 pub use pressure::Pressure;
-pub use recorder::Recorder;
+
 pub use records::{Asked, Records};
 pub use sample::*;
 pub use store::*;

@@ -44,4 +44,4 @@ impl fmt::Display for Word {
     }
 }
 
-crate::value::serde_as_text!(Word);
+crate::serde_as_text!(Word);

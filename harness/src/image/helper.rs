@@ -19,7 +19,7 @@ use tokio::time::timeout;
 use super::shelf::{CACHE_LABEL, Slot};
 use super::upload::{self, Contents, Sizes};
 use super::{ENGINE_DEADLINE, tool};
-use crate::engine::Claim;
+use crate::docker::Claim;
 
 /// Written last: a shelf without it is not to be used.
 const MARKER: &str = ".stocked.json";

@@ -14,7 +14,7 @@ use super::checksum::short_digest;
 use super::helper::run_to_end;
 use super::upload::Contents;
 use super::{ENGINE_DEADLINE, Images, Package, Stocked};
-use crate::engine::Claim;
+use crate::docker::Claim;
 use crate::version::{Build, Version};
 
 macro_rules! recipe {

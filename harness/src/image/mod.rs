@@ -35,18 +35,20 @@ use testcontainers::bollard::Docker;
 
 use self::agent::Agent;
 use self::base::{BaseImage, Recipe};
-pub use self::cache::{Cache, Lock, cache_dir};
 use self::helper::Helper;
-pub use self::node_image::{Kit, NodeImage, NodeImages};
-pub use self::package::Package;
-pub use self::program::{NAME as PROGRAM_NAME, Program, Runnable};
 use self::progress::Progress;
-pub use self::prune::Pruner;
-pub use self::shelf::Shelf;
 use self::source::Sources;
 use self::stocker::{Order, Stocker};
-use crate::engine::Claim;
+use crate::docker::Claim;
+use crate::value::Program;
 use crate::version::{Build, Version};
+
+pub use self::cache::{Cache, Lock, cache_dir};
+pub use self::node_image::{Kit, NodeImage};
+pub use self::package::Package;
+pub use self::program::{NAME as PROGRAM_NAME, Runnable};
+pub use self::prune::Pruner;
+pub use self::shelf::Shelf;
 
 /// The engine answers an upload or an import only once it has stored all of it.
 const ENGINE_DEADLINE: Duration = Duration::from_secs(15 * 60);

@@ -10,18 +10,9 @@ use super::checksum::short_digest;
 use super::helper::Helper;
 use super::shelf::{Shelf, Slot};
 use super::{Images, Runnable, kind, program};
-use crate::engine::Claim;
-use crate::scenario::DriverName;
+use crate::docker::Claim;
+use crate::value::{Distribution, NodeImages};
 use crate::version::Version;
-
-#[derive(Clone, Debug)]
-pub struct NodeImages {
-    pub driver: DriverName,
-    /// Each with the image that the user names for it.
-    pub versions: BTreeMap<Version, Option<String>>,
-    /// For an image that we build.
-    pub etcd: Version,
-}
 
 #[derive(Clone, Debug)]
 pub struct NodeImage {
@@ -41,8 +32,8 @@ pub struct Kit {
 
 impl NodeImages {
     fn published(&self, version: &Version) -> String {
-        match self.driver {
-            DriverName::K3s => format!("rancher/k3s:v{version}-k3s1"),
+        match self.distribution {
+            Distribution::K3s => format!("rancher/k3s:v{version}-k3s1"),
             _ => format!("kindest/node:v{version}"),
         }
     }
@@ -56,7 +47,7 @@ impl Images {
     /// The first image that a run needs, and that can neither be found nor built. Pulls nothing.
     pub async fn missing(&self, wanted: &NodeImages) -> Result<Option<String>> {
         for name in wanted.names(|version| wanted.published(version)) {
-            if wanted.driver == DriverName::K3s && !has_image(&self.docker, &name).await? {
+            if wanted.distribution == Distribution::K3s && !has_image(&self.docker, &name).await? {
                 return Ok(Some(name));
             }
         }
@@ -70,7 +61,7 @@ impl Images {
                 bail!("{name} is no image");
             };
             let mut kit = None;
-            if wanted.driver == DriverName::Kind {
+            if wanted.distribution == Distribution::Kind {
                 let made = self.kit(version, &id, claim).await;
                 kit = Some(made.with_context(|| format!("cannot use {name} as a kind node of {version}"))?);
             }
@@ -88,7 +79,7 @@ impl Images {
                 try_join_all(names.iter().map(|name| has_image(&self.docker, name))).await?.iter().all(|has| *has),
             )
         };
-        if wanted.driver == DriverName::K3s || are_present(&published).await? {
+        if wanted.distribution == Distribution::K3s || are_present(&published).await? {
             return Ok(published);
         }
         if !are_present(&own).await? {

@@ -1,6 +1,6 @@
 //! Users' own programs: a binary goes on a shelf, and an image is pulled if the engine lacks it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use futures::TryStreamExt;
@@ -16,12 +16,6 @@ use crate::wait::within;
 
 /// A binary's name on its shelf.
 pub const NAME: &str = "program";
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Program {
-    Binary(PathBuf),
-    Image(String),
-}
 
 #[derive(Clone, Debug)]
 pub enum Runnable {

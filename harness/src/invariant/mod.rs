@@ -13,12 +13,12 @@ mod strain;
 mod view;
 mod window;
 
+use crate::scenario::invariant::Check;
+
 pub use evidence::{Doubt, Evidence, Finding};
 pub use judge::{Verdict, judge};
 pub use strain::Strain;
 pub use view::View;
-
-use crate::scenario::invariant::{Check, with_check};
 
 mod api_available;
 mod apiservers_agree;
@@ -54,5 +54,5 @@ pub trait Rule {
 }
 
 fn rule(check: &Check) -> &dyn Rule {
-    with_check!(check, settings => settings)
+    dispatch_check!(check)
 }

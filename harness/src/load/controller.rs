@@ -13,11 +13,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Controllers, NAMESPACE};
+use super::NAMESPACE;
 use crate::cluster::{Cluster, named};
 use crate::history::{Connection, Event, Outcome, Request};
 use crate::net::{Call, Client, Exchange, Kept};
 use crate::node::NodeName;
+use crate::scenario::load::Controllers;
 
 /// client-go's.
 const MOST_RETRIES: usize = 10;

@@ -17,12 +17,14 @@ use super::errand::get;
 use super::prober::{Bench, call};
 use super::{AUDIT_TIMEOUT, TIMEOUT, Tasks, csrs, leases, markers, pressure, watches};
 use crate::cluster::{ensure as create, named};
-use crate::condition::Object;
+use crate::condition::object::read_with;
 use crate::csr;
 use crate::external::{Access, Workspace};
-use crate::history::{Audit, Csrs, Event, Marker, Nodes, Protocol, Recorder};
+use crate::history::{Audit, Csrs, Event, Marker, Nodes, Protocol};
 use crate::net::{Call, Client, Kept};
 use crate::node::NodeName;
+use crate::recorder::Recorder;
+use crate::scenario::condition::Object;
 use crate::scenario::invariant::{Check, Invariant, Observation};
 use crate::text::cause;
 use crate::wait::{until, within};
@@ -193,10 +195,11 @@ impl ForeignObservers {
     }
 
     async fn watch_object(&self, object: &Object, every: Duration, name: &str) -> Result<Obstacle> {
-        let obstacle = unless_forbidden(within(TIMEOUT, object.read_with(self.access.admin.clone())).await, |_| None)?;
+        let obstacle =
+            unless_forbidden(within(TIMEOUT, read_with(&object, self.access.admin.clone())).await, |_| None)?;
         let shared = (self.recorder.clone(), self.access.admin.clone(), object.clone(), name.to_owned());
         let look = async |(recorder, admin, object, name): (Recorder, kube::Client, Object, String)| {
-            watches::read_object(&recorder, &object, &name, within(TIMEOUT, object.read_with(admin))).await;
+            watches::read_object(&recorder, &object, &name, within(TIMEOUT, read_with(&object, admin))).await;
         };
         if obstacle.is_none() {
             self.tasks.every(every, move || vec![look(shared.clone())]);

@@ -17,8 +17,9 @@ use tokio::time::{MissedTickBehavior, interval};
 use super::Tasks;
 use crate::cluster::Cluster;
 use crate::component::Component;
-use crate::history::{Event, Lease, Leases, Recorder};
+use crate::history::{Event, Lease, Leases};
 use crate::node::Slot;
+use crate::recorder::Recorder;
 use crate::scenario::Scenario;
 use crate::wait::{until, within};
 

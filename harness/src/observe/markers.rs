@@ -21,9 +21,10 @@ use super::errand::{Errands, get};
 use super::prober::config_maps;
 use crate::cluster::Cluster;
 use crate::component::Component;
-use crate::history::{Event, Marker, Protocol, Recorder, WatchNews, Watched};
+use crate::history::{Event, Marker, Protocol, WatchNews, Watched};
 use crate::net::{Call, Client, Stream};
 use crate::node::NodeName;
+use crate::recorder::Recorder;
 use crate::text::cause;
 use crate::wait::within;
 

@@ -21,7 +21,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-pub use foreign::ForeignObservers;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -30,6 +29,8 @@ use crate::cluster::Cluster;
 use crate::history::Event;
 use crate::scenario::Scenario;
 use crate::scenario::invariant::Observation;
+
+pub use foreign::ForeignObservers;
 
 /// No request waits longer than this.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -78,7 +79,7 @@ impl Observers {
             };
             let ((), probes) = tokio::try_join!(boots, probes)?;
             for load in &scenario.load {
-                load.clients(cluster).await?.into_iter().for_each(|client| this.tasks.spawn_loop(client));
+                crate::load::clients(load, cluster).await?.into_iter().for_each(|client| this.tasks.spawn_loop(client));
             }
             let others = leases::beyond_the_control_plane(scenario);
             leases::wait_for_leaders(cluster, &others).await?;

@@ -10,10 +10,11 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use tokio::time::sleep;
 
-use crate::agent::protocol::{MachineUsage, Order, Reply, Usage};
 use crate::cluster::Cluster;
-use crate::history::{Event, Moment, Pressure, Recorder};
+use crate::history::{Event, Moment, Pressure};
 use crate::node::NodeName;
+use crate::protocol::{MachineUsage, Order, Reply, Usage};
+use crate::recorder::Recorder;
 
 /// A timer that is late by no more than this is on time.
 const TICK: Duration = Duration::from_millis(100);

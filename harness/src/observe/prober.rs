@@ -8,9 +8,10 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::TIMEOUT;
 use crate::cluster::named;
-use crate::history::{Connection, Event, Recorder, Request};
+use crate::history::{Connection, Event, Request};
 use crate::net::{Call, Client, Kept, Server};
 use crate::node::NodeName;
+use crate::recorder::Recorder;
 
 /// Which apiserver has this certificate, if that can be told.
 pub type Identify = Arc<dyn Fn(&[u8]) -> Option<NodeName> + Send + Sync>;

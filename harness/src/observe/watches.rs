@@ -15,14 +15,16 @@ use super::errand::Errands;
 use super::{Tasks, credentials, csrs, markers, objects, progress, store, truth};
 use crate::cluster::{Cluster, is_ready};
 use crate::component::Component;
-use crate::condition::{self, Command, Lines, Object, samples};
+use crate::condition;
+use crate::condition::metric::samples;
 use crate::history::{
-    Answer, Event, Found, Level, Logged, LogsRead, Members, Metric, NodeState, Nodes, Ran, Recorder, Replicas, Seats,
+    Answer, Event, Found, Level, Logged, LogsRead, Members, Metric, NodeState, Nodes, Ran, Replicas, Seats,
 };
 use crate::net::Client;
 use crate::node::{NodeName, Slot};
-use crate::plan::capability;
+use crate::recorder::Recorder;
 use crate::scenario::Scenario;
+use crate::scenario::condition::{Command, Lines, Object};
 use crate::scenario::invariant::Observation;
 use crate::text::{brief, cause};
 use crate::value::Target;
@@ -36,9 +38,13 @@ const LOG_PERIOD: Duration = Duration::from_millis(100);
 pub async fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<Client>, tasks: &Tasks) -> Result<()> {
     let (mut started, mut csr_kinds) = (Vec::new(), None::<BTreeSet<_>>);
     let mut resources = BTreeSet::new();
-    let supported = capability::of(cluster.spec.driver);
+
     for invariant in scenario.invariants.iter() {
-        let watch = invariant.check.settings().observation().filter(|_| supported.observes(invariant.check.name()));
+        let watch = invariant
+            .check
+            .settings()
+            .observation()
+            .filter(|_| cluster.spec.driver.has_all(invariant.check.capabilities()));
         let (Some(watch), name) = (watch, invariant.name().to_owned()) else { continue };
         let cluster = cluster.clone();
         match watch {
@@ -55,7 +61,7 @@ pub async fn start(cluster: &Arc<Cluster>, scenario: &Scenario, client: Option<C
                 let shared = Arc::new((cluster, object.clone(), name));
                 let look = async |shared: Arc<(Arc<Cluster>, Object, String)>| {
                     let (cluster, object, name) = &*shared;
-                    read_object(&cluster.recorder, object, name, object.read(cluster)).await;
+                    read_object(&cluster.recorder, object, name, condition::object::read(object, cluster)).await;
                 };
                 tasks.every(every.0, move || vec![look(shared.clone())]);
             }
@@ -183,7 +189,7 @@ fn levels(page: &str) -> Result<BTreeMap<String, Level>> {
     Ok(levels)
 }
 
-async fn read_metric(cluster: Arc<Cluster>, metric: Arc<condition::Metric>, watch: String) {
+async fn read_metric(cluster: Arc<Cluster>, metric: Arc<crate::scenario::condition::Metric>, watch: String) {
     let sent = cluster.recorder.now();
     let nodes = if metric.node.is_empty() {
         owing_answers(&cluster, *metric.component)
@@ -191,7 +197,8 @@ async fn read_metric(cluster: Arc<Cluster>, metric: Arc<condition::Metric>, watc
         resolve(&cluster, &metric.node).await
     };
     let read = async |node| {
-        let (slot, answer) = (Slot::new(node, *metric.component), metric.read(&cluster, node).await.into());
+        let (slot, answer) =
+            (Slot::new(node, *metric.component), condition::metric::read(&metric, &cluster, node).await.into());
         cluster.recorder.record(Event::Metric(Metric { sent, watch: watch.clone(), slot, answer }));
     };
     join_all(nodes.into_iter().map(&read)).await;
@@ -205,7 +212,7 @@ pub async fn read_object(
 ) {
     let record = |sent, answer| recorder.record(Event::Found(Found { sent, watch: watch.to_owned(), answer }));
     let sent = recorder.now();
-    let answer = read.await.map(|found| object.check(found).err().as_ref().map(cause)).into();
+    let answer = read.await.map(|found| condition::object::check(object, found).err().as_ref().map(cause)).into();
     // An answer that took long may come from a second apiserver, and says nothing of the time when it was asked for.
     if recorder.now() - sent > PERIOD {
         record(sent, Answer::Error("no answer in time".into()));
@@ -218,8 +225,11 @@ pub async fn read_object(
 async fn run_command(cluster: Arc<Cluster>, command: Arc<Command>, watch: String) {
     let sent = cluster.recorder.now();
     let run = async |node| {
-        let output = command.run_on(&cluster, node).await;
-        let matched = output.as_ref().ok().and_then(|output| command.hidden_match(output, cluster.recorder.secrets()));
+        let output = condition::command::run_on(&command, &cluster, node).await;
+        let matched = output
+            .as_ref()
+            .ok()
+            .and_then(|output| condition::command::hidden_match(&command, output, cluster.recorder.secrets()));
         let answer = output.into();
         cluster.recorder.record(Event::Ran(Box::new(Ran { sent, watch: watch.clone(), node, answer, matched })));
     };
@@ -237,7 +247,7 @@ async fn read_logs(cluster: Arc<Cluster>, lines: Lines, watch: String) {
             continue;
         }
         // All logs are read on, so that a node that takes up a role brings no backlog with it.
-        let Ok(mut read) = lines.read_on(&cluster.logs, &mut cursor) else { return };
+        let Ok(mut read) = condition::log::matching_lines(&lines, &cluster.logs, &mut cursor) else { return };
         read.retain(|(slot, _)| nodes.is_empty() || nodes.contains(&slot.node));
         for (slot, matched) in &read {
             if let Some(first) = matched.first() {

@@ -2,8 +2,8 @@
 
 use super::RunResult;
 use crate::history::{Records, RunInfo};
+use crate::scenario::step::Action;
 use crate::scenario::{Expectation, Scenario};
-use crate::step::Action;
 use crate::version::{Build, Product};
 
 /// All that a run's folder says, but for its logs.

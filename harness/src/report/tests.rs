@@ -12,7 +12,7 @@ impl Account {
     /// Judged by `api-available` alone.
     pub fn of_test(history: History) -> Self {
         let text = "apiVersion: rollproof/v1\nkind: Scenario\nname: a\ncluster: {kubernetes: 1.33.4}\ninvariants: [api-available]";
-        let scenario = crate::plan::load(&Source::new("a", text), &Choice::default()).unwrap();
+        let scenario = crate::scenario::load(&Source::new("a", text), &Choice::default()).unwrap();
         let (id, settings, rollproof, started) = Default::default();
         let name = scenario.name.clone();
         let run = RunInfo { format: FORMAT, id, scenario: name, variant: None, seed: 7, settings, rollproof, started };

@@ -4,7 +4,7 @@ use super::{HAPROXY, Progress, Rollout, tiers};
 use crate::component::Component;
 use crate::history::{Phase, Stall};
 use crate::node::{NodeName, Slot};
-use crate::plan::Move;
+use crate::scenario::plan::Move;
 use crate::text::cause;
 
 impl Rollout<'_> {

@@ -8,7 +8,7 @@ use crate::cluster::Provisioner;
 use crate::component::Component;
 use crate::history::Phase;
 use crate::node::{NodeName, Slot};
-use crate::plan::Move;
+use crate::scenario::plan::Move;
 
 impl Rollout<'_> {
     pub(super) async fn upgrade_machine(

@@ -10,17 +10,19 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use futures::future::{join_all, try_join_all};
-pub use provider::Provider;
-pub use upgrade::upgrade;
 
 use crate::cluster::Cluster;
 use crate::component::Component;
 use crate::history::{Event, Goal, Phase, Stall};
 use crate::node::{NodeName, Slot};
-use crate::scenario::{DriverName, EtcdEndpoints, Pace};
+use crate::scenario::driver::DriverName;
+use crate::scenario::spec::{EtcdEndpoints, Pace};
 use crate::step::Cue;
 use crate::text::{cause, seconds};
 use crate::wait::until;
+
+pub use provider::Provider;
+pub use upgrade::upgrade;
 
 /// A rollout that stalls is the cluster's failure, not the harness's, so a stall is a result and no error.
 pub type Progress = Result<(), Stall>;

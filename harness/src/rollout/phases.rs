@@ -8,7 +8,7 @@ use super::{HAPROXY, Progress, Provider, Rollout, blame, tiers};
 use crate::component::Component;
 use crate::history::Phase;
 use crate::node::{NodeName, Slot};
-use crate::scenario::EtcdEndpoints;
+use crate::scenario::spec::EtcdEndpoints;
 use crate::version::Build;
 
 impl Rollout<'_> {

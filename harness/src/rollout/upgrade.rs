@@ -7,13 +7,14 @@ use crate::cluster::Cluster;
 use crate::component::Component;
 use crate::history::{Goal, Phase, Stall};
 use crate::node::{NodeName, Slot};
-use crate::plan::{Layout, Move, plan_rollout};
-use crate::scenario::{OnFailure, Upgrade};
+use crate::scenario::plan::{Layout, Move, plan_rollout};
+use crate::scenario::spec::OnFailure;
+use crate::scenario::step::Upgrade;
 use crate::step::Cue;
 
 pub async fn upgrade(cue: &Cue, upgrade: &Upgrade) -> Result<Option<Stall>> {
     let (cluster, before) = (&cue.cluster, cue.cluster.layout());
-    let moves = plan_rollout(&cluster.spec, &before, upgrade, &cue.director.local)
+    let moves = plan_rollout(&cluster.spec, &before, &upgrade.request(cluster.spec.driver), &cue.director.local)
         .map_err(|problem| anyhow!(problem.message))?;
     let rollout = Rollout::new(cue, upgrade.pace);
     let mut undo = Vec::new();

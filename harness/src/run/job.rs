@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 
 use crate::history::Event;
-use crate::plan;
 use crate::report::Account;
-use crate::scenario::{Choice, DriverName, Mistakes, Scenario, Source};
+use crate::scenario::driver::DriverName;
+use crate::scenario::{Choice, Mistakes, Scenario, Source};
 use crate::value::Name;
 
 #[derive(Clone)]
@@ -19,12 +19,17 @@ pub struct Job {
 impl Job {
     pub fn load(source: &Source, choice: &Choice) -> Result<Self, Mistakes> {
         let settings = choice.settings.iter().map(|own| (own.param.clone(), own.value.clone())).collect();
-        Ok(Self { scenario: plan::load(source, choice)?, variant: choice.variant.clone(), settings, seed: choice.seed })
+        Ok(Self {
+            scenario: crate::scenario::load(source, choice)?,
+            variant: choice.variant.clone(),
+            settings,
+            seed: choice.seed,
+        })
     }
 
     /// The run of `earlier` again, from a `source` in which its params and draws are filled in.
     pub fn repeating(earlier: &Account, source: &Source) -> Result<Self, Mistakes> {
-        let mut scenario = plan::load(source, &Choice::default())?;
+        let mut scenario = crate::scenario::load(source, &Choice::default())?;
         let draws = earlier.records.events.iter().filter_map(|record| match &record.event {
             Event::Drawn(drawn) => Some(drawn.clone()),
             _ => None,

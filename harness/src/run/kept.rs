@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use crate::cluster::Cluster;
 use crate::component::Component;
-use crate::engine::Sandbox;
+use crate::docker::Sandbox;
 use crate::image::{Images, cache_dir};
 use crate::node::{NodeName, Slot};
 use crate::text::shell_word;

@@ -14,29 +14,33 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, bail};
-pub use folder::{RunFolder, write_file, write_json};
 use futures::TryFutureExt;
 use futures::future::OptionFuture;
 use indicatif::MultiProgress;
+use tokio_util::sync::CancellationToken;
+
+use crate::cluster::{Cluster, Logs, Shelves};
+use crate::docker::{Engine, Sandbox, Traffic};
+use crate::external::Visit;
+use crate::history::{self, Ending, Event, Record, Records, RunInfo, Stage};
+use crate::image::{Cache, Images, Lock, Stock, cache_dir};
+use crate::invariant::Strain;
+use crate::observe::Observers;
+use crate::recorder::Recorder;
+use crate::report::RunResult;
+use crate::scenario::plan::LocalVersions;
+use crate::scenario::review;
+use crate::scenario::validate::Needs;
+use crate::secret::Secrets;
+use crate::step::Director;
+use crate::text::list;
+
+pub use folder::{RunFolder, write_file, write_json};
 pub use job::Job;
 pub use kept::forget_kept;
 pub use pause::Pause;
 pub use seat::Seats;
 pub use space::Allowance;
-use tokio_util::sync::CancellationToken;
-
-use crate::cluster::{Cluster, Logs, Shelves};
-use crate::engine::{Engine, Sandbox, Traffic};
-use crate::external::Visit;
-use crate::history::{self, Ending, Event, Record, Recorder, Records, RunInfo, Stage};
-use crate::image::{Cache, Images, Lock, Stock, cache_dir};
-use crate::invariant::Strain;
-use crate::observe::Observers;
-use crate::plan::{LocalVersions, Needs, capability, review};
-use crate::report::RunResult;
-use crate::secret::Secrets;
-use crate::step::Director;
-use crate::text::list;
 
 /// Shows a run to whoever is waiting for it.
 pub trait Audience: Send + Sync {
@@ -111,7 +115,7 @@ pub async fn run(job: &Job, venue: &Venue, folder: &RunFolder, audience: Arc<dyn
     })));
     job.scenario.draws.iter().for_each(|drawn| recorder.record(Event::Drawn(drawn.clone())));
     let driver = job.scenario.cluster.driver;
-    for invariant in job.scenario.invariants.iter().filter(|one| !capability::of(driver).observes(one.check.name())) {
+    for invariant in job.scenario.invariants.iter().filter(|one| !driver.has_all(one.check.capabilities())) {
         let why = format!("the {driver} driver cannot observe it");
         recorder.record(Event::Unobservable { invariant: invariant.name().to_owned(), why });
     }

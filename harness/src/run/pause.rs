@@ -8,9 +8,10 @@ use serde::Deserialize;
 use serde::de::IntoDeserializer;
 
 use super::settle::IDLE_FOR_EACH_BUSY;
-use crate::history::{Phase, Recorder, Records};
+use crate::history::{Phase, Records};
 use crate::invariant::{View, judge};
 use crate::node::NodeName;
+use crate::recorder::Recorder;
 use crate::scenario::Scenario;
 use crate::step::Director;
 

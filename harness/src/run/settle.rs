@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::Audience;
-use crate::history::{Recorder, Records};
+use crate::history::Records;
 use crate::invariant::{View, judge};
+use crate::recorder::Recorder;
 use crate::scenario::Scenario;
 
 /// Long enough for the observers to see what the last step did.

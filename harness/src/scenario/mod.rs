@@ -1,139 +1,20 @@
-//! What a scenario says, and how it is read and written.
+//! What a scenario says, and whether it makes sense. Nothing here starts anything.
 
-mod certificates;
-mod chaos;
-mod cluster;
-mod controller;
-mod draw;
-mod driver;
-mod external;
+pub mod capabilities;
+#[macro_use]
+pub mod condition;
+pub mod driver;
+pub mod fault;
+mod file;
+#[macro_use]
 pub mod invariant;
-mod kind;
-mod library;
-mod params;
-mod schema;
-mod source;
-#[cfg(test)]
-mod tests;
-mod upgrade;
-mod vault;
-mod write;
+pub mod load;
+pub mod newcomer;
+pub mod plan;
+pub mod spec;
+#[macro_use]
+pub mod step;
+pub mod template;
+pub mod validate;
 
-pub use certificates::Certificates;
-pub use chaos::Chaos;
-pub use cluster::{BalancerSpec, ClusterSpec, ControllersVia, EtcdEndpoints, HealthCheck, KubeletCertificates};
-pub use controller::ControllerSpec;
-pub use driver::DriverName;
-pub use external::ExternalSpec;
-use indexmap::IndexMap;
-use invariant::Invariant;
-pub use kind::{KindConfig, KindFile};
-pub use library::{built_in, find};
-pub use params::Setting;
-pub use schema::json_schema;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-pub use source::{Choice, Mistakes, Source};
-pub use upgrade::{OnFailure, Pace, Strategy, Upgrade};
-
-use crate::history::Drawn;
-use crate::load::Load;
-use crate::step::{Step, Trigger};
-use crate::value::Name;
-use crate::yaml::At;
-
-/// A scenario with its params filled in.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Scenario {
-    api_version: ApiVersion,
-    kind: Kind,
-    pub name: Name,
-    #[serde(default)]
-    pub description: Option<String>,
-    #[serde(default)]
-    pub tags: Vec<Name>,
-    #[serde(default)]
-    pub params: IndexMap<String, serde_json::Value>,
-    pub cluster: At<ClusterSpec>,
-    /// The observers write nothing, so that the steps alone decide what is stored.
-    #[serde(default)]
-    pub quiet: bool,
-    #[serde(default)]
-    pub load: Vec<At<Load>>,
-    #[serde(default)]
-    pub steps: Vec<At<Step>>,
-    #[serde(default)]
-    pub faults: Vec<At<Trigger>>,
-    pub invariants: At<Vec<At<Invariant>>>,
-    #[serde(default)]
-    pub expect: Expectation,
-    #[serde(default, skip_serializing)]
-    pub variants: IndexMap<Name, Variant>,
-    #[serde(skip)]
-    pub draws: Vec<Drawn>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-enum ApiVersion {
-    #[serde(rename = "rollproof/v1")]
-    V1,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-enum Kind {
-    Scenario,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Variant {
-    #[serde(default)]
-    pub description: Option<String>,
-    #[serde(default)]
-    pub tags: Vec<Name>,
-    #[serde(default)]
-    pub params: IndexMap<String, serde_json::Value>,
-    #[serde(default)]
-    pub expect: Expectation,
-}
-
-/// What `rollproof test` compares a run with.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Expectation {
-    #[default]
-    Held,
-    Inconclusive,
-    /// Held or violated, for a scenario whose seed decides.
-    Any,
-    /// Exactly these invariants.
-    Violated(At<Vec<At<Name>>>),
-}
-
-impl Expectation {
-    pub fn foresees(&self, violated: &str) -> bool {
-        matches!(self, Self::Violated(names) if names.iter().any(|name| name.as_str() == violated))
-    }
-}
-
-impl Scenario {
-    /// At any depth, and in triggers too.
-    pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
-        let triggered = self.faults.iter().flat_map(|trigger| &trigger.steps);
-        self.steps.iter().chain(triggered).flat_map(|step| step.with_parts())
-    }
-
-    /// The runs that `test` makes: each variant, and the params as written unless a variant repeats them.
-    pub fn cases(&self) -> Vec<Option<&Name>> {
-        let repeats_params =
-            |variant: &Variant| variant.params.iter().all(|(name, value)| self.params.get(name) == Some(value));
-        let as_written = (!self.variants.values().any(repeats_params)).then_some(None);
-        as_written.into_iter().chain(self.variants.keys().map(Some)).collect()
-    }
-
-    pub fn has_tag(&self, variant: Option<&Name>, tag: &str) -> bool {
-        let of_variant = variant.and_then(|name| self.variants.get(name)).into_iter().flat_map(|variant| &variant.tags);
-        self.tags.iter().chain(of_variant).any(|own| own.as_str() == tag)
-    }
-}
+pub use file::{Choice, Expectation, Mistakes, Scenario, Setting, Source, json_schema, load, review};

@@ -4,47 +4,23 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use clap::{ArgAction, Args};
 use futures::{StreamExt, TryStreamExt};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams, WatchEvent, WatchParams};
 use kube::{Api, Client, ResourceExt};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::{interval, sleep};
 
 use crate::csr;
 use crate::history::{CsrKind, CsrState};
+use crate::value::stand_in::{MACHINE_GROUP, MachineApprover};
 use crate::wait::within;
 
-const GROUP: &str = "machine.rollproof.local";
 const CALL: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(1);
 const WATCH_SECONDS: u32 = 30;
 
-#[derive(Args)]
-#[command(args_override_self = true)]
-pub struct Settings {
-    /// Whether a CSR whose Machine is missing is looked at again
-    #[arg(long, action = ArgAction::Set, default_value_t = true)]
-    look_again: bool,
-}
-
-pub fn definition() -> Value {
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("machines.{GROUP}")},
-        "spec": {
-            "group": GROUP,
-            "scope": "Cluster",
-            "names": {"plural": "machines", "kind": "Machine"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-        },
-    })
-}
-
 struct Approver {
-    settings: Settings,
+    settings: MachineApprover,
     client: Client,
     /// The names of the CSRs that are yet to be decided.
     queue: BTreeSet<String>,
@@ -52,7 +28,7 @@ struct Approver {
     seen: BTreeSet<String>,
 }
 
-pub async fn run(settings: Settings) -> Result<()> {
+pub async fn run(settings: MachineApprover) -> Result<()> {
     let client = Client::try_default().await?;
     let mut approver = Approver { settings, client, queue: BTreeSet::new(), seen: BTreeSet::new() };
     loop {
@@ -117,7 +93,7 @@ impl Approver {
         let Some(node) = csr::read(&object).filter(is_open).map(|csr| csr.node) else { return Ok(()) };
         if object["spec"]["username"] != format!("system:node:{node}") {
             tracing::info!("{name} is not approved: {node} did not make it");
-        } else if self.api(GROUP, "v1", "Machine").get_opt(&node).await?.is_some() {
+        } else if self.api(MACHINE_GROUP, "v1", "Machine").get_opt(&node).await?.is_some() {
             object["status"] =
                 json!({"conditions": [{"type": "Approved", "status": "True", "reason": "MachineFound"}]});
             let approved: DynamicObject = serde_json::from_value(object)?;

@@ -11,16 +11,16 @@ use tokio::sync::OnceCell;
 use super::open::Open;
 use super::results::Results;
 use super::trigger::{self, Phases};
-use super::{Cue, Doer, Step};
+use super::{Cue, Doer};
 use crate::cluster::{Cluster, LogCursor};
 use crate::fault::Ledger;
 use crate::history::{Event, Stall};
 use crate::node::NodeName;
-use crate::plan::LocalVersions;
 use crate::rollout::Provider;
 use crate::run::Audience;
 use crate::scenario::Scenario;
-use crate::scenario::invariant::Need;
+use crate::scenario::plan::LocalVersions;
+use crate::scenario::step::Step;
 use crate::text::cause;
 use crate::value::Name;
 use crate::yaml::At;
@@ -55,7 +55,7 @@ impl Director {
         local: LocalVersions,
         audience: Arc<dyn Audience>,
     ) -> Rc<Self> {
-        let judges_rollouts = scenario.invariants.iter().any(|one| one.check.settings().needs() == Need::Upgrade);
+        let judges_rollouts = scenario.judges_rollouts();
         let (phases, provider, snapshot, targets, stuck) = Default::default();
         let steps = scenario.steps.iter().chain(scenario.faults.iter().flat_map(|trigger| &trigger.steps));
         let unbegun = RefCell::new(steps.flat_map(|step| step.faults()).map(str::to_owned).collect());
@@ -116,7 +116,7 @@ impl Cue {
         self.director.logs_by_step.borrow_mut().extend(logs);
         let (recorder, path) = (&self.cluster.recorder, || self.path.clone());
         recorder.record(Event::StepBegan { step: path(), id: step.id.clone(), what: step.describe() });
-        let result = match step.action.doer() {
+        let result = match dispatch_action!(&step.action => Doer) {
             Doer::Step(act) => act.perform(&self).await,
             Doer::Fault(fault) => {
                 self.director.unbegun.borrow_mut().remove(step.name());

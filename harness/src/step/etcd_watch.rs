@@ -4,41 +4,12 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::open::{Handle, Tap};
-use super::{Act, Action, Cue};
+use super::{Act, Cue};
 use crate::cluster::{WatchStream, WatchWish};
 use crate::history::{EtcdNews, Keys};
-use crate::plan::Walk;
-use crate::value::{Name, Revision, Target};
-use crate::yaml::At;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename = "<short>", rename_all = "camelCase", deny_unknown_fields)]
-#[schemars(rename = "EtcdWatch", extend("x-short" = true))]
-pub struct EtcdWatch {
-    key: String,
-    #[serde(default)]
-    prefix: bool,
-    /// By default, the leader.
-    node: Option<At<Target>>,
-    /// The first to deliver. By default, the next.
-    revision: Option<At<Revision>>,
-    /// An earlier watch, whose stream it shares.
-    stream: Option<At<Name>>,
-    /// Ask for a progress mark at the server's own interval.
-    #[serde(default)]
-    progress_notify: bool,
-    /// Ask the member to end the stream when it has no leader.
-    #[serde(default)]
-    require_leader: bool,
-}
-
-fn review_watch_id(id: &At<Name>, walk: &mut Walk) {
-    walk.step_id(id, id.at, "`etcd-watch`", |step| matches!(step.action, Action::EtcdWatch(_)));
-}
+use crate::scenario::step::etcd_watch::{EtcdProgress, EtcdWatch};
 
 fn note(tap: &Tap, news: &EtcdNews) {
     let mut seen = tap.lock();
@@ -59,22 +30,6 @@ fn note(tap: &Tap, news: &EtcdNews) {
 
 #[async_trait(?Send)]
 impl Act for EtcdWatch {
-    fn review(&self, walk: &mut Walk) {
-        walk.member(self.node.as_ref());
-        walk.revision(self.revision.as_ref());
-        walk.etcd_key(&self.key, self.prefix);
-        if let Some(stream) = &self.stream {
-            review_watch_id(stream, walk);
-            if self.node.is_some() || self.require_leader {
-                walk.refuse(
-                    stream.at,
-                    "`node` and `requireLeader` belong to the stream",
-                    "set them on its first watch",
-                );
-            }
-        }
-    }
-
     async fn perform(&self, cue: &Cue) -> Result<()> {
         let tap = Tap::default();
         let own = tap.clone();
@@ -101,16 +56,8 @@ impl Act for EtcdWatch {
     }
 }
 
-/// The `id` of a watch on the stream that is asked. etcd need not answer, so the step does not wait.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct EtcdProgress(At<Name>);
-
 #[async_trait(?Send)]
 impl Act for EtcdProgress {
-    fn review(&self, walk: &mut Walk) {
-        review_watch_id(&self.0, walk);
-    }
-
     async fn perform(&self, cue: &Cue) -> Result<()> {
         cue.director.open.etcd_stream(&self.0)?.ask_for_progress()
     }

@@ -7,16 +7,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Act, Action, Cue, Step};
+use super::{Act, Cue};
 use crate::cluster::WatchStream;
-use crate::plan::Walk;
+use crate::scenario::step::open::{Close, SetReading};
 use crate::value::Name;
-use crate::yaml::At;
 
 /// Beyond this, the oldest lines of a watch are forgotten.
 const KEPT_BYTES: usize = 4 << 20;
@@ -89,38 +86,15 @@ impl Open {
     }
 }
 
-impl Step {
-    pub fn is_watch(&self) -> bool {
-        matches!(self.action, Action::Watch(_) | Action::EtcdWatch(_))
-    }
-}
-
-/// A watch's `id`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct SetReading<const READS: bool>(At<Name>);
-
 #[async_trait(?Send)]
 impl<const READS: bool> Act for SetReading<READS> {
-    fn review(&self, walk: &mut Walk) {
-        walk.step_id(&self.0, self.0.at, "watch", Step::is_watch);
-    }
-
     async fn perform(&self, cue: &Cue) -> Result<()> {
         cue.director.open.set_reading(&self.0, READS)
     }
 }
 
-/// The `id` of a watch, or of a renewal.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Close(At<Name>);
-
 #[async_trait(?Send)]
 impl Act for Close {
-    fn review(&self, walk: &mut Walk) {
-        let goes_on = |step: &Step| step.is_watch() || matches!(step.action, Action::EtcdRenew(_));
-        walk.step_id(&self.0, self.0.at, "watch or renewal", goes_on);
-    }
-
     async fn perform(&self, cue: &Cue) -> Result<()> {
         cue.director.open.with(&self.0, |item| {
             match &mut item.handle {

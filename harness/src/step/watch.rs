@@ -3,58 +3,21 @@
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::open::{Handle, Tap};
 use super::{Act, Cue};
-use crate::history::{Event, Protocol, Recorder};
+use crate::history::Event;
 use crate::net::{Call, Stream};
 use crate::node::NodeName;
-use crate::plan::Walk;
-use crate::value::{Identity, Period, Target, UrlPath};
-use crate::yaml::At;
+use crate::recorder::Recorder;
+use crate::scenario::step::watch::ApiWatch;
 
-/// Each has a connection of its own.
-const MOST: u32 = 1000;
 const OPENED_AT_ONCE: usize = 16;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename = "<short>", deny_unknown_fields)]
-#[schemars(rename = "ApiWatch", extend("x-short" = true))]
-pub struct ApiWatch {
-    /// Of a collection. `watch=true` is added.
-    path: UrlPath,
-    /// By default, the balancer.
-    to: Option<At<Target>>,
-    #[serde(default, rename = "as")]
-    identity: Identity,
-    #[serde(default = "http2")]
-    protocol: Protocol,
-    #[serde(default = "crate::value::one")]
-    times: u32,
-    /// For the answer to begin.
-    #[serde(default = "Period::of_secs::<10>", deserialize_with = "Period::positive")]
-    timeout: Period,
-}
-
-fn http2() -> Protocol {
-    Protocol::Http2
-}
 
 #[async_trait(?Send)]
 impl Act for ApiWatch {
-    fn review(&self, walk: &mut Walk) {
-        walk.kubernetes();
-        self.to.iter().for_each(|target| walk.one_target(target));
-        walk.api_servers(self.to.as_slice());
-        walk.identity(&self.identity);
-        walk.references(&self.path.to_string());
-        walk.count("times", self.times, MOST);
-    }
-
     async fn perform(&self, cue: &Cue) -> Result<()> {
         let to = match &self.to {
             Some(target) => cue.node(target).await?,

@@ -43,4 +43,4 @@ impl Serialize for Build {
     }
 }
 
-super::schema_as_text!(Build);
+crate::schema_as_text!(Build);

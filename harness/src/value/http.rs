@@ -27,7 +27,7 @@ impl fmt::Display for Method {
     }
 }
 
-super::serde_as_text!(Method);
+crate::serde_as_text!(Method);
 
 /// A path and a query. It cannot name a host.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,7 +49,7 @@ impl fmt::Display for UrlPath {
     }
 }
 
-super::serde_as_text!(UrlPath);
+crate::serde_as_text!(UrlPath);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "u16")]

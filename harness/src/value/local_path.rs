@@ -22,4 +22,4 @@ impl TryFrom<TextOrPath> for LocalPath {
     }
 }
 
-super::schema_as_text!(LocalPath);
+crate::schema_as_text!(LocalPath);

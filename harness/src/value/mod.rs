@@ -5,29 +5,37 @@ mod flags;
 mod http;
 mod identity;
 mod local_path;
-mod name;
+
+mod node_images;
 mod offset;
 mod pattern;
 mod period;
+mod power;
+mod program;
 mod resource;
 mod revision;
 mod share;
 mod signal;
+pub mod stand_in;
 mod target;
 mod text_or;
 
 pub use self::http::{Body, Method, Review, Route, Status, UrlPath};
+pub use crate::name::Name;
 pub use flags::Flags;
 pub use identity::Identity;
 pub use local_path::LocalPath;
-pub use name::Name;
+pub use node_images::{Distribution, NodeImages};
 pub use offset::Offset;
 pub use pattern::Pattern;
 pub use period::Period;
+pub use power::Power;
+pub use program::Program;
 pub use resource::Resource;
 pub use revision::Revision;
 pub use share::Share;
 pub use signal::Signal;
+pub use stand_in::StandIn;
 pub use target::Target;
 pub use text_or::TextOr;
 
@@ -40,38 +48,3 @@ pub fn yes() -> bool {
 pub fn one() -> u32 {
     1
 }
-
-/// Implements serde for a type that is written as text, through `FromStr` and `Display`.
-macro_rules! serde_as_text {
-    ($type:ty) => {
-        impl serde::Serialize for $type {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_str(self)
-            }
-        }
-
-        impl<'de> serde::Deserialize<'de> for $type {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
-            }
-        }
-
-        $crate::value::schema_as_text!($type);
-    };
-}
-pub(crate) use serde_as_text;
-
-macro_rules! schema_as_text {
-    ($type:ty) => {
-        impl schemars::JsonSchema for $type {
-            fn schema_name() -> std::borrow::Cow<'static, str> {
-                stringify!($type).into()
-            }
-
-            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-                schemars::json_schema!({"type": "string"})
-            }
-        }
-    };
-}
-pub(crate) use schema_as_text;

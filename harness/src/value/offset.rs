@@ -12,6 +12,9 @@ pub struct Offset {
 }
 
 impl Offset {
+    /// Whether the launcher that moves a clock works on this processor.
+    pub const CAN_MOVE_CLOCKS: bool = cfg!(target_arch = "x86_64");
+
     pub fn nanos(self) -> i64 {
         i64::try_from(self.length.0.as_nanos()).unwrap_or(i64::MAX) * if self.is_back { -1 } else { 1 }
     }
@@ -32,4 +35,4 @@ impl fmt::Display for Offset {
     }
 }
 
-super::serde_as_text!(Offset);
+crate::serde_as_text!(Offset);

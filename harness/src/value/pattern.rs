@@ -42,4 +42,4 @@ impl fmt::Display for Pattern {
     }
 }
 
-super::serde_as_text!(Pattern);
+crate::serde_as_text!(Pattern);

@@ -72,7 +72,7 @@ impl fmt::Display for Period {
     }
 }
 
-super::serde_as_text!(Period);
+crate::serde_as_text!(Period);
 
 #[cfg(test)]
 mod tests {

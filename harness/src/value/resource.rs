@@ -81,7 +81,7 @@ impl fmt::Display for Resource {
     }
 }
 
-super::serde_as_text!(Resource);
+crate::serde_as_text!(Resource);
 
 #[cfg(test)]
 mod tests {

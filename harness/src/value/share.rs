@@ -51,4 +51,4 @@ impl fmt::Display for Share {
     }
 }
 
-super::serde_as_text!(Share);
+crate::serde_as_text!(Share);

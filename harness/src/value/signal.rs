@@ -22,4 +22,4 @@ impl fmt::Display for Signal {
     }
 }
 
-super::serde_as_text!(Signal);
+crate::serde_as_text!(Signal);

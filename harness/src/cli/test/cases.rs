@@ -9,9 +9,8 @@ use sha2::{Digest, Sha256};
 
 use crate::campaign::matrix::{Axis, combinations};
 use crate::campaign::suite::Shard;
-use crate::plan;
 use crate::run::Job;
-use crate::scenario::{self, Choice, Mistakes, Scenario, Setting, Source};
+use crate::scenario::{Choice, Mistakes, Scenario, Setting, Source};
 use crate::secret::Secrets;
 use crate::text::{printable, suggestion};
 use crate::value::Name;
@@ -67,10 +66,10 @@ impl Scope {
     /// Those of all shards.
     pub fn cases(&self, seed: u64, libtest: &Arguments) -> Result<Vec<Case>, Mistakes> {
         let sources = Mistakes::gather(match &self.scenarios[..] {
-            [] => scenario::built_in().into_iter().map(Ok).collect(),
-            named => named.iter().flat_map(|argument| scenario::find(argument)).collect::<Vec<_>>(),
+            [] => crate::library::built_in().into_iter().map(Ok).collect(),
+            named => named.iter().flat_map(|argument| crate::library::find(argument)).collect::<Vec<_>>(),
         })?;
-        let written = Mistakes::gather(sources.iter().map(|source| plan::load(source, &Choice::default())))?;
+        let written = Mistakes::gather(sources.iter().map(|source| crate::scenario::load(source, &Choice::default())))?;
         self.check_names(&written)?;
         let each = sources
             .iter()

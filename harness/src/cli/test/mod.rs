@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
-use cases::{Case, Scope};
 use clap::Args;
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use parking_lot::Mutex;
 
+use self::cases::{Case, Scope};
 use super::output::note;
 use super::report::earlier_runs;
 use super::session::{Session, new_folder, random_seed};
@@ -19,7 +19,6 @@ use crate::campaign::collection::{Collection, check_vacant};
 use crate::campaign::suite::{self, State, Suite};
 use crate::history::Ending;
 use crate::invariant::Verdict;
-use crate::plan;
 use crate::report::{RunResult, render};
 use crate::run::{Job, RunFolder};
 use crate::scenario::Mistakes;
@@ -111,7 +110,7 @@ pub fn test(arguments: TestArgs) -> Result<Status, Failure> {
 }
 
 fn missing_image(session: &Session, job: &Job) -> Option<String> {
-    let wanted = plan::review(&job.scenario, &Default::default()).needs.node_images?;
+    let wanted = crate::scenario::review(&job.scenario, &Default::default()).needs.node_images?;
     session.runtime.block_on(session.venue.images().ok()?.missing(&wanted)).ok()?
 }
 

@@ -6,20 +6,21 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
-use command::{Launch, TOKEN_FILE};
 use k8s_openapi::api::core::v1::Node;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
 
+use self::command::{Launch, TOKEN_FILE};
 use super::driver::{Driver, Issuers};
 use super::machine::HOSTS_DISK;
 use super::native::Native;
 use super::pki::pair_files;
 use super::{Cluster, Provisioner};
-use crate::agent::protocol::File;
 use crate::component::Component;
-use crate::engine::{Machine, Power};
+use crate::docker::Machine;
 use crate::node::{NodeName, Slot};
+use crate::protocol::File;
+use crate::value::Power;
 use crate::wait::{until, within};
 
 const TLS: &str = "/var/lib/rancher/k3s/server/tls";

@@ -3,11 +3,11 @@
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Pod;
 
-use crate::agent::protocol::{Custody, File, LogSource, Order};
 use crate::cluster::Cluster;
 use crate::cluster::node::script_line;
 use crate::component::Component;
 use crate::node::Slot;
+use crate::protocol::{Custody, File, LogSource, Order};
 use crate::value::Flags;
 use crate::version::Version;
 

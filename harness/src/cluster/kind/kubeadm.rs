@@ -11,10 +11,10 @@ use kube::api::PostParams;
 use serde_json::Value;
 
 use super::keepers::retagged;
-use crate::agent::protocol::{Order, Place, Wish};
 use crate::cluster::Cluster;
 use crate::component::Component;
 use crate::node::{NodeName, Slot};
+use crate::protocol::{Order, Place, Wish};
 use crate::text::{brief, seconds};
 use crate::version::Version;
 use crate::yaml;

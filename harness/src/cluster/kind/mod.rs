@@ -9,21 +9,20 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use settings::{DISCOVERY, Settings, pod_subnet};
 
+use self::settings::{DISCOVERY, Settings, pod_subnet};
 use super::driver::{Driver, Issuers};
 use super::machine::HOSTS_DISK;
 use super::native::{Native, PKI};
 use super::node::script_line;
 use super::pki::pair_files;
-use super::{Cluster, Provisioner};
-use crate::agent::protocol::{File, Order, Place};
+use super::{Cluster, Provisioner, objects};
 use crate::component::Component;
-use crate::condition::ObjectRef;
-use crate::engine::{Machine, Power};
+use crate::docker::Machine;
 use crate::image::Kit;
 use crate::node::{NodeName, Slot};
-use crate::value::Flags;
+use crate::protocol::{File, Order, Place};
+use crate::value::{Flags, Power};
 use crate::version::Version;
 use crate::wait::until;
 
@@ -136,7 +135,7 @@ impl Provisioner for Kind {
         kubeadm::run(cluster, name, &["init", "--config", SETTINGS, "--skip-token-print", &skip], limit).await?;
         let network = node.run("cat /kind/manifests/default-cni.yaml", &[]).await?;
         for object in crate::yaml::documents(&network.replace("{{ .PodSubnet }}", pod_subnet(&cluster.spec)))? {
-            ObjectRef::apply(cluster, &object).await?;
+            objects::apply(cluster, &object).await?;
         }
         Ok(())
     }

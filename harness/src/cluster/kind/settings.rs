@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::component::Component;
 use crate::node::NodeName;
-use crate::scenario::{ClusterSpec, KindConfig};
+use crate::scenario::spec::{ClusterSpec, KindConfig};
 use crate::value::Flags;
 use crate::version::{Minor, Version};
 
@@ -173,7 +173,7 @@ mod tests {
     use super::*;
 
     fn documents(node: NodeName, version: &str, founds: bool) -> Vec<Value> {
-        let mut spec = ClusterSpec { driver: crate::scenario::DriverName::Kind, ..ClusterSpec::default() };
+        let mut spec = ClusterSpec { driver: crate::scenario::driver::DriverName::Kind, ..ClusterSpec::default() };
         let flags = Flags::of_arguments(&["--feature-gates=A=true".into(), "--feature-gates=B=true".into()]);
         spec.flags.insert(Component::Apiserver, flags.into());
         let (address, version) = (Ipv4Addr::new(10, 0, 0, 11), &version.parse().unwrap());

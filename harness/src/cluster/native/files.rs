@@ -4,13 +4,13 @@ use anyhow::Result;
 
 use super::PKI;
 use super::flags::{AUDIT_POLICY, FRONT_PROXY_USER, KUBERNETES_SERVICE_IP, kubeconfig_path};
-use crate::agent::protocol::File;
 use crate::cluster::Cluster;
 use crate::cluster::driver::Issuers;
 use crate::cluster::pki::{Subject, pair_files};
 use crate::component::Component;
 use crate::node::{NodeName, Slot};
-use crate::scenario::ControllersVia;
+use crate::protocol::File;
+use crate::scenario::spec::ControllersVia;
 
 /// The observers' own requests would drown the rest.
 const AUDIT_RULES: &str = "apiVersion: audit.k8s.io/v1

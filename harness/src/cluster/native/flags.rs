@@ -5,7 +5,7 @@ use crate::cluster::certificates::SELF_SIGNED;
 use crate::cluster::{API_PORT, Cluster, etcd};
 use crate::component::Component;
 use crate::node::NodeName;
-use crate::scenario::{Certificates, EtcdEndpoints};
+use crate::scenario::spec::{Certificates, EtcdEndpoints};
 use crate::value::Flags;
 use crate::version::Minor;
 

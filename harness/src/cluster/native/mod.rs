@@ -10,9 +10,9 @@ use futures::future::try_join_all;
 
 use super::driver::{Driver, Issuers};
 use super::{Balancer, Cluster, etcd};
-use crate::agent::protocol::File;
 use crate::component::Component;
 use crate::node::{NodeName, Slot};
+use crate::protocol::File;
 use crate::wait::until;
 
 pub const PKI: &str = "/etc/kubernetes/pki";

@@ -3,14 +3,14 @@
 use anyhow::Result;
 
 use super::PKI;
-use crate::agent::protocol::File;
 use crate::cluster::machine::{MAKE_IMAGE, PREPARE};
 use crate::cluster::pki::pair_files;
 use crate::cluster::{Authority, Cluster, Subject};
 use crate::component::Component;
 use crate::history::CsrKind;
 use crate::node::{NodeName, Slot};
-use crate::scenario::KubeletCertificates;
+use crate::protocol::File;
+use crate::scenario::spec::KubeletCertificates;
 use crate::value::Flags;
 use crate::version::Minor;
 

@@ -11,8 +11,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{LARGEST_ANSWER, plain, text};
 use crate::cluster::Cluster;
-use crate::history::{Change, EtcdNews, EtcdWatched, Event, Keys, Moment, Recorder, abridge};
+use crate::history::{Change, EtcdNews, EtcdWatched, Event, Keys, Moment, abridge};
 use crate::node::NodeName;
+use crate::recorder::Recorder;
 use crate::text::cause;
 use crate::wait::within;
 

@@ -9,8 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
 use super::{Inspector, Receipt, inspect, plant};
-use crate::cluster::{Applied, Cluster};
-use crate::condition::ObjectRef;
+use crate::cluster::{Applied, Cluster, objects};
 use crate::history::{Census, Event, Harm, Harmed, Outcome};
 use crate::net::Exchange;
 use crate::observe::Tasks;
@@ -35,10 +34,10 @@ pub async fn start(cluster: &Arc<Cluster>, tasks: &Tasks) -> Result<()> {
         for (version, kind) in [("rollproof.test/v1", "Sample"), ("v1", "ConfigMap")] {
             let metadata = json!({"namespace": PLANTED, "name": "owner"});
             let owner =
-                ObjectRef::apply(cluster, &json!({"apiVersion": version, "kind": kind, "metadata": metadata})).await?;
+                objects::apply(cluster, &json!({"apiVersion": version, "kind": kind, "metadata": metadata})).await?;
             let reference =
                 json!({"apiVersion": version, "kind": kind, "name": "owner", "uid": owner["metadata"]["uid"]});
-            ObjectRef::apply(cluster, &dependent(PLANTED, &format!("of-{}", kind.to_lowercase()), reference)).await?;
+            objects::apply(cluster, &dependent(PLANTED, &format!("of-{}", kind.to_lowercase()), reference)).await?;
         }
         anyhow::Ok(())
     };
@@ -51,7 +50,7 @@ pub async fn start(cluster: &Arc<Cluster>, tasks: &Tasks) -> Result<()> {
 async fn has_owner(cluster: &Cluster, applied: &Applied, among: &[OwnerReference]) -> bool {
     for owner in among {
         let read = |api: kube::Api<kube::api::DynamicObject>| async move { Ok(api.get_opt(&owner.name).await?) };
-        let found = ObjectRef::of_owner(owner, applied.object.namespace.clone()).with_api(cluster, read).await;
+        let found = objects::with_api(cluster, &objects::of_owner(owner, applied.object.namespace.clone()), read).await;
         let found = found.ok().flatten().map(|own| own.metadata);
         if found.is_some_and(|own| own.uid.as_ref() == Some(&owner.uid) && own.deletion_timestamp.is_none()) {
             return true;

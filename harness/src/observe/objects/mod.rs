@@ -16,8 +16,7 @@ use serde_json::Value;
 use tokio::time::sleep;
 
 use super::errand::{Errands, get};
-use crate::cluster::Cluster;
-use crate::condition::ObjectRef;
+use crate::cluster::{Cluster, objects};
 use crate::history::{Event, Inspection};
 use crate::net::Call;
 
@@ -92,7 +91,7 @@ fn metadata_only(call: Call) -> Call {
 async fn plant(cluster: &Cluster, manifests: &str) -> Result<()> {
     for batch in crate::yaml::documents(manifests)? {
         let batch = batch.as_array().context("a batch is no list")?;
-        try_join_all(batch.iter().map(|manifest| ObjectRef::apply(cluster, manifest))).await?;
+        try_join_all(batch.iter().map(|manifest| objects::apply(cluster, manifest))).await?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
+use super::InvariantSettings;
 use crate::value::Period;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,4 +19,4 @@ impl Default for ApiAvailable {
     }
 }
 
-impl Settings for ApiAvailable {}
+impl InvariantSettings for ApiAvailable {}

@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Observation, Settings};
-use crate::plan::Walk;
+use super::{InvariantSettings, Observation};
+use crate::scenario::validate::Walk;
 use crate::value::{Period, Resource};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -21,7 +21,7 @@ impl Default for ApiserversAgree {
     }
 }
 
-impl Settings for ApiserversAgree {
+impl InvariantSettings for ApiserversAgree {
     fn review(&self, walk: &mut Walk) {
         if self.resources.is_empty() {
             walk.miss(walk.here, "`resources` names nothing to compare", "name some, or remove it");

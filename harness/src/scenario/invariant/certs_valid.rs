@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Observation, Settings};
+use super::{InvariantSettings, Observation};
 use crate::value::Period;
 
 /// In seconds.
@@ -20,7 +20,7 @@ pub struct CertsValid {
     pub within: Period,
 }
 
-impl Settings for CertsValid {
+impl InvariantSettings for CertsValid {
     fn observation(&self) -> Option<Observation<'_>> {
         Some(Observation::Certificates)
     }

@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Observation, Settings};
-use crate::condition::{Command, Test};
-use crate::plan::Walk;
+use super::{InvariantSettings, Observation};
+use crate::scenario::condition::Command;
+use crate::scenario::validate::{Validate, Walk};
 use crate::value::Period;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,7 +19,7 @@ pub struct CommandHolds {
     pub every: Period,
 }
 
-impl Settings for CommandHolds {
+impl InvariantSettings for CommandHolds {
     fn review(&self, walk: &mut Walk) {
         self.command.review(walk);
         walk.lasting_targets(&self.command.node);

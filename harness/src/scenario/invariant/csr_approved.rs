@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Observation, Settings};
+use super::{InvariantSettings, Observation};
 use crate::history::CsrKind;
-use crate::plan::Walk;
-use crate::scenario::DriverName;
+use crate::scenario::driver::Capability;
+use crate::scenario::validate::Walk;
 use crate::value::Period;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -24,11 +24,11 @@ impl Default for CsrApproved {
     }
 }
 
-impl Settings for CsrApproved {
+impl InvariantSettings for CsrApproved {
     fn review(&self, walk: &mut Walk) {
-        let cluster = &walk.scenario.cluster;
-        let kubelets_ask = matches!(cluster.driver, DriverName::Kind | DriverName::External)
-            || !cluster.kubelet_certificates.requested().is_empty();
+        let cluster = walk.cluster;
+        let kubelets_ask =
+            cluster.driver.has(Capability::KubeletCsrs) || !cluster.kubelet_certificates.requested().is_empty();
         if self.probes.is_empty() && !kubelets_ask {
             walk.miss(walk.here, "nothing would make a CSR", "keep a probe, or set `cluster.kubeletCertificates`");
         }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Observation, Settings};
+use super::{InvariantSettings, Observation};
 use crate::value::Period;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -14,7 +14,7 @@ pub struct EtcdConsistent {
     pub within: Period,
 }
 
-impl Settings for EtcdConsistent {
+impl InvariantSettings for EtcdConsistent {
     fn can_recover(&self) -> bool {
         false
     }

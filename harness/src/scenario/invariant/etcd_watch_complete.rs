@@ -4,7 +4,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Observation, Settings};
+use super::{InvariantSettings, Observation};
 use crate::value::Period;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -15,7 +15,7 @@ pub struct EtcdWatchComplete {
     pub within: Period,
 }
 
-impl Settings for EtcdWatchComplete {
+impl InvariantSettings for EtcdWatchComplete {
     fn can_recover(&self) -> bool {
         false
     }

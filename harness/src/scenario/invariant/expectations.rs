@@ -3,9 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
-use crate::plan::Walk;
-use crate::step::{Action, Step};
+use super::InvariantSettings;
+use crate::scenario::validate::{Leaves, StepOutline, Walk};
 use crate::value::Name;
 use crate::yaml::At;
 
@@ -23,11 +22,11 @@ impl Expectations {
     }
 }
 
-impl Settings for Expectations {
+impl InvariantSettings for Expectations {
     fn review(&self, walk: &mut Walk) {
-        let is_expectation = |step: &Step| matches!(step.action, Action::Expect(_));
+        let is_expectation = |step: &StepOutline| step.leaves == Leaves::Expectation;
         self.of.iter().for_each(|id| walk.step_id(id, id.at, "`expect`", is_expectation));
-        if !walk.scenario.all_steps().any(is_expectation) {
+        if !walk.outline.steps.iter().any(is_expectation) {
             walk.miss(walk.here, "there is no `expect` step to judge", "add one, or remove this");
         }
     }

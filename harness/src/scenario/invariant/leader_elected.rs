@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
+use super::InvariantSettings;
 use crate::value::Period;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -18,4 +18,4 @@ impl Default for LeaderElected {
     }
 }
 
-impl Settings for LeaderElected {}
+impl InvariantSettings for LeaderElected {}

@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Observation, Settings};
-use crate::condition::{Lines, Test};
-use crate::plan::Walk;
+use super::{InvariantSettings, Observation};
+use crate::scenario::condition::Lines;
+use crate::scenario::validate::{Validate, Walk};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LogHolds {
@@ -16,7 +16,7 @@ pub struct LogHolds {
     pub max: Option<usize>,
 }
 
-impl Settings for LogHolds {
+impl InvariantSettings for LogHolds {
     fn review(&self, walk: &mut Walk) {
         self.lines.review(walk);
         walk.lasting_targets(&self.lines.node);

@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Observation, Settings};
-use crate::condition::{self, Test};
-use crate::plan::Walk;
+use super::{InvariantSettings, Observation};
+use crate::scenario::condition;
+use crate::scenario::validate::{Validate, Walk};
 use crate::value::Period;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,7 +19,7 @@ pub struct MetricHolds {
     pub every: Period,
 }
 
-impl Settings for MetricHolds {
+impl InvariantSettings for MetricHolds {
     fn review(&self, walk: &mut Walk) {
         self.metric.review(walk);
         walk.lasting_targets(&self.metric.node);

@@ -1,6 +1,6 @@
 //! A scenario's `invariants`: their settings, their validation, and what must be observed for each.
 //!
-//! Each invariant is one file, and one line in the table below. Nothing here knows how it is judged.
+//! Each invariant is one file, and one line in `registry.rs`. Nothing here knows how it is judged.
 
 mod api_available;
 mod apiservers_agree;
@@ -28,6 +28,8 @@ mod object;
 mod objects_survive;
 mod probes_pass;
 mod probes_truthful;
+#[macro_use]
+mod registry;
 mod timing;
 mod upgrade_complete;
 mod vault_available;
@@ -37,83 +39,17 @@ mod workloads_undisturbed;
 
 pub use certs_valid::DAY;
 pub use eventually::Eventually;
+pub use registry::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use window::Window;
 
-use crate::plan::Walk;
+use crate::scenario::validate::Walk;
 use crate::value::{Name, Period};
 use crate::yaml::At;
 
-/// The first token is a `$`, which the inner macro has no other way to spell.
-macro_rules! checks {
-    ($d:tt $($name:literal => $module:ident::$settings:ident,)*) => {
-        $(pub use $module::$settings;)*
-
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-        pub enum Check {
-            $(#[serde(rename = $name)] $settings($settings),)*
-        }
-
-        impl Check {
-            pub const NAMES: &[&str] = &[$($name,)*];
-
-            pub fn name(&self) -> &'static str {
-                match self { $(Self::$settings(_) => $name,)* }
-            }
-
-            pub fn settings(&self) -> &dyn Settings {
-                match self { $(Self::$settings(settings) => settings,)* }
-            }
-        }
-
-        /// `with_check!(check, settings => expression)` evaluates the expression for whichever settings `check` holds.
-        #[macro_export]
-        macro_rules! with_check {
-            ($d check:expr, $d binding:ident => $d body:expr) => {
-                match $d check { $($crate::scenario::invariant::Check::$settings($d binding) => $d body,)* }
-            };
-        }
-        pub use with_check;
-    };
-}
-
-checks! {
-    $
-    "api-available" => api_available::ApiAvailable,
-    "apiservers-agree" => apiservers_agree::ApiserversAgree,
-    "certs-valid" => certs_valid::CertsValid,
-    "command" => command::CommandHolds,
-    "controllers-progress" => controllers_progress::ControllersProgress,
-    "csr-approved" => csr_approved::CsrApproved,
-    "etcd-consistent" => etcd_consistent::EtcdConsistent,
-    "etcd-leases-honoured" => etcd_leases_honoured::EtcdLeasesHonoured,
-    "etcd-members-match" => etcd_members_match::EtcdMembersMatch,
-    "etcd-quorum" => etcd_quorum::EtcdQuorum,
-    "etcd-watch-complete" => etcd_watch_complete::EtcdWatchComplete,
-    "expectations" => expectations::Expectations,
-    "leader-elected" => leader_elected::LeaderElected,
-    "linearizable" => linearizable::Linearizable,
-    "log" => log::LogHolds,
-    "metric" => metric::MetricHolds,
-    "no-429-storm" => no_429_storm::No429Storm,
-    "no-crash-loop" => no_crash_loop::NoCrashLoop,
-    "no-lost-writes" => no_lost_writes::NoLostWrites,
-    "no-seat-leak" => no_seat_leak::NoSeatLeak,
-    "nodes-ready" => nodes_ready::NodesReady,
-    "object" => object::ObjectHolds,
-    "objects-survive" => objects_survive::ObjectsSurvive,
-    "probes-pass" => probes_pass::ProbesPass,
-    "probes-truthful" => probes_truthful::ProbesTruthful,
-    "timing" => timing::Timing,
-    "upgrade-complete" => upgrade_complete::UpgradeComplete,
-    "vault-available" => vault_available::VaultAvailable,
-    "watch-current" => watch_current::WatchCurrent,
-    "workloads-undisturbed" => workloads_undisturbed::WorkloadsUndisturbed,
-}
-
 /// What an invariant says of itself before there is a history to judge.
-pub trait Settings {
+pub trait InvariantSettings {
     fn needs(&self) -> Need {
         Need::Nothing
     }
@@ -153,10 +89,10 @@ pub enum Observation<'a> {
     Agreement(&'a [crate::value::Resource]),
     /// With a probe of each of these kinds.
     Csrs(&'a [crate::history::CsrKind]),
-    Object(&'a crate::condition::Object, Period),
-    Metric(&'a crate::condition::Metric, Period),
-    Command(&'a crate::condition::Command, Period),
-    Log(&'a crate::condition::Lines),
+    Object(&'a crate::scenario::condition::Object, Period),
+    Metric(&'a crate::scenario::condition::Metric, Period),
+    Command(&'a crate::scenario::condition::Command, Period),
+    Log(&'a crate::scenario::condition::Lines),
 }
 
 /// What a scenario must have for an invariant to mean anything.

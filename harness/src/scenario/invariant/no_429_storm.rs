@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
+use super::InvariantSettings;
 use crate::value::{Period, Share};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,4 +19,4 @@ impl Default for No429Storm {
     }
 }
 
-impl Settings for No429Storm {}
+impl InvariantSettings for No429Storm {}

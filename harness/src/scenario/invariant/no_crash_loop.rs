@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
+use super::InvariantSettings;
 use crate::value::Period;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,4 +20,4 @@ impl Default for NoCrashLoop {
     }
 }
 
-impl Settings for NoCrashLoop {}
+impl InvariantSettings for NoCrashLoop {}

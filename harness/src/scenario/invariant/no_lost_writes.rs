@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
-use crate::plan::Walk;
+use super::InvariantSettings;
+use crate::scenario::validate::Walk;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -12,9 +12,9 @@ pub struct NoLostWrites {
     pub max_lost: usize,
 }
 
-impl Settings for NoLostWrites {
+impl InvariantSettings for NoLostWrites {
     fn review(&self, walk: &mut Walk) {
-        if walk.scenario.quiet {
+        if walk.outline.quiet {
             walk.refuse(walk.here, "with `quiet`, the observers make no writes to lose", "use `linearizable`");
         }
     }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Observation, Settings};
+use super::{InvariantSettings, Observation};
 use crate::value::Period;
 
 /// An honest request may hang for as long as the apiserver lets it, which is 60 s by default.
@@ -14,7 +14,7 @@ pub struct NoSeatLeak {
     pub within: Period,
 }
 
-impl Settings for NoSeatLeak {
+impl InvariantSettings for NoSeatLeak {
     fn observation(&self) -> Option<Observation<'_>> {
         Some(Observation::Seats)
     }

@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Observation, Settings};
-use crate::plan::Walk;
-use crate::scenario::DriverName;
+use super::{InvariantSettings, Observation};
+use crate::scenario::driver::Capability;
+use crate::scenario::validate::Walk;
 use crate::value::{Period, Target};
 use crate::yaml::At;
 
@@ -16,9 +16,9 @@ pub struct NodesReady {
     pub within: Period,
 }
 
-impl Settings for NodesReady {
+impl InvariantSettings for NodesReady {
     fn review(&self, walk: &mut Walk) {
-        if walk.scenario.cluster.driver == DriverName::Native {
+        if walk.cluster.driver.has(Capability::Nodes) && !walk.cluster.driver.has_machines() {
             walk.target(&At { value: Target::Workers, at: walk.here });
         }
     }

@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Observation, Settings};
-use crate::condition::{Object, Test};
-use crate::plan::Walk;
+use super::{InvariantSettings, Observation};
+use crate::scenario::condition::Object;
+use crate::scenario::validate::{Validate, Walk};
 use crate::value::Period;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,7 +20,7 @@ pub struct ObjectHolds {
     pub every: Period,
 }
 
-impl Settings for ObjectHolds {
+impl InvariantSettings for ObjectHolds {
     fn review(&self, walk: &mut Walk) {
         self.of.review(walk);
     }

@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Observation, Settings};
-use crate::plan::Walk;
+use super::{InvariantSettings, Observation};
+use crate::scenario::validate::Walk;
 use crate::value::Period;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -14,7 +14,7 @@ pub struct ProbesPass {
     pub within: Period,
 }
 
-impl Settings for ProbesPass {
+impl InvariantSettings for ProbesPass {
     fn review(&self, walk: &mut Walk) {
         walk.needs.node_agents = true;
     }

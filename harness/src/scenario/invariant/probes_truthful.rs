@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Observation, Settings};
+use super::{InvariantSettings, Observation};
 use crate::value::Period;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -13,7 +13,7 @@ pub struct ProbesTruthful {
     pub within: Period,
 }
 
-impl Settings for ProbesTruthful {
+impl InvariantSettings for ProbesTruthful {
     fn observation(&self) -> Option<Observation<'_>> {
         Some(Observation::Probes)
     }

@@ -3,9 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
-use crate::plan::Walk;
-use crate::step::Step;
+use super::InvariantSettings;
+use crate::scenario::validate::Walk;
 use crate::value::{Name, Period};
 use crate::yaml::At;
 
@@ -20,12 +19,12 @@ pub struct Timing {
     pub min: Option<Period>,
 }
 
-impl Settings for Timing {
+impl InvariantSettings for Timing {
     fn review(&self, walk: &mut Walk) {
         self.since
             .iter()
             .chain([&self.of])
-            .for_each(|id| walk.step_id(id, id.at, "step that is done", Step::is_wanted));
+            .for_each(|id| walk.step_id(id, id.at, "step that is done", |step| step.is_wanted));
         match (self.min, self.max) {
             (None, None) => walk.miss(walk.here, "this timing has no bound", "add `min` or `max`"),
             (Some(min), Some(max)) if min > max => walk.refuse(walk.here, "`min` is above `max`", "swap them"),

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Need, Settings};
+use super::{InvariantSettings, Need};
 use crate::value::Period;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -18,7 +18,7 @@ impl Default for UpgradeComplete {
     }
 }
 
-impl Settings for UpgradeComplete {
+impl InvariantSettings for UpgradeComplete {
     fn needs(&self) -> Need {
         Need::Upgrade
     }

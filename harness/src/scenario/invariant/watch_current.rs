@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Observation, Settings};
+use super::{InvariantSettings, Observation};
 use crate::history::Protocol;
-use crate::plan::Walk;
+use crate::scenario::validate::Walk;
 use crate::value::Period;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -23,7 +23,7 @@ impl Default for WatchCurrent {
     }
 }
 
-impl Settings for WatchCurrent {
+impl InvariantSettings for WatchCurrent {
     fn review(&self, walk: &mut Walk) {
         if self.protocols.is_empty() {
             walk.miss(walk.here, "`protocols` names none", "use http1, http2 or both");

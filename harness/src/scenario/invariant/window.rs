@@ -3,8 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::plan::Walk;
-use crate::step::Step;
+use crate::scenario::validate::Walk;
 use crate::value::{Name, Period};
 use crate::yaml::{At, Position};
 
@@ -23,7 +22,7 @@ pub struct Window {
 impl Window {
     pub fn review(&self, at: Position, walk: &mut Walk) {
         for id in [&self.during, &self.after, &self.before].into_iter().flatten() {
-            walk.step_id(id, id.at, "step that is done", Step::is_wanted);
+            walk.step_id(id, id.at, "step that is done", |step| step.is_wanted);
         }
         if self.during.is_some() && (self.after.is_some() || self.before.is_some()) {
             walk.refuse(at, "`during` sets both ends of the window", "remove `after` and `before`");

@@ -4,13 +4,13 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Observation, Settings};
+use super::{InvariantSettings, Observation};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WorkloadsUndisturbed {}
 
-impl Settings for WorkloadsUndisturbed {
+impl InvariantSettings for WorkloadsUndisturbed {
     fn can_recover(&self) -> bool {
         false
     }

@@ -1,0 +1,18 @@
+//! `fired`: a fault has its proof.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::scenario::validate::{StepOutline, Validate, Walk};
+use crate::value::Name;
+use crate::yaml::At;
+
+/// The fault's `id`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Fired(pub At<Name>);
+
+impl Validate for Fired {
+    fn review(&self, walk: &mut Walk) {
+        walk.step_id(&self.0, self.0.at, "fault", StepOutline::is_fault);
+    }
+}

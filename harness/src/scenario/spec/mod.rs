@@ -1,0 +1,18 @@
+//! The settings of a cluster, and those that several steps share.
+
+mod certificates;
+mod cluster;
+mod controller;
+mod external;
+mod kind;
+mod object;
+mod rollout;
+mod vault;
+
+pub use certificates::Certificates;
+pub use cluster::{BalancerSpec, ClusterSpec, ControllersVia, EtcdEndpoints, HealthCheck, KubeletCertificates};
+pub use controller::{ControllerSpec, manifests_in};
+pub use external::ExternalSpec;
+pub use kind::{KindConfig, KindFile};
+pub use object::ObjectRef;
+pub use rollout::{OnFailure, Pace, Strategy};

@@ -1,0 +1,21 @@
+//! The node images that a run needs.
+
+use std::collections::BTreeMap;
+
+use crate::version::Version;
+
+/// Whose node images they are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Distribution {
+    Kind,
+    K3s,
+}
+
+#[derive(Clone, Debug)]
+pub struct NodeImages {
+    pub distribution: Distribution,
+    /// Each with the image that the user names for it.
+    pub versions: BTreeMap<Version, Option<String>>,
+    /// For an image that we build.
+    pub etcd: Version,
+}

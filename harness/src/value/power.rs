@@ -1,0 +1,17 @@
+//! What a container may do beyond the engine's defaults. A run asks only for what its scenario needs.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Power {
+    /// Filter its own traffic.
+    Firewall,
+    /// Route its own traffic through a TUN device and back.
+    Detour,
+    /// Trace its own processes.
+    Trace,
+    /// Run containers. It is less than `--privileged`, which some hosts cannot grant.
+    Containers,
+    /// Run an init system, and privileged pods.
+    Machine,
+    /// Raise its own limits. Some hosts cannot grant it.
+    Limits,
+}
