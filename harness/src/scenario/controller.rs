@@ -93,7 +93,9 @@ impl LocalPath {
             let mut bytes = Vec::new();
             std::fs::File::open(file)?.take(LARGEST_MANIFEST + 1).read_to_end(&mut bytes)?;
             anyhow::ensure!(bytes.len() as u64 <= LARGEST_MANIFEST, "it has over {} MiB", LARGEST_MANIFEST >> 20);
-            yaml::documents(&yaml::text_of(&bytes).map_err(|problem| anyhow::anyhow!(problem.message))?)
+            yaml::documents(
+                &yaml::text_of(&bytes).map_err(|problem| anyhow::anyhow!("{}; {}", problem.message, problem.help))?,
+            )
         };
         let each = files.iter().map(|file| read(file).with_context(|| format!("cannot read {}", file.display())));
         Ok(each.collect::<Result<Vec<_>>>()?.concat())

@@ -61,8 +61,6 @@ fn every_encoding_reads_the_same() {
         CLEAN.replace('\n', "\r").into_bytes(),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(CLEAN, u16::to_le_bytes),
-        utf16(CLEAN, u16::to_be_bytes),
     ] {
         assert_eq!(read(&text_of(&bytes).unwrap()), read(CLEAN));
     }

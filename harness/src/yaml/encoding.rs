@@ -2,34 +2,50 @@
 
 use super::{Position, Problem};
 
-/// Reads UTF-8 and UTF-16, with or without a byte-order mark, and with any line ending.
+/// Reads UTF-8, or UTF-16 that has a byte-order mark, with any line ending.
 pub fn text_of(bytes: &[u8]) -> Result<String, Problem> {
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..=255, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1..=255, ..] => utf16(bytes, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
-            let valid = bytes.get(..error.utf8_error().valid_up_to()).unwrap_or_default();
-            unreadable(&String::from_utf8_lossy(valid))
-        })?,
-    };
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     // The parser takes a NUL for the end of the file, which would silently drop the rest.
-    if let Some((valid, _)) = text.split_once('\0') {
-        return Err(unreadable(valid));
-    }
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Problem> {
-    let (pairs, rest) = bytes.as_chunks::<2>();
-    let mut text = String::new();
-    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        text.push(decoded.map_err(|_| unreadable(&text))?);
-    }
-    if rest.is_empty() { Ok(text) } else { Err(unreadable(&text)) }
-}
-
-fn unreadable(valid: &str) -> Problem {
+    let is_unreadable = |c| c == '\0' || (is_malformed && c == char::REPLACEMENT_CHARACTER);
+    let Some((valid, _)) = text.split_once(is_unreadable) else { return Ok(text) };
     let column = valid.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
-    let at = Position { line: valid.matches('\n').count() + 1, column };
-    Problem::new(at, "this is neither UTF-8 nor UTF-16 text", "save the file as UTF-8")
+    Err(Problem::new(
+        Position { line: valid.matches('\n').count() + 1, column },
+        format!("this cannot be read as {} text", encoding.name()),
+        "save the file as UTF-8, or as UTF-16 with a byte-order mark",
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn utf16(text: &str, unit: fn(u16) -> [u8; 2]) -> Vec<u8> {
+        text.encode_utf16().flat_map(unit).collect()
+    }
+
+    #[test]
+    fn the_mark_chooses_the_encoding() {
+        let marked = "\u{feff}a: é\r\nb: \u{fffd}\r";
+        for bytes in [marked.into(), utf16(marked, u16::to_le_bytes), utf16(marked, u16::to_be_bytes)] {
+            assert_eq!(text_of(&bytes).unwrap(), "a: é\nb: \u{fffd}\n");
+        }
+    }
+
+    #[test]
+    fn what_cannot_be_read_is_refused_with_its_place() {
+        for (bytes, encoding, line, column) in [
+            (b"a: 1\nb: \xe9\n".to_vec(), "UTF-8", 2, 4),
+            (b"a: 1\n\0b: 2".to_vec(), "UTF-8", 2, 1),
+            (utf16("a: 1", u16::to_le_bytes), "UTF-8", 1, 2),
+            (utf16("a: 1", u16::to_be_bytes), "UTF-8", 1, 1),
+            (b"\xff\xfea\0b".to_vec(), "UTF-16LE", 1, 2),
+            (b"\xfe\xff\xd8\0\0a".to_vec(), "UTF-16BE", 1, 1),
+        ] {
+            let problem = text_of(&bytes).unwrap_err();
+            assert_eq!(problem.at, Position { line, column }, "{bytes:?}");
+            assert_eq!(problem.message, format!("this cannot be read as {encoding} text"));
+        }
+    }
 }
