@@ -1,6 +1,7 @@
 //! The kinds of single values that a scenario can hold, each read in one place.
 
 mod build;
+mod field_path;
 mod flags;
 mod http;
 mod identity;
@@ -17,6 +18,7 @@ mod target;
 mod text_or;
 
 pub use self::http::{Body, Method, Review, Route, Status, UrlPath};
+pub use field_path::FieldPath;
 pub use flags::Flags;
 pub use identity::Identity;
 pub use local_path::LocalPath;
