@@ -20,6 +20,7 @@ use crate::history::{Event, Touch};
 use crate::plan::Walk;
 use crate::step::Cue;
 use crate::text::brief;
+use crate::value::FieldPath;
 use crate::wait::until;
 
 const CALL: Duration = Duration::from_secs(10);
@@ -156,14 +157,9 @@ pub struct Object {
     absent: bool,
     /// The type of a condition in its status, which must be True.
     condition: Option<String>,
-    /// `status.readyReplicas`, or a JSON pointer.
+    /// `status.readyReplicas`, a JSON pointer, or kubectl's JSONPath.
     field: Option<String>,
     equals: Option<Value>,
-}
-
-/// So that `3` and `"3"` are equal.
-fn spelled(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 #[async_trait(?Send)]
@@ -175,6 +171,9 @@ impl Test for Object {
         }
         if self.equals.is_some() && self.field.is_none() {
             walk.miss(walk.here, "`equals` needs a `field`", "add one, like `field: status.readyReplicas`");
+        }
+        if let Some(Err(error)) = self.field.as_deref().map(str::parse::<FieldPath>) {
+            walk.refuse(walk.here, error.to_string(), FieldPath::HELP);
         }
     }
 
@@ -208,11 +207,10 @@ impl Object {
             ensure!(state["status"] == "True", "{object} is not {wanted}: {}", brief(&state.to_string(), 200));
         }
         if let Some(field) = &self.field {
-            let dotted = || format!("/{}", field.trim_start_matches('.').replace(['.', '['], "/").replace(']', ""));
-            let pointer = if field.starts_with('/') { field.clone() } else { dotted() };
-            let value = spelled(found.pointer(&pointer).with_context(|| format!("{object} has no {field}"))?);
+            let value =
+                field.parse::<FieldPath>()?.text_in(&found).with_context(|| format!("{object} has no {field}"))?;
             ensure!(
-                self.equals.iter().all(|wanted| spelled(wanted) == value),
+                self.equals.iter().all(|wanted| FieldPath::spelled(wanted) == value),
                 "{field} of {object} is {}",
                 brief(&value, 200)
             );
