@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::suite::{Shard, State, Suite};
 use crate::report::{Absent, Block, Document, Entry, Index, junit};
@@ -11,6 +12,8 @@ use crate::run::{RunFolder, write_file, write_json};
 use crate::text::cause;
 
 const DEEPEST: usize = 8;
+/// Leaves the names of run folders readable.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'=');
 
 #[derive(Default)]
 pub struct Collection {
@@ -160,11 +163,7 @@ fn made(folder: &Path) -> Result<PathBuf> {
 fn link(from: &Path, to: &Path) -> String {
     let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
     let parts = from.components().skip(shared).map(|_| Component::ParentDir).chain(to.components().skip(shared));
-    let escaped = |byte: &u8| match byte {
-        _ if byte.is_ascii_alphanumeric() || b"-._=".contains(byte) => char::from(*byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    let parts = parts.map(|part| part.as_os_str().as_encoded_bytes().iter().map(escaped).collect::<String>());
+    let parts = parts.map(|part| percent_encode(part.as_os_str().as_encoded_bytes(), ESCAPED).to_string());
     parts.collect::<Vec<_>>().join("/")
 }
 
@@ -173,5 +172,6 @@ mod tests {
     #[test]
     fn a_link_is_relative_and_names_no_scheme() {
         assert_eq!(super::link("/a/merged".as_ref(), "/a/javascript:x #/run".as_ref()), "../javascript%3Ax%20%23/run");
+        assert_eq!(super::link("/a".as_ref(), "/a/to=1.34_é-%".as_ref()), "to=1.34_%C3%A9-%25");
     }
 }
