@@ -89,8 +89,8 @@ pub fn suggestion(given: &str, candidates: &[&str]) -> String {
 
 /// Quotes a word for a POSIX shell, where it needs it.
 pub fn shell_word(word: &str) -> String {
-    let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=:,".contains(c));
-    if plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    // A NUL is all that it can refuse, and no path or argument has one.
+    shlex::try_quote(word).unwrap_or_default().into_owned()
 }
 
 #[cfg(test)]
@@ -100,6 +100,12 @@ mod tests {
     #[test]
     fn escape_sequences_are_shown_not_obeyed() {
         assert_eq!(printable("a\u{1b}[2Jb\r"), r"a\u{1b}[2Jb\r");
+    }
+
+    #[test]
+    fn a_shell_reads_a_quoted_word_back() {
+        let shown = ["runs/a-1.2", "runs/to=1.34.3,n=2", "my runs", "it's", ""].map(shell_word);
+        assert_eq!(shown, ["runs/a-1.2", "'runs/to=1.34.3,n=2'", "'my runs'", "\"it's\"", "''"]);
     }
 
     #[test]
