@@ -6,9 +6,10 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use bzip2::read::BzDecoder;
 use flate2::read::GzDecoder;
-use rattler_package_streaming::{read, seek};
 use serde::{Deserialize, Serialize};
+use zip::ZipArchive;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -32,9 +33,9 @@ pub fn programs(path: &Path, format: Format, visit: &mut Visit<'_>) -> Result<()
     let mut reader = BufReader::with_capacity(1 << 16, file);
     match format {
         Format::Binary => visit(&path.file_name().unwrap_or_default().to_string_lossy(), size, &mut reader),
-        Format::Conda => in_tar(seek::stream_conda_content(reader)?, in_bin, visit),
+        Format::Conda => in_conda(reader, visit),
         Format::Deb => in_deb(path, visit),
-        Format::TarBz2 => in_tar(read::stream_tar_bz2(reader), in_bin, visit),
+        Format::TarBz2 => in_tar(tar::Archive::new(BzDecoder::new(reader)), in_bin, visit),
         Format::TarGz => in_tar(tar::Archive::new(GzDecoder::new(reader)), in_top_folder, visit),
     }
 }
@@ -59,6 +60,14 @@ fn in_tar(mut archive: tar::Archive<impl Read>, is_program: fn(&Path) -> bool, v
     Ok(())
 }
 
+/// A zip of two tarballs: `info-*` describes the package, and `pkg-*` has its files.
+fn in_conda(reader: BufReader<File>, visit: &mut Visit<'_>) -> Result<()> {
+    let mut zip = ZipArchive::new(reader)?;
+    let name = zip.file_names().flatten().find(|name| name.starts_with("pkg-") && name.ends_with(".tar.zst"));
+    let name = name.context("the package has no pkg-*.tar.zst")?.into_owned();
+    in_tar(tar::Archive::new(zstd::Decoder::new(zip.by_name(&name)?)?), in_bin, visit)
+}
+
 fn in_deb(path: &Path, visit: &mut Visit<'_>) -> Result<()> {
     let mut command = Command::new("dpkg-deb");
     command.arg("--fsys-tarfile").arg(path).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
@@ -72,4 +81,64 @@ fn in_deb(path: &Path, visit: &mut Visit<'_>) -> Result<()> {
     visited?;
     ensure!(status.success(), "dpkg-deb failed ({status})");
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Cursor, Write};
+
+    use zip::write::{SimpleFileOptions, ZipWriter};
+
+    use super::*;
+
+    fn tarball(contents: &str) -> Vec<u8> {
+        let mut tar = tar::Builder::new(Vec::new());
+        for path in ["etc/etcd", "bin/etcd"] {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(contents.len() as u64);
+            tar.append_data(&mut header, path, contents.as_bytes()).unwrap();
+        }
+        tar.into_inner().unwrap()
+    }
+
+    /// Each member's files hold its name.
+    fn conda(members: &[&str]) -> Vec<u8> {
+        let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
+        for name in members {
+            zip.start_file(format!("{name}-etcd.tar.zst"), SimpleFileOptions::default()).unwrap();
+            zip.write_all(&zstd::encode_all(&*tarball(name), 1).unwrap()).unwrap();
+        }
+        zip.finish().unwrap().into_inner()
+    }
+
+    fn tar_bz2() -> Vec<u8> {
+        let mut encoder = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
+        encoder.write_all(&tarball("pkg")).unwrap();
+        encoder.finish().unwrap()
+    }
+
+    fn unpacked(archive: &[u8], format: Format) -> Result<Vec<String>> {
+        let (file, mut found) = (tempfile::NamedTempFile::new()?, Vec::new());
+        std::fs::write(&file, archive)?;
+        programs(file.path(), format, &mut |name, _, contents| {
+            found.push(format!("{name}: {}", std::io::read_to_string(contents)?));
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
+    #[test]
+    fn both_conda_formats_give_their_programs_and_no_other_file() {
+        assert_eq!(unpacked(&conda(&["info", "pkg"]), Format::Conda).unwrap(), ["etcd: pkg"]);
+        assert_eq!(unpacked(&tar_bz2(), Format::TarBz2).unwrap(), ["etcd: pkg"]);
+    }
+
+    #[test]
+    fn a_bad_archive_is_an_error() {
+        assert!(unpacked(&conda(&["info"]), Format::Conda).unwrap_err().to_string().contains("no pkg-"));
+        for (whole, format) in [(conda(&["pkg"]), Format::Conda), (tar_bz2(), Format::TarBz2)] {
+            assert!(unpacked(&whole[..whole.len() / 2], format).is_err(), "{format:?}");
+            assert!(unpacked(b"not an archive", format).is_err(), "{format:?}");
+        }
+    }
 }
