@@ -15,6 +15,7 @@ use crate::scenario::condition::object::Object;
 use crate::scenario::spec::ObjectRef;
 use crate::step::Cue;
 use crate::text::brief;
+use crate::value::FieldPath;
 
 const CALL: Duration = Duration::from_secs(10);
 
@@ -27,11 +28,6 @@ pub fn filled(object: &ObjectRef, cue: &Cue) -> Result<ObjectRef> {
 pub fn record_touch(object: &ObjectRef, cluster: &Cluster, deletes: bool) {
     let (ObjectRef { kind, namespace, name, .. }, sent) = (object.clone(), cluster.recorder.now());
     cluster.recorder.record(Event::Touched(Touch { sent, kind, namespace, name: Some(name), deletes }));
-}
-
-/// So that `3` and `"3"` are equal.
-fn spelled(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 #[async_trait(?Send)]
@@ -65,11 +61,9 @@ pub fn check(wanted: &Object, found: Option<DynamicObject>) -> Result<()> {
         ensure!(state["status"] == "True", "{object} is not {wanted}: {}", brief(&state.to_string(), 200));
     }
     if let Some(field) = &wanted.field {
-        let dotted = || format!("/{}", field.trim_start_matches('.').replace(['.', '['], "/").replace(']', ""));
-        let pointer = if field.starts_with('/') { field.clone() } else { dotted() };
-        let value = spelled(found.pointer(&pointer).with_context(|| format!("{object} has no {field}"))?);
+        let value = field.parse::<FieldPath>()?.text_in(&found).with_context(|| format!("{object} has no {field}"))?;
         ensure!(
-            wanted.equals.iter().all(|wanted| spelled(wanted) == value),
+            wanted.equals.iter().all(|wanted| FieldPath::spelled(wanted) == value),
             "{field} of {object} is {}",
             brief(&value, 200)
         );

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::scenario::spec::ObjectRef;
 use crate::scenario::validate::{Validate, Walk};
+use crate::value::FieldPath;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Object {
@@ -15,7 +16,7 @@ pub struct Object {
     pub absent: bool,
     /// The type of a condition in its status, which must be True.
     pub condition: Option<String>,
-    /// `status.readyReplicas`, or a JSON pointer.
+    /// `status.readyReplicas`, a JSON pointer, or kubectl's JSONPath.
     pub field: Option<String>,
     pub equals: Option<Value>,
 }
@@ -28,6 +29,9 @@ impl Validate for Object {
         }
         if self.equals.is_some() && self.field.is_none() {
             walk.miss(walk.here, "`equals` needs a `field`", "add one, like `field: status.readyReplicas`");
+        }
+        if let Some(Err(error)) = self.field.as_deref().map(str::parse::<FieldPath>) {
+            walk.refuse(walk.here, error.to_string(), FieldPath::HELP);
         }
     }
 }
