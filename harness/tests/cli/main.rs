@@ -5,6 +5,7 @@
 mod common;
 mod formats;
 mod limits;
+mod reference;
 mod strangers;
 
 use std::fs;
