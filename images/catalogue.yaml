@@ -1,4 +1,4 @@
-# The releases that rollproof knows. docs/components.md says how they are found and checked.
+# The releases that rollproof knows. docs/reference/components.md says how they are found and checked.
 #
 # `file` and `sha256` pin a conda-forge package for linux-64. `debian` names the suite whose etcd-server
 # has that version; Debian drops old files, so those are checked through apt's signed index instead.

@@ -1,0 +1,10 @@
+//! What runs inside a node, and the HTTP client that it shares with the observers.
+
+pub mod clock;
+pub mod csr;
+pub mod net;
+pub mod protocol;
+pub mod relay;
+pub mod server;
+pub mod stand_in;
+pub mod wait;

@@ -1,0 +1,257 @@
+//! One request on one new connection, and the parts that a kept connection shares with it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, CONTENT_TYPE, DATE, HOST, RETRY_AFTER, USER_AGENT};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
+use hyper_util::rt::TokioIo;
+use parking_lot::RwLock;
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::ServerCertVerifier;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::{ClientConfig, RootCertStore};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout_at};
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+use tokio_util::task::AbortOnDropHandle;
+
+use rollproof_core::history::{Outcome, Refusal};
+use rollproof_core::text::{brief, cause};
+
+use super::Server;
+
+const MAX_BODY: usize = 64 << 20;
+
+#[derive(Clone)]
+pub enum Credentials {
+    Anonymous,
+    Token(String),
+    Certificate { cert: String, key: String },
+}
+
+#[derive(Clone)]
+pub struct Client {
+    pub(super) http1: TlsConnector,
+    pub(super) http2: TlsConnector,
+    /// Those that say who is asking.
+    identity: Arc<RwLock<HeaderMap>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub method: Method,
+    pub path: String,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+    pub timeout: Duration,
+    /// For a server that has more than one certificate. Only [`Client::once`] sends it.
+    pub server_name: Option<&'static str>,
+}
+
+impl Call {
+    pub fn get(path: impl Into<String>, timeout: Duration) -> Self {
+        Self {
+            method: Method::GET,
+            path: path.into(),
+            headers: HeaderMap::new(),
+            body: Bytes::new(),
+            timeout,
+            server_name: None,
+        }
+    }
+
+    pub fn with_json(self, method: Method, body: impl Into<Bytes>) -> Self {
+        Self { method, body: body.into(), ..self }.with_header(CONTENT_TYPE, "application/json")
+    }
+
+    pub fn with_object(self, method: Method, object: &impl serde::Serialize) -> Self {
+        self.with_json(method, serde_json::to_vec(object).unwrap_or_default())
+    }
+
+    pub fn with_header(mut self, name: HeaderName, value: &'static str) -> Self {
+        self.headers.insert(name, HeaderValue::from_static(value));
+        self
+    }
+}
+
+/// What became of one request.
+#[derive(Debug)]
+pub struct Exchange {
+    pub outcome: Outcome,
+    pub body: Bytes,
+    pub retry_after: Option<Duration>,
+    pub date: Option<String>,
+    /// The id of the Priority and Fairness level that it was given.
+    pub priority_level: Option<String>,
+    /// The server's certificate.
+    pub peer: Option<CertificateDer<'static>>,
+    pub resent: Option<Refusal>,
+}
+
+impl Exchange {
+    pub(super) fn begin() -> Self {
+        Self {
+            outcome: Outcome::Unsent("timed out connecting".into()),
+            body: Bytes::new(),
+            retry_after: None,
+            date: None,
+            priority_level: None,
+            peer: None,
+            resent: None,
+        }
+    }
+
+    /// From here on the request may have happened.
+    pub(super) fn sending(&mut self, peer: Option<CertificateDer<'static>>) {
+        (self.peer, self.outcome) = (peer, Outcome::Unknown("timed out".into()));
+    }
+
+    pub(super) async fn receive(&mut self, response: Response<Incoming>) -> Result<()> {
+        let (head, body) = response.into_parts();
+        let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u16>().ok());
+        self.retry_after = seconds.map(|seconds| Duration::from_secs(seconds.into()));
+        let text = |name: &str| head.headers.get(name).and_then(|value| Some(value.to_str().ok()?.to_owned()));
+        (self.date, self.priority_level) = (text(DATE.as_str()), text("x-kubernetes-pf-prioritylevel-uid"));
+        self.body = Limited::new(body, MAX_BODY).collect().await.map_err(|error| anyhow!(error))?.to_bytes();
+        self.outcome = Outcome::Status(head.status.as_u16());
+        Ok(())
+    }
+
+    pub(super) fn fail(&mut self, error: &anyhow::Error) {
+        let why = cause(error).into();
+        self.outcome =
+            if matches!(self.outcome, Outcome::Unsent(_)) { Outcome::Unsent(why) } else { Outcome::Unknown(why) };
+    }
+
+    pub fn has_status(&self, status: u16) -> bool {
+        self.outcome == Outcome::Status(status)
+    }
+
+    /// The body, without a token that it may grant.
+    pub fn shown_body(&self) -> String {
+        let text = String::from_utf8_lossy(&self.body);
+        let answer: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
+        match ["/status/token", "/spec/token"].into_iter().find_map(|place| answer.pointer(place)?.as_str()) {
+            Some(token) if !token.is_empty() => text.replace(token, "(a token)"),
+            _ => text.into_owned(),
+        }
+    }
+
+    pub fn json<T: serde::de::DeserializeOwned>(self) -> Result<T> {
+        Ok(serde_json::from_str(&self.text()?)?)
+    }
+
+    /// The body of a successful answer.
+    pub fn text(self) -> Result<String> {
+        let text = String::from_utf8_lossy(&self.body).into_owned();
+        match self.outcome {
+            outcome if outcome.is_success() => Ok(text),
+            Outcome::Status(status) => {
+                let explained = serde_json::from_str::<kube::core::Status>(&text).map(|status| status.message);
+                let text = explained.ok().filter(|message| !message.is_empty()).unwrap_or(text);
+                // Health endpoints list every check. Only the failing ones say anything.
+                let telling: Vec<_> = text.lines().filter(|line| !line.starts_with("[+]")).collect();
+                bail!("status {status}: {}", brief(&telling.join("; "), 200))
+            }
+            outcome => bail!("{outcome}"),
+        }
+    }
+}
+
+impl Client {
+    pub fn new(authority: &str, credentials: &Credentials) -> Result<Self> {
+        let mut roots = RootCertStore::empty();
+        for certificate in CertificateDer::pem_slice_iter(authority.as_bytes()) {
+            roots.add(certificate?)?;
+        }
+        Self::verifying(
+            WebPkiServerVerifier::builder_with_provider(roots.into(), super::crypto().into()).build()?,
+            credentials,
+        )
+    }
+
+    /// For reading from a component whose certificate is its own, or is dated by another clock.
+    pub fn trusting_anyone(credentials: &Credentials) -> Result<Self> {
+        Self::verifying(Arc::new(super::anyone::Anyone), credentials)
+    }
+
+    fn verifying(verifier: Arc<dyn ServerCertVerifier>, credentials: &Credentials) -> Result<Self> {
+        let builder = ClientConfig::builder_with_provider(Arc::new(super::crypto()))
+            .with_safe_default_protocol_versions()?
+            .dangerous()
+            .with_custom_certificate_verifier(verifier);
+        let (config, authorization): (_, Option<HeaderValue>) = match credentials {
+            Credentials::Anonymous => (builder.with_no_client_auth(), None),
+            Credentials::Token(token) => (builder.with_no_client_auth(), Some(format!("Bearer {token}").try_into()?)),
+            Credentials::Certificate { cert, key } => {
+                let chain = vec![CertificateDer::from_pem_slice(cert.as_bytes())?];
+                (builder.with_client_auth_cert(chain, PrivateKeyDer::from_pem_slice(key.as_bytes())?)?, None)
+            }
+        };
+        let client = Self::configured(config);
+        client.identify(authorization.into_iter().map(|value| (AUTHORIZATION, value)).collect());
+        Ok(client)
+    }
+
+    pub fn configured(mut config: ClientConfig) -> Self {
+        // As in Go's client. A resumed session would also skip the check of the server's certificate.
+        config.resumption = rustls::client::Resumption::disabled();
+        let speaking = |protocol: &[u8]| {
+            let mut config = config.clone();
+            config.alpn_protocols = vec![protocol.to_vec()];
+            TlsConnector::from(Arc::new(config))
+        };
+        Self { http1: speaking(b"http/1.1"), http2: speaking(b"h2"), identity: Arc::default() }
+    }
+
+    /// From now on this client and its clones send these headers.
+    pub fn identify(&self, headers: HeaderMap) {
+        *self.identity.write() = headers;
+    }
+
+    /// Sends `call` over HTTP/1.1 on a connection of its own.
+    pub async fn once(&self, server: &Server, call: &Call) -> Exchange {
+        let mut exchange = Exchange::begin();
+        let work = async {
+            let (stream, peer) = connect(&self.http1, server, call.server_name).await?;
+            let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+            let _driver = AbortOnDropHandle::new(tokio::spawn(connection));
+            let mut request = self.request(&server.path(&call.path), call)?;
+            request.headers_mut().insert(HOST, server.authority.as_str().try_into()?);
+            exchange.sending(peer);
+            exchange.receive(sender.send_request(request).await?).await
+        };
+        if let Ok(Err(error)) = timeout_at(Instant::now() + call.timeout, work).await {
+            exchange.fail(&error);
+        }
+        exchange
+    }
+
+    pub(super) fn request(&self, uri: &str, call: &Call) -> Result<Request<Full<Bytes>>> {
+        let mut request = Request::builder().method(&call.method).uri(uri).body(Full::new(call.body.clone()))?;
+        let headers = request.headers_mut();
+        headers.insert(USER_AGENT, HeaderValue::from_static("rollproof"));
+        headers.extend(self.identity.read().clone());
+        headers.extend(call.headers.clone());
+        Ok(request)
+    }
+}
+
+pub(super) async fn connect(
+    tls: &TlsConnector,
+    server: &Server,
+    name: Option<&'static str>,
+) -> Result<(TlsStream<TcpStream>, Option<CertificateDer<'static>>)> {
+    let tcp = TcpStream::connect((server.way.0.as_str(), server.way.1)).await?;
+    tcp.set_nodelay(true)?;
+    let stream = tls.connect(ServerName::try_from(name.unwrap_or(&server.name).to_owned())?, tcp).await?;
+    let peer = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).cloned();
+    Ok((stream, peer))
+}

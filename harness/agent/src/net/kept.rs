@@ -1,0 +1,99 @@
+//! One HTTP/2 connection that is used for as long as it lasts, as Kubernetes' own clients do.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::client::conn::http2::{Builder, SendRequest};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use rustls::pki_types::CertificateDer;
+use tokio::sync::Mutex;
+
+use rollproof_core::history::Refusal;
+
+use super::client::connect;
+use super::{Call, Client, Exchange, Server};
+
+/// client-go's health check: a ping after 30 s of silence, and 15 s for the answer.
+const PING_AFTER: Duration = Duration::from_secs(30);
+const PING_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub struct Kept {
+    client: Client,
+    server: Server,
+    current: Mutex<Option<Link>>,
+}
+
+#[derive(Clone)]
+struct Link {
+    /// Counts the connections, so that of many requests that find one closed, only the first replaces it.
+    number: u64,
+    sender: SendRequest<Full<Bytes>>,
+    peer: Option<CertificateDer<'static>>,
+}
+
+impl Kept {
+    pub fn new(client: Client, server: Server) -> Self {
+        Self { client, server, current: Mutex::new(None) }
+    }
+
+    pub async fn send(&self, call: &Call) -> Exchange {
+        let mut exchange = Exchange::begin();
+        if let Ok(Err(error)) = tokio::time::timeout(call.timeout, self.exchange(call, &mut exchange)).await {
+            exchange.fail(&error);
+        }
+        exchange
+    }
+
+    async fn exchange(&self, call: &Call, exchange: &mut Exchange) -> Result<()> {
+        let request = || self.client.request(&self.server.url(&call.path), call);
+        let link = self.link(None).await?;
+        exchange.sending(link.peer.clone());
+        let refusal = match link.sender.clone().try_send_request(request()?).await {
+            Err(error) if error.message().is_some() || is_unprocessed(error.error()) => Refusal::GoAway,
+            answer => {
+                exchange.receive(answer.map_err(|error| error.into_error())?).await?;
+                if !says_shutting_down(exchange) {
+                    return Ok(());
+                }
+                Refusal::ShuttingDown
+            }
+        };
+        *exchange = Exchange { resent: Some(refusal), ..Exchange::begin() };
+        let mut link = self.link(Some(link.number)).await?;
+        exchange.sending(link.peer.clone());
+        exchange.receive(link.sender.send_request(request()?).await?).await
+    }
+
+    async fn link(&self, spent: Option<u64>) -> Result<Link> {
+        let mut current = self.current.lock().await;
+        if let Some(link) = current.as_ref().filter(|link| !link.sender.is_closed() && Some(link.number) != spent) {
+            return Ok(link.clone());
+        }
+        let (stream, peer) = connect(&self.client.http2, &self.server, None).await?;
+        let (sender, connection) = pinging().handshake(TokioIo::new(stream)).await?;
+        tokio::spawn(connection);
+        let number = current.as_ref().map_or(0, |link| link.number + 1);
+        Ok(current.insert(Link { number, sender, peer }).clone())
+    }
+}
+
+pub(super) fn pinging() -> Builder<TokioExecutor> {
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder.timer(TokioTimer::new()).keep_alive_while_idle(true);
+    builder.keep_alive_interval(PING_AFTER).keep_alive_timeout(PING_TIMEOUT);
+    builder
+}
+
+/// A graceful GOAWAY names the last request that the server took. The protocol says that later ones did not happen.
+fn is_unprocessed(error: &hyper::Error) -> bool {
+    let cause = std::error::Error::source(error).and_then(|source| source.downcast_ref::<h2::Error>());
+    cause.is_some_and(|cause| cause.is_go_away() && cause.is_remote() && cause.reason() == Some(h2::Reason::NO_ERROR))
+}
+
+fn says_shutting_down(exchange: &Exchange) -> bool {
+    exchange.has_status(503)
+        && exchange.retry_after.is_some()
+        && String::from_utf8_lossy(&exchange.body).contains("apiserver is shutting down")
+}

@@ -1,0 +1,125 @@
+//! Asks a component whether it is ready, and which version it is.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::apimachinery::pkg::version::Info;
+use kube::Api;
+
+use rollproof_agent::net::{Call, Exchange};
+use rollproof_agent::wait::{until, within};
+use rollproof_core::component::Component;
+use rollproof_core::history::Health;
+use rollproof_core::node::Slot;
+use rollproof_core::text::{cause, seconds};
+use rollproof_core::version::Version;
+
+use super::{API_PORT, Cluster, etcd, is_ready, vault};
+
+const TIMEOUT: Duration = Duration::from_secs(3);
+
+pub(super) fn https_port(component: Component) -> u16 {
+    match component {
+        Component::ControllerManager => 10257,
+        Component::Scheduler => 10259,
+        Component::Kubelet => 10250,
+        Component::Etcd => etcd::CLIENT_PORT,
+        Component::Vault => vault::PORT,
+        _ => API_PORT,
+    }
+}
+
+impl Cluster {
+    /// Reads a page from the component's own HTTPS port.
+    pub async fn fetch(&self, slot: Slot, path: &str) -> Result<String> {
+        let client = match slot.component {
+            Component::Controller => return self.controller_metrics(slot.node).await,
+            Component::Etcd => &self.pki.etcd_client,
+            Component::Apiserver => &self.pki.admin_client,
+            // As with a kubelet's probes. These may make their own certificates.
+            _ => &self.pki.credulous_admin,
+        };
+        let server = &self.server(slot.node, https_port(slot.component));
+        client.once(server, &Call::get(path, TIMEOUT)).await.text()
+    }
+
+    /// A cheap request, for the certificate and the date that come with any answer.
+    pub(super) async fn greet(&self, slot: Slot, server_name: Option<&'static str>) -> Exchange {
+        let (client, path) = match slot.component {
+            Component::Etcd => (&self.pki.credulous_etcd_client, "/version"),
+            _ => (&self.pki.credulous_admin, "/healthz/ping"),
+        };
+        let server = &self.server(slot.node, https_port(slot.component));
+        client.once(server, &Call { server_name, ..Call::get(path, TIMEOUT) }).await
+    }
+
+    pub async fn check_ready(&self, slot: Slot) -> Result<()> {
+        match slot.component {
+            // A linearizable read needs a leader and a quorum.
+            Component::Etcd => within(TIMEOUT, self.etcd(slot.node).await?.get("health", None)).await.map(drop),
+            Component::Apiserver => self.fetch(slot, "/readyz").await.map(drop),
+            Component::Controller => self.check_controller_ready(slot.node).await,
+            Component::NodeAgent => self.ask_node_agent(slot.node).await.map(drop),
+            Component::Vault => self.vault().is_sealed().await.map(drop),
+            Component::Mariadb => self.vault().check_database().await,
+            Component::Haproxy => self.balancer().serving().await.map(drop),
+            Component::Containerd => self.node(slot.node)?.run("ctr --connect-timeout 2s version", &[]).await.map(drop),
+            Component::Kubelet => {
+                self.fetch(slot, "/healthz").await?;
+                let name = &slot.node.to_string();
+                let read = |client| async move { Ok(Api::<Node>::all(client).get(name).await?) };
+                let node = self.through_any_apiserver(TIMEOUT, read).await?;
+                // A Node stays Ready across a quick restart, so its version shows whether the new kubelet has spoken.
+                let told =
+                    node.status.as_ref().and_then(|status| status.node_info.as_ref()?.kubelet_version.parse().ok());
+                ensure!(is_ready(&node) && told == self.version(slot).ok(), "its Node is not Ready");
+                Ok(())
+            }
+            _ => self.fetch(slot, "/healthz").await.map(drop),
+        }
+    }
+
+    pub async fn wait_ready(&self, slot: Slot, limit: Duration) -> Result<()> {
+        until(limit, || self.check_ready(slot))
+            .await
+            .with_context(|| format!("{slot} was not ready after {}", seconds(limit)))
+    }
+
+    pub async fn health(&self, slot: Slot) -> Health {
+        let report = async {
+            self.check_ready(slot).await?;
+            self.reported_version(slot).await
+        };
+        match report.await {
+            Ok(version) => Health { slot, version, not_ready: None },
+            Err(error) => Health { slot, version: None, not_ready: Some(cause(&error)) },
+        }
+    }
+
+    async fn reported_version(&self, slot: Slot) -> Result<Option<Version>> {
+        let text = match slot.component {
+            Component::Etcd => Some(self.etcd_status(slot.node).await?.version().to_owned()),
+            Component::Apiserver => {
+                Some(serde_json::from_str::<Info>(&self.fetch(slot, "/version").await?)?.git_version)
+            }
+            _ => match build_info_version(&self.fetch(slot, "/metrics").await?) {
+                Some(version) => Some(version.to_owned()),
+                // A scheduler before 1.19 has no such metric, so the executable that is running is asked.
+                None => {
+                    let node = self.node(slot.node)?;
+                    let pid = node.process(slot.component).pid.context("it has exited")?.to_string();
+                    node.run("/proc/$1/exe --version", &[&pid]).await?.split_whitespace().last().map(str::to_owned)
+                }
+            },
+        };
+        Ok(text.and_then(|text| text.parse().ok()))
+    }
+}
+
+/// The other components have no `/version`. The label was `gitVersion` until 1.19.
+fn build_info_version(metrics: &str) -> Option<&str> {
+    let line = metrics.lines().find(|line| line.starts_with("kubernetes_build_info{"))?;
+    let (_, value) = line.split_once("git_version=\"").or_else(|| line.split_once("gitVersion=\""))?;
+    value.split('"').next()
+}

@@ -1,0 +1,142 @@
+//! Machines: nodes that run from a node image, and that their distribution's own tools set up.
+//!
+//! Each is a guest of a container of ours, which has its address, and the tools of the network faults.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use async_trait::async_trait;
+use futures::future::try_join_all;
+
+use rollproof_core::component::Component;
+use rollproof_core::node::{NodeName, Slot};
+use rollproof_core::text::cause;
+use rollproof_core::version::Version;
+use rollproof_engine::docker::{GuestSpec, Machine};
+use rollproof_engine::image::NodeImage;
+
+use super::node::NOWHERE;
+use super::{Cluster, DISK};
+
+pub const PREPARE: &str = include_str!("../../../../images/node/prepare.sh");
+pub const MAKE_IMAGE: &str = include_str!("../../../../images/node/image.sh");
+/// Where a machine finds the archives of the images that every cluster has.
+pub const HOSTS_DISK: &str = "/mnt/rollproof";
+/// A Service's address needs a route before it is translated. This one leads to an address that nobody has.
+const ROUTE: &str = "ip route replace default via \"$1\" dev eth0; shift; exec \"$@\"";
+
+#[async_trait]
+pub trait Provisioner: Sync {
+    fn machine(&self) -> Machine;
+
+    /// A script that starts its arguments, the agent, and whatever the image needs as its first process.
+    fn first_process(&self) -> &'static str;
+
+    /// Readies a new machine that has its files.
+    async fn prepare(&self, cluster: &Cluster, node: NodeName) -> Result<()>;
+
+    /// Makes the first machine a cluster, or has another join it.
+    async fn join(&self, cluster: &Cluster, node: NodeName, limit: Duration) -> Result<()>;
+
+    /// Takes a machine, where it stands, to the version that has been installed for it.
+    async fn upgrade(&self, cluster: &Cluster, node: NodeName, limit: Duration) -> Result<()>;
+
+    /// Whether [`Self::upgrade`] stops all components together. If not, it restarts etcd under a running apiserver.
+    fn upgrades_all_at_once(&self) -> bool;
+
+    /// Whose log tells why a machine did not join, or was not upgraded.
+    fn tool(&self) -> Component;
+
+    /// Brings what runs on every node to the version of the control planes, if they are all at one.
+    async fn update_add_ons(&self, _: &Cluster) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called before `slot` starts, for flags and versions that a fault has changed.
+    async fn configure(&self, _: &Cluster, _: Slot) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// What a machine's container runs first.
+pub fn entry(first_process: &str, gateway: &str, agent: &[String]) -> Vec<String> {
+    let stages =
+        [&["sh", "-c", PREPARE, "sh"][..], &["sh", "-ec", ROUTE, "sh", gateway], &["sh", "-c", first_process, "sh"]];
+    stages.concat().into_iter().map(String::from).chain(agent.iter().cloned()).chain(["agent".to_owned()]).collect()
+}
+
+impl Cluster {
+    pub fn provisioner_of(&self, node: NodeName) -> Option<&'static dyn Provisioner> {
+        self.driver.provisioner().filter(|_| self.spec.is_machine(node))
+    }
+
+    pub(super) fn version_of(&self, node: NodeName) -> Result<Version> {
+        self.version(Slot::new(node, Component::Kubelet))
+    }
+
+    pub(super) fn image_of(&self, version: &Version) -> Result<&NodeImage> {
+        self.shelves.0.node_images.get(version).with_context(|| format!("there is no node image of {version}"))
+    }
+
+    pub(super) fn machine(&self, node: NodeName) -> Result<GuestSpec> {
+        let provisioner = self.provisioner_of(node).with_context(|| format!("{node} is no machine"))?;
+        let gateway = self.sandbox.address(NOWHERE).to_string();
+        Ok(GuestSpec {
+            host: node.to_string(),
+            image: self.image_of(&self.version_of(node)?)?.id.clone(),
+            command: entry(provisioner.first_process(), &gateway, &self.shelves.0.agent_command),
+            env: Vec::new(),
+            shelves: self.shelves.mounts(),
+            machine: Some(provisioner.machine()),
+        })
+    }
+
+    pub(super) async fn pack_images(&self, node: NodeName) -> Result<()> {
+        let script = "sh -c \"$1\" sh pause rollproof.local/pause:1 >\"$2/pause.tar\"
+            sh -c \"$1\" sh idle rollproof.local/busybox:1 >\"$2/busybox.tar\"";
+        self.node(node)?.run_beside(script, &[MAKE_IMAGE, DISK]).await.map(drop)
+    }
+
+    /// Control planes join one at a time, since etcd takes one learner. Workers join beside them.
+    pub(super) async fn boot_machines(&self) -> Result<()> {
+        let nodes = self.spec.first_nodes();
+        try_join_all(nodes.iter().chain([&NodeName::Balancer]).map(|node| self.add_node(*node))).await?;
+        self.boot_all(&[Component::Haproxy]).await?;
+        let (control_planes, workers): (Vec<_>, Vec<_>) = nodes.iter().partition(|node| node.runs(Component::Etcd));
+        let (first, others) = control_planes.split_first().context("there is no control plane")?;
+        self.boot_machine(*first).await?;
+        let in_turn = async {
+            for node in others {
+                self.boot_machine(*node).await?;
+            }
+            Ok(())
+        };
+        tokio::try_join!(in_turn, try_join_all(workers.iter().map(|node| self.boot_machine(*node))))?;
+        let _ = self.serves_api.set(());
+        let slots = nodes.iter().flat_map(|node| node.slots().chain([Slot::new(*node, Component::Kubelet)]));
+        let ready = |slot| async move {
+            let ready = self.wait_ready(slot, self.spec.start_timeout.0).await;
+            ready.map_err(|error| self.failed_boot(slot, &error))
+        };
+        try_join_all(slots.map(ready)).await?;
+        self.boot_balancing().await?;
+        self.boot_controllers().await
+    }
+
+    async fn boot_machine(&self, node: NodeName) -> Result<()> {
+        let provisioner = self.provisioner_of(node).with_context(|| format!("{node} is no machine"))?;
+        let joined = provisioner.join(self, node, self.spec.start_timeout.0).await;
+        joined.map_err(|error| self.failed_boot(Slot::new(node, provisioner.tool()), &error))
+    }
+
+    fn failed_boot(&self, slot: Slot, error: &anyhow::Error) -> anyhow::Error {
+        let help = "the node's other logs are beside that one; on a slow machine, raise `cluster.startTimeout`";
+        anyhow!("the cluster did not come up: {}\n{}  help: {help}", cause(error), self.logs.tail(slot))
+    }
+
+    /// Another control plane that runs, if there is one.
+    pub(super) fn peer_of(&self, node: NodeName) -> Option<NodeName> {
+        let voters = self.voters();
+        self.nodes_running(Component::Apiserver).into_iter().find(|other| *other != node && voters.contains(other))
+    }
+}

@@ -1,0 +1,80 @@
+//! Where in a container each build's binaries are.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+
+use rollproof_core::component::Component;
+use rollproof_core::version::{Build, Version};
+use rollproof_engine::image::{Package, Runnable, Stock, Stocked};
+use rollproof_scenario::plan::LocalVersions;
+use rollproof_scenario::validate::Needs;
+
+pub struct Shelves(pub Stock);
+
+impl Shelves {
+    pub fn packages(needs: &Needs) -> BTreeSet<(Package, Build)> {
+        let mut packages = BTreeSet::new();
+        for (component, build) in &needs.builds {
+            packages.extend(Package::of(*component).map(|package| (package, build.clone())));
+            if needs.etcd_tools && *component == Component::Etcd {
+                packages.insert((Package::EtcdTools, tools_for(build)));
+            }
+        }
+        packages
+    }
+
+    /// The program that restores snapshots for this build of etcd.
+    pub fn snapshot_tool(&self, etcd: &Build) -> Result<String> {
+        let shelves = || self.0.items.iter().filter(|item| item.build == tools_for(etcd));
+        let path = |name| {
+            shelves().find(|item| item.binaries.contains(name)).map(|item| format!("{}/{name}", item.shelf.mount))
+        };
+        path("etcdutl").or_else(|| path("etcdctl")).with_context(|| format!("etcd {etcd} has no etcdctl"))
+    }
+
+    pub fn find(&self, component: Component, build: &Build) -> Result<&Stocked> {
+        let holds = |item: &&Stocked| item.build == *build && item.binaries.contains(component.name());
+        self.0.items.iter().find(holds).with_context(|| format!("{build} has no {component}"))
+    }
+
+    pub fn version(&self, component: Component, build: &Build) -> Result<Version> {
+        match build {
+            Build::Release(version) => Ok(version.clone()),
+            Build::Path(_) => Ok(self.find(component, build)?.version.clone()),
+        }
+    }
+
+    pub fn program(&self, component: Component, build: &Build) -> Result<String> {
+        Ok(format!("{}/{component}", self.find(component, build)?.shelf.mount))
+    }
+
+    pub fn local_versions(&self, builds: &BTreeSet<(Component, Build)>) -> Result<LocalVersions> {
+        let mut versions = LocalVersions::default();
+        for (component, build) in builds {
+            if let (Build::Path(path), Some(product)) = (build, component.product()) {
+                versions.0.insert((product, path.clone()), self.find(*component, build)?.version.clone());
+            }
+        }
+        Ok(versions)
+    }
+
+    /// Each volume, and where to mount it.
+    pub fn mounts(&self) -> Vec<(String, String)> {
+        let own = self.0.programs.values().filter_map(|program| match program {
+            Runnable::Shelved(shelf) => Some(shelf),
+            Runnable::Image { .. } => None,
+        });
+        let kits = self.0.node_images.values().filter_map(|image| Some(&image.kit.as_ref()?.shelf));
+        let shelves = self.0.items.iter().map(|item| &item.shelf).chain(own).chain(kits).chain([&self.0.agent]);
+        BTreeSet::from_iter(shelves.map(|shelf| (shelf.volume.clone(), shelf.mount.clone()))).into_iter().collect()
+    }
+}
+
+/// A user's own build need not have the tools.
+fn tools_for(etcd: &Build) -> Build {
+    match etcd {
+        Build::Release(_) => etcd.clone(),
+        Build::Path(_) => Build::Release(rollproof_core::catalogue::default_etcd()),
+    }
+}

@@ -1,0 +1,115 @@
+//! Appends to the history while a run goes on.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use rollproof_core::history::{Event, Moment, Record, Records};
+
+use crate::secret::Secrets;
+
+type Listener = Box<dyn Fn(&Record) + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Recorder(Arc<Shared>);
+
+struct Shared {
+    began: Instant,
+    state: Mutex<State>,
+    secrets: Secrets,
+    listener: Listener,
+    broken: CancellationToken,
+}
+
+struct State {
+    file: File,
+    records: Records,
+    error: Option<String>,
+}
+
+impl Recorder {
+    pub fn new(file: File, secrets: Secrets, listener: impl Fn(&Record) + Send + Sync + 'static) -> Self {
+        let state = Mutex::new(State { file, records: Records::default(), error: None });
+        Self(Arc::new(Shared {
+            began: Instant::now(),
+            state,
+            secrets,
+            listener: Box::new(listener),
+            broken: CancellationToken::new(),
+        }))
+    }
+
+    pub fn now(&self) -> Moment {
+        Moment::default() + self.0.began.elapsed()
+    }
+
+    /// What nothing in the run's folder may show.
+    pub fn secrets(&self) -> &Secrets {
+        &self.0.secrets
+    }
+
+    /// Each record is written at once and whole, so that a killed harness loses nothing.
+    pub fn record(&self, event: Event) {
+        let mut state = self.0.state.lock();
+        let mut record = Record { at: self.now(), event };
+        if state.error.is_none() {
+            let written = self
+                .line_of(&mut record)
+                .map_err(std::io::Error::from)
+                .and_then(|line| state.file.write_all((line + "\n").as_bytes()));
+            if let Err(error) = written {
+                state.error = Some(error.to_string());
+                self.0.broken.cancel();
+            }
+        }
+        (self.0.listener)(&record);
+        state.records.push(record);
+    }
+
+    /// Hides secrets in `record` too, so that a live run is judged as its file will be.
+    fn line_of(&self, record: &mut Record) -> serde_json::Result<String> {
+        let line = serde_json::to_string(record)?;
+        // A word of the format that happens to equal a secret gives none away.
+        if let Cow::Owned(hidden) = self.0.secrets.hide(&line)
+            && let Ok(read) = serde_json::from_str(&hidden)
+        {
+            *record = read;
+            return Ok(hidden);
+        }
+        Ok(line)
+    }
+
+    /// Adds to `copy` what has been recorded since it was last brought up to date.
+    /// Readers work on a copy so that they never hold up an observer.
+    pub fn catch_up(&self, copy: &mut Records) {
+        copy.catch_up_with(&self.0.state.lock().records);
+    }
+
+    /// Completes if the file can no longer be written.
+    pub async fn failure(&self) -> anyhow::Error {
+        self.0.broken.cancelled().await;
+        anyhow::anyhow!("cannot write the history: {}", self.0.state.lock().error.as_deref().unwrap_or_default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_full_disk_is_a_failure_that_names_its_cause() {
+        let recorder =
+            Recorder::new(File::options().write(true).open("/dev/full").unwrap(), Secrets::default(), |_| {});
+        assert!(recorder.failure().now_or_never().is_none());
+        recorder.record(Event::Quiet {});
+        let failure = recorder.failure().now_or_never().unwrap().to_string();
+        assert!(failure.starts_with("cannot write the history: No space left"), "{failure}");
+    }
+}

@@ -1,0 +1,121 @@
+//! The releases that rollproof knows, as `images/catalogue.yaml` lists them.
+
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use crate::version::{Minor, Product, Version};
+
+/// A conda-forge package for linux-64.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pin {
+    pub file: String,
+    pub sha256: String,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KubernetesRelease {
+    pub version: Version,
+    pub server: Pin,
+    pub node: Option<Pin>,
+    pub client: Option<Pin>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EtcdRelease {
+    pub version: Version,
+    pub conda: Option<Pin>,
+    /// The Debian suite whose `etcd-server` has this version.
+    pub debian: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct VaultRelease {
+    pub version: Version,
+    pub conda: Pin,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Catalogue {
+    kubernetes: Vec<KubernetesRelease>,
+    etcd: Vec<EtcdRelease>,
+    vault: Vec<VaultRelease>,
+}
+
+const TEXT: &str = include_str!("../../../images/catalogue.yaml");
+
+// The text is fixed when the program is built, and a test proves that it parses.
+static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| crate::yaml::from_str(TEXT).unwrap_or_default());
+
+/// Every listed release of `product`, oldest first.
+pub fn versions(product: Product) -> Vec<Version> {
+    let mut versions: Vec<Version> = match product {
+        Product::Kubernetes => CATALOGUE.kubernetes.iter().map(|release| release.version.clone()).collect(),
+        Product::Etcd => CATALOGUE.etcd.iter().map(|release| release.version.clone()).collect(),
+    };
+    versions.sort();
+    versions
+}
+
+pub fn newest_patch(product: Product, minor: Minor) -> Option<Version> {
+    versions(product).into_iter().rfind(|version| version.minor() == minor)
+}
+
+/// Debian stable's. The catalogue has a newer one from sid, but sid moves on.
+pub fn default_etcd() -> Version {
+    Version::new(3, 5, 16)
+}
+
+pub fn kubernetes(version: &Version) -> Option<&'static KubernetesRelease> {
+    CATALOGUE.kubernetes.iter().find(|release| release.version == *version)
+}
+
+pub fn etcd(version: &Version) -> Option<&'static EtcdRelease> {
+    CATALOGUE.etcd.iter().find(|release| release.version == *version)
+}
+
+pub fn vault() -> impl Iterator<Item = &'static VaultRelease> {
+    CATALOGUE.vault.iter()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_pin_names_its_own_release_and_has_a_whole_checksum() {
+        let catalogue: Catalogue = crate::yaml::from_str(TEXT).unwrap();
+        let check = |package: &str, version: &Version, pin: Option<&Pin>| {
+            let Some(pin) = pin else { return };
+            assert!(pin.file.starts_with(&format!("{package}-{version}-")), "{pin:?}");
+            assert_eq!(hex::decode(&pin.sha256).unwrap().len(), 32, "{pin:?}");
+        };
+        for release in &catalogue.kubernetes {
+            check("kubernetes-server", &release.version, Some(&release.server));
+            check("kubernetes-node", &release.version, release.node.as_ref());
+            check("kubernetes-client", &release.version, release.client.as_ref());
+        }
+        catalogue.vault.iter().for_each(|release| check("vault", &release.version, Some(&release.conda)));
+        for release in &catalogue.etcd {
+            check("etcd", &release.version, release.conda.as_ref());
+            assert!(release.conda.is_some() || release.debian.is_some(), "{release:?} has no source");
+        }
+    }
+
+    #[test]
+    fn a_minor_means_its_newest_patch() {
+        assert_eq!(newest_patch(Product::Kubernetes, Minor(1, 33)), Some(Version::new(1, 33, 4)));
+        assert_eq!(newest_patch(Product::Etcd, Minor(3, 3)), Some(Version::new(3, 3, 15)));
+        assert_eq!(newest_patch(Product::Kubernetes, Minor(1, 3)), None);
+    }
+
+    #[test]
+    fn the_default_etcd_is_listed() {
+        assert!(versions(Product::Etcd).contains(&default_etcd()));
+    }
+}

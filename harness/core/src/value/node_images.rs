@@ -1,0 +1,34 @@
+//! The node images that a run needs.
+
+use std::collections::BTreeMap;
+
+use crate::version::Version;
+
+/// Whose node images they are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Distribution {
+    Kind,
+    K3s,
+}
+
+#[derive(Clone, Debug)]
+pub struct NodeImages {
+    pub distribution: Distribution,
+    /// Each with the image that the user names for it.
+    pub versions: BTreeMap<Version, Option<String>>,
+    /// For an image that we build.
+    pub etcd: Version,
+}
+
+impl NodeImages {
+    pub fn published(&self, version: &Version) -> String {
+        match self.distribution {
+            Distribution::K3s => format!("rancher/k3s:v{version}-k3s1"),
+            _ => format!("kindest/node:v{version}"),
+        }
+    }
+
+    pub fn names(&self, unnamed: impl Fn(&Version) -> String) -> Vec<String> {
+        self.versions.iter().map(|(version, named)| named.clone().unwrap_or_else(|| unnamed(version))).collect()
+    }
+}

@@ -1,0 +1,185 @@
+//! Downloads that retry, resume, and are kept only with the right checksum.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::net::IpAddr;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use indicatif::ProgressBar;
+use reqwest::header::RANGE;
+use reqwest::{Client, Response, StatusCode, Url};
+
+use super::cache::{cannot_write, part_of};
+use super::checksum::{self, WrongChecksum};
+use super::progress::Progress;
+
+const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
+const STALL_DEADLINE: Duration = Duration::from_secs(30);
+const DOWNLOAD_DEADLINE: Duration = Duration::from_secs(45 * 60);
+/// In a row. An attempt that gets further than all before it starts the count again.
+const FRUITLESS_ATTEMPTS: u32 = 4;
+const FIRST_PAUSE: Duration = Duration::from_millis(if cfg!(test) { 1 } else { 500 });
+/// Far more than any list of checksums needs.
+const TEXT_LIMIT: usize = 1 << 20;
+
+/// Why an attempt failed, by whether another could go better.
+enum Failure {
+    Passing(anyhow::Error),
+    Lasting(anyhow::Error),
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        Self::Passing(anyhow!("{}", anyhow::Error::from(error).root_cause()))
+    }
+}
+
+pub struct Downloader {
+    progress: Progress,
+}
+
+impl Downloader {
+    pub fn new(progress: Progress) -> Self {
+        Self { progress }
+    }
+
+    /// Makes `path` hold the file with this checksum. The caller holds a lock that covers `path`.
+    pub async fn file(&self, url: &Url, sha256: &str, path: &Path, title: &str) -> Result<()> {
+        if checksum::matches(path, sha256).await {
+            return Ok(());
+        }
+        let client = client_for(url)?;
+        let bar = self.progress.bar(format!("downloading {title}"));
+        let part = part_of(path);
+        // What an earlier run left may itself be the damage, so that earns one more go from the start.
+        let mut inherited = part.exists();
+        loop {
+            with_retries(url, || length_of(&part), || append(&client, url, &part, &bar)).await?;
+            let found = checksum::of_file(&part).await?;
+            if found == sha256 {
+                return fs::rename(&part, path).with_context(|| cannot_write(path));
+            }
+            fs::remove_file(&part).with_context(|| cannot_write(&part))?;
+            if !std::mem::take(&mut inherited) {
+                bail!(WrongChecksum { url: shown(url), expected: sha256.to_owned(), found });
+            }
+        }
+    }
+
+    /// A small text, such as a published checksum.
+    pub async fn text(&self, url: &Url) -> Result<String> {
+        let client = client_for(url)?;
+        let read = || async {
+            let mut response = successful(client.get(url.clone()).send().await?)?;
+            let mut body = Vec::new();
+            while let Some(chunk) = response.chunk().await? {
+                body.extend_from_slice(&chunk);
+                if body.len() > TEXT_LIMIT {
+                    return Err(Failure::Lasting(anyhow!("it is too large to be a list of checksums")));
+                }
+            }
+            Ok(String::from_utf8_lossy(&body).into_owned())
+        };
+        with_retries(url, || 0, read).await
+    }
+}
+
+async fn with_retries<T, F>(url: &Url, received: impl Fn() -> u64, attempt: impl Fn() -> F) -> Result<T>
+where
+    F: Future<Output = Result<T, Failure>>,
+{
+    let attempts = async {
+        let mut furthest = received();
+        let mut fruitless = 0;
+        loop {
+            let error = match attempt().await {
+                Ok(value) => return Ok(value),
+                Err(Failure::Lasting(error)) => return Err(error),
+                Err(Failure::Passing(error)) => error,
+            };
+            fruitless = if received() > furthest { 0 } else { fruitless + 1 };
+            furthest = furthest.max(received());
+            if fruitless == FRUITLESS_ATTEMPTS {
+                bail!("{error} (tried {FRUITLESS_ATTEMPTS} times)");
+            }
+            tracing::debug!("trying {} again after: {error}", shown(url));
+            tokio::time::sleep(FIRST_PAUSE * 2_u32.pow(fruitless.saturating_sub(1))).await;
+        }
+    };
+    tokio::time::timeout(DOWNLOAD_DEADLINE, attempts)
+        .await
+        .unwrap_or_else(|_| Err(anyhow!("not done after {}", humantime::format_duration(DOWNLOAD_DEADLINE))))
+        .with_context(|| format!("cannot download {}", shown(url)))
+}
+
+/// Asks for what `part` still lacks.
+async fn append(client: &Client, url: &Url, part: &Path, bar: &ProgressBar) -> Result<(), Failure> {
+    let present = length_of(part);
+    let mut request = client.get(url.clone());
+    if present > 0 {
+        request = request.header(RANGE, format!("bytes={present}-"));
+    }
+    let response = request.send().await?;
+    if present > 0 && response.status() == StatusCode::RANGE_NOT_SATISFIABLE {
+        // There is no more to come. The checksum tells whether the file is right.
+        return Ok(());
+    }
+    let mut response = successful(response)?;
+    let kept = if response.status() == StatusCode::PARTIAL_CONTENT { present } else { 0 };
+
+    // Written on this thread, so that no write can land after a cancelled run has let go of its lock.
+    let unwritable = |error| Failure::Lasting(anyhow::Error::new(error).context(cannot_write(part)));
+    let mut file = File::options().create(true).append(true).open(part).map_err(unwritable)?;
+    file.set_len(kept).map_err(unwritable)?;
+    if let Some(rest) = response.content_length() {
+        bar.set_length(kept.saturating_add(rest));
+    }
+    bar.set_position(kept);
+    while let Some(chunk) = response.chunk().await? {
+        file.write_all(&chunk).map_err(unwritable)?;
+        bar.inc(chunk.len() as u64);
+    }
+    Ok(())
+}
+
+fn successful(response: Response) -> Result<Response, Failure> {
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    let error = anyhow!("the server answered {status}");
+    let busy = matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
+    Err(if busy || status.is_server_error() { Failure::Passing(error) } else { Failure::Lasting(error) })
+}
+
+/// Built for each download, so that a warm run never loads the certificate store.
+fn client_for(url: &Url) -> Result<Client> {
+    // This fails only when a provider is installed already, which is as good.
+    rollproof_agent::net::install_crypto();
+    let builder = Client::builder()
+        .user_agent(concat!("rollproof/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_DEADLINE)
+        .read_timeout(STALL_DEADLINE);
+    let builder = if is_loopback(url) { builder.no_proxy() } else { builder };
+    builder.build().context("cannot set up downloads; check the system's CA certificates and the proxy variables")
+}
+
+/// A proxy cannot reach a mirror on this machine's loopback.
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+/// Without a mirror's password, which must not reach a CI log.
+fn shown(url: &Url) -> String {
+    let mut url = url.clone();
+    let _ = url.set_password(None);
+    let _ = url.set_username("");
+    url.into()
+}
+
+fn length_of(path: &Path) -> u64 {
+    fs::metadata(path).map_or(0, |metadata| metadata.len())
+}

@@ -1,0 +1,179 @@
+//! Finds, verifies and caches components, and puts them where containers can run them.
+//!
+//! Nodes share one base image. Each build of each package sits in a volume of its own, a *shelf*, which is filled
+//! once through the engine's API.
+
+mod agent;
+mod apt;
+mod base;
+mod cache;
+mod checksum;
+mod download;
+mod helper;
+mod kind;
+mod kubectl;
+mod local;
+mod node_image;
+mod package;
+mod program;
+mod progress;
+mod prune;
+mod shelf;
+mod source;
+mod stocker;
+mod tool;
+mod upload;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use indicatif::MultiProgress;
+use testcontainers::bollard::Docker;
+
+use rollproof_core::value::Program;
+use rollproof_core::version::{Build, Version};
+
+use self::agent::Agent;
+use self::base::{BaseImage, Recipe};
+use self::helper::Helper;
+use self::progress::Progress;
+use self::source::Sources;
+use self::stocker::{Order, Stocker};
+use crate::docker::Claim;
+
+pub use self::cache::{Cache, Lock, cache_dir};
+pub use self::node_image::{Kit, NodeImage};
+pub use self::package::Package;
+pub use self::program::{NAME as PROGRAM_NAME, Runnable};
+pub use self::prune::Pruner;
+pub use self::shelf::Shelf;
+
+/// The engine answers an upload or an import only once it has stored all of it.
+const ENGINE_DEADLINE: Duration = Duration::from_secs(15 * 60);
+
+/// One build of one package, ready to mount.
+#[derive(Clone, Debug)]
+pub struct Stocked {
+    pub build: Build,
+    /// The binaries are at `{mount}/{name}`.
+    pub shelf: Shelf,
+    /// The names on the shelf. A user's own build may hold only part of its package.
+    pub binaries: BTreeSet<String>,
+    pub version: Version,
+    /// Where it came from, such as "conda-forge kubernetes-server 1.34.3".
+    pub origin: String,
+}
+
+/// All that the containers of one run are made from.
+#[derive(Clone, Debug)]
+pub struct Stock {
+    /// The base image, as `name:tag`.
+    pub image: String,
+    /// If Vault is wanted.
+    pub database_image: Option<String>,
+    pub agent: Shelf,
+    /// The start of a command line that runs this very executable in a container that mounts `agent`.
+    pub agent_command: Vec<String>,
+    pub items: Vec<Stocked>,
+    pub programs: BTreeMap<Program, Runnable>,
+    pub node_images: BTreeMap<Version, NodeImage>,
+}
+
+pub struct Images {
+    docker: Docker,
+    cache: Cache,
+    progress: Progress,
+    sources: Sources,
+}
+
+impl Images {
+    pub fn new(docker: Docker, bars: MultiProgress) -> Result<Self> {
+        let cache = Cache::at(cache_dir()?);
+        let progress = Progress::new(bars);
+        let sources = Sources::from_environment(cache.clone(), progress.clone())?;
+        Ok(Self { docker: docker.with_timeout(ENGINE_DEADLINE), cache, progress, sources })
+    }
+
+    /// Makes the base image, the agent and every wanted build ready. May be dropped at any point.
+    ///
+    /// Leaves behind one stopped container under `claim`, which keeps other runs from pruning these shelves. The
+    /// caller removes it when the run ends.
+    pub async fn stock(
+        &self,
+        wanted: &BTreeSet<(Package, Build)>,
+        own: &BTreeSet<Program>,
+        claim: &Claim,
+    ) -> Result<Stock> {
+        let (agent, _share) = (Agent::of_this_process()?, self.cache.share().await?);
+        let orders = wanted.iter().map(|(package, build)| Order::new(*package, build)).collect::<Result<Vec<_>>>()?;
+        let image = self.image(Recipe::BASE).ensure().await?;
+        let mut database_image = None;
+        if wanted.iter().any(|(package, _)| *package == Package::Vault) {
+            database_image = Some(self.image(Recipe::DATABASE).ensure().await?);
+        }
+
+        let (mut programs, mut binaries) = (BTreeMap::new(), Vec::new());
+        for program in own {
+            let runnable = match program {
+                Program::Image(name) => program::image(&self.docker, &self.progress, name).await?,
+                Program::Binary(path) => {
+                    let slot = program::slot(path)?;
+                    binaries.push((slot.clone(), path));
+                    Runnable::Shelved(slot.shelf)
+                }
+            };
+            programs.insert(program.clone(), runnable);
+        }
+
+        let slots = orders.iter().map(|order| &order.slot).chain(binaries.iter().map(|(slot, _)| slot));
+        let helper = Helper::create(&self.docker, &image, claim, slots.chain([&agent.slot]).cloned().collect()).await?;
+        let stocker = Stocker { helper: &helper, cache: &self.cache, sources: &self.sources, progress: &self.progress };
+        let items = try_join_all(orders.iter().map(|order| stocker.package(order)));
+        let copies = try_join_all(binaries.iter().map(|(slot, path)| stocker.program(slot, path.to_path_buf())));
+        match futures::future::try_join3(items, copies, stocker.agent(&agent)).await {
+            Ok((items, ..)) => Ok(Stock {
+                image,
+                database_image,
+                agent_command: agent.command(),
+                agent: agent.slot.shelf,
+                items,
+                programs,
+                node_images: BTreeMap::new(),
+            }),
+            Err(error) => {
+                helper.abandon().await;
+                Err(error)
+            }
+        }
+    }
+
+    /// A kubectl on the host: that version or, if it cannot be had, the catalogue's nearest within one minor.
+    pub async fn host_kubectl(&self, version: &Version) -> Result<PathBuf> {
+        kubectl::install(&self.cache, &self.sources, version).await
+    }
+
+    pub async fn base_image_present(&self) -> Result<bool> {
+        self.image(Recipe::BASE).present().await
+    }
+
+    fn image(&self, recipe: Recipe) -> BaseImage<'_> {
+        BaseImage { recipe, docker: &self.docker, cache: &self.cache, progress: &self.progress }
+    }
+}
+
+/// The value of an environment variable. CI systems often set an unused one to nothing, so that counts as unset.
+fn setting(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// This machine's processor, as Go and Debian name it.
+fn architecture() -> &'static str {
+    match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    }
+}

@@ -1,0 +1,101 @@
+//! Finds the image of a `kind` or `k3s` node for each version.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use futures::future::{join_all, try_join_all};
+
+use rollproof_core::value::{Distribution, NodeImages};
+use rollproof_core::version::Version;
+
+use super::base::{Recipe, has_image};
+use super::checksum::short_digest;
+use super::helper::Helper;
+use super::shelf::{Shelf, Slot};
+use super::{Images, Runnable, kind, program};
+use crate::docker::Claim;
+
+#[derive(Clone, Debug)]
+pub struct NodeImage {
+    pub name: String,
+    pub id: String,
+    pub kit: Option<Kit>,
+}
+
+/// What an older kind node needs to become an image's version: `kubeadm`, `kubelet`, `kubectl` and `images.tar`.
+#[derive(Clone, Debug)]
+pub struct Kit {
+    pub shelf: Shelf,
+    /// If it is not the one that kubeadm asks for.
+    pub etcd_tag: Option<String>,
+    pub has_dns: bool,
+}
+
+impl Images {
+    /// The first image that a run needs, and that can neither be found nor built. Pulls nothing.
+    pub async fn missing(&self, wanted: &NodeImages) -> Result<Option<String>> {
+        for name in wanted.names(|version| wanted.published(version)) {
+            if wanted.distribution == Distribution::K3s && !has_image(&self.docker, &name).await? {
+                return Ok(Some(name));
+            }
+        }
+        Ok(None)
+    }
+
+    pub async fn node_images(&self, wanted: &NodeImages, claim: &Claim) -> Result<BTreeMap<Version, NodeImage>> {
+        let (mut images, _share) = (BTreeMap::new(), self.cache.share().await?);
+        for (version, name) in wanted.versions.keys().zip(self.choose(wanted, claim).await?) {
+            let Runnable::Image { id, .. } = program::image(&self.docker, &self.progress, &name).await? else {
+                bail!("{name} is no image");
+            };
+            let mut kit = None;
+            if wanted.distribution == Distribution::Kind {
+                let made = self.kit(version, &id, claim).await;
+                kit = Some(made.with_context(|| format!("cannot use {name} as a kind node of {version}"))?);
+            }
+            images.insert(version.clone(), NodeImage { name, id, kit });
+        }
+        Ok(images)
+    }
+
+    /// Published images or our own, and never some of each: a node of one kind cannot take the other's pods.
+    async fn choose(&self, wanted: &NodeImages, claim: &Claim) -> Result<Vec<String>> {
+        let published = wanted.names(|version| wanted.published(version));
+        let own = wanted.names(|version| kind::name(version, &wanted.etcd));
+        let are_present = async |names: &[String]| {
+            anyhow::Ok(
+                try_join_all(names.iter().map(|name| has_image(&self.docker, name))).await?.iter().all(|has| *has),
+            )
+        };
+        if wanted.distribution == Distribution::K3s || are_present(&published).await? {
+            return Ok(published);
+        }
+        if !are_present(&own).await? {
+            let pulls = join_all(published.iter().map(|name| program::image(&self.docker, &self.progress, name))).await;
+            match pulls.into_iter().find_map(Result::err) {
+                None => return Ok(published),
+                Some(error) => tracing::debug!("building node images instead: {error:#}"),
+            }
+            for (version, _) in wanted.versions.iter().filter(|(_, named)| named.is_none()) {
+                self.build_kind_image(version, &wanted.etcd, claim).await?;
+            }
+        }
+        Ok(own)
+    }
+
+    async fn kit(&self, version: &Version, image: &str, claim: &Claim) -> Result<Kit> {
+        let script = include_str!("../../../../images/kind/kit.sh");
+        let slot = Slot::new(format!("kind-{version}"), &short_digest([image, script]));
+        let base = self.image(Recipe::BASE).ensure().await?;
+        let helper = Helper::create(&self.docker, &base, claim, vec![slot.clone()]).await?;
+        let _lock = self.cache.lock(&format!("shelf-{}", slot.family)).await?;
+        let command = ["sh", "-c", script, "sh", &slot.shelf.mount].map(String::from).into();
+        let contents = helper.fill_from(image, &slot, command).await?;
+        helper.prune_family_of(&slot).await;
+        let mut lines = contents.lines();
+        let found: Version = lines.next().unwrap_or_default().parse().context("its /kind/version is unreadable")?;
+        ensure!(found == *version, "it has Kubernetes {found}");
+        let etcd_tag = lines.next().filter(|tag| !tag.is_empty()).map(str::to_owned);
+        Ok(Kit { shelf: slot.shelf, etcd_tag, has_dns: lines.any(|name| name.contains("/coredns")) })
+    }
+}

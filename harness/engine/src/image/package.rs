@@ -1,0 +1,78 @@
+//! The groups in which binaries are fetched and shelved.
+
+use std::fmt;
+
+use rollproof_core::component::Component;
+use rollproof_core::version::Product;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Package {
+    /// The apiserver, the controller-manager and the scheduler.
+    ControlPlane,
+    /// The kubelet, with kubeadm and kube-proxy where the source has them.
+    Node,
+    Kubectl,
+    Etcd,
+    /// etcdctl, and etcdutl where the source has it.
+    EtcdTools,
+    Vault,
+}
+
+impl Package {
+    pub(super) const ALL: [Self; 6] =
+        [Self::ControlPlane, Self::Node, Self::Kubectl, Self::Etcd, Self::EtcdTools, Self::Vault];
+
+    /// `None` for a component that comes with the base image.
+    pub fn of(component: Component) -> Option<Package> {
+        match component {
+            Component::Etcd => Some(Self::Etcd),
+            Component::Apiserver | Component::ControllerManager | Component::Scheduler => Some(Self::ControlPlane),
+            Component::Kubelet => Some(Self::Node),
+            Component::Vault => Some(Self::Vault),
+            _ => None,
+        }
+    }
+
+    /// `None` for one that has no official download that we know.
+    pub(super) fn product(self) -> Option<Product> {
+        match self {
+            Self::ControlPlane | Self::Node | Self::Kubectl => Some(Product::Kubernetes),
+            Self::Etcd | Self::EtcdTools => Some(Product::Etcd),
+            Self::Vault => None,
+        }
+    }
+
+    /// Every binary that is shelved if the source has it.
+    pub(super) fn binaries(self) -> &'static [&'static str] {
+        match self {
+            Self::Node => &["kubelet", "kubeadm", "kube-proxy"],
+            Self::EtcdTools => &["etcdctl", "etcdutl"],
+            _ => self.required_binaries(),
+        }
+    }
+
+    /// The binaries without which a release is of no use.
+    pub(super) fn required_binaries(self) -> &'static [&'static str] {
+        match self {
+            Self::ControlPlane => &["kube-apiserver", "kube-controller-manager", "kube-scheduler"],
+            Self::Node => &["kubelet"],
+            Self::Kubectl => &["kubectl"],
+            Self::Etcd => &["etcd"],
+            Self::EtcdTools => &["etcdctl"],
+            Self::Vault => &["vault"],
+        }
+    }
+}
+
+impl fmt::Display for Package {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::ControlPlane => "control-plane",
+            Self::Node => "node",
+            Self::Kubectl => "kubectl",
+            Self::Etcd => "etcd",
+            Self::EtcdTools => "etcd-tools",
+            Self::Vault => "vault",
+        })
+    }
+}

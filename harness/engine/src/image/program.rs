@@ -1,0 +1,51 @@
+//! Users' own programs: a binary goes on a shelf, and an image is pulled if the engine lacks it.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use futures::TryStreamExt;
+use testcontainers::bollard::Docker;
+use testcontainers::bollard::query_parameters::CreateImageOptions;
+
+use rollproof_agent::wait::within;
+
+use super::ENGINE_DEADLINE;
+use super::checksum::short_digest;
+use super::helper::is_not_found;
+use super::progress::Progress;
+use super::shelf::{Shelf, Slot, fingerprint};
+
+/// A binary's name on its shelf.
+pub const NAME: &str = "program";
+
+#[derive(Clone, Debug)]
+pub enum Runnable {
+    Shelved(Shelf),
+    Image { id: String, entrypoint: Vec<String>, arguments: Vec<String> },
+}
+
+pub fn slot(binary: &Path) -> Result<Slot> {
+    let metadata = std::fs::metadata(binary).with_context(|| format!("cannot read {}", binary.display()))?;
+    let family = format!("program-{}", short_digest([binary.as_os_str().as_encoded_bytes()]));
+    Ok(Slot::new(family, &short_digest([fingerprint(&metadata)])))
+}
+
+pub async fn image(docker: &Docker, progress: &Progress, name: &str) -> Result<Runnable> {
+    if docker.inspect_image(name).await.is_err_and(|error| is_not_found(&error)) {
+        let _spinner = progress.spinner(format!("pulling {name}"));
+        // Without a tag, the engine would pull them all.
+        let has_tag = name.rsplit('/').next().is_some_and(|last| last.contains(':'));
+        let from_image = Some(if has_tag { name.to_owned() } else { format!("{name}:latest") });
+        let pull = docker.create_image(Some(CreateImageOptions { from_image, ..Default::default() }), None, None);
+        within(ENGINE_DEADLINE, pull.try_for_each(|_| async { Ok(()) }))
+            .await
+            .with_context(|| format!("the engine has no image {name}; build it, or `docker pull` it"))?;
+    }
+    let found = docker.inspect_image(name).await.with_context(|| format!("cannot use the image {name}"))?;
+    let config = found.config.unwrap_or_default();
+    Ok(Runnable::Image {
+        id: found.id.with_context(|| format!("the image {name} has no id"))?,
+        entrypoint: config.entrypoint.unwrap_or_default(),
+        arguments: config.cmd.unwrap_or_default(),
+    })
+}

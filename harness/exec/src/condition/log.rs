@@ -1,0 +1,44 @@
+//! `log`: a component prints a line.
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use rollproof_cluster::cluster::{LogCursor, Logs};
+use rollproof_core::node::Slot;
+use rollproof_scenario::condition::log::Lines;
+
+use super::Test;
+use crate::step::Cue;
+
+/// The lines that match, from `cursor` on, in the logs of the components that are meant on any node.
+pub fn matching_lines(lines: &Lines, logs: &Logs, cursor: &mut LogCursor) -> Result<Vec<(Slot, Vec<String>)>> {
+    let is_meant = |slot: &Slot| {
+        lines.component.is_empty() || lines.component.iter().any(|component| **component == slot.component)
+    };
+    let slots: Vec<_> = logs.ends().borrow().slots().filter(is_meant).collect();
+    let mut read = |slot| {
+        let text = logs.read_on(slot, cursor)?;
+        Ok((slot, text.lines().filter(|line| lines.fits(line)).map(str::to_owned).collect()))
+    };
+    slots.into_iter().map(&mut read).collect()
+}
+
+#[async_trait(?Send)]
+impl Test for Lines {
+    /// Returns only when a line has matched.
+    async fn holds(&self, cue: &Cue) -> Result<()> {
+        let (logs, mut cursor) = (&cue.cluster.logs, cue.logs_since.clone());
+        let mut ends = logs.ends();
+        loop {
+            let mut matched = matching_lines(self, logs, &mut cursor)?;
+            matched.retain(|(_, lines)| !lines.is_empty());
+            if !matched.is_empty() {
+                let nodes = cue.resolve(&self.node).await.unwrap_or_default();
+                if self.node.is_empty() || matched.iter().any(|(slot, _)| nodes.contains(&slot.node)) {
+                    return Ok(());
+                }
+            }
+            ends.changed().await?;
+        }
+    }
+}

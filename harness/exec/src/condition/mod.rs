@@ -1,0 +1,54 @@
+//! Asks the cluster whether a condition holds.
+
+pub mod command;
+mod etcd;
+mod fired;
+pub mod log;
+pub mod metric;
+pub mod object;
+mod ready;
+pub mod request;
+mod watched;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use rollproof_agent::wait::until;
+use rollproof_scenario::condition::Condition;
+
+use crate::step::Cue;
+
+/// The question was put, and the answer is not the one that is wanted. Any other error says nothing of the cluster.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unmet(String);
+
+fn unmet(checked: Result<()>) -> Result<()> {
+    checked.map_err(|error| Unmet(rollproof_core::text::cause(&error)).into())
+}
+
+#[async_trait(?Send)]
+pub trait Test {
+    /// Asks once. An error says how things are instead.
+    async fn holds(&self, cue: &Cue) -> Result<()>;
+}
+
+fn test_of(condition: &Condition) -> &dyn Test {
+    rollproof_scenario::dispatch_condition!(condition)
+}
+
+pub async fn holds(condition: &Condition, cue: &Cue) -> Result<()> {
+    test_of(condition).holds(cue).await
+}
+
+pub async fn comes(condition: &Condition, cue: &Cue, limit: Duration) -> Result<()> {
+    match condition {
+        // Not polled, so that a fault can follow a line within milliseconds.
+        Condition::Log(lines) => {
+            tokio::time::timeout(limit, lines.holds(cue)).await.unwrap_or_else(|_| unmet(Err(lines.absence())))
+        }
+        _ => until(limit, || test_of(condition).holds(cue)).await,
+    }
+}

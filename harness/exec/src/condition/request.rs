@@ -1,0 +1,82 @@
+//! `request`: a raw request to the API gets the answer that is expected.
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use rollproof_agent::net::{Call, Exchange};
+use rollproof_core::history::{Event, Moment, Outcome, Touch};
+use rollproof_core::node::NodeName;
+use rollproof_core::text::brief;
+use rollproof_core::value::{Body, UrlPath};
+use rollproof_scenario::condition::request::Request;
+
+use super::{Test, unmet};
+use crate::step::Cue;
+
+fn call_of(request: &Request, cue: &Cue, n: u32) -> Result<Call> {
+    let (path, body) = (cue.fill(&request.path.to_string(), n)?, Body(cue.fill_json(&request.body.0, n)?));
+    let path = path.parse::<UrlPath>().map_err(anyhow::Error::msg)?.to_string();
+    let mut call = Call::get(path, request.timeout.0).with_json(request.method.0.clone(), body.bytes());
+    if request.method.0 == http::Method::PATCH {
+        call = call.with_header(http::header::CONTENT_TYPE, "application/merge-patch+json");
+    }
+    call.headers.extend(request.headers(|value| cue.fill(value, n))?);
+    Ok(call)
+}
+
+/// Ends at the first answer that is not as expected.
+pub async fn send(request: &Request, cue: &Cue, note: impl Fn(NodeName, &Exchange)) -> Result<()> {
+    let client = cue.client_as(&request.identity).await?;
+    let servers = if request.to.is_empty() { vec![NodeName::Balancer] } else { cue.nodes(&request.to).await? };
+    let ask = async |(n, server)| {
+        let call = call_of(request, cue, n)?;
+        let sent = cue.cluster.recorder.now();
+        let exchange = client.once(&cue.cluster.api(server), &call).await;
+        let touched = touch(&call, sent).filter(|_| !matches!(exchange.outcome, Outcome::Status(400..500)));
+        touched.into_iter().for_each(|touch| cue.cluster.recorder.record(Event::Touched(touch)));
+        note(server, &exchange);
+        unmet(check(request, &call, server, &exchange))
+    };
+    let all = (1..=request.times).flat_map(|n| servers.iter().map(move |server| (n, *server)));
+    stream::iter(all).map(&ask).buffer_unordered(request.at_once as usize).try_collect().await
+}
+
+fn check(request: &Request, call: &Call, server: NodeName, exchange: &Exchange) -> Result<()> {
+    let (outcome, body) = (&exchange.outcome, String::from_utf8_lossy(&exchange.body));
+    let has_status = match &request.status[..] {
+        [] => outcome.is_success(),
+        wanted => wanted.iter().any(|status| *outcome == Outcome::Status(status.0)),
+    };
+    let fits = has_status
+        && request.matches.iter().all(|pattern| pattern.is_in(&body))
+        && !request.lacks.iter().any(|pattern| pattern.is_in(&body));
+    ensure!(
+        fits || request.may_fail,
+        "{} from {server} gave {outcome}: {}",
+        call.path,
+        brief(&exchange.shown_body(), 240)
+    );
+    Ok(())
+}
+
+/// What a request changes, as far as its path tells.
+fn touch(call: &Call, sent: Moment) -> Option<Touch> {
+    let parts: Vec<_> = call.path.split('?').next()?.split('/').filter(|part| !part.is_empty()).collect();
+    let (["api", _, rest @ ..] | ["apis", _, _, rest @ ..]) = &parts[..] else { return None };
+    let (namespace, kind, rest) = match rest {
+        ["namespaces", namespace, kind, rest @ ..] => (Some(namespace.to_string()), kind.to_string(), rest),
+        [kind, rest @ ..] => (None, kind.to_string(), rest),
+        [] => return None,
+    };
+    let (name, deletes) = (rest.first().map(ToString::to_string), call.method == http::Method::DELETE);
+    let changes = !call.method.is_safe() && (deletes || name.is_some()) && !call.path.contains("dryRun=All");
+    changes.then_some(Touch { sent, kind, namespace, name, deletes })
+}
+
+#[async_trait(?Send)]
+impl Test for Request {
+    async fn holds(&self, cue: &Cue) -> Result<()> {
+        send(self, cue, |_, _| ()).await
+    }
+}

@@ -1,0 +1,37 @@
+//! `watched`: a watch has delivered something, or has ended.
+
+use anyhow::{Result, bail, ensure};
+use async_trait::async_trait;
+
+use rollproof_core::text::{brief, count};
+use rollproof_scenario::condition::watched::Watched;
+
+use super::{Test, unmet};
+use crate::step::{Cue, Seen};
+
+fn check(watched: &Watched, seen: &Seen) -> Result<()> {
+    let (name, events) = (&watched.watch.value, count(seen.events, "event"));
+    let state = seen.ended.as_ref().map_or("is open".to_owned(), |why| format!("has ended ({why})"));
+    let fits = watched.ended.is_none_or(|ended| ended == seen.ended.is_some())
+        && (watched.events.unwrap_or(0)..=watched.max_events.unwrap_or(usize::MAX)).contains(&seen.events);
+    ensure!(fits, "the watch `{name}` {state}, and has delivered {events}");
+    if let Some(pattern) = &watched.matches {
+        let is_there = seen.lines.iter().any(|line| pattern.is_in(line));
+        ensure!(is_there, "the watch `{name}` {state}, and none of its {events} matches `{pattern}`");
+    }
+    match watched.lacks.as_ref().and_then(|pattern| seen.lines.iter().find(|line| pattern.is_in(line))) {
+        Some(line) => bail!("the watch `{name}` delivered {}", brief(line, 200)),
+        None => Ok(()),
+    }
+}
+
+#[async_trait(?Send)]
+impl Test for Watched {
+    async fn holds(&self, cue: &Cue) -> Result<()> {
+        cue.director.open.taps(&self.watch)?.iter().try_for_each(|tap| {
+            let seen = tap.lock();
+            ensure!(!seen.has_forgotten || !self.reads_lines(), "the watch has delivered too much to keep and match");
+            unmet(check(self, &seen))
+        })
+    }
+}

@@ -1,0 +1,54 @@
+//! `remove-bootstrap`: the bootstrap node goes for good, with given clients connected to it.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use rollproof_agent::wait::until;
+use rollproof_core::node::Slot;
+use rollproof_scenario::fault::bootstrap::{Manner, NODE, Remove};
+
+use super::connect::{connect, proof};
+use super::process::slots_of;
+use super::{Effect, Fault, firewall};
+use crate::step::Cue;
+
+const GRACE: Duration = Duration::from_secs(15);
+
+/// The balancer checks each backend every second.
+const FIRST_PACKET: Duration = Duration::from_secs(10);
+
+#[async_trait(?Send)]
+impl Fault for Remove {
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        let (cluster, mut clients) = (&cue.cluster, Vec::<Slot>::new());
+        for named in &self.clients {
+            clients.extend(slots_of(named, cue, effect).await?);
+        }
+        effect.nodes = vec![NODE];
+        cue.acts_on(&[NODE]);
+        for client in &clients {
+            connect(cluster, &effect.key(), *client, NODE).await?;
+        }
+        // Nothing can connect to a node that has vanished, so what is connected afterwards was so at that moment.
+        if self.how == Manner::Vanish {
+            firewall::isolate(cue, effect, NODE).await?;
+        }
+        for client in clients {
+            effect.proved(proof(cluster, client, NODE).await?);
+        }
+        if self.how == Manner::Vanish {
+            let key = effect.key();
+            effect.proved(until(FIRST_PACKET, || firewall::count_packets(cluster, &key, &[NODE])).await?);
+            return cluster.forsake(NODE).await;
+        }
+        for slot in NODE.slots().collect::<Vec<_>>().into_iter().rev() {
+            cluster.stop(slot, GRACE).await?;
+        }
+        cluster.balancer().remove(NODE).await?;
+        cluster.or_abandon(cluster.delete_node(NODE).await).await;
+        effect.proved("the bootstrap node has been stopped and deleted");
+        Ok(())
+    }
+}

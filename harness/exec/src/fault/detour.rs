@@ -1,0 +1,81 @@
+//! `delay` and `drop-on`: packets take a detour through a device of the node's agent.
+
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+
+use rollproof_agent::protocol::{Order, Treatment};
+use rollproof_cluster::cluster::shell_beside;
+use rollproof_scenario::fault::detour::{Delay, DropOn};
+use rollproof_scenario::fault::network::Traffic;
+
+use super::firewall::{self, Chain};
+use super::network::{Spared, matches_of};
+use super::{Effect, Fault};
+use crate::step::Cue;
+
+const MAKE_DEVICE_FILE: &str = "mkdir -p /dev/net; [ -e /dev/net/tun ] || mknod /dev/net/tun c 10 200";
+
+/// The rule for the node's own addresses moves behind ours, or incoming packets would be delivered at once.
+const ROUTE: &str = "ip rule add pref 100 table local 2>/dev/null || true
+    ip rule del pref 0 2>/dev/null || true
+    ip route add default dev \"$1\" table \"$2\"
+    ip rule add pref 10 fwmark \"$2\" table \"$2\"";
+
+const UNROUTE: &str = "ip rule del fwmark \"$1\" 2>/dev/null || true";
+
+/// Above the kernel's own tables.
+const FIRST_TABLE: u32 = 1000;
+
+#[async_trait(?Send)]
+impl Fault for Delay {
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        divert(&self.traffic, Treatment::Delay(self.by.0), cue, effect).await?;
+        firewall::await_packets(cue, effect);
+        Ok(())
+    }
+}
+
+#[async_trait(?Send)]
+impl Fault for DropOn {
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        let log = format!("/run/{}.caught", effect.key());
+        divert(&self.traffic, Treatment::DropFrom { bytes: self.bytes()?, log: log.clone() }, cue, effect).await?;
+        let (cluster, nodes) = (cue.cluster.clone(), effect.nodes.clone());
+        effect.awaits_proof(move || {
+            let (cluster, nodes, log) = (cluster.clone(), nodes.clone(), log.clone());
+            async move {
+                for node in nodes.into_iter().filter_map(|node| cluster.live_node(node)) {
+                    if let Some(connection) = node.run_beside("cat \"$1\"", &[&log]).await?.lines().next() {
+                        return Ok(format!("the bytes came {connection}, and were dropped"));
+                    }
+                }
+                bail!("no connection carried the bytes")
+            }
+        });
+        Ok(())
+    }
+}
+
+async fn divert(traffic: &Traffic, treatment: Treatment, cue: &Cue, effect: &mut Effect) -> Result<()> {
+    let (key, table) = (effect.key(), (FIRST_TABLE + effect.number).to_string());
+    let mark = format!("counter meta mark set {table}");
+    for matches in matches_of(traffic, cue, effect, Spared::Nobody).await? {
+        let node = cue.cluster.node(matches.node)?;
+        let orders = [
+            shell_beside(MAKE_DEVICE_FILE, &[]),
+            Order::Detour { name: key.clone(), treatment: Some(treatment.clone()) },
+            shell_beside(ROUTE, &[&key, &table]),
+        ];
+        let undo = [shell_beside(UNROUTE, &[&table]), Order::Detour { name: key.clone(), treatment: None }];
+        let (owner, own_key) = (node.clone(), key.clone());
+        effect.undone_by(async move { owner.withdraw(&own_key, undo).await });
+        for order in orders {
+            node.stand(&key, order).await?;
+        }
+        // What comes back from a detour takes no second one.
+        let inbound = [vec!["iifname != eth0 accept".to_owned()], matches.inbound(&mark)].concat();
+        let chains = [Chain::filter("prerouting", inbound), Chain::reroute(matches.outbound(&mark))];
+        firewall::install(cue, effect, matches.node, &chains).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,70 @@
+//! A fault's own nftables table in a node. Its counters are the fault's proof.
+
+use anyhow::{Result, ensure};
+
+use rollproof_cluster::cluster::{Cluster, shell_beside};
+use rollproof_core::node::NodeName;
+use rollproof_core::text::count;
+
+use super::Effect;
+use crate::step::Cue;
+
+pub struct Chain {
+    kind: &'static str,
+    hook: &'static str,
+    rules: Vec<String>,
+}
+
+impl Chain {
+    pub fn filter(hook: &'static str, rules: Vec<String>) -> Self {
+        Self { kind: "filter", hook, rules }
+    }
+
+    /// Outgoing packets whose mark it changes are routed again.
+    pub fn reroute(rules: Vec<String>) -> Self {
+        Self { kind: "route", hook: "output", rules }
+    }
+}
+
+pub async fn install(cue: &Cue, effect: &mut Effect, name: NodeName, chains: &[Chain]) -> Result<()> {
+    let chain = |Chain { kind, hook, rules }: &Chain| {
+        format!("chain {hook} {{\ntype {kind} hook {hook} priority -150\n{}\n}}\n", rules.join("\n"))
+    };
+    let (key, node) = (effect.key(), cue.cluster.node(name)?);
+    let table = format!("table ip {key} {{\n{}}}", chains.iter().map(chain).collect::<String>());
+    node.stand(&key, shell_beside("echo \"$1\" | nft -f /dev/stdin", &[&table])).await?;
+    // Adding it first makes this succeed on a node that has been rebuilt since.
+    let remove = shell_beside("nft \"add table ip $1; delete table ip $1\"", &[&key]);
+    effect.undone_by(async move { node.withdraw(&key, [remove]).await });
+    Ok(())
+}
+
+/// Nothing enters or leaves the node, not even a reset.
+pub async fn isolate(cue: &Cue, effect: &mut Effect, name: NodeName) -> Result<()> {
+    let chains = [
+        Chain::filter("prerouting", vec!["iifname eth0 counter drop".into()]),
+        Chain::filter("postrouting", vec!["oifname eth0 counter drop".into()]),
+    ];
+    install(cue, effect, name, &chains).await
+}
+
+pub fn await_packets(cue: &Cue, effect: &mut Effect) {
+    let (cluster, key, nodes) = (cue.cluster.clone(), effect.key(), effect.nodes.clone());
+    effect.awaits_proof(move || {
+        let (cluster, key, nodes) = (cluster.clone(), key.clone(), nodes.clone());
+        async move { count_packets(&cluster, &key, &nodes).await }
+    });
+}
+
+pub async fn count_packets(cluster: &Cluster, key: &str, nodes: &[NodeName]) -> Result<String> {
+    let mut packets = 0;
+    for node in nodes.iter().filter_map(|node| cluster.live_node(*node)) {
+        let table = node.run_beside("nft list table ip \"$1\"", &[key]).await?;
+        let counted = table.split("counter packets ").skip(1);
+        let own: usize = counted.filter_map(|rest| rest.split(' ').next()?.parse::<usize>().ok()).sum();
+        ensure!(own > 0, "its rules counted no packet on {}", node.name);
+        packets += own;
+    }
+    ensure!(packets > 0, "its rules counted no packet");
+    Ok(format!("its rules counted {}", count(packets, "packet")))
+}

@@ -1,0 +1,125 @@
+//! The faults that are in force, and what is recorded of each.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::future::join_all;
+
+use rollproof_cluster::recorder::Recorder;
+use rollproof_core::history::Event;
+use rollproof_core::text::cause;
+use rollproof_core::value::Name;
+use rollproof_scenario::fault::Lasting;
+
+use super::{Effect, Fault};
+use crate::step::Cue;
+
+const LOOK_PAUSE: Duration = Duration::from_millis(300);
+
+pub struct Ledger {
+    recorder: Recorder,
+    count: Cell<u32>,
+    active: RefCell<Vec<Active>>,
+    /// The ids of those that are proved.
+    fired: RefCell<HashSet<Name>>,
+}
+
+pub struct Active {
+    step: String,
+    name: String,
+    pub id: Option<Name>,
+    effect: Effect,
+}
+
+impl Ledger {
+    pub fn new(recorder: Recorder) -> Self {
+        Self { recorder, count: Cell::new(0), active: RefCell::default(), fired: RefCell::default() }
+    }
+
+    pub fn has_fired(&self, id: &Name) -> bool {
+        self.fired.borrow().contains(id)
+    }
+
+    fn prove(&self, step: String, id: Option<Name>, proof: String) {
+        self.fired.borrow_mut().extend(id);
+        self.recorder.record(Event::FaultProved { step, proof });
+    }
+
+    /// A fault that cannot be injected has missed, and the steps go on. Only a failure to undo one is an error.
+    pub async fn inject(&self, fault: &dyn Fault, name: &str, length: Option<Duration>, cue: &Cue) -> Result<()> {
+        self.count.update(|count| count + 1);
+        self.fired.borrow_mut().retain(|id| Some(id) != cue.id.as_ref());
+        let (step, name) = (cue.path.clone(), name.to_owned());
+        let mut effect = Effect { number: self.count.get(), ..Effect::default() };
+        if let Err(error) = fault.inject(cue, &mut effect).await {
+            self.recorder.record(Event::FaultMissed { step, name, why: cause(&error) });
+            return effect.undo().await.context("cannot take back what it had done");
+        }
+        let (nodes, lasts) = (effect.nodes.clone(), fault.lasting() != Lasting::Irreversible);
+        self.recorder.record(Event::FaultBegan { step: step.clone(), name: name.clone(), nodes, lasts });
+        if effect.witness.is_none() {
+            self.prove(step.clone(), cue.id.clone(), effect.proofs.join("; "));
+        }
+        if lasts {
+            self.active.borrow_mut().push(Active { step, name: name.clone(), id: cue.id.clone(), effect });
+        }
+        match (length, fault.lasting()) {
+            (Some(length), _) => {
+                cue.begin_waiting(&format!("{name} is in force"), length);
+                tokio::time::sleep(length).await;
+            }
+            (None, Lasting::Momentary) => {}
+            (None, _) => return Ok(()),
+        }
+        self.heal(|active| active.step == cue.path).await
+    }
+
+    /// Undoes the faults that are `meant`, the latest first.
+    pub async fn heal(&self, meant: impl Fn(&Active) -> bool) -> Result<()> {
+        let healed: Vec<_> = self.active.borrow_mut().extract_if(.., |active| meant(active)).collect();
+        let mut result = Ok(());
+        for mut active in healed.into_iter().rev() {
+            self.last_look(&mut active).await;
+            let undone = active.effect.undo().await;
+            self.recorder.record(Event::FaultHealed { step: active.step, error: undone.as_ref().err().map(cause) });
+            result = result.and(undone.with_context(|| format!("cannot undo {}", active.name)));
+        }
+        result
+    }
+
+    /// Never returns. A proof is taken as soon as it is there, since it goes with a node that crashes or is deleted.
+    pub async fn look_for_proofs(&self) -> std::convert::Infallible {
+        loop {
+            tokio::time::sleep(LOOK_PAUSE).await;
+            let awaited = |active: &Active| Some((active.step.clone(), active.effect.witness.clone()?));
+            let awaited: Vec<_> = self.active.borrow().iter().filter_map(awaited).collect();
+            let look = |(step, witness): (String, super::Witness)| async move {
+                let proof = witness().await.ok()?;
+                let mut all = self.active.borrow_mut();
+                let active = all.iter_mut().find(|active| active.step == step)?;
+                active.effect.witness.take()?;
+                self.prove(step, active.id.clone(), proof);
+                Some(())
+            };
+            join_all(awaited.into_iter().map(look)).await;
+        }
+    }
+
+    /// Settles the proofs of the faults that were never healed.
+    pub async fn close(&self) {
+        for mut active in self.active.take() {
+            self.last_look(&mut active).await;
+        }
+    }
+
+    async fn last_look(&self, active: &mut Active) {
+        let Some(witness) = active.effect.witness.take() else { return };
+        let (step, name) = (active.step.clone(), active.name.clone());
+        match witness().await {
+            Ok(proof) => self.prove(step, active.id.clone(), proof),
+            Err(error) => self.recorder.record(Event::FaultMissed { step, name, why: cause(&error) }),
+        }
+    }
+}

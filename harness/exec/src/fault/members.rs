@@ -1,0 +1,127 @@
+//! Faults that change etcd's members or its leader, as somebody with etcdctl would.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+
+use rollproof_agent::wait::until;
+use rollproof_cluster::cluster::{Cluster, ETCD_DATA};
+use rollproof_core::component::Component;
+use rollproof_core::node::{NodeName, Slot};
+use rollproof_scenario::fault::members::{Add, MoveLeader, OneMember, Promote, Remove};
+
+use super::{Effect, Fault, PATIENCE};
+use crate::step::Cue;
+
+async fn resolve(member: &OneMember, cue: &Cue, effect: &mut Effect) -> Result<NodeName> {
+    let node = cue.node(&member.node).await?;
+    effect.nodes = vec![node];
+    Ok(node)
+}
+
+async fn remove(cluster: &Cluster, node: NodeName) -> Result<()> {
+    let attempt = || async {
+        cluster.remove_member(node).await?;
+        ensure!(cluster.etcd_member(node).await?.is_none(), "the leader still lists {node}");
+        Ok(())
+    };
+    until(PATIENCE, attempt).await
+}
+
+/// Makes `node` a new member with no data, unless it has been deleted.
+pub async fn rejoin(cluster: &Cluster, node: NodeName, voting: bool) -> Result<()> {
+    let (slot, Ok(host)) = (Slot::new(node, Component::Etcd), cluster.node(node)) else { return Ok(()) };
+    let is_alone = cluster.voters() == [node];
+    if !is_alone {
+        remove(cluster, node).await?;
+    }
+    cluster.stop(slot, Duration::ZERO).await?;
+    host.run("rm -rf \"$1\"", &[ETCD_DATA]).await?;
+    if is_alone {
+        cluster.found_anew(node);
+        return cluster.start(slot).await;
+    }
+    until(PATIENCE, || cluster.add_member(node, true)).await?;
+    cluster.start(slot).await?;
+    if voting { until(PATIENCE, || cluster.promote_member(node)).await } else { Ok(()) }
+}
+
+#[async_trait(?Send)]
+impl Fault for Add {
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        let (cluster, mut layout) = (cue.cluster.clone(), cue.cluster.layout());
+        let node = self.newcomer.place(&mut layout, true)?;
+        cue.acts_on(&[node]);
+        effect.nodes = vec![node];
+        layout
+            .builds_on(node)
+            .into_iter()
+            .for_each(|(component, build)| cluster.install(Slot::new(node, component), build));
+        cluster.add_node(node).await?;
+        effect.undone_by(async move {
+            remove(&cluster, node).await?;
+            if cluster.node(node).is_ok() { cluster.delete_node(node).await } else { Ok(()) }
+        });
+        until(PATIENCE, || cue.cluster.add_member(node, self.learner)).await?;
+        if self.start {
+            cue.cluster.start(Slot::new(node, Component::Etcd)).await?;
+        }
+        let role = if cue.cluster.voters().contains(&node) { "voter" } else { "learner" };
+        effect.proved(format!("etcd answered with {node} as a {role}"));
+        Ok(())
+    }
+}
+
+#[async_trait(?Send)]
+impl Fault for Promote {
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        let (cluster, node) = (cue.cluster.clone(), resolve(&self.0, cue, effect).await?);
+        let is_learner = || async { Ok(cluster.etcd_member(node).await?.is_some_and(|member| member.learner)) };
+        ensure!(until(PATIENCE, is_learner).await?, "{node} is no learner");
+        until(PATIENCE, || cluster.promote_member(node)).await?;
+        ensure!(!until(PATIENCE, is_learner).await?, "{node} is still a learner");
+        effect.proved(format!("the leader lists {node} as a voter"));
+        // etcd cannot demote.
+        effect.undone_by(async move { rejoin(&cluster, node, false).await });
+        Ok(())
+    }
+}
+
+#[async_trait(?Send)]
+impl Fault for Remove {
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        let (cluster, node) = (cue.cluster.clone(), resolve(&self.0, cue, effect).await?);
+        let member =
+            until(PATIENCE, || cluster.etcd_member(node)).await?.with_context(|| format!("{node} is no member"))?;
+        remove(&cluster, node).await?;
+        effect.proved(format!("the leader no longer lists {node}"));
+        effect.undone_by(async move { rejoin(&cluster, node, !member.learner).await });
+        Ok(())
+    }
+}
+
+async fn lead(cluster: &Cluster, node: NodeName) -> Result<()> {
+    let attempt = || async {
+        cluster.move_etcd_leader_to(node).await?;
+        ensure!(cluster.etcd_leader().await? == node, "{node} does not lead");
+        Ok(())
+    };
+    until(PATIENCE, attempt).await
+}
+
+#[async_trait(?Send)]
+impl Fault for MoveLeader {
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        let (cluster, successor) = (cue.cluster.clone(), cue.node(&self.to).await?);
+        let leader = until(PATIENCE, || cluster.etcd_leader()).await?;
+        ensure!(leader != successor, "{leader} leads already");
+        effect.nodes = vec![successor];
+        lead(&cluster, successor).await?;
+        effect.proved(format!("{successor} leads in place of {leader}"));
+        effect.undone_by(async move {
+            if cluster.voters().contains(&leader) { lead(&cluster, leader).await } else { Ok(()) }
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,138 @@
+//! Faults that end, signal or freeze a process.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use async_trait::async_trait;
+use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
+
+use rollproof_agent::protocol::{Order, Reply, Wish};
+use rollproof_agent::wait::until;
+use rollproof_cluster::cluster::Node;
+use rollproof_core::component::Component;
+use rollproof_core::node::Slot;
+use rollproof_core::value::Signal;
+use rollproof_scenario::fault::process::{KeepDown, Kill, Pause, Processes, SendSignal, Terminate};
+
+use super::{Effect, Fault};
+use crate::step::Cue;
+
+pub async fn slots_of(processes: &Processes, cue: &Cue, effect: &mut Effect) -> Result<Vec<Slot>> {
+    effect.nodes = cue.nodes(&processes.node).await?;
+    let mut slots = Vec::new();
+    for name in &effect.nodes {
+        let node = cue.cluster.node(*name)?;
+        let is_meant = |slot: &Slot| match &processes.component[..] {
+            [] => node.is_started(slot.component),
+            named => named.iter().any(|component| **component == slot.component),
+        };
+        let own: Vec<_> = cue.cluster.slots_on(*name).into_iter().filter(is_meant).collect();
+        ensure!(!own.is_empty(), "{name} runs no such component");
+        slots.extend(own);
+    }
+    Ok(slots)
+}
+
+/// Ends them all at once, and keeps them down until the fault is undone.
+async fn hold_all_down(
+    processes: &Processes,
+    cue: &Cue,
+    effect: &mut Effect,
+    grace: Duration,
+    must_run: bool,
+) -> Result<()> {
+    let slots = slots_of(processes, cue, effect).await?;
+    hold_down(cue, effect, &slots, grace, must_run).await
+}
+
+pub async fn hold_down(cue: &Cue, effect: &mut Effect, slots: &[Slot], grace: Duration, must_run: bool) -> Result<()> {
+    let key = &effect.key();
+    let hold = |slot: Slot| async move {
+        let node = cue.cluster.node(slot.node)?;
+        anyhow::Ok((node.stand(key, Order::Process(slot.component, Wish::Hold(grace))).await?, node))
+    };
+    let (mut result, held) = (Ok(()), futures::future::join_all(slots.iter().copied().map(hold)).await);
+    for (slot, held) in slots.iter().copied().zip(held) {
+        result = result.and(held.and_then(|(reply, node)| {
+            let key = effect.key();
+            effect.undone_by(async move { node.withdraw(&key, [Order::Process(slot.component, Wish::Release)]).await });
+            match reply {
+                Reply::Exited(exit) => effect.proved(format!("{slot} exited with {exit}")),
+                _ if must_run => bail!("{slot} was not running"),
+                _ => effect.proved(format!("{slot} was down, and cannot start")),
+            }
+            Ok(())
+        }));
+    }
+    result
+}
+
+#[async_trait(?Send)]
+impl Fault for Kill {
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        hold_all_down(&self.0, cue, effect, Duration::ZERO, true).await
+    }
+}
+
+#[async_trait(?Send)]
+impl Fault for Terminate {
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        hold_all_down(&self.processes, cue, effect, self.grace.0, true).await
+    }
+}
+
+#[async_trait(?Send)]
+impl Fault for KeepDown {
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        hold_all_down(&self.processes, cue, effect, self.grace.0, false).await
+    }
+}
+
+async fn signal(node: &Node, component: Component, signal: Signal) -> Result<u32> {
+    match node.order(Order::Process(component, Wish::Signal(signal))).await.context(component)? {
+        Reply::Pid(pid) => Ok(pid),
+        other => bail!("the agent of {} answered {other:?}", node.name),
+    }
+}
+
+#[async_trait(?Send)]
+impl Fault for SendSignal {
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        for slot in slots_of(&self.processes, cue, effect).await? {
+            let pid = signal(&*cue.cluster.node(slot.node)?, slot.component, *self.signal).await?;
+            effect.proved(format!("{slot}, process {pid}, got {}", *self.signal));
+        }
+        Ok(())
+    }
+}
+
+pub async fn freeze(cue: &Cue, effect: &mut Effect, slot: Slot) -> Result<()> {
+    let node = cue.cluster.node(slot.node)?;
+    let pid = signal(&node, slot.component, Signal(SIGSTOP)).await?;
+    node.count_freeze(slot.component, 1);
+    let thawed = node.clone();
+    effect.undone_by(async move {
+        // One that has been killed since needs no thawing.
+        if thawed.process(slot.component).pid == Some(pid) {
+            thawed.count_freeze(slot.component, -1);
+            if !thawed.is_frozen(slot.component) {
+                signal(&thawed, slot.component, Signal(SIGCONT)).await?;
+            }
+        }
+        Ok(())
+    });
+    let is_stopped = || async { node.run("grep -i '^State:.T' /proc/$1/status", &[&pid.to_string()]).await };
+    until(Duration::from_secs(5), is_stopped).await.with_context(|| format!("{slot} did not stop"))?;
+    effect.proved(format!("the kernel has {slot} as stopped"));
+    Ok(())
+}
+
+#[async_trait(?Send)]
+impl Fault for Pause {
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        for slot in slots_of(&self.0, cue, effect).await? {
+            freeze(cue, effect, slot).await?;
+        }
+        Ok(())
+    }
+}

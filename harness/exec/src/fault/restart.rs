@@ -1,0 +1,69 @@
+//! `restart`: a process starts again, perhaps with other flags or as another version.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+
+use rollproof_cluster::cluster::Cluster;
+use rollproof_core::node::Slot;
+use rollproof_scenario::fault::restart::Restart;
+use rollproof_scenario::fault::{FaultSettings, Lasting};
+
+use super::process::slots_of;
+use super::{Effect, Fault, PATIENCE};
+use crate::step::Cue;
+
+/// Returns the new process's id. It does not wait until that is ready, which it may never be.
+pub async fn restart(cluster: &Cluster, slot: Slot, grace: Duration) -> Result<u32> {
+    cluster.stop(slot, grace).await?;
+    let node = cluster.node(slot.node)?;
+    let before = node.process(slot.component).starts;
+    cluster.start(slot).await?;
+    if cluster.spec.is_machine(slot.node) {
+        let _ = tokio::time::timeout(PATIENCE, node.process_becomes(slot.component, |own| own.starts > before)).await;
+    }
+    let process = node.process(slot.component);
+    ensure!(process.starts > before, "{slot} did not start: its node is down, or a fault keeps it down");
+    Ok(process.pid.unwrap_or_default())
+}
+
+/// For undoing: it is left alone if it is not meant to run any more.
+pub async fn restart_if_started(cluster: &Cluster, slot: Slot, grace: Duration) -> Result<()> {
+    if cluster.node(slot.node).is_ok_and(|node| node.is_started(slot.component)) {
+        cluster.stop(slot, grace).await?;
+        cluster.start(slot).await?;
+    }
+    Ok(())
+}
+
+#[async_trait(?Send)]
+impl Fault for Restart {
+    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+        let grace = self.grace.0;
+        for slot in slots_of(&self.processes, cue, effect).await? {
+            if self.lasting() == Lasting::UntilHealed {
+                let (cluster, key, before) = (cue.cluster.clone(), effect.key(), cue.cluster.build(slot).ok());
+                let during = self.version.as_ref().map(|build| build.value.clone());
+                cluster.set_extra_flags(&key, slot, self.flags.as_ref().map(|flags| flags.value.clone()));
+                during.iter().for_each(|build| cluster.install(slot, build.clone()));
+                effect.undone_by(async move {
+                    cluster.set_extra_flags(&key, slot, None);
+                    // A rollout may have upgraded it since.
+                    if let Some(before) = before.filter(|_| during.is_some() && cluster.build(slot).ok() == during) {
+                        cluster.install(slot, before);
+                    }
+                    restart_if_started(&cluster, slot, grace).await
+                });
+            }
+            let pid = restart(&cue.cluster, slot, grace).await.context("it did not restart")?;
+            let version = self.version.iter().map(|build| build.to_string());
+            let changes: String = version
+                .chain(self.flags.iter().flat_map(|flags| flags.arguments()))
+                .map(|word| format!(" {word}"))
+                .collect();
+            effect.proved(format!("{slot} started again as process {pid}{changes}"));
+        }
+        Ok(())
+    }
+}

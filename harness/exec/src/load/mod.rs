@@ -1,0 +1,28 @@
+//! Runs the clients of a scenario's `load`.
+
+mod controller;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use rollproof_agent::wait::until;
+use rollproof_cluster::cluster::{Cluster, Reach};
+use rollproof_scenario::load::Load;
+
+/// Not kube-system, whose service accounts have a priority level of their own.
+pub const NAMESPACE: &str = "rollproof-load";
+
+/// Each runs until it is dropped.
+pub async fn clients(load: &Load, cluster: &Arc<Cluster>) -> Result<Vec<BoxFuture<'static, ()>>> {
+    let Load::Controllers(own) = load;
+    let rights = [("", "configmaps"), ("coordination.k8s.io", "leases")];
+    let account = until(cluster.spec.start_timeout.0, || {
+        cluster.service_account(NAMESPACE, own.name(), &rights, Reach::Namespace)
+    });
+    let client = cluster.pki.client(&account.await.context("cannot set up the load")?)?;
+    let replicas = load.leases().into_iter().flat_map(|lease| std::iter::repeat_n(lease, own.replicas.into()));
+    Ok(replicas.map(|lease| controller::run(cluster.clone(), client.clone(), own.clone(), lease).boxed()).collect())
+}

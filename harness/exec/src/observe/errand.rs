@@ -1,0 +1,59 @@
+//! The administrator's requests, for observers that must get through when the cluster's own clients cannot.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use http::Method;
+use serde_json::Value;
+
+use rollproof_agent::net::{Call, Exchange, Kept};
+use rollproof_cluster::cluster::Cluster;
+use rollproof_core::component::Component;
+use rollproof_core::history::{ERRAND_TIMEOUT, Outcome};
+use rollproof_core::node::NodeName;
+
+/// Each request goes to one apiserver, once. After a failure, the next request goes to the next apiserver.
+pub struct Errands {
+    pub cluster: Arc<Cluster>,
+    current: Option<(NodeName, Kept)>,
+    last: Option<NodeName>,
+}
+
+pub fn get(path: impl Into<String>) -> Call {
+    Call::get(path, ERRAND_TIMEOUT)
+}
+
+impl Errands {
+    pub fn new(cluster: Arc<Cluster>) -> Self {
+        Self { cluster, current: None, last: None }
+    }
+
+    pub async fn send(&mut self, call: &Call) -> Result<Exchange> {
+        let (server, connection) = match self.current.take() {
+            Some(current) => current,
+            None => {
+                let running = self.cluster.nodes_running(Component::Apiserver);
+                let next = running.iter().find(|node| Some(**node) > self.last).or(running.first());
+                let server = *next.context("no apiserver is running")?;
+                (server, Kept::new(self.cluster.pki.admin_client.clone(), self.cluster.api(server)))
+            }
+        };
+        let exchange = connection.send(call).await;
+        self.last = Some(server);
+        self.current = matches!(exchange.outcome, Outcome::Status(..500)).then_some((server, connection));
+        Ok(exchange)
+    }
+
+    /// Returns `false` if it was there already.
+    pub async fn create(&mut self, collection: &str, object: &Value) -> Result<bool> {
+        let answer = self.send(&get(collection).with_object(Method::POST, object)).await?;
+        if answer.has_status(409) { Ok(false) } else { answer.text().map(|_| true) }
+    }
+
+    /// Returns `false` if it was gone already.
+    pub async fn delete(&mut self, path: &str) -> Result<bool> {
+        let call = Call { method: Method::DELETE, ..get(format!("{path}?propagationPolicy=Background")) };
+        let answer = self.send(&call).await?;
+        if answer.has_status(404) { Ok(false) } else { answer.text().map(|_| true) }
+    }
+}

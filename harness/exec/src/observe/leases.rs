@@ -1,0 +1,111 @@
+//! Who holds each leader's lease, and whether it is renewed.
+//!
+//! This observer is an administrator, and goes to whichever apiserver answers: it is there to see whether others can
+//! renew, so it must get through when they cannot.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
+use k8s_openapi::api::coordination::v1 as api;
+use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
+use tokio::time::{MissedTickBehavior, interval};
+
+use rollproof_agent::wait::{until, within};
+use rollproof_cluster::cluster::Cluster;
+use rollproof_cluster::recorder::Recorder;
+use rollproof_core::component::Component;
+use rollproof_core::history::{Event, Lease, Leases};
+use rollproof_core::node::Slot;
+use rollproof_scenario::Scenario;
+
+use super::Tasks;
+
+const PERIOD: Duration = Duration::from_millis(250);
+
+/// The names of leases, by their namespace.
+type Others = BTreeMap<String, Vec<String>>;
+
+pub fn beyond_the_control_plane(scenario: &Scenario) -> Others {
+    let mut others = Others::new();
+    for load in &scenario.load {
+        others.entry(crate::load::NAMESPACE.into()).or_default().extend(load.leases());
+    }
+    for controller in scenario.cluster.controllers.values() {
+        if let Some(lease) = &controller.lease {
+            others.entry(controller.namespace().into()).or_default().push(lease.clone());
+        }
+    }
+    others
+}
+
+pub fn start(cluster: &Arc<Cluster>, others: Others, tasks: &Tasks) {
+    let cluster = cluster.clone();
+    tasks.spawn_loop(poll(cluster.recorder.clone(), others, move |failures| {
+        let (cluster, servers) = (cluster.clone(), cluster.nodes_with(Component::Apiserver));
+        let server = servers.get(failures % servers.len().max(1)).copied();
+        async move { cluster.admin(server.context("there is no apiserver")?).await }
+    }));
+}
+
+/// `client` is told how many readings have failed.
+pub async fn poll<F: Future<Output = Result<Client>>>(recorder: Recorder, others: Others, client: impl Fn(usize) -> F) {
+    let (mut ticks, mut failures) = (interval(PERIOD), 0);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        ticks.tick().await;
+        let (sent, client) = (recorder.now(), client(failures));
+        let answer = within(Leases::TIMEOUT, async { read(client.await?, &others).await }).await;
+        failures += usize::from(answer.is_err());
+        recorder.record(Event::Leases(Leases { sent, answer: answer.into() }));
+    }
+}
+
+/// A cluster is up once every component that elects a leader has one.
+pub async fn wait_for_leaders(cluster: &Cluster, others: &Others) -> Result<()> {
+    let elects = |name: &str| {
+        let slots = cluster.layout().builds.into_keys().filter(|slot: &Slot| slot.component.name() == name);
+        others.values().flatten().any(|own| own == name) || slots.into_iter().any(|slot| cluster.elects_leader(slot))
+    };
+    let elected = || async {
+        let server = cluster.nodes_with(Component::Apiserver).first().copied().context("there is no apiserver")?;
+        for lease in within(Leases::TIMEOUT, read(cluster.admin(server).await?, others)).await? {
+            ensure!(lease.holder.is_some() || !elects(&lease.name), "{} has no leader", lease.name);
+        }
+        Ok(())
+    };
+    until(cluster.spec.start_timeout.0, elected).await.context("the cluster did not come up")
+}
+
+pub async fn read(client: Client, others: &Others) -> Result<Vec<Lease>> {
+    let client = &client;
+    let leases: Api<api::Lease> = Api::namespaced(client.clone(), "kube-system");
+    let read_one = |component: Component| {
+        let leases = leases.clone();
+        async move { anyhow::Ok(sample(component.name(), leases.get_opt(component.name()).await?)) }
+    };
+    let read_others = |(namespace, names): (String, Vec<String>)| async move {
+        let leases: Api<api::Lease> = Api::namespaced(client.clone(), &namespace);
+        let listed = leases.list(&ListParams::default()).await?.items.into_iter();
+        let found: HashMap<_, _> = listed.map(|lease| (lease.name_any(), lease)).collect();
+        anyhow::Ok(names.iter().map(|name| sample(name, found.get(name).cloned())).collect::<Vec<_>>())
+    };
+    let (own, others) = tokio::try_join!(
+        try_join_all(Component::ELECTING.map(read_one)),
+        try_join_all(others.clone().into_iter().map(read_others))
+    )?;
+    Ok([own, others.concat()].concat())
+}
+
+fn sample(name: &str, lease: Option<api::Lease>) -> Lease {
+    let spec = lease.and_then(|lease| lease.spec).unwrap_or_default();
+    Lease {
+        name: name.into(),
+        holder: spec.holder_identity.filter(|holder| !holder.is_empty()).map(Into::into),
+        renewed: spec.renew_time.map_or(0, |time| time.0.as_microsecond()),
+        seconds: spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok()).unwrap_or(0),
+    }
+}

@@ -1,0 +1,129 @@
+//! Writes markers, and watches for them through the balancer: on each protocol, one watch for each apiserver.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures::StreamExt;
+use futures::future::try_join_all;
+use futures::stream::FuturesUnordered;
+use http::Method;
+use http::header::CONTENT_TYPE;
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+use tokio::time::sleep;
+
+use rollproof_agent::net::{Call, Client, Stream};
+use rollproof_agent::wait::within;
+use rollproof_cluster::cluster::Cluster;
+use rollproof_cluster::recorder::Recorder;
+use rollproof_core::component::Component;
+use rollproof_core::history::{Event, Marker, Protocol, WatchNews, Watched};
+use rollproof_core::node::NodeName;
+use rollproof_core::text::cause;
+
+use super::Tasks;
+use super::api::NAMESPACE;
+use super::errand::{Errands, get};
+use super::prober::config_maps;
+
+const OBJECT: &str = "marker";
+pub const MARKER_PAUSE: Duration = Duration::from_millis(500);
+const OPENING_PAUSE: Duration = Duration::from_millis(100);
+
+/// Returns when every watch is open, so that the first step cannot outrun them.
+pub async fn start(cluster: &Arc<Cluster>, client: Client, tasks: &Tasks) -> Result<()> {
+    tasks.spawn_loop(write(Errands::new(cluster.clone())));
+    let ids = Arc::new(AtomicU64::new(1));
+    let each = Protocol::ALL.map(|protocol| {
+        let (tell, all_open) = oneshot::channel();
+        tasks.spawn_loop(keep_watching(cluster.clone(), client.clone(), protocol, ids.clone(), tell));
+        all_open
+    });
+    let opened = within(cluster.spec.start_timeout.0, try_join_all(each)).await;
+    opened.map(drop).context("the cluster did not come up: it does not serve watches")
+}
+
+async fn write(mut errands: Errands) {
+    for number in 1.. {
+        let sent = errands.cluster.recorder.now();
+        let answer = errands.send(&write_call(NAMESPACE, number)).await.and_then(|answer| answer.text());
+        errands.cluster.recorder.record(Event::Marker(Marker { sent, answer: answer.map(|_| number).into() }));
+        sleep(MARKER_PAUSE).await;
+    }
+}
+
+pub fn write_call(namespace: &str, number: u64) -> Call {
+    let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": OBJECT},
+        "data": {"number": number.to_string()}});
+    get(format!("{}/{OBJECT}?fieldManager=rollproof&force=true", config_maps(namespace)))
+        .with_object(Method::PATCH, &object)
+        .with_header(CONTENT_TYPE, "application/apply-patch+yaml")
+}
+
+/// From the watch cache, as an informer's.
+pub fn watch_call(namespace: &str) -> Call {
+    get(format!("{}?watch=true&resourceVersion=0&fieldSelector=metadata.name%3D{OBJECT}", config_maps(namespace)))
+}
+
+async fn keep_watching(
+    cluster: Arc<Cluster>,
+    client: Client,
+    protocol: Protocol,
+    ids: Arc<AtomicU64>,
+    all_open: oneshot::Sender<()>,
+) {
+    let mut all_open = Some(all_open);
+    let call = watch_call(NAMESPACE);
+    let (mut covered, mut watches) = (BTreeSet::new(), FuturesUnordered::new());
+    loop {
+        let is_wanted = |node: NodeName| !covered.contains(&Some(node)) && cluster.balancer().is_meant_to_serve(node);
+        let wanted = cluster.nodes_running(Component::Apiserver).into_iter().any(is_wanted);
+        all_open.take_if(|_| !wanted).map(|tell| tell.send(()));
+        let open = async {
+            sleep(OPENING_PAUSE).await;
+            ensure!(wanted, "every apiserver has its watch");
+            client.stream(&cluster.api(NodeName::Balancer), protocol, &call).await
+        };
+        tokio::select! {
+            Some(server) = watches.next() => drop(covered.remove(&server)),
+            opened = open => {
+                let Ok(stream) = opened else { continue };
+                let server = stream.peer.as_ref().and_then(|peer| cluster.pki.apiserver_of(peer));
+                if covered.insert(server) {
+                    watches.push(follow(&cluster.recorder, ids.fetch_add(1, Ordering::Relaxed), protocol, server, stream));
+                }
+            }
+        }
+    }
+}
+
+/// Returns `served_by` when the watch has ended.
+pub async fn follow(
+    recorder: &Recorder,
+    id: u64,
+    protocol: Protocol,
+    served_by: Option<NodeName>,
+    mut stream: Stream,
+) -> Option<NodeName> {
+    let tell = |news| recorder.record(Event::Watched(Watched { id, news }));
+    tell(WatchNews::Opened { protocol, served_by });
+    loop {
+        let line = stream.lines.next().await.context("the server ended it");
+        match line.and_then(|line| number_in(&line?)) {
+            Ok(number) => tell(WatchNews::Delivered(number)),
+            Err(error) => {
+                tell(WatchNews::Ended(cause(&error)));
+                return served_by;
+            }
+        }
+    }
+}
+
+fn number_in(line: &str) -> Result<u64> {
+    let event: Value = serde_json::from_str(line)?;
+    ensure!(event["type"] != "ERROR", "{}", event["object"]["message"]);
+    Ok(event["object"]["data"]["number"].as_str().context("the marker has no number")?.parse()?)
+}

@@ -1,0 +1,148 @@
+//! Lists resources from each apiserver's cache and past it, between two listings of their keys in etcd.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use etcd_client::GetOptions;
+use futures::future::join_all;
+
+use rollproof_agent::net::{Call, Kept};
+use rollproof_agent::wait::within;
+use rollproof_cluster::cluster::Cluster;
+use rollproof_core::component::Component;
+use rollproof_core::history::{Agreement, Answer, Compared, Event};
+use rollproof_core::node::NodeName;
+use rollproof_core::text::cause;
+use rollproof_core::value::Resource;
+
+use super::{Bare, Listed, metadata_only};
+use crate::observe::api::NAMESPACE;
+use crate::observe::errand::Errands;
+use crate::observe::{Tasks, markers};
+
+const MOST_DIFFERENCES: usize = 20;
+const TIMEOUT: Duration = Duration::from_secs(3);
+/// Not the observers' own, whose thousands of ConfigMaps are left out.
+const MARKERS: &str = "kube-public";
+
+/// The revision of each object, by `NAMESPACE/NAME`.
+type Revisions = BTreeMap<String, i64>;
+
+pub fn start(cluster: &Arc<Cluster>, resources: BTreeSet<Resource>, is_quiet: bool, tasks: &Tasks) {
+    let (cluster, resources, mut rounds) = (cluster.clone(), Arc::new(Vec::from_iter(resources)), 0..);
+    tasks.every(Agreement::PERIOD, move || {
+        vec![round(cluster.clone(), resources.clone(), rounds.next().filter(|_| !is_quiet))]
+    });
+}
+
+async fn round(cluster: Arc<Cluster>, resources: Arc<Vec<Resource>>, marker: Option<u64>) {
+    let (sent, nodes) = (cluster.recorder.now(), cluster.nodes_running(Component::Apiserver));
+    let answers = async {
+        let before = stored(&cluster, &resources).await?;
+        let served = join_all(nodes.iter().map(|node| served(&cluster, *node, &resources))).await;
+        let after = stored(&cluster, &resources).await?;
+        anyhow::Ok(Vec::from_iter(
+            served.into_iter().map(|own| Answer::from(own.map(|own| compare(&resources, [&before, &after], &own)))),
+        ))
+    };
+    let answers = answers.await.unwrap_or_else(|error| vec![Answer::Error(cause(&error)); nodes.len()]);
+    for (node, answer) in nodes.into_iter().zip(answers) {
+        cluster.recorder.record(Event::Agreement(Agreement { sent, node, answer }));
+    }
+    // A cache that has stopped shows only when something changes.
+    if let Some(number) = marker {
+        let _ = Errands::new(cluster).send(&markers::write_call(MARKERS, number)).await;
+    }
+}
+
+async fn stored(cluster: &Cluster, resources: &[Resource]) -> Result<Vec<Revisions>> {
+    let (client, mut all) = (cluster.etcd_keys(cluster.etcd_leader().await?).await?, Vec::new());
+    for prefix in resources.iter().map(Resource::prefix) {
+        let (mut client, options) = (client.clone(), GetOptions::new().with_prefix().with_keys_only());
+        let found = within(TIMEOUT, client.get(&*prefix, Some(options))).await?;
+        let named = |own: &etcd_client::KeyValue| {
+            Some((own.key_str().ok()?.strip_prefix(&prefix)?.to_owned(), own.mod_revision()))
+        };
+        all.push(found.kvs().iter().filter_map(named).collect());
+    }
+    Ok(all)
+}
+
+/// For each resource, the cache's list and the consistent one.
+async fn served(cluster: &Cluster, node: NodeName, resources: &[Resource]) -> Result<Vec<Option<[Revisions; 2]>>> {
+    let (connection, mut all) = (Kept::new(cluster.pki.admin_client.clone(), cluster.api(node)), Vec::new());
+    for resource in resources {
+        let few = if *resource == Resource::core("configmaps") {
+            format!("fieldSelector=metadata.namespace!%3D{NAMESPACE}")
+        } else {
+            String::new()
+        };
+        let calls = ["resourceVersion=0&", ""]
+            .map(|cache| metadata_only(Call::get(format!("{}?{cache}{few}", resource.path()), TIMEOUT)));
+        let [cached, consistent] = &calls;
+        let (cached, consistent) =
+            tokio::try_join!(revisions(&connection, cached), revisions(&connection, consistent))?;
+        all.push(cached.zip(consistent).map(Into::into));
+    }
+    Ok(all)
+}
+
+async fn revisions(connection: &Kept, call: &Call) -> Result<Option<Revisions>> {
+    let answer = connection.send(call).await;
+    // A custom resource may be defined later.
+    if answer.has_status(404) {
+        return Ok(None);
+    }
+    let listed = answer.json::<Listed<Bare>>()?.items;
+    let entry = |Bare { metadata }| {
+        let name = metadata.namespace.into_iter().chain(metadata.name).collect::<Vec<_>>().join("/");
+        Ok((name, metadata.resource_version.unwrap_or_default().parse()?))
+    };
+    listed.into_iter().flatten().map(entry).collect::<Result<_>>().map(Some)
+}
+
+/// Only objects that did not change in etcd meanwhile can be compared.
+fn compare(resources: &[Resource], [before, after]: [&[Revisions]; 2], served: &[Option<[Revisions; 2]>]) -> Compared {
+    let (mut compared, own) = (Compared::default(), format!("{NAMESPACE}/"));
+    let state = |revision: Option<&i64>| revision.map_or("is absent".to_owned(), |own| format!("has revision {own}"));
+    for (((resource, before), after), lists) in resources.iter().zip(before).zip(after).zip(served) {
+        let Some(lists) = lists else {
+            compared.unserved.push(resource.to_string());
+            continue;
+        };
+        let names: BTreeSet<_> = before.keys().chain(lists.iter().flat_map(Revisions::keys)).collect();
+        for name in names.into_iter().filter(|name| !name.starts_with(&own) && before.get(*name) == after.get(*name)) {
+            compared.objects += 1;
+            let odd =
+                lists.iter().zip(["cache", "consistent list"]).find(|(list, _)| list.get(name) != before.get(name));
+            if let Some((list, view)) = odd.filter(|_| compared.differences.len() < MOST_DIFFERENCES) {
+                let seen = format!("in its {view} of {resource}, {name} {}", state(list.get(name)));
+                compared.differences.insert(seen, state(before.get(name)));
+            }
+        }
+    }
+    compared
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_stood_still_in_etcd_is_compared() {
+        let at = |revision: Option<i64>| Revisions::from_iter(revision.map(|revision| ("a/b".to_owned(), revision)));
+        let differs = |before, after, cache| {
+            let served = [Some([at(cache), at(before)])];
+            compare(&[Resource::core("pods")], [&[at(before)], &[at(after)]], &served).differences.pop_first()
+        };
+        assert_eq!(differs(Some(5), Some(5), Some(5)), None);
+        assert_eq!(differs(Some(5), Some(7), Some(6)), None);
+        assert_eq!(
+            differs(None, None, Some(6)).unwrap(),
+            ("in its cache of pods, a/b has revision 6".into(), "is absent".into())
+        );
+        assert!(differs(Some(5), Some(5), Some(4)).is_some() && differs(Some(5), Some(5), None).is_some());
+    }
+}

@@ -1,0 +1,117 @@
+//! Plants objects of many kinds, and reads them and all that the steps have applied again and again.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use serde_json::{Value, json};
+
+use rollproof_agent::net::Exchange;
+use rollproof_cluster::cluster::{Applied, Cluster, objects};
+use rollproof_core::history::{Census, Event, Harm, Harmed, Outcome};
+use rollproof_core::text::cause;
+
+use super::{Inspector, Receipt, inspect, plant};
+use crate::observe::Tasks;
+use crate::observe::api::NAMESPACE;
+use crate::observe::errand::{Errands, get};
+use crate::observe::prober::config_maps;
+
+const PLANTED: &str = "rollproof-objects";
+
+struct Objects;
+
+fn dependent(namespace: &str, name: &str, owner: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap",
+        "metadata": {"namespace": namespace, "name": name, "ownerReferences": [owner]}})
+}
+
+pub async fn start(cluster: &Arc<Cluster>, tasks: &Tasks) -> Result<()> {
+    let planted = async {
+        plant(cluster, include_str!("census.yaml")).await?;
+        // Dependents of a custom and of a built-in owner, which a garbage collector must leave alone.
+        for (version, kind) in [("rollproof.test/v1", "Sample"), ("v1", "ConfigMap")] {
+            let metadata = json!({"namespace": PLANTED, "name": "owner"});
+            let owner =
+                objects::apply(cluster, &json!({"apiVersion": version, "kind": kind, "metadata": metadata})).await?;
+            let reference =
+                json!({"apiVersion": version, "kind": kind, "name": "owner", "uid": owner["metadata"]["uid"]});
+            objects::apply(cluster, &dependent(PLANTED, &format!("of-{}", kind.to_lowercase()), reference)).await?;
+        }
+        anyhow::Ok(())
+    };
+    planted.await.context("the cluster did not come up: it does not store objects")?;
+    tasks.spawn_loop(inspect(Objects, Errands::new(cluster.clone()), Event::Census));
+    Ok(())
+}
+
+/// One that has none left is the garbage collector's. An owner that was applied is judged by itself.
+async fn has_owner(cluster: &Cluster, applied: &Applied, among: &[OwnerReference]) -> bool {
+    for owner in among {
+        let read = |api: kube::Api<kube::api::DynamicObject>| async move { Ok(api.get_opt(&owner.name).await?) };
+        let found = objects::with_api(cluster, &objects::of_owner(owner, applied.object.namespace.clone()), read).await;
+        let found = found.ok().flatten().map(|own| own.metadata);
+        if found.is_some_and(|own| own.uid.as_ref() == Some(&owner.uid) && own.deletion_timestamp.is_none()) {
+            return true;
+        }
+    }
+    false
+}
+
+/// The garbage collector rightly drops the references to owners that have gone.
+async fn excuse_dropped_owners(cluster: &Cluster, applied: &Applied, body: &mut Value) {
+    let dropped = applied.dropped_owners(body);
+    let is_excused = !dropped.is_empty() && !has_owner(cluster, applied, &dropped).await;
+    if let Some(Value::Object(metadata)) = body.get_mut("metadata").filter(|_| is_excused) {
+        metadata.insert("ownerReferences".into(), json!(applied.owners));
+    }
+}
+
+async fn harm(cluster: &Cluster, applied: &Applied, answer: Exchange) -> Result<Option<Harm>> {
+    let mut body: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
+    Ok(match answer.outcome {
+        Outcome::Status(200) if body["metadata"]["deletionTimestamp"].is_string() => Some(Harm::Deleted),
+        Outcome::Status(200) => {
+            excuse_dropped_owners(cluster, applied, &mut body).await;
+            applied.difference(&body).map(Harm::Changed)
+        }
+        // An API version that is not served gives a 404 that names no object.
+        Outcome::Status(404) if body["details"]["name"] == *applied.object.name => Some(Harm::Deleted),
+        Outcome::Status(_) => answer.text().err().map(|error| Harm::Unreadable(cause(&error))),
+        outcome => bail!("{outcome}"),
+    })
+}
+
+#[async_trait]
+impl Inspector for Objects {
+    type Finding = Census;
+
+    async fn give_work(&self, errands: &mut Errands, round: u32) -> Result<Vec<Receipt>> {
+        let nobody = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "nobody", "uid": "0"});
+        let (collection, name) = (config_maps(NAMESPACE), format!("orphan-{round}"));
+        errands.create(&collection, &dependent(NAMESPACE, &name, nobody)).await?;
+        Ok(vec![Receipt::Collects { path: format!("{collection}/{name}") }])
+    }
+
+    async fn look(&self, errands: &mut Errands) -> Result<Census> {
+        let (all, mut harmed) = (errands.cluster.applied.lock().clone(), Vec::new());
+        for applied in &all {
+            let answer = errands.send(&get(&applied.path)).await?;
+            let Some(harm) = harm(&errands.cluster, applied, answer).await? else { continue };
+            // An apiserver that can read nothing says nothing of this object.
+            if let Harm::Unreadable(_) = harm {
+                errands.send(&get(format!("/api/v1/namespaces/{NAMESPACE}"))).await?.text()?;
+            }
+            let owners = &applied.owners;
+            if harm == Harm::Deleted && !owners.is_empty() && !has_owner(&errands.cluster, applied, owners).await {
+                continue;
+            }
+            let Applied { object, since, parents, .. } = applied.clone();
+            harmed.push(Harmed { object, since, parents, harm });
+        }
+        let kinds = BTreeSet::from_iter(all.iter().map(|applied| &applied.object.kind)).len();
+        Ok(Census { objects: all.len(), kinds, harmed })
+    }
+}

@@ -1,0 +1,110 @@
+//! Observers of Kubernetes objects that ought to stay as they are.
+
+pub mod agreement;
+pub mod census;
+pub mod workloads;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use futures::future::try_join_all;
+use http::header::ACCEPT;
+use kube::api::ObjectMeta;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::time::sleep;
+
+use rollproof_agent::net::Call;
+use rollproof_cluster::cluster::{Cluster, objects};
+use rollproof_core::history::{Event, Inspection};
+
+use super::errand::{Errands, get};
+
+/// How long a controller gets for its piece of work in one round.
+const WORK: Duration = Duration::from_secs(2);
+/// From when a controller is seen at work to the look at what else it has done.
+const AFTERMATH: Duration = Duration::from_secs(1);
+const POLL: Duration = Duration::from_millis(200);
+
+#[async_trait]
+trait Inspector {
+    type Finding;
+
+    /// Gives the controller that could do the harm some work, and returns what is needed to see it done.
+    async fn give_work(&self, errands: &mut Errands, round: u32) -> Result<Vec<Receipt>>;
+
+    async fn look(&self, errands: &mut Errands) -> Result<Self::Finding>;
+}
+
+enum Receipt {
+    Observes { path: String, generation: i64 },
+    Collects { path: String },
+}
+
+impl Receipt {
+    async fn is_done(&self, errands: &mut Errands) -> Result<bool> {
+        let (Self::Observes { path, .. } | Self::Collects { path }) = self;
+        let answer = errands.send(&get(path)).await?;
+        Ok(match self {
+            Self::Observes { generation, .. } => {
+                answer.json::<Value>()?["status"]["observedGeneration"].as_i64() >= Some(*generation)
+            }
+            Self::Collects { .. } => answer.has_status(404),
+        })
+    }
+}
+
+/// A new controller that has yet to lead has harmed nothing, so each look says when one was last seen at work.
+async fn inspect<I: Inspector>(inspector: I, mut errands: Errands, event: fn(Inspection<I::Finding>) -> Event) {
+    let (recorder, mut worked_since) = (errands.cluster.recorder.clone(), None);
+    for round in 1.. {
+        let given = recorder.now();
+        let mut receipts = inspector.give_work(&mut errands, round).await.unwrap_or_default();
+        while let Some(receipt) = receipts.last().filter(|_| recorder.now() - given < WORK) {
+            if !receipt.is_done(&mut errands).await.unwrap_or(false) {
+                sleep(POLL).await;
+            } else if receipts.pop().is_some() && receipts.is_empty() {
+                worked_since = Some(given);
+            }
+        }
+        sleep(AFTERMATH).await;
+        let (sent, answer) = (recorder.now(), inspector.look(&mut errands).await.into());
+        recorder.record(event(Inspection { sent, worked_since, answer }));
+    }
+}
+
+#[derive(Deserialize)]
+struct Listed<T> {
+    items: Option<Vec<T>>,
+}
+
+#[derive(Deserialize)]
+struct Bare {
+    metadata: ObjectMeta,
+}
+
+fn metadata_only(call: Call) -> Call {
+    call.with_header(ACCEPT, "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1")
+}
+
+/// Applies each list of manifests after the one before it.
+async fn plant(cluster: &Cluster, manifests: &str) -> Result<()> {
+    for batch in rollproof_core::yaml::documents(manifests)? {
+        let batch = batch.as_array().context("a batch is no list")?;
+        try_join_all(batch.iter().map(|manifest| objects::apply(cluster, manifest))).await?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn what_is_planted_is_lists_of_manifests() {
+        for manifests in [include_str!("census.yaml"), include_str!("workloads.yaml")] {
+            for batch in rollproof_core::yaml::documents(manifests).unwrap() {
+                assert!(batch.as_array().unwrap().iter().all(|manifest| manifest["metadata"]["name"].is_string()));
+            }
+        }
+    }
+}

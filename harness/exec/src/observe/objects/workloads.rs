@@ -1,0 +1,184 @@
+//! Plants a workload of each kind, stands in for its kubelet, and lists the pods and revisions of all workloads.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use http::Method;
+use http::header::CONTENT_TYPE;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::ObjectMeta;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use rollproof_agent::net::Call;
+use rollproof_agent::wait::until;
+use rollproof_cluster::cluster::Cluster;
+use rollproof_core::history::{Event, ObjectName, PodState, Workload};
+
+use super::{Bare, Inspector, Listed, Receipt, inspect, metadata_only, plant};
+use crate::observe::api::NAMESPACE;
+use crate::observe::errand::{Errands, get};
+use crate::observe::{Tasks, progress};
+
+const PLANTED: &str = "rollproof-workloads";
+const KINDS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
+/// An upgrade is meant to change the add-ons, and the observers change their own.
+const OTHERS: &str = "fieldSelector=metadata.namespace!%3Dkube-system,metadata.namespace!%3Drollproof";
+
+struct Workloads;
+
+/// What the three kinds have in common.
+#[derive(Deserialize)]
+struct Owner {
+    metadata: ObjectMeta,
+    spec: Wanted,
+    #[serde(default)]
+    status: Standing,
+}
+
+/// A ControllerRevision, or the metadata of a ReplicaSet.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Revision {
+    metadata: ObjectMeta,
+    revision: i64,
+    data: Value,
+}
+
+#[derive(Deserialize)]
+struct Wanted {
+    replicas: Option<usize>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Standing {
+    observed_generation: Option<i64>,
+    desired_number_scheduled: usize,
+    #[serde(alias = "updatedNumberScheduled")]
+    updated_replicas: usize,
+}
+
+/// Returns when the planted ones have their pods, so that the first step cannot outrun them.
+pub async fn start(cluster: &Arc<Cluster>, tasks: &Tasks) -> Result<()> {
+    let (limit, node) = (cluster.spec.start_timeout.0, progress::node(cluster));
+    let ready = async {
+        until(limit, || async { Errands::new(cluster.clone()).create("/api/v1/nodes", &node).await }).await?;
+        plant(cluster, include_str!("workloads.yaml")).await?;
+        cluster.applied.lock().retain(|applied| applied.object.namespace.as_deref() != Some(NAMESPACE));
+        let are_settled = || async {
+            let (sent, all) = (cluster.recorder.now(), Workloads.look(&mut Errands::new(cluster.clone())).await?);
+            let settled = all.iter().filter(|own| own.generation.is_none() && own.is_settled).count();
+            ensure!(settled == KINDS.len(), "only {settled} have their pods");
+            Ok(rollproof_core::history::Inspection { sent, worked_since: None, answer: Ok(all).into() })
+        };
+        until(limit, are_settled).await
+    };
+    let first = ready.await.context("the cluster did not come up: it does not run workloads")?;
+    cluster.recorder.record(Event::Workloads(first));
+    tasks.spawn_loop(inspect(Workloads, Errands::new(cluster.clone()), Event::Workloads));
+    Ok(())
+}
+
+fn merge(path: &str, patch: &Value) -> Call {
+    get(path).with_object(Method::PATCH, patch).with_header(CONTENT_TYPE, "application/merge-patch+json")
+}
+
+async fn list<T: DeserializeOwned>(errands: &mut Errands, call: Call) -> Result<Vec<T>> {
+    Ok(errands.send(&call).await?.json::<Listed<T>>()?.items.unwrap_or_default())
+}
+
+fn is_ready(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
+fn is_owned_by(object: &ObjectMeta, owner: &ObjectMeta) -> bool {
+    object.owner_references.iter().flatten().any(|own| Some(&own.uid) == owner.uid.as_ref())
+}
+
+fn state(pod: &Pod) -> PodState {
+    // A sidecar is an init container.
+    let containers =
+        pod.status.iter().flat_map(|own| own.container_statuses.iter().chain(&own.init_container_statuses)).flatten();
+    PodState {
+        name: pod.metadata.name.clone().unwrap_or_default(),
+        uid: pod.metadata.uid.clone().unwrap_or_default(),
+        node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
+        restarts: containers.fold(0, |sum: i32, container| sum.saturating_add(container.restart_count)),
+    }
+}
+
+fn without_nulls(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => {
+            let given = fields.iter().filter(|(_, own)| !own.is_null());
+            Value::Object(given.map(|(key, own)| (key.clone(), without_nulls(own))).collect())
+        }
+        other => other.clone(),
+    }
+}
+
+fn workload(kind: &str, Owner { metadata, spec, status }: Owner, revisions: &[Revision], pods: &[Pod]) -> Workload {
+    let mut revisions: Vec<_> = revisions.iter().filter(|own| is_owned_by(&own.metadata, &metadata)).collect();
+    if kind == "DaemonSet" {
+        // 1.34 writes each template down anew without `creationTimestamp: null`, and leaves the pods alone.
+        revisions.sort_by_key(|own| own.revision);
+        revisions.dedup_by_key(|own| without_nulls(&own.data));
+    }
+    let revisions: Vec<_> = revisions.into_iter().map(|own| &own.metadata).collect();
+    let is_its = |pod: &&Pod| revisions.iter().chain([&&metadata]).any(|owner| is_owned_by(&pod.metadata, owner));
+    let pods: Vec<_> = pods.iter().filter(is_its).filter(|pod| pod.metadata.deletion_timestamp.is_none()).collect();
+    let wanted = spec.replicas.unwrap_or(status.desired_number_scheduled);
+    Workload {
+        is_settled: status.observed_generation == metadata.generation
+            && wanted > 0
+            && [status.updated_replicas, pods.len()] == [wanted; 2]
+            && pods.iter().all(|pod| is_ready(pod)),
+        revisions: revisions.iter().filter_map(|own| own.name.clone()).collect(),
+        pods: pods.into_iter().map(state).collect(),
+        generation: metadata.generation.filter(|_| metadata.namespace.as_deref() != Some(PLANTED)),
+        uid: metadata.uid.unwrap_or_default(),
+        name: ObjectName { kind: kind.into(), namespace: metadata.namespace, name: metadata.name.unwrap_or_default() },
+    }
+}
+
+#[async_trait]
+impl Inspector for Workloads {
+    type Finding = Vec<Workload>;
+
+    async fn give_work(&self, errands: &mut Errands, round: u32) -> Result<Vec<Receipt>> {
+        let mut receipts = Vec::new();
+        for kind in KINDS {
+            let path = format!("/apis/apps/v1/namespaces/{NAMESPACE}/{}s/canary", kind.to_lowercase());
+            let change = match kind {
+                "StatefulSet" => json!({"updateStrategy": {"rollingUpdate": {"partition": round}}}),
+                _ => json!({"revisionHistoryLimit": round}),
+            };
+            let changed: Bare = errands.send(&merge(&path, &json!({"spec": change}))).await?.json()?;
+            receipts.push(Receipt::Observes { path, generation: changed.metadata.generation.unwrap_or_default() });
+        }
+        Ok(receipts)
+    }
+
+    /// Owners are listed last, so that a change which was asked for shows no later than what it causes.
+    async fn look(&self, errands: &mut Errands) -> Result<Vec<Workload>> {
+        let of_apps = |plural: &str| get(format!("/apis/apps/v1/{plural}?{OTHERS}"));
+        let pods: Vec<Pod> = list(errands, get(format!("/api/v1/pods?{OTHERS}"))).await?;
+        let mut revisions = list(errands, metadata_only(of_apps("replicasets"))).await?;
+        revisions.extend(list::<Revision>(errands, of_apps("controllerrevisions")).await?);
+        let mut workloads = Vec::new();
+        for kind in KINDS {
+            let owners = list(errands, of_apps(&format!("{}s", kind.to_lowercase()))).await?;
+            workloads.extend(owners.into_iter().map(|owner| workload(kind, owner, &revisions, &pods)));
+        }
+        let planted = pods.iter().filter(|pod| pod.metadata.namespace.as_deref() == Some(PLANTED) && !is_ready(pod));
+        for PodState { name, .. } in planted.map(state).filter(|pod| pod.node.is_some()).collect::<Vec<_>>() {
+            let running = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
+            errands.send(&merge(&format!("/api/v1/namespaces/{PLANTED}/pods/{name}/status"), &running)).await?;
+        }
+        Ok(workloads)
+    }
+}

@@ -1,0 +1,87 @@
+//! One client of the API, which asks the same thing again and again.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use http::Method;
+use k8s_openapi::api::core::v1::ConfigMap;
+
+use rollproof_agent::net::{Call, Client, Kept, Server};
+use rollproof_cluster::cluster::named;
+use rollproof_cluster::recorder::Recorder;
+use rollproof_core::history::{Connection, Event, Request};
+use rollproof_core::node::NodeName;
+
+use super::TIMEOUT;
+
+/// Which apiserver has this certificate, if that can be told.
+pub type Identify = Arc<dyn Fn(&[u8]) -> Option<NodeName> + Send + Sync>;
+
+/// What all the probers of a run share.
+pub struct Bench {
+    pub recorder: Recorder,
+    pub client: Client,
+    pub read: Call,
+    /// Where they write. Without one, they only read.
+    pub namespace: Option<String>,
+    pub identify: Identify,
+    pub next_write: AtomicU64,
+}
+
+pub struct Prober {
+    bench: Arc<Bench>,
+    to: NodeName,
+    server: Server,
+    writes: bool,
+    kept: Option<Kept>,
+}
+
+/// As client-go does, the server is told how long we wait. It then sheds a queued request with 429 while we listen.
+pub fn call(path: &str) -> Call {
+    Call::get(format!("{path}?timeout={}s", TIMEOUT.as_secs()), TIMEOUT)
+}
+
+pub fn config_maps(namespace: &str) -> String {
+    format!("/api/v1/namespaces/{namespace}/configmaps")
+}
+
+impl Bench {
+    /// Reads and writes, each on new connections and on a kept one.
+    pub fn probers(self: &Arc<Self>, to: NodeName, server: &Server) -> Vec<Arc<Prober>> {
+        let kinds = [(false, false), (false, true), (true, false), (true, true)].into_iter();
+        let prober = |(writes, keeps): (bool, bool)| {
+            let kept = keeps.then(|| Kept::new(self.client.clone(), server.clone()));
+            Arc::new(Prober { bench: self.clone(), to, server: server.clone(), writes, kept })
+        };
+        kinds.filter(|(writes, _)| !writes || self.namespace.is_some()).map(prober).collect()
+    }
+}
+
+impl Prober {
+    pub async fn probe(self: Arc<Self>) {
+        let Bench { recorder, client, read, namespace, identify, next_write } = &*self.bench;
+        let write = self.writes.then(|| next_write.fetch_add(1, Ordering::Relaxed));
+        let call = write.zip(namespace.as_ref()).map_or_else(
+            || read.clone(),
+            |(number, namespace)| {
+                let object = ConfigMap { metadata: named(&format!("write-{number}")), ..Default::default() };
+                call(&config_maps(namespace)).with_object(Method::POST, &object)
+            },
+        );
+        let sent = recorder.now();
+        let (connection, exchange) = match &self.kept {
+            Some(kept) => (Connection::Kept, kept.send(&call).await),
+            None => (Connection::New, client.once(&self.server, &call).await),
+        };
+        recorder.record(Event::Request(Request {
+            sent,
+            to: self.to,
+            connection,
+            write,
+            served_by: exchange.peer.map(|peer| identify(&peer).unwrap_or(self.to)),
+            resent: exchange.resent,
+            load: false,
+            outcome: exchange.outcome,
+        }));
+    }
+}

@@ -1,0 +1,99 @@
+//! Gives the cluster's controllers work, round after round: a Deployment is made, and deleted once its pod is bound.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use k8s_openapi::List;
+use k8s_openapi::api::core::v1::Pod;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use rollproof_cluster::cluster::Cluster;
+use rollproof_core::history::{Duty, Event, Moment, Progress};
+
+use super::api::NAMESPACE;
+use super::errand::{Errands, get};
+
+/// A Node with no kubelet, so that a pod can be bound in a cluster without workers, and nothing has to run.
+const NODE: &str = "rollproof-probe";
+pub const LABEL: &str = "rollproof.probe";
+const POLL: Duration = Duration::from_millis(250);
+/// A duty is given again now and then, since a restore of etcd can take it back.
+const LOOKS_PER_REMINDER: u64 = 8;
+
+pub fn node(cluster: &Cluster) -> Value {
+    // kubeadm upgrades no cluster that has a Node of no version, or of one that is too old.
+    let version = cluster.shelves.0.node_images.keys().max().map(|version| format!("v{version}"));
+    json!({
+        // Without the second label, it would count towards the share of unhealthy Nodes that slows evictions down.
+        "metadata": {"name": NODE, "labels": {LABEL: NODE, "node.kubernetes.io/exclude-disruption": ""}},
+        // kubeadm's health check would tolerate NoSchedule, and wait here for ever.
+        "spec": {"unschedulable": true, "taints": [{"key": LABEL, "effect": "NoExecute"}]},
+        "status": {"capacity": {"pods": "100"}, "allocatable": {"pods": "100"}, "nodeInfo": {"kubeletVersion": version}},
+    })
+}
+
+fn deployment(name: &str) -> Value {
+    let pod = json!({
+        "containers": [{"name": "none", "image": "none"}],
+        "nodeSelector": {LABEL: NODE},
+        "tolerations": [{"operator": "Exists"}],
+        "serviceAccountName": "observer",
+        "automountServiceAccountToken": false,
+        // No kubelet will confirm that it has stopped.
+        "terminationGracePeriodSeconds": 0,
+    });
+    let (labels, template) = (json!({LABEL: name}), json!({"metadata": {"labels": {LABEL: name}}, "spec": pod}));
+    json!({"metadata": {"name": name}, "spec": {"selector": {"matchLabels": labels}, "template": template}})
+}
+
+pub async fn run(mut errands: Errands) {
+    for round in 1_u64.. {
+        let name = format!("progress-{round}");
+        for duty in [Duty::Creation, Duty::Binding, Duty::Collection] {
+            let mut given = None;
+            for looks in 1_u64.. {
+                if look(&mut errands, &name, duty, &mut given, looks % LOOKS_PER_REMINDER == 0).await {
+                    break;
+                }
+                sleep(POLL).await;
+            }
+        }
+        sleep(Progress::REST).await;
+    }
+}
+
+/// Gives the duty if that is yet to do, and returns whether it is done.
+async fn look(errands: &mut Errands, name: &str, duty: Duty, given: &mut Option<Moment>, remind: bool) -> bool {
+    let recorder = errands.cluster.recorder.clone();
+    let mut sent = recorder.now();
+    let ask = async {
+        let is_new = (given.is_none() || remind) && give(errands, name, duty).await?;
+        if is_new || given.is_none() {
+            sent = *given.insert(recorder.now());
+        }
+        let list = get(format!("/api/v1/namespaces/{NAMESPACE}/pods?labelSelector={LABEL}%3D{name}"));
+        let pods = errands.send(&list).await?.json::<List<Pod>>()?.items;
+        Ok(match duty {
+            Duty::Creation => !pods.is_empty(),
+            Duty::Binding => pods.iter().filter_map(|pod| pod.spec.as_ref()).any(|spec| spec.node_name.is_some()),
+            Duty::Collection => pods.is_empty(),
+        })
+    };
+    let answer: Result<bool> = ask.await;
+    let is_done = matches!(answer, Ok(true));
+    recorder.record(Event::Progress(Progress { sent, duty, given: *given, answer: answer.into() }));
+    is_done
+}
+
+/// Returns whether that changed anything.
+async fn give(errands: &mut Errands, name: &str, duty: Duty) -> Result<bool> {
+    let deployments = format!("/apis/apps/v1/namespaces/{NAMESPACE}/deployments");
+    match duty {
+        Duty::Creation | Duty::Binding => {
+            errands.create("/api/v1/nodes", &node(&errands.cluster)).await?;
+            errands.create(&deployments, &deployment(name)).await
+        }
+        Duty::Collection => errands.delete(&format!("{deployments}/{name}")).await,
+    }
+}

@@ -1,0 +1,52 @@
+//! Looks at every lease that has been granted. Keeps one of its own renewed, and abandons others.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use rollproof_cluster::cluster::Cluster;
+use rollproof_core::component::Component;
+use rollproof_core::node::NodeName;
+
+use super::TIMEOUT;
+use crate::observe::Tasks;
+
+const PERIOD: Duration = Duration::from_millis(500);
+const RENEWED: Duration = Duration::from_secs(5);
+const ABANDONED: Duration = Duration::from_secs(2);
+
+fn member_in_turn(cluster: &Cluster, round: usize) -> Option<NodeName> {
+    let running = cluster.nodes_running(Component::Etcd);
+    running.get(round.checked_rem(running.len())?).copied()
+}
+
+pub fn start(cluster: &Arc<Cluster>, is_quiet: bool, tasks: &Tasks) {
+    if !is_quiet {
+        tasks.spawn_loop(hold(cluster.clone(), RENEWED, true));
+        tasks.spawn_loop(hold(cluster.clone(), ABANDONED, false));
+    }
+    let (cluster, mut rounds) = (cluster.clone(), 0..);
+    tasks.every(PERIOD, move || {
+        let node = rounds.next().and_then(|round| member_in_turn(&cluster, round));
+        node.into_iter().map(|node| look(cluster.clone(), node)).collect()
+    });
+}
+
+async fn look(cluster: Arc<Cluster>, node: NodeName) {
+    let _ = cluster.look_at_leases(node, TIMEOUT).await;
+}
+
+/// Takes a new lease whenever the last is gone.
+async fn hold(cluster: Arc<Cluster>, ttl: Duration, renews: bool) {
+    let mut held = None;
+    for round in 0.. {
+        held = held.filter(|lease| !cluster.forget_lease_if_gone(*lease));
+        match (member_in_turn(&cluster, round), held) {
+            (Some(node), None) => held = cluster.grant_lease(node, ttl, TIMEOUT).await.ok(),
+            (Some(node), Some(lease)) if renews => drop(cluster.renew_lease(node, lease, TIMEOUT / 2).await),
+            _ => {}
+        }
+        sleep(PERIOD).await;
+    }
+}

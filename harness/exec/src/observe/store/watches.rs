@@ -1,0 +1,66 @@
+//! A watch on each member, which asks for progress, and resumes where it was when its stream ends.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use parking_lot::Mutex;
+
+use rollproof_cluster::cluster::{Cluster, WatchStream, WatchWish};
+use rollproof_core::component::Component;
+use rollproof_core::history::{EtcdNews, Keys};
+use rollproof_core::node::NodeName;
+
+use super::PREFIX;
+
+const PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+struct Place {
+    next: Option<i64>,
+    has_ended: bool,
+}
+
+#[derive(Default)]
+struct Watcher {
+    place: Arc<Mutex<Place>>,
+    stream: Option<WatchStream>,
+}
+
+impl Place {
+    fn hear(&mut self, news: &EtcdNews) {
+        match news {
+            EtcdNews::Opened { from, .. } => *self = Self { next: Some(*from), has_ended: false },
+            EtcdNews::Delivered(changes) => self.next = changes.last().map(|last| last.revision + 1),
+            EtcdNews::Compacted(_) => *self = Self { next: None, has_ended: true },
+            EtcdNews::Ended(_) => self.has_ended = true,
+            EtcdNews::Progress(_) | EtcdNews::Reading(_) => {}
+        }
+    }
+}
+
+impl Watcher {
+    async fn tend(&mut self, cluster: &Cluster, node: NodeName) {
+        if self.stream.is_none() || self.place.lock().has_ended {
+            let (place, revision) = (self.place.clone(), self.place.lock().next);
+            let listener = Box::new(move |news: &EtcdNews| place.lock().hear(news));
+            let wish = WatchWish { keys: Keys::under(PREFIX), revision, progress: true, listener };
+            self.stream = WatchStream::open(cluster, node, false, wish).await.ok().map(|(stream, _)| stream);
+        }
+        let _ = self.stream.as_ref().map(WatchStream::ask_for_progress);
+    }
+}
+
+pub async fn run(cluster: Arc<Cluster>) {
+    let mut watchers = BTreeMap::<NodeName, Watcher>::new();
+    loop {
+        let running = cluster.nodes_running(Component::Etcd);
+        for node in &running {
+            watchers.entry(*node).or_default();
+        }
+        let due = watchers.iter_mut().filter(|(node, _)| running.contains(node));
+        join_all(due.map(|(node, watcher)| watcher.tend(&cluster, *node)).collect::<Vec<_>>()).await;
+        tokio::time::sleep(PAUSE).await;
+    }
+}

@@ -1,0 +1,81 @@
+//! Upgrades one node where it stands, as a careful operator would.
+
+use rollproof_core::component::Component;
+use rollproof_core::history::{Phase, Stall};
+use rollproof_core::node::{NodeName, Slot};
+use rollproof_core::text::cause;
+use rollproof_scenario::plan::Move;
+
+use super::{HAPROXY, Progress, Rollout, tiers};
+
+impl Rollout<'_> {
+    pub(super) async fn in_place(&self, next: &Move, drain_balancer: bool) -> Progress {
+        let node = next.node;
+        if let Some(provisioner) = self.cluster.provisioner_of(node) {
+            return self.upgrade_machine(provisioner, next, drain_balancer).await;
+        }
+        self.take_work_from(node, drain_balancer && next.restarts.contains(&Component::Apiserver)).await?;
+        for tier in tiers(node, &next.restarts).iter().rev() {
+            if tier.iter().any(|slot| slot.component == Component::Etcd) {
+                self.hand_over(node).await?;
+            }
+            self.stop_tier(tier).await?;
+        }
+        self.reach(node, Phase::Stopped).await;
+
+        next.slots().for_each(|(slot, build)| self.cluster.install(slot, build.clone()));
+        self.start_tiers(node, &next.restarts).await?;
+        if node.runs(Component::Kubelet) {
+            self.uncordon(node).await?;
+        }
+        self.reach(node, Phase::Ready).await;
+        Ok(())
+    }
+
+    /// Restarts all that runs on each of `nodes`, one node at a time, however unwell the others are.
+    pub async fn restart_renewed(&self, nodes: &[NodeName], self_signed: bool) -> Progress {
+        for node in nodes.iter().copied() {
+            let mut components = node.components().to_vec();
+            components.retain(|component| *component != Component::Containerd);
+            if node.runs(Component::Apiserver) {
+                self.take_work_from(node, true).await?;
+            }
+            for tier in tiers(node, &components).iter().rev() {
+                self.stop_tier(tier).await?;
+            }
+            let discarded = self.cluster.discard_certificates(node, self_signed).await;
+            discarded.map_err(|error| Stall { slot: None, why: cause(&error) })?;
+            self.reach(node, Phase::Stopped).await;
+            self.start_tiers(node, &components).await?;
+            self.reach(node, Phase::Ready).await;
+        }
+        Ok(())
+    }
+
+    /// Evicts a worker's pods, and takes a control plane out of the balancer if that is wanted.
+    pub(super) async fn take_work_from(&self, node: NodeName, drain_balancer: bool) -> Progress {
+        let what = format!("drain {node}");
+        if self.cluster.spec.has_kubelet(node) {
+            let evict = || async { self.provider().await?.evict_from(node).await };
+            self.insist(Slot::new(node, Component::Kubelet), &what, evict).await?;
+        }
+        if drain_balancer && node.runs(Component::Apiserver) {
+            let balancer = self.cluster.balancer();
+            self.insist(HAPROXY, &what, || balancer.drain(node)).await?;
+        }
+        self.reach(node, Phase::Drained).await;
+        Ok(())
+    }
+
+    pub(super) async fn uncordon(&self, node: NodeName) -> Progress {
+        let uncordon = || async { self.provider().await?.cordon(node, false).await };
+        self.insist(HAPROXY, &format!("uncordon {node}"), uncordon).await
+    }
+
+    pub(super) async fn hand_over(&self, node: NodeName) -> Progress {
+        let slot = Slot::new(node, Component::Etcd);
+        self.insist(slot, "move etcd's leadership", || self.cluster.move_etcd_leader_from(node)).await?;
+        self.reach(node, Phase::LeadershipMoved).await;
+        Ok(())
+    }
+}

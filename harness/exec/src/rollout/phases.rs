@@ -1,0 +1,156 @@
+//! The phases of replacing a node. Like a provider, each first writes down through the API what it is about to do.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use rollproof_core::component::Component;
+use rollproof_core::history::Phase;
+use rollproof_core::node::{NodeName, Slot};
+use rollproof_core::version::Build;
+use rollproof_scenario::spec::EtcdEndpoints;
+
+use super::{HAPROXY, Progress, Provider, Rollout, blame, tiers};
+
+impl Rollout<'_> {
+    pub(super) async fn provider(&self) -> Result<&Provider> {
+        self.cue.director.provider.get_or_try_init(|| Provider::new(self.cluster)).await
+    }
+
+    async fn declare(&self, node: NodeName, intent: Phase) -> Progress {
+        if !self.cluster.spec.driver.has_kubernetes() {
+            return Ok(());
+        }
+        let note = || async { self.provider().await?.note(node, intent).await };
+        self.insist(HAPROXY, &format!("write to the API that {node} is to be {intent}"), note).await
+    }
+
+    /// Neither `node` nor the `leaver` whose place it is to take need be well.
+    pub async fn preflight(&self, node: NodeName, leaver: Option<NodeName>) -> Progress {
+        self.others_well(&[node, leaver.unwrap_or(node)]).await?;
+        self.reach(node, Phase::Preflight).await;
+        Ok(())
+    }
+
+    async fn provision(&self, node: NodeName, builds: &BTreeMap<Component, Build>) -> Progress {
+        self.declare(node, Phase::Joined).await?;
+        builds.iter().for_each(|(component, build)| self.cluster.install(Slot::new(node, *component), build.clone()));
+        self.cluster.or_abandon(self.cluster.add_node(node).await).await;
+        self.reach(node, Phase::Provisioned).await;
+        Ok(())
+    }
+
+    /// Makes a worker and starts it, without waiting to see whether it joins.
+    pub async fn launch(&self, node: NodeName, builds: &BTreeMap<Component, Build>) -> Progress {
+        self.provision(node, builds).await?;
+        let (runtime, kubelet) = (Slot::new(node, Component::Containerd), Slot::new(node, Component::Kubelet));
+        self.cluster.start(runtime).await.map_err(blame(runtime))?;
+        self.all_ready([runtime]).await?;
+        self.cluster.start(kubelet).await.map_err(blame(kubelet))?;
+        self.reach(node, Phase::Started).await;
+        Ok(())
+    }
+
+    /// A control plane then runs etcd alone. A worker is ready.
+    pub async fn join(&self, node: NodeName, builds: &BTreeMap<Component, Build>, learner: bool) -> Progress {
+        self.provision(node, builds).await?;
+        if let Some(provisioner) = self.cluster.provisioner_of(node) {
+            self.join_machine(provisioner, node).await?;
+        } else if node.runs(Component::Etcd) {
+            let slot = Slot::new(node, Component::Etcd);
+            self.insist(slot, &format!("add {node} to etcd"), || self.cluster.add_member(node, learner)).await?;
+            self.cluster.start(slot).await.map_err(blame(slot))?;
+            self.reach(node, Phase::Joined).await;
+        } else {
+            self.start_tiers(node, node.components()).await?;
+            self.reach(node, Phase::Joined).await;
+            self.reach(node, Phase::Ready).await;
+        }
+        Ok(())
+    }
+
+    /// Also starts the rest of the control plane, which needs a voting member.
+    pub async fn promote(&self, node: NodeName) -> Progress {
+        self.declare(node, Phase::Promoted).await?;
+        let slot = Slot::new(node, Component::Etcd);
+        self.insist(slot, &format!("promote {node}"), || self.cluster.promote_member(node)).await?;
+        self.reach(node, Phase::Promoted).await;
+        self.all_ready([slot]).await?;
+        self.start_tiers(node, &[Component::Apiserver, Component::ControllerManager, Component::Scheduler]).await?;
+        self.reach(node, Phase::Ready).await;
+        Ok(())
+    }
+
+    pub async fn move_leadership(&self, node: NodeName) -> Progress {
+        self.declare(node, Phase::LeadershipMoved).await?;
+        self.hand_over(node).await
+    }
+
+    pub async fn drain(&self, node: NodeName, balancer: bool) -> Progress {
+        self.declare(node, Phase::Drained).await?;
+        self.take_work_from(node, balancer).await
+    }
+
+    pub async fn remove_member(&self, node: NodeName) -> Progress {
+        self.declare(node, Phase::MemberRemoved).await?;
+        let slot = Slot::new(node, Component::Etcd);
+        self.insist(slot, &format!("remove {node} from etcd"), || self.cluster.remove_member(node)).await?;
+        self.reach(node, Phase::MemberRemoved).await;
+        Ok(())
+    }
+
+    pub async fn stop(&self, node: NodeName, components: &[Component]) -> Progress {
+        self.declare(node, Phase::Stopped).await?;
+        for tier in tiers(node, components).iter().rev() {
+            self.stop_tier(tier).await?;
+        }
+        self.reach(node, Phase::Stopped).await;
+        Ok(())
+    }
+
+    pub async fn delete(&self, node: NodeName) -> Progress {
+        self.declare(node, Phase::Deleted).await?;
+        if node.runs(Component::Apiserver) {
+            let balancer = self.cluster.balancer();
+            self.insist(HAPROXY, &format!("take {node} out of the balancer"), || balancer.remove(node)).await?;
+        }
+        self.cluster.or_abandon(self.cluster.delete_node(node).await).await;
+        if self.cluster.spec.has_kubelet(node) {
+            let delete = || async { self.provider().await?.delete_node(node).await };
+            self.insist(HAPROXY, &format!("delete the Node {node}"), delete).await?;
+        }
+        self.reach(node, Phase::Deleted).await;
+        Ok(())
+    }
+
+    /// The permanent control planes take over. The bootstrap node's apiserver serves on for those who are connected.
+    pub async fn relieve_bootstrap(&self) -> Progress {
+        let node = NodeName::Bootstrap;
+        for heir in self.cluster.nodes_with(Component::Apiserver).into_iter().filter(|heir| *heir != node) {
+            self.all_ready(heir.slots()).await?;
+            self.put_in_service(heir).await?;
+        }
+        self.drain(node, true).await?;
+        self.stop_tier(&Component::ELECTING.map(|component| Slot::new(node, component))).await?;
+        self.move_leadership(node).await?;
+        self.remove_member(node).await
+    }
+
+    /// Restarts, one at a time, each apiserver whose `--etcd-servers` are not the voting members.
+    pub async fn update_endpoints(&self) -> Progress {
+        if self.cluster.spec.etcd_endpoints == EtcdEndpoints::Local {
+            return Ok(());
+        }
+        let wanted: Vec<_> = self.cluster.voters().iter().map(NodeName::to_string).collect();
+        let is_stale = |(node, used): &(NodeName, Vec<String>)| *used != wanted && *node != NodeName::Bootstrap;
+        for (node, _) in self.cluster.etcd_endpoints().into_iter().filter(is_stale) {
+            let (slot, balancer) = (Slot::new(node, Component::Apiserver), self.cluster.balancer());
+            self.insist(HAPROXY, &format!("drain {node}"), || balancer.drain(node)).await?;
+            self.stop_tier(&[slot]).await?;
+            self.cluster.start(slot).await.map_err(blame(slot))?;
+            self.all_ready([slot]).await?;
+            self.put_in_service(node).await?;
+        }
+        Ok(())
+    }
+}

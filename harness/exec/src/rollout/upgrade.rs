@@ -1,0 +1,95 @@
+//! The `upgrade` step: its moves, one after the other.
+
+use anyhow::{Result, anyhow};
+
+use rollproof_cluster::cluster::Cluster;
+use rollproof_core::component::Component;
+use rollproof_core::history::{Goal, Phase, Stall};
+use rollproof_core::node::{NodeName, Slot};
+use rollproof_scenario::plan::{Layout, Move, plan_rollout};
+use rollproof_scenario::spec::OnFailure;
+use rollproof_scenario::step::Upgrade;
+
+use super::{Progress, Rollout};
+use crate::step::Cue;
+
+pub async fn upgrade(cue: &Cue, upgrade: &Upgrade) -> Result<Option<Stall>> {
+    let (cluster, before) = (&cue.cluster, cue.cluster.layout());
+    let moves = plan_rollout(&cluster.spec, &before, &upgrade.request(cluster.spec.driver), &cue.director.local)
+        .map_err(|problem| anyhow!(problem.message))?;
+    let rollout = Rollout::new(cue, upgrade.pace);
+    let mut undo = Vec::new();
+    let forward = async {
+        for next in &moves {
+            if let Some(successor) = next.successor {
+                rollout.replace(upgrade, next, successor).await?;
+                continue;
+            }
+            // A node goes down only while every other control plane is well. The node itself may be sick.
+            rollout.others_well(&[next.node]).await?;
+            rollout.reach(next.node, Phase::Preflight).await;
+            undo.push(next.reversed(&cluster.layout()));
+            rollout.in_place(next, upgrade.drain_balancer).await?;
+        }
+        Ok(())
+    };
+    let stall = rollout.conduct(goals(cluster, &before, &moves)?, forward).await;
+    if stall.is_some() && upgrade.on_failure == OnFailure::RollBack {
+        // Without a preflight, since the cluster is known to be unwell.
+        for back in undo.iter().rev() {
+            let undone = rollout.in_place(back, upgrade.drain_balancer).await;
+            undone.map_err(|stall| anyhow!("the rollback stalled too: {}", stall.why))?;
+            rollout.reach(back.node, Phase::RolledBack).await;
+        }
+    }
+    Ok(stall)
+}
+
+fn goals(cluster: &Cluster, before: &Layout, moves: &[Move]) -> Result<Vec<Goal>> {
+    let mut after = before.clone();
+    moves.iter().for_each(|next| next.apply(&mut after));
+    let goal = |(slot, build): (&Slot, _)| {
+        let is_moved = moves.iter().flat_map(Move::slots).any(|(moved, _)| moved == *slot);
+        Ok(Goal { slot: *slot, version: cluster.promised(*slot, build)?.filter(|_| is_moved) })
+    };
+    let goals = after.builds.iter().map(goal).collect::<Result<Vec<_>>>()?;
+    let with_kubelet = goals
+        .iter()
+        .filter(|goal| goal.slot.component == Component::Apiserver && cluster.spec.is_machine(goal.slot.node));
+    let kubelets: Vec<_> =
+        with_kubelet.map(|goal| Goal { slot: Slot::new(goal.slot.node, Component::Kubelet), ..goal.clone() }).collect();
+    Ok([goals, kubelets].concat())
+}
+
+impl Rollout<'_> {
+    /// Cluster API's order.
+    async fn replace(&self, upgrade: &Upgrade, next: &Move, successor: NodeName) -> Progress {
+        let (leaver, is_member) = (next.node, next.node.runs(Component::Etcd));
+        let arrive = async {
+            self.preflight(successor, Some(leaver)).await?;
+            self.join(successor, &next.builds, true).await?;
+            if is_member { self.promote(successor).await } else { Ok(()) }
+        };
+        let leave = async {
+            self.preflight(leaver, None).await?;
+            if is_member {
+                self.move_leadership(leaver).await?;
+            }
+            self.drain(leaver, upgrade.drain_balancer).await?;
+            if is_member {
+                self.remove_member(leaver).await?;
+            }
+            self.stop(leaver, leaver.components()).await?;
+            self.delete(leaver).await
+        };
+        if upgrade.surges() {
+            arrive.await?;
+            leave.await?;
+        } else {
+            leave.await?;
+            arrive.await?;
+        }
+        self.update_add_ons(successor).await?;
+        if is_member && upgrade.update_endpoints { self.update_endpoints().await } else { Ok(()) }
+    }
+}

@@ -1,0 +1,73 @@
+//! Steps that hold the cluster to a condition. `guard` sets the scene, and `expect` is judged.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+
+use rollproof_core::history::{Event, Expected};
+use rollproof_core::text::{cause, seconds};
+use rollproof_scenario::condition::Condition;
+use rollproof_scenario::step::assertion::{Expect, Guard};
+
+use super::{Act, Cue};
+use crate::condition::{self, Unmet};
+
+const POLL: Duration = Duration::from_millis(200);
+
+/// A line is on its way for a moment after it was printed.
+const LOG_DELAY: Duration = Duration::from_secs(1);
+
+#[async_trait(?Send)]
+impl Act for Guard {
+    async fn perform(&self, cue: &Cue) -> Result<()> {
+        let cue = Cue { logs_since: cue.director.first_logs.clone(), ..cue.clone() }.since(self.since.as_ref())?;
+        cue.begin_waiting(&format!("step {}", cue.path), self.within.0);
+        condition::comes(&self.condition, &cue, self.within.0)
+            .await
+            .context("the state that this guards was not reached")
+    }
+}
+
+/// Only a question that is asked after the time is up can find it late, so a slow harness accuses nobody.
+async fn is_met(expect: &Expect, cue: &Cue) -> Result<()> {
+    let (began, limit) = (Instant::now(), expect.within.0);
+    if let Condition::Log(_) = expect.condition {
+        return condition::comes(&expect.condition, cue, limit + LOG_DELAY).await;
+    }
+    loop {
+        let is_last = began.elapsed() >= limit;
+        match condition::holds(&expect.condition, cue).await {
+            Ok(()) => break,
+            Err(error) if is_last && limit.is_zero() => return Err(error),
+            Err(error) if is_last => return Err(error.context(format!("after {}", seconds(limit)))),
+            Err(_) => tokio::time::sleep(POLL.min(limit.saturating_sub(began.elapsed()))).await,
+        }
+    }
+    let met = Instant::now();
+    while met.elapsed() < expect.throughout.0 {
+        tokio::time::sleep(POLL).await;
+        condition::holds(&expect.condition, cue)
+            .await
+            .with_context(|| format!("it was met for {}", seconds(met.elapsed())))?;
+    }
+    Ok(())
+}
+
+#[async_trait(?Send)]
+impl Act for Expect {
+    async fn perform(&self, cue: &Cue) -> Result<()> {
+        let (recorder, cue) = (&cue.cluster.recorder, cue.clone().since(self.since.as_ref())?);
+        let (sent, length) = (recorder.now(), self.within.0 + self.throughout.0);
+        if !length.is_zero() {
+            cue.begin_waiting(&format!("step {}", cue.path), length);
+        }
+        let unmet = match is_met(self, &cue).await {
+            Ok(()) => None,
+            Err(error) if error.is::<Unmet>() => Some(cause(&error)),
+            Err(error) => return Err(error.context("it could not be asked")),
+        };
+        recorder.record(Event::Expected(Expected { sent, step: cue.path.clone(), id: cue.id.clone(), unmet }));
+        Ok(())
+    }
+}

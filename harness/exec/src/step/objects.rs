@@ -1,0 +1,73 @@
+//! Steps that apply, patch and delete Kubernetes objects, as the administrator.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use kube::api::{self, DeleteParams, DynamicObject, PatchParams};
+use kube::{Api, Error};
+use serde_json::Value;
+
+use rollproof_cluster::cluster::objects;
+use rollproof_scenario::spec::ObjectRef;
+use rollproof_scenario::step::objects::{Apply, Delete, Patch, PatchBody};
+
+use super::{Act, Cue};
+use crate::condition::object::{filled, record_touch};
+
+#[async_trait(?Send)]
+impl Act for Apply {
+    async fn perform(&self, cue: &Cue) -> Result<()> {
+        for manifest in &self.0 {
+            let manifest = cue.fill_json(manifest, 1)?;
+            record_touch(&ObjectRef::of_manifest(&manifest)?, &cue.cluster, false);
+            cue.keep(objects::apply(&cue.cluster, &manifest).await?);
+        }
+        Ok(())
+    }
+}
+
+fn patch_of(patch: &Patch) -> Result<api::Patch<&Value>> {
+    Ok(match patch.body()? {
+        PatchBody::Merge(merge) => api::Patch::Merge(merge),
+        PatchBody::Strategic(strategic) => api::Patch::Strategic(strategic),
+        PatchBody::Json(operations) => api::Patch::Json(operations),
+    })
+}
+
+#[async_trait(?Send)]
+impl Act for Patch {
+    async fn perform(&self, cue: &Cue) -> Result<()> {
+        let fill = |patch: &Option<Value>| patch.as_ref().map(|patch| cue.fill_json(patch, 1)).transpose();
+        let (object, merge, strategic) = (filled(&self.object, cue)?, fill(&self.merge)?, fill(&self.strategic)?);
+        let resolved = Self { object, merge, strategic, json: fill(&self.json)?, subresource: None };
+        record_touch(&resolved.object, &cue.cluster, false);
+        let (name, params, patch) = (&resolved.object.name, &PatchParams::default(), &patch_of(&resolved)?);
+        let change = |api: Api<DynamicObject>| async move {
+            match &self.subresource {
+                Some(subresource) => api.patch_subresource(subresource, name, params, patch).await.map(drop),
+                None => api.patch(name, params, patch).await.map(drop),
+            }
+        };
+        objects::insist(&cue.cluster, &resolved.object, change).await
+    }
+}
+
+#[async_trait(?Send)]
+impl Act for Delete {
+    /// An object that is not there is an error, since its name may be a slip.
+    async fn perform(&self, cue: &Cue) -> Result<()> {
+        let object = filled(&self.0, cue)?;
+        record_touch(&object, &cue.cluster, true);
+        let (name, seen) = (&object.name, &std::cell::Cell::new(false));
+        let change = |api: Api<DynamicObject>| async move {
+            if !seen.get() {
+                api.get(name).await?;
+                seen.set(true);
+            }
+            match api.delete(name, &DeleteParams::background()).await {
+                Err(Error::Api(status)) if status.code == 404 => Ok(()),
+                deleted => deleted.map(drop),
+            }
+        };
+        objects::insist(&cue.cluster, &object, change).await
+    }
+}

@@ -1,0 +1,24 @@
+//! The `serve` step: a stub HTTPS server on the balancer's node.
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use rollproof_agent::protocol::{Order, Stub};
+use rollproof_cluster::cluster::Subject;
+use rollproof_core::node::NodeName;
+use rollproof_core::value::{Body, Route};
+use rollproof_scenario::step::serve::Serve;
+
+use super::{Act, Cue};
+
+#[async_trait(?Send)]
+impl Act for Serve {
+    async fn perform(&self, cue: &Cue) -> Result<()> {
+        let (cluster, host) = (&cue.cluster, NodeName::Balancer);
+        let pair = cluster.pki.kubernetes.issue(&Subject::server(host, [cluster.address(host).to_string()]))?;
+        let fill = |route: &Route| Ok(Route { body: Body(cue.fill_json(&route.body.0, 1)?), ..route.clone() });
+        let routes = self.routes.iter().map(fill).collect::<Result<_>>()?;
+        let stub = Stub { port: *self.port, cert: pair.cert, key: pair.key, routes };
+        cluster.node(host)?.stand("stub", Order::Serve(Box::new(stub))).await.map(drop)
+    }
+}

@@ -1,0 +1,153 @@
+//! Faults that start at a rollout's phase, on a condition, or after a delay, beside the other steps.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::future::join_all;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use rollproof_core::history::Phase;
+use rollproof_core::node::NodeName;
+use rollproof_core::value::Period;
+use rollproof_core::yaml::At;
+use rollproof_scenario::step::trigger::{AtPhase, Trigger};
+
+use super::Cue;
+use crate::condition;
+
+/// A rollout has finished a phase. It goes on when this is dropped.
+pub struct Arrival {
+    node: NodeName,
+    phase: Phase,
+    _release: oneshot::Sender<()>,
+}
+
+/// Where rollouts announce their phases.
+#[derive(Default)]
+pub struct Phases {
+    listeners: RefCell<Vec<mpsc::UnboundedSender<Arrival>>>,
+    latest: Cell<Option<NodeName>>,
+    held: RefCell<Option<Arrival>>,
+}
+
+impl Phases {
+    pub fn latest(&self) -> Option<NodeName> {
+        self.latest.get()
+    }
+
+    fn listen(&self) -> mpsc::UnboundedReceiver<Arrival> {
+        let (listener, arrivals) = mpsc::unbounded_channel();
+        self.listeners.borrow_mut().push(listener);
+        arrivals
+    }
+
+    /// Returns the node that has got there. Its rollout never goes on.
+    pub async fn hold_at(&self, node: Option<NodeName>, phase: Phase) -> NodeName {
+        let mut arrivals = self.listen();
+        while let Some(arrival) = arrivals.recv().await {
+            if arrival.phase == phase && node.is_none_or(|node| node == arrival.node) {
+                return self.held.borrow_mut().insert(arrival).node;
+            }
+        }
+        std::future::pending().await
+    }
+
+    /// Triggers hear of it in the order in which they are written, each when the one before has let go.
+    pub async fn announce(&self, node: NodeName, phase: Phase) {
+        self.latest.set(Some(node));
+        self.listeners.borrow_mut().retain(|listener| !listener.is_closed());
+        let listeners = self.listeners.borrow().clone();
+        for listener in listeners {
+            let (_release, released) = oneshot::channel();
+            drop(listener.send(Arrival { node, phase, _release }));
+            let _ = released.await;
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    /// A delay that outlasts the steps is waited out.
+    Run,
+    /// A fault that comes after the rollout has missed it.
+    Rollout,
+}
+
+/// Does `work` with `triggers` armed, and then waits for those that have struck.
+pub async fn beside<T>(
+    triggers: &[At<Trigger>],
+    cue: &Cue,
+    scope: Scope,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let over = CancellationToken::new();
+    let armed = (1..).zip(triggers).map(|(number, trigger)| {
+        let mut cue = cue.part(format!("fault-{number}"));
+        cue.logs_since = cue.cluster.logs.ends().borrow().clone();
+        let arrivals = trigger.moment.as_ref().map(|_| cue.director.phases.listen());
+        strike(trigger, cue, arrivals, scope, &over)
+    });
+    let (struck, result) = tokio::join!(biased; join_all(armed), async { (work.await, over.cancel()).0 });
+    struck.into_iter().collect::<Result<()>>().and(result)
+}
+
+async fn strike(
+    trigger: &Trigger,
+    mut cue: Cue,
+    arrivals: Option<mpsc::UnboundedReceiver<Arrival>>,
+    scope: Scope,
+    over: &CancellationToken,
+) -> Result<()> {
+    let mut arrival = None;
+    if let (Some(moment), Some(arrivals)) = (&trigger.moment, arrivals) {
+        arrival = over.run_until_cancelled(arrival_at(moment, &cue, arrivals)).await.flatten();
+        let Some(Arrival { node, .. }) = arrival else {
+            let who = moment.node.as_ref().map_or("no node".to_owned(), |node| format!("{} never", node.value));
+            return record_miss(trigger, &cue, &format!("{who} reached the phase `{}`", moment.phase));
+        };
+        cue.upgrading = Some(node);
+        cue.logs_since = cue.cluster.logs.ends().borrow().clone();
+    }
+    let _held = arrival.take_if(|_| trigger.hold);
+    cue.arrival = Rc::new(RefCell::new(arrival.filter(|_| trigger.when.is_none() && trigger.after.is_none())));
+    if let Some(condition) = &trigger.when
+        && !matches!(over.run_until_cancelled(condition::comes(condition, &cue, FOREVER)).await, Some(Ok(())))
+    {
+        return record_miss(trigger, &cue, "its condition was never met");
+    }
+    if let Some(Period(delay)) = trigger.after {
+        let delay = tokio::time::sleep(delay);
+        if scope == Scope::Run {
+            delay.await;
+        } else if over.run_until_cancelled(delay).await.is_none() {
+            return record_miss(trigger, &cue, "the rollout ended before its delay did");
+        }
+    }
+    (cue.sequence(&trigger.steps).await, cue.arrival.take()).0
+}
+
+fn record_miss(trigger: &Trigger, cue: &Cue, why: &str) -> Result<()> {
+    let faults: Vec<_> = trigger.steps.iter().flat_map(|step| step.faults()).collect();
+    let first = trigger.steps.iter().find(|step| step.is_wanted()).map(|step| step.name());
+    cue.miss(if faults.is_empty() { first.into_iter().collect() } else { faults }, why);
+    Ok(())
+}
+
+/// A trigger's wait ends with its scope.
+const FOREVER: Duration = Duration::from_secs(100 * 366 * 86_400);
+
+async fn arrival_at(moment: &AtPhase, cue: &Cue, mut arrivals: mpsc::UnboundedReceiver<Arrival>) -> Option<Arrival> {
+    loop {
+        let arrival = arrivals.recv().await?;
+        let is_meant = || async {
+            moment.node.is_none()
+                || cue.resolve(moment.node.as_slice()).await.is_ok_and(|nodes| nodes.contains(&arrival.node))
+        };
+        if arrival.phase == moment.phase && is_meant().await {
+            return Some(arrival);
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! The `watch` step: watches on the Kubernetes API, which stay open.
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+
+use rollproof_agent::net::{Call, Stream};
+use rollproof_cluster::recorder::Recorder;
+use rollproof_core::history::Event;
+use rollproof_core::node::NodeName;
+use rollproof_scenario::step::watch::ApiWatch;
+
+use super::open::{Handle, Tap};
+use super::{Act, Cue};
+
+const OPENED_AT_ONCE: usize = 16;
+
+#[async_trait(?Send)]
+impl Act for ApiWatch {
+    async fn perform(&self, cue: &Cue) -> Result<()> {
+        let to = match &self.to {
+            Some(target) => cue.node(target).await?,
+            None => NodeName::Balancer,
+        };
+        let (client, server, reads) =
+            (cue.client_as(&self.identity).await?, cue.cluster.api(to), watch::Sender::new(true));
+        let open = async |n| {
+            let mut path = cue.fill(&self.path.to_string(), n)?;
+            if !path.split(['?', '&']).any(|part| part.starts_with("watch=")) {
+                path += if path.contains('?') { "&watch=true" } else { "?watch=true" };
+            }
+            let opened = client.stream(&server, self.protocol, &Call::get(&path, self.timeout.0)).await;
+            let (stream, tap) = (opened.with_context(|| format!("{path} from {to}"))?, Tap::default());
+            let reader = read(stream, tap.clone(), reads.subscribe(), cue.cluster.recorder.clone(), cue.path.clone());
+            anyhow::Ok((tap, AbortOnDropHandle::new(tokio::spawn(reader))))
+        };
+        let (taps, tasks) = stream::iter(1..=self.times).map(&open).buffered(OPENED_AT_ONCE).try_collect().await?;
+        cue.director.open.add(cue, taps, Handle::Tasks { reads, tasks });
+        Ok(())
+    }
+}
+
+async fn read(mut stream: Stream, tap: Tap, mut reads: watch::Receiver<bool>, recorder: Recorder, step: String) {
+    let why = loop {
+        if reads.wait_for(|reads| *reads).await.is_err() {
+            return;
+        }
+        let line = tokio::select! { biased; _ = reads.changed() => continue, line = stream.lines.next() => line };
+        match line {
+            Some(Ok(line)) => {
+                let mut seen = tap.lock();
+                let is_news =
+                    ["BOOKMARK", "ERROR"].iter().all(|kind| !line.starts_with(&format!("{{\"type\":\"{kind}\"")));
+                seen.events += usize::from(is_news);
+                seen.add(line);
+            }
+            Some(Err(error)) => break error.to_string(),
+            None => break "the server ended it".to_owned(),
+        }
+    };
+    recorder.record(Event::WatchEnded { step, events: tap.lock().events, why: why.clone() });
+    tap.lock().ended = Some(why);
+}

@@ -1,0 +1,194 @@
+//! What a gate has found.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use rollproof_core::history::FORMAT;
+use rollproof_core::text::count;
+
+use super::{Notes, Scorecard, Sides};
+use crate::report::{Block, Cell, Document};
+use crate::stats::{Contest, Decision, Pairs, Question, percent};
+
+/// `gate.json`.
+#[derive(Serialize)]
+pub struct Finding {
+    format: u32,
+    pub decision: Decision,
+    settings: Sides<String>,
+    scenarios: Vec<Score>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Score {
+    name: String,
+    pairs: usize,
+    undecided_runs: Sides<usize>,
+    comparisons: Vec<Comparison>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Comparison {
+    /// `None` for the run as a whole.
+    invariant: Option<String>,
+    kind: Kind,
+    /// How many runs failed, or the median time in seconds.
+    values: Sides<f64>,
+    failed_on_both: usize,
+    pairs: Pairs,
+    /// The share of pairs by which worse ones may still outnumber better ones.
+    could_miss: f64,
+    standing: Decision,
+    example: Option<PathBuf>,
+    evidence: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Kind {
+    Failures,
+    Seconds,
+}
+
+impl Comparison {
+    fn new(question: &Question, pairs: Pairs, notes: &Notes, standing: Decision) -> Self {
+        let (invariant, kind) = match question {
+            Question::Verdict => (None, Kind::Failures),
+            Question::Failure(name) => (Some(name.clone()), Kind::Failures),
+            Question::Measure(name) => (Some(name.clone()), Kind::Seconds),
+        };
+        let sum_up = |side: fn(&Sides<f64>) -> f64| {
+            let mut values: Vec<_> = notes.values.iter().map(side).collect();
+            values.sort_by(f64::total_cmp);
+            match kind {
+                Kind::Failures => values.iter().fold(0.0, |sum, value| sum + value),
+                Kind::Seconds => values.get(values.len() / 2).copied().unwrap_or_default(),
+            }
+        };
+        let on_both = |own: &&Sides<f64>| kind == Kind::Failures && own.baseline > 0.0 && own.candidate > 0.0;
+        let (example, evidence) = notes.example.clone().unzip();
+        Self {
+            invariant,
+            kind,
+            values: Sides { baseline: sum_up(|own| own.baseline), candidate: sum_up(|own| own.candidate) },
+            failed_on_both: notes.values.iter().filter(on_both).count(),
+            pairs,
+            could_miss: pairs.bound(),
+            standing,
+            example,
+            evidence,
+        }
+    }
+
+    fn name(&self) -> &str {
+        self.invariant.as_deref().unwrap_or("the run")
+    }
+
+    fn row(&self) -> Vec<Cell> {
+        let (what, values) = match self.kind {
+            Kind::Failures => ("violated", self.values.map(|failed| format!("{failed} of {}", self.pairs.total()))),
+            Kind::Seconds => ("median time", self.values.map(|seconds| format!("{seconds:.1}s"))),
+        };
+        let standing = match self.standing {
+            Decision::Regressed => Cell { is_alarming: true, .."REGRESSED".to_owned().into() },
+            Decision::NoRegression => "clear".to_owned().into(),
+            Decision::CannotTell => "open".to_owned().into(),
+        };
+        let (worse, better) = (self.pairs.worse.to_string(), self.pairs.better.to_string());
+        let cells = [self.name().to_owned(), what.to_owned(), values.baseline, values.candidate, worse, better];
+        cells.map(Cell::from).into_iter().chain([standing]).collect()
+    }
+}
+
+impl Score {
+    fn new(card: &Scorecard, decision: Decision) -> Self {
+        let compare = |(question, pairs)| {
+            let standing = if decision == Decision::Regressed && Contest::is_telling(pairs) {
+                Decision::Regressed
+            } else if card.contest.is_settled(question, pairs) {
+                Decision::NoRegression
+            } else {
+                Decision::CannotTell
+            };
+            Comparison::new(question, pairs, card.notes.get(question).unwrap_or(&Notes::default()), standing)
+        };
+        let comparisons = card.contest.questions().map(compare).collect();
+        Self { name: card.title.clone(), pairs: card.pairs, undecided_runs: card.undecided, comparisons }
+    }
+
+    fn blocks(&self) -> Vec<Block> {
+        let heading = ["of", "compared", "baseline", "candidate", "pairs worse", "pairs better", "standing"];
+        let mut notes = Vec::new();
+        // One note for each invariant that regressed. The run as a whole gets one only if no invariant stands out.
+        let regressed = self.comparisons.iter().filter(|own| own.standing == Decision::Regressed);
+        let (of_invariants, of_run): (Vec<_>, Vec<_>) = regressed.partition(|own| own.invariant.is_some());
+        let mut named = HashSet::new();
+        for own in if of_invariants.is_empty() { of_run } else { of_invariants } {
+            if let (Some(evidence), Some(run)) = (&own.evidence, &own.example)
+                && named.insert(own.name())
+            {
+                let text = format!("{} regressed: {evidence} (see {})", own.name(), run.join("report.html").display());
+                notes.push(Cell::from(text));
+            }
+        }
+        for own in &self.comparisons {
+            if own.failed_on_both > 0 && own.invariant.is_some() {
+                let (name, both, total) = (own.name(), own.failed_on_both, own.pairs.total());
+                notes.push(
+                    format!("{name} failed on both sides in {both} of {total} pairs, which is no regression").into(),
+                );
+            }
+        }
+        let Sides { baseline, candidate } = self.undecided_runs;
+        if baseline + candidate > 0 {
+            let whose = format!("{baseline} of the baseline and {candidate} of the candidate");
+            notes.push(format!("Runs that gave no verdict, and whose pairs do not count: {whose}").into());
+        }
+        let mut blocks = vec![
+            Block::Heading(format!("{}, {}", self.name, count(self.pairs, "pair"))),
+            Block::Table(heading.map(String::from).into(), self.comparisons.iter().map(Comparison::row).collect()),
+        ];
+        blocks.extend((!notes.is_empty()).then_some(Block::List(notes)));
+        blocks
+    }
+}
+
+impl Finding {
+    pub fn new(cards: &[Scorecard], settings: Sides<String>) -> Self {
+        let decision = Scorecard::decide(cards);
+        Self {
+            format: FORMAT,
+            decision,
+            settings,
+            scenarios: cards.iter().map(|card| Score::new(card, decision)).collect(),
+        }
+    }
+
+    fn could_miss(&self, kind: Kind) -> Option<f64> {
+        let all = self.scenarios.iter().flat_map(|score| &score.comparisons);
+        all.filter(|own| own.kind == kind).map(|own| own.could_miss).reduce(f64::max)
+    }
+
+    pub fn document(&self) -> Document {
+        let mut blocks: Vec<_> = self.scenarios.iter().flat_map(Score::blocks).collect();
+        if self.decision != Decision::Regressed {
+            let points = self.could_miss(Kind::Failures).unwrap_or(1.0) * 100.0;
+            let times = self.could_miss(Kind::Seconds).map(percent);
+            let times =
+                times.map(|share| format!(", or a time that is longer in up to {share} of runs")).unwrap_or_default();
+            blocks.push(Block::Text(format!(
+                "It could have missed a rise of up to {points:.0} points in a failure rate{times}."
+            )));
+        }
+        let answer = match self.decision {
+            Decision::NoRegression => "No regression",
+            Decision::Regressed => "Regressed",
+            Decision::CannotTell => "Cannot tell within the budget",
+        };
+        Document { title: format!("{answer}: {} against {}", self.settings.candidate, self.settings.baseline), blocks }
+    }
+}

@@ -1,0 +1,101 @@
+//! Judges `certs-valid`: every certificate that is served or presented is valid on its holder's clock, with a `margin`.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, UNIX_EPOCH};
+
+use rollproof_core::history::{Certificate, Certificates, Event, Moment};
+use rollproof_core::text::{date, seconds};
+use rollproof_scenario::invariant::{CertsValid, DAY};
+
+use super::series::{RESTART, Series, State};
+use super::{Evidence, Rule, View};
+
+fn roughly(length: u64) -> String {
+    if length < DAY { seconds(Duration::from_secs(length)) } else { format!("{:.1}d", length as f64 / DAY as f64) }
+}
+
+/// Such as `expires in 3.0d`.
+fn outlook(certificate: &Certificate, now: i64) -> String {
+    match certificate {
+        Certificate { from, .. } if now < *from => format!("is not valid for another {}", roughly(from.abs_diff(now))),
+        Certificate { to, .. } if now > *to => format!("expired {} ago", roughly(to.abs_diff(now))),
+        Certificate { to, .. } => format!("expires in {}", roughly(to.abs_diff(now))),
+    }
+}
+
+impl Rule for CertsValid {
+    fn assess(&self, view: &View) -> Evidence {
+        let readings = view.samples(|event| match event {
+            Event::Certificates(reading) => Some((reading.sent, reading)),
+            _ => None,
+        });
+        let samples = readings.iter().map(|(span, reading)| (*span, (reading.slot, state(self, reading)))).collect();
+        let series = Series { noun: "lapse", allowed: self.within.0, pace: Certificates::PERIOD, grace: RESTART };
+        let all = readings.iter().flat_map(|(_, reading)| reading.found.iter().map(move |one| (reading, one)));
+        let summary = match all.min_by_key(|(reading, one)| one.to.saturating_sub(reading.now)) {
+            Some((Certificates { slot, now, .. }, first)) => format!(
+                "first to expire: {} of {slot} {}, at {}; {} needed",
+                first.name,
+                outlook(first, *now),
+                date(UNIX_EPOCH + Duration::from_secs(first.to.clamp(0, 1 << 40).cast_unsigned())),
+                roughly(self.margin.0.as_secs())
+            ),
+            None => "no certificate was read".to_owned(),
+        };
+        // Unlike a restart, a silence that has not ended may hide anything.
+        let latest: BTreeMap<_, _> =
+            readings.iter().map(|(span, reading)| (reading.slot, (span.to, &reading.error))).collect();
+        let is_silent = |(at, error): &(Moment, &Option<String>)| {
+            error.is_some() && view.window.to - *at < Certificates::PERIOD * 2
+        };
+        let silent = latest.iter().find(|(_, last)| is_silent(last));
+        let evidence = series.assess(view, samples);
+        let doubt =
+            evidence.doubt.or(silent.map(|(slot, _)| view.doubt_for_now(format!("{slot} shows no certificate"))));
+        Evidence { summary, doubt, ..evidence }
+    }
+}
+
+fn state(settings: &CertsValid, Certificates { slot, now, found, error, .. }: &Certificates) -> State {
+    let needed = now.saturating_add_unsigned(settings.margin.0.as_secs());
+    let mut short: Vec<_> = found.iter().filter(|one| *now < one.from || one.to < needed).collect();
+    short.sort_by_key(|one| one.to);
+    let each: Vec<_> = short.iter().map(|one| format!("{} {}", one.name, outlook(one, *now))).collect();
+    match error {
+        _ if !each.is_empty() => State::Bad(format!("{}: {}", slot.component, each.join("; ")), Some(*slot)),
+        Some(_) => State::Unknown,
+        None => State::Good,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::{CP1, History};
+    use rollproof_core::component::Component;
+    use rollproof_core::node::Slot;
+
+    /// One certificate lasts from day 10 to day 375, and another longer.
+    fn history(day: impl Fn(f64) -> Option<i64>) -> History {
+        let lasting = |name: &str, days: i64| Certificate { name: name.into(), from: 10 * 86_400, to: days * 86_400 };
+        History::lasting(60.0).polls(|at, sent| {
+            let found = day(at).map(|_| vec![lasting("ca", 3650), lasting("loopback", 375)]).unwrap_or_default();
+            let error = found.is_empty().then(|| "refused".into());
+            let (slot, now) = (Slot::new(CP1, Component::Apiserver), day(at).unwrap_or(0) * 86_400);
+            Some(Event::Certificates(Certificates { sent, slot, now, found, error }))
+        })
+    }
+
+    #[test]
+    fn each_must_be_valid_with_the_margin() {
+        let summary = history(|_| Some(367)).judge("certs-valid", Held).summary;
+        assert!(summary.contains("loopback of kube-apiserver on cp-1 expires in 8.0d"), "{summary}");
+        history(|_| Some(369)).judge("certs-valid", Violated);
+        history(|_| Some(369)).judge("certs-valid: {margin: 1d}", Held);
+        let early = history(|at| Some(if at < 30.0 { 20 } else { 9 })).judge("certs-valid", Violated);
+        assert!(early.violations[0].what.contains("not valid for another 1.0d"));
+        history(|at| (at < 59.0).then_some(20)).judge("certs-valid", Inconclusive);
+        history(|at| (at < 30.0).then_some(20)).judge("certs-valid", Inconclusive);
+    }
+}

@@ -1,0 +1,105 @@
+//! Judges `controllers-progress`: a Deployment gets its pod, the pod is bound, and it is collected, each `within` the limit.
+
+use std::time::Duration;
+
+use rollproof_core::component::Component;
+use rollproof_core::history::{Duty, ERRAND_TIMEOUT, Event, Progress, Span};
+use rollproof_core::text::{count, seconds};
+use rollproof_scenario::invariant::ControllersProgress;
+
+use super::view::OBSERVER_GAP;
+use super::{Doubt, Evidence, Finding, Rule, View};
+
+/// There is always more work, so the newest piece is no reason to go on unless it has waited this long.
+const FRESH: Duration = Duration::from_secs(5);
+/// Looks at one piece that are this far apart leave the time between them unknown.
+const LOOK_GAP: Duration = Duration::from_secs(1);
+
+fn undone(duty: Duty) -> (&'static str, Component) {
+    match duty {
+        Duty::Creation => ("a Deployment got no pod", Component::ControllerManager),
+        Duty::Binding => ("a pod was not bound", Component::Scheduler),
+        Duty::Collection => ("a deleted Deployment's pod was not collected", Component::ControllerManager),
+    }
+}
+
+impl Rule for ControllersProgress {
+    fn assess(&self, view: &View) -> Evidence {
+        let looks = view.samples(|event| match event {
+            Event::Progress(look) => Some((look.sent, look)),
+            _ => None,
+        });
+        let answered: Vec<_> = looks.iter().filter(|(_, look)| look.answer.ok().is_some()).copied().collect();
+        let mut unknown = view.gaps(&answered, Progress::REST + LOOK_GAP);
+        let (mut spells, mut done, mut proved) = (Vec::new(), Vec::new(), Vec::new());
+        let mut round_began = None;
+        for piece in answered.chunk_by(|(_, a), (_, b)| (a.duty, a.given) == (b.duty, b.given)) {
+            let Some((last, Progress { duty, given: Some(given), answer, .. })) = piece.last() else { continue };
+            let gaps = piece.array_windows().map(|[(a, _), (b, _)]| Span::new(a.from, b.from));
+            unknown.extend(gaps.filter(|gap| gap.length() > LOOK_GAP));
+            let last_undone = piece.iter().rfind(|(_, look)| look.answer.ok() == Some(&false));
+            let mut span = Span::new(view.window.from.max(*given), last_undone.map_or(*given, |(span, _)| span.from));
+            round_began = if *duty == Duty::Creation { Some(*given) } else { round_began };
+            if answer.ok() == Some(&true) {
+                done.push(span);
+                // A pod may be bound before it is first looked at, but not before its Deployment was made.
+                let undone_at =
+                    if *duty == Duty::Binding && last_undone.is_none() { round_began } else { Some(span.to) };
+                proved.extend((undone_at >= Some(view.steps_ended)).then_some(*duty));
+            } else if span.length() >= FRESH && view.window.to - last.from <= LOOK_GAP {
+                span.to = view.window.to;
+            }
+            let (what, component) = undone(*duty);
+            let culprit = (span.length() > self.within.0).then(|| view.in_charge(component, span.to)).flatten();
+            spells.push(Finding { span, what: format!("{what} for {}", seconds(span.length())), culprit });
+        }
+        let unproved =
+            [Duty::Creation, Duty::Binding, Duty::Collection].into_iter().find(|duty| !proved.contains(duty));
+        // The duties come one after the other, so each may have to wait for the one before.
+        let latest = done.last().map_or(view.steps_ended, |span| span.to.max(view.steps_ended));
+        let doubt = unproved.map(|duty| Doubt {
+            why: format!("since the last step, {}", undone(duty).0),
+            until: Some(latest + self.within.0 + FRESH),
+        });
+        // Giving a duty and looking at it take up to three requests.
+        let blind = view.gaps(&looks, OBSERVER_GAP + Progress::REST + ERRAND_TIMEOUT * 3);
+        let mut evidence = Evidence { blind, unknown, doubt, ..Evidence::of_spells("wait", spells, self.within.0) };
+        evidence.summary += &format!("; {} of work done", count(done.len(), "piece"));
+        evidence
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::{History, moment};
+    use rollproof_core::history::Answer;
+
+    const RULE: &str = "controllers-progress: {within: 20s}";
+
+    /// All is done at once, but for a pod that is not bound from one time to another.
+    fn history(from: f64, to: f64) -> History {
+        History::lasting(60.0).polls(|at, sent| {
+            let (duty, given, done) = match at {
+                _ if (from..=to).contains(&at) => (Duty::Binding, moment(from), at == to),
+                _ => ([Duty::Creation, Duty::Binding, Duty::Collection][(at * 4.0) as usize % 3], sent, true),
+            };
+            Some(Event::Progress(Progress { sent, duty, given: Some(given), answer: Answer::Ok(done) }))
+        })
+    }
+
+    #[test]
+    fn each_piece_of_work_has_the_limit() {
+        assert_eq!(history(10.0, 29.0).judge(RULE, Held).pending, None);
+        assert!(history(10.0, 31.0).judge(RULE, Violated).violations[0].what.contains("not bound"));
+        history(30.0, 99.0).judge(RULE, Violated);
+    }
+
+    #[test]
+    fn work_must_be_seen_done_after_the_last_step() {
+        assert!(history(56.5, 99.0).judge(RULE, Inconclusive).pending.unwrap().until > Some(moment(76.5)));
+        history(10.0, 11.0).without(30.0, 45.0).judge(RULE, Inconclusive);
+        history(10.0, 35.0).without(28.0, 34.9).judge(RULE, Inconclusive);
+    }
+}

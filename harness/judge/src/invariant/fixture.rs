@@ -1,0 +1,103 @@
+//! Written-down histories for tests.
+
+use rollproof_core::history::{Connection, Event, Moment, Outcome, Pressure, Record, Request, Span, Stage};
+use rollproof_core::node::NodeName;
+use rollproof_scenario::invariant::Invariant;
+
+use super::judge::Judged;
+use super::{Verdict, View};
+
+pub const BALANCER: NodeName = NodeName::Balancer;
+pub const CP1: NodeName = NodeName::ControlPlane(1);
+pub const CP2: NodeName = NodeName::ControlPlane(2);
+
+pub fn moment(seconds: f64) -> Moment {
+    Moment::from_secs(seconds)
+}
+
+pub fn span(from: f64, to: f64) -> Span {
+    Span::new(moment(from), moment(to))
+}
+
+#[derive(Clone)]
+pub struct History {
+    pub records: Vec<Record>,
+    length: f64,
+}
+
+impl History {
+    /// Observed from 0 to `length`. The steps end 3 s before that.
+    pub fn lasting(length: f64) -> Self {
+        Self { records: Vec::new(), length }
+            .with(0.0, Event::Stage(Stage::Stepping))
+            .with(length - 3.0, Event::Stage(Stage::Settling))
+            .with(length, Event::Stage(Stage::Auditing))
+    }
+
+    pub fn with(mut self, at: f64, event: Event) -> Self {
+        let at = moment(at);
+        self.records.insert(self.records.partition_point(|record| record.at <= at), Record { at, event });
+        self
+    }
+
+    pub fn without(mut self, from: f64, to: f64) -> Self {
+        self.records.retain(|record| !span(from, to).contains(record.at));
+        self
+    }
+
+    fn ticks(&self) -> impl Iterator<Item = f64> + use<> {
+        (0..(self.length * 4.0) as u32).map(|tick| f64::from(tick) / 4.0)
+    }
+
+    /// A sample four times a second, answered after 10 ms.
+    pub fn polls(self, sample: impl Fn(f64, Moment) -> Option<Event>) -> Self {
+        self.ticks().fold(self, |history, at| match sample(at, moment(at)) {
+            Some(event) => history.with(at + 0.01, event),
+            None => history,
+        })
+    }
+
+    /// The four clients' requests, four times a second. `edit` gives each its latency, or `None` to leave it out.
+    pub fn requests(mut self, to: NodeName, edit: impl Fn(f64, &mut Request) -> Option<f64>) -> Self {
+        for at in self.ticks() {
+            for (writes, connection) in
+                [false, true].into_iter().flat_map(|w| [(w, Connection::New), (w, Connection::Kept)])
+            {
+                let mut request = Request {
+                    sent: moment(at),
+                    to,
+                    connection,
+                    write: writes.then_some(self.records.len() as u64),
+                    served_by: Some(if to == BALANCER { CP1 } else { to }),
+                    resent: None,
+                    load: false,
+                    outcome: Outcome::Status(200),
+                };
+                if let Some(latency) = edit(at, &mut request) {
+                    self = self.with(at + latency, Event::Request(request));
+                }
+            }
+        }
+        self
+    }
+
+    /// Each second from `from` to `to`, the cluster `waited` for processors that other programs had.
+    pub fn crowded(self, from: u32, to: u32, waited: f64) -> Self {
+        (from..to).map(f64::from).fold(self, |history, at| {
+            let pressure = Pressure { since: moment(at), waited, own: 0.1, others: 0.9, ..Pressure::default() };
+            history.with(at + 1.0, Event::Pressure(pressure))
+        })
+    }
+
+    /// Judges by `invariant`, as a scenario would spell it, and asserts the verdict.
+    #[track_caller]
+    pub fn judge(&self, invariant: &str, expected: Verdict) -> Judged {
+        let mut problems = Vec::new();
+        let tree = rollproof_core::yaml::parse(invariant, &mut problems).unwrap();
+        let invariant: Option<Invariant> = rollproof_core::yaml::decode(&tree, "".as_ref(), &mut problems);
+        assert_eq!(problems, []);
+        let judged = super::judge(&invariant.unwrap(), &View::of_run(&self.records.iter().cloned().collect()).unwrap());
+        assert_eq!(judged.verdict(), expected, "{judged:#?}");
+        judged
+    }
+}

@@ -1,0 +1,214 @@
+//! From evidence to a verdict.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use rollproof_core::history::{Moment, Span};
+use rollproof_core::text::seconds;
+use rollproof_scenario::invariant::{Eventually, Invariant};
+
+use super::window::narrow;
+use super::{Doubt, Evidence, Finding, Rule, Strain, View, rule};
+
+/// An observer that was away for longer than this cannot vouch for the run, however wide the limit.
+const LONGEST_BLINDNESS: Duration = Duration::from_secs(5);
+
+/// A spell that begins this close to the end came too late for the run to wait for it.
+const LAST_MOMENT: Duration = Duration::from_secs(1);
+
+/// The clock's smallest step.
+const TICK: Duration = Duration::from_micros(1);
+
+/// Ordered so that the verdict of a whole is the greatest of its parts'.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Held,
+    Inconclusive,
+    Violated,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Debug)]
+pub struct Judged {
+    pub summary: String,
+    pub measured: Option<Duration>,
+    /// Every time that the condition did not hold, however short.
+    pub spells: Vec<Finding>,
+    /// Earliest first.
+    pub violations: Vec<Finding>,
+    pub doubt: Option<Doubt>,
+    /// What a run that is still going should wait for.
+    pub pending: Option<Doubt>,
+}
+
+impl Judged {
+    pub fn verdict(&self) -> Verdict {
+        match (&self.violations[..], &self.doubt) {
+            ([], None) => Verdict::Held,
+            ([], Some(_)) => Verdict::Inconclusive,
+            _ => Verdict::Violated,
+        }
+    }
+}
+
+pub fn judge(invariant: &Invariant, view: &View) -> Judged {
+    let (rule, view) = (rule(&invariant.check), View { watch: invariant.name(), ..*view });
+    if let Some(why) = view.obstacle_to(invariant.name()) {
+        return Judged::unjudged(why.to_owned());
+    }
+    let (view, due) = match invariant.window.as_ref().map_or(Ok((view, None)), |window| narrow(window, &view)) {
+        Ok(narrowed) => narrowed,
+        Err(why) => return Judged::unjudged(why),
+    };
+    if view.is_closed && view.window.length().is_zero() {
+        return Judged::unjudged("its window is empty".to_owned());
+    }
+    let counted_from = if invariant.window.is_some() { view.window.from } else { view.steps_ended };
+    let judged = match invariant.eventually.filter(|_| invariant.check.settings().can_recover()) {
+        Some(eventually) => judge_eventually(eventually, rule, &view, counted_from),
+        None => always(rule.assess(&view), &view, &Strain::of(&view)),
+    };
+    match due.filter(|_| judged.violations.is_empty()) {
+        Some(due) => judged.awaiting("its window is not over".to_owned(), due + LAST_MOMENT),
+        None if view.is_closed => Judged { pending: None, ..judged },
+        None => judged,
+    }
+}
+
+impl Judged {
+    fn unjudged(why: String) -> Self {
+        Self {
+            summary: "nothing was judged".to_owned(),
+            measured: None,
+            spells: Vec::new(),
+            violations: Vec::new(),
+            doubt: Some(Doubt::lasting(why)),
+            pending: None,
+        }
+    }
+
+    fn awaiting(self, why: String, until: Moment) -> Self {
+        let doubt = Doubt { why, until: Some(until) };
+        Self { violations: Vec::new(), doubt: Some(doubt.clone()), pending: Some(doubt), ..self }
+    }
+}
+
+fn judge_eventually(eventually: Eventually, rule: &dyn Rule, view: &View, counted_from: Moment) -> Judged {
+    let (deadline, end, limit) = (counted_from + eventually.within.0, view.window.to, seconds(eventually.within.0));
+    let unless_explained = |judged: Judged, over| {
+        let what = format!("it was not met within {limit}");
+        match Strain::of(view).explains_delay(Span::new(counted_from, over), eventually.within.0, &what) {
+            None => judged,
+            doubt => Judged { violations: Vec::new(), doubt, ..judged },
+        }
+    };
+    // What is over in time is forgiven, whatever caused it.
+    let mut rest = View { heeds_pressure: false, ..*view };
+    loop {
+        let evidence = rule.assess(&rest);
+        let met_at = evidence.met_at.unwrap_or(rest.window.from).max(counted_from);
+        let judged = always(evidence, &rest, &Strain::default());
+        let Some(last) = judged.violations.iter().max_by_key(|violation| violation.span.to) else {
+            let summary =
+                format!("met after {} of {limit} allowed; {}", seconds(met_at - counted_from), judged.summary);
+            let judged = Judged { summary, measured: Some(met_at - counted_from), ..judged };
+            if met_at > deadline + TICK {
+                let late =
+                    Finding { span: Span::new(deadline, met_at), what: "it was met too late".into(), culprit: None };
+                let judged = Judged { violations: vec![late], doubt: None, pending: None, ..judged };
+                return unless_explained(judged, met_at);
+            }
+            if end - met_at < eventually.stable.0 {
+                let why = format!("it has not been seen to stay met for {}", seconds(eventually.stable.0));
+                return judged.awaiting(why, met_at + eventually.stable.0 + LAST_MOMENT);
+            }
+            return judged;
+        };
+        let (over, why) = (last.span.to, format!("not met yet: {}", last.what));
+        if over > deadline || (over >= end && view.is_closed) {
+            let when = if over > deadline { format!("within {limit}") } else { "by the end of its window".to_owned() };
+            let late = judged.violations.into_iter().filter(|one| one.span.to > deadline || one.span.to >= end);
+            let (summary, measured) = (format!("not met {when}; {}", judged.summary), Some(over - counted_from));
+            let judged = Judged { summary, measured, violations: late.collect(), doubt: None, pending: None, ..judged };
+            let judged = if over > deadline { unless_explained(judged, over) } else { judged };
+            // One that goes on may yet outlast what the machine explains.
+            let until = deadline + Strain::of(view).grace(Span::new(counted_from, end)) + LAST_MOMENT * 2;
+            let pending = judged.doubt.clone().filter(|_| over >= end && until > end);
+            return Judged { pending: pending.map(|doubt| Doubt { until: Some(until), ..doubt }), ..judged };
+        }
+        if over >= end {
+            return judged.awaiting(why, deadline + LAST_MOMENT * 2);
+        }
+        rest = rest.since(over.max(rest.window.from) + TICK);
+    }
+}
+
+fn always(mut evidence: Evidence, view: &View, strain: &Strain) -> Judged {
+    evidence.blind = Span::union(evidence.blind);
+    let (violations, excuse) = violations(&evidence, strain);
+    let is_open = |span: Span| span.to >= view.window.to && !view.is_closed;
+    let spells = evidence.spells.iter().map(|spell| (spell.span, spell.what.as_str()));
+    let silences = evidence.unknown.iter().map(|span| (*span, "the cluster gives no answer"));
+    let open = spells.chain(silences).filter(|(span, _)| is_open(*span)).min_by_key(|(span, _)| *span);
+    let unfinished = |(span, what): (Span, &str)| Doubt {
+        why: format!("still going on at the end, after {}: {what}", seconds(span.length())),
+        until: Some(span.from + evidence.allowed + strain.grace(span) + LAST_MOMENT * 2),
+    };
+    let awaiting_answers = evidence.blind.last().filter(|gap| is_open(**gap));
+    let pending = (open.map(|(span, what)| Doubt { why: what.to_owned(), ..unfinished((span, what)) }))
+        .or_else(|| awaiting_answers.map(|_| view.doubt_for_now("requests are still under way".to_owned())))
+        .or_else(|| evidence.doubt.clone());
+    let starved_gap = evidence.blind.iter().find(|gap| strain.starved(**gap));
+    let with_cause = |doubt: Doubt| match starved_gap.filter(|_| !doubt.why.starts_with("the machine")) {
+        Some(gap) => Doubt { why: format!("{}; {}", doubt.why, strain.account_of(*gap)), ..doubt },
+        None => doubt,
+    };
+    let doubt = excuse
+        .or_else(|| evidence.doubt.clone().or_else(|| unobserved(&evidence)).map(with_cause))
+        .or_else(|| open.filter(|(span, _)| span.length() > LAST_MOMENT).map(unfinished));
+    let undecided = violations.is_empty();
+    Judged {
+        summary: evidence.summary.clone(),
+        doubt: doubt.filter(|_| undecided),
+        pending: pending.filter(|doubt| undecided && doubt.until > Some(view.window.to)),
+        violations,
+        measured: evidence.measured,
+        spells: evidence.spells,
+    }
+}
+
+/// Only the observed part of a spell counts against the cluster. Also gives the first that the machine explains.
+fn violations(evidence: &Evidence, strain: &Strain) -> (Vec<Finding>, Option<Doubt>) {
+    let unseen = |span: Span| span.among(&evidence.blind).iter().map(|gap| gap.overlap(span)).sum();
+    let observed = |span: Span| span.length().saturating_sub(unseen(span));
+    let too_long = evidence.spells.iter().filter(|spell| observed(spell.span) > evidence.allowed);
+    let delays = too_long.map(|spell| (spell, strain.explains_delay(spell.span, evidence.allowed, &spell.what)));
+    let symptoms = evidence.symptoms.iter().map(|one| (one, strain.explains_symptom(one.span, &one.what)));
+    let (mut violations, mut excuse) = (Vec::new(), None);
+    for (finding, explained) in delays.chain(symptoms).chain(evidence.breaches.iter().map(|breach| (breach, None))) {
+        violations.extend(explained.is_none().then(|| finding.clone()));
+        excuse = excuse.or(explained);
+    }
+    violations.sort_by_key(|violation| violation.span);
+    (violations, excuse)
+}
+
+/// A doubt, if what was not seen could hide a violation.
+fn unobserved(evidence: &Evidence) -> Option<Doubt> {
+    let Evidence { spells, blind, unknown, allowed, .. } = evidence;
+    let at_worst = Span::union(spells.iter().map(|spell| spell.span).chain(blind.iter().chain(unknown).copied()));
+    let could_hide =
+        |gap: &Span| Span::instant(gap.from).among(&at_worst).iter().any(|worst| worst.length() > *allowed);
+    let observer_gap = blind.iter().find(|gap| gap.length() > LONGEST_BLINDNESS || could_hide(gap));
+    let why = (observer_gap.map(|gap| format!("the observer has a gap {gap}")))
+        .or_else(|| unknown.iter().find(|gap| could_hide(gap)).map(|gap| format!("the cluster gave no answer {gap}")));
+    why.map(Doubt::lasting)
+}

@@ -1,0 +1,58 @@
+//! History → evidence → verdicts. Nothing here does I/O.
+//!
+//! Each invariant has a file here, with a [`Rule`] that says when its condition did not hold. What that means for the
+//! verdict is decided once, in [`judge`].
+
+mod evidence;
+#[cfg(test)]
+pub mod fixture;
+mod inspections;
+mod judge;
+mod series;
+mod strain;
+mod view;
+mod window;
+
+use rollproof_scenario::invariant::Check;
+
+pub use evidence::{Doubt, Evidence, Finding};
+pub use judge::{Verdict, judge};
+pub use strain::Strain;
+pub use view::View;
+
+mod api_available;
+mod apiservers_agree;
+mod certs_valid;
+mod command;
+mod controllers_progress;
+mod csr_approved;
+mod etcd_members_match;
+mod etcd_quorum;
+mod expectations;
+mod leader_elected;
+mod log;
+mod metric;
+mod no_429_storm;
+mod no_crash_loop;
+mod no_lost_writes;
+mod no_seat_leak;
+mod nodes_ready;
+mod object;
+mod objects_survive;
+mod probes_pass;
+mod probes_truthful;
+mod store;
+mod timing;
+mod upgrade_complete;
+mod vault_available;
+mod watch_current;
+mod workloads_undisturbed;
+
+/// Implemented for the settings of each invariant.
+pub trait Rule {
+    fn assess(&self, view: &View) -> Evidence;
+}
+
+fn rule(check: &Check) -> &dyn Rule {
+    rollproof_scenario::dispatch_check!(check)
+}

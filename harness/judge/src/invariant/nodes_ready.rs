@@ -1,0 +1,109 @@
+//! Judges `nodes-ready`: no kubelet is without a Ready Node for longer than `within`.
+
+use std::time::Duration;
+
+use rollproof_core::component::Component;
+use rollproof_core::history::{Event, Nodes, Span};
+use rollproof_core::node::Slot;
+use rollproof_scenario::invariant::NodesReady;
+
+use super::series::{Series, State};
+use super::{Doubt, Evidence, Rule, View};
+
+/// With default settings, the controller-manager has marked a silent Node by then, even after an election.
+const NOTICED: Duration = Duration::from_secs(90);
+
+impl Rule for NodesReady {
+    fn assess(&self, view: &View) -> Evidence {
+        let polls = view.samples(|event| match event {
+            Event::Nodes(nodes) => Some((nodes.sent, nodes)),
+            _ => None,
+        });
+        let mut samples = Vec::new();
+        for (span, Nodes { expected, answer, .. }) in polls.iter().copied() {
+            // So that the time between two workers, as with `maxSurge: 0`, is no gap of the observer's.
+            samples.push((span, (None, if answer.ok().is_some() { State::Good } else { State::Unknown })));
+            for node in expected {
+                let bad = |what| {
+                    State::Bad(
+                        format!("{node} {what}"),
+                        node.parse().ok().map(|node| Slot::new(node, Component::Kubelet)),
+                    )
+                };
+                let state = match answer.ok().map(|nodes| nodes.get(node.as_str()).map(|state| state.ready)) {
+                    None => State::Unknown,
+                    Some(Some(true)) => State::Good,
+                    Some(Some(false)) => bad("was not Ready"),
+                    Some(None) => bad("had no Node"),
+                };
+                samples.push((span, (Some(node), state)));
+            }
+        }
+        let series = Series {
+            noun: "time not Ready",
+            allowed: self.within.0,
+            pace: Duration::from_secs(1),
+            grace: Duration::ZERO,
+        };
+        let evidence = series.assess(view, samples);
+        Evidence { doubt: evidence.doubt.or_else(|| unheard(view, &polls)), ..evidence }
+    }
+}
+
+/// A dead worker's Node stays Ready for most of a minute, so Ready counts only with a heartbeat after the last step.
+fn unheard(view: &View, polls: &[(Span, &Nodes)]) -> Option<Doubt> {
+    let late = || polls.iter().filter(|(span, _)| span.from >= view.steps_ended).map(|(_, nodes)| nodes);
+    let is_silent = |node: &&String| {
+        let mut beats = late().filter_map(|nodes| Some(nodes.answer.ok()?.get(node.as_str())?.heartbeat));
+        beats.next().is_some_and(|first| beats.all(|beat| beat == first))
+    };
+    let silent = late().next_back()?.expected.iter().find(is_silent).filter(|_| !view.is_closed)?;
+    Some(Doubt {
+        why: format!("{silent} has sent no heartbeat since the last step"),
+        until: Some(view.steps_ended + NOTICED),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Verdict::*;
+    use super::super::fixture::*;
+    use super::*;
+    use rollproof_core::history::{Answer, NodeState};
+
+    const RULE: &str = "nodes-ready: {within: 10s}";
+
+    fn history(until: f64, odd: Answer<Option<bool>>) -> History {
+        falling_silent(60.0, until, odd)
+    }
+
+    #[test]
+    fn a_ready_node_that_has_fallen_silent_is_waited_for() {
+        assert!(falling_silent(50.0, 0.0, Answer::Ok(None)).judge(RULE, Inconclusive).pending.is_some());
+    }
+
+    fn falling_silent(silent_from: f64, until: f64, odd: Answer<Option<bool>>) -> History {
+        History::lasting(60.0).polls(|at, sent| {
+            let answer = match if (10.0..until).contains(&at) { odd.clone() } else { Answer::Ok(Some(true)) } {
+                Answer::Ok(ready) => Answer::Ok(
+                    ready
+                        .map(|ready| {
+                            ("worker-1".to_owned(), NodeState { ready, heartbeat: at.min(silent_from) as i64 })
+                        })
+                        .into_iter()
+                        .collect(),
+                ),
+                Answer::Error(error) => Answer::Error(error),
+            };
+            Some(Event::Nodes(Nodes { sent, expected: vec!["worker-1".into()], answer }))
+        })
+    }
+
+    #[test]
+    fn a_node_that_is_not_ready_or_not_there_counts_and_an_unread_one_casts_doubt() {
+        history(15.0, Answer::Ok(Some(false))).judge(RULE, Held);
+        history(30.0, Answer::Ok(Some(false))).judge(RULE, Violated);
+        assert!(history(30.0, Answer::Ok(None)).judge(RULE, Violated).violations[0].what.contains("had no Node"));
+        history(30.0, Answer::Error("refused".into())).judge(RULE, Inconclusive);
+    }
+}

@@ -1,0 +1,141 @@
+//! Judges `objects-survive`: objects of many kinds read the same as when they were written, and none is deleted unasked.
+
+use std::collections::BTreeMap;
+
+use rollproof_core::component::Component;
+use rollproof_core::history::{Census, Event, Harm, Harmed, Moment, Span, Touch};
+use rollproof_core::text::count;
+use rollproof_scenario::invariant::ObjectsSurvive;
+
+use super::inspections::{touches, unless_at_work};
+use super::{Evidence, Finding, Rule, View};
+
+/// A step asked for it, or it went with something else that is judged in its place.
+fn is_excused(harmed: &Harmed, census: &Census, touches: &[&Touch], seen: Moment) -> bool {
+    let Harmed { object, since, parents, .. } = harmed;
+    let mut meanwhile = touches.iter().filter(|touch| Span::new(*since, seen).contains(touch.sent));
+    meanwhile.any(|touch| touch.is_of(object) || (touch.deletes && parents.iter().any(|own| touch.is_of(own))))
+        || census.harmed.iter().any(|other| other.harm == Harm::Deleted && parents.contains(&other.object))
+}
+
+impl Rule for ObjectsSurvive {
+    fn assess(&self, view: &View) -> Evidence {
+        let looks = view.samples(|event| match event {
+            Event::Census(look) => Some((look.sent, look)),
+            _ => None,
+        });
+        let (touches, mut breaches, mut spells) = (touches(view), BTreeMap::new(), Vec::new());
+        let (mut unreadable, mut last) = (BTreeMap::<_, Finding>::new(), None);
+        let mut follows_failure = false;
+        for &(span, look) in &looks {
+            let is_after_outage = std::mem::replace(&mut follows_failure, look.answer.ok().is_none());
+            let Some(census) = look.answer.ok() else { continue };
+            let mut earlier = std::mem::take(&mut unreadable);
+            // The time in which nothing could be read is not one object's.
+            if is_after_outage {
+                spells.extend(std::mem::take(&mut earlier).into_values());
+            }
+            for Harmed { object, harm, .. } in
+                census.harmed.iter().filter(|own| !is_excused(own, census, &touches, span.to))
+            {
+                let found = |what, component| Finding { span, what, culprit: view.in_charge(component, span.to) };
+                let (what, component) = match harm {
+                    Harm::Deleted => (format!("{object} was deleted unasked"), Component::ControllerManager),
+                    Harm::Changed(how) => (format!("{object} changed: {how}"), Component::Apiserver),
+                    Harm::Unreadable(why) => {
+                        let mut spell = found(format!("{object} cannot be read: {why}"), Component::Apiserver);
+                        spell.span.from = earlier.remove(object).map_or(span.from, |own| own.span.from);
+                        unreadable.insert(object, spell);
+                        continue;
+                    }
+                };
+                breaches.entry(object).or_insert_with(|| found(what, component));
+            }
+            spells.extend(earlier.into_values());
+            last = Some(census);
+        }
+        let unread = unreadable
+            .values()
+            .next()
+            .map(|spell| super::Doubt { why: spell.what.clone(), until: Some(spell.span.from + self.within.0 * 2) });
+        let (objects, kinds) = last.map_or((0, 0), |census| (census.objects, census.kinds));
+        Evidence {
+            summary: format!(
+                "{} of {} changed or deleted, of {}",
+                breaches.len(),
+                count(objects, "object"),
+                count(kinds, "kind")
+            ),
+            breaches: breaches.into_values().collect(),
+            doubt: unread.or(unless_at_work(view, &looks, "the garbage collector has")),
+            spells: spells.into_iter().chain(unreadable.into_values()).collect(),
+            allowed: self.within.0,
+            ..Evidence::default()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Verdict::*;
+    use super::super::fixture::*;
+    use super::*;
+    use rollproof_core::history::{Answer, Inspection, ObjectName};
+
+    const RULE: &str = "objects-survive";
+
+    fn history(harm: Harm, from: f64, to: f64, works_until: f64) -> History {
+        let name = |kind: &str, name: &str| ObjectName { kind: kind.into(), namespace: None, name: name.into() };
+        let harmed = Harmed {
+            object: name("NetworkPolicy", "a"),
+            since: moment(2.0),
+            parents: vec![name("Namespace", "b")],
+            harm,
+        };
+        History::lasting(60.0).polls(|at, sent| {
+            let harmed = Vec::from_iter((from..to).contains(&at).then(|| harmed.clone()));
+            let (worked_since, census) = (Some(moment(at.min(works_until))), Census { objects: 3, kinds: 2, harmed });
+            Some(Event::Census(Inspection { sent, worked_since, answer: Answer::Ok(census) }))
+        })
+    }
+
+    #[test]
+    fn a_deletion_violates_unless_a_step_asked_for_it() {
+        let touch = |at, kind: &str, name: &str, deletes| {
+            let (sent, name) = (moment(at), Some(name.into()));
+            Event::Touched(Touch { sent, kind: kind.into(), namespace: None, name, deletes })
+        };
+        let deleted = || history(Harm::Deleted, 10.0, 60.0, 60.0);
+        assert_eq!(deleted().judge(RULE, Violated).violations[0].what, "NetworkPolicy a was deleted unasked");
+        deleted().with(9.0, touch(9.0, "networkpolicies", "a", true)).judge(RULE, Held);
+        deleted().with(9.0, touch(9.0, "Namespace", "b", true)).judge(RULE, Held);
+        deleted().with(9.0, touch(9.0, "Namespace", "b", false)).judge(RULE, Violated);
+        deleted().with(9.0, touch(9.0, "Secret", "a", true)).judge(RULE, Violated);
+        deleted().with(1.0, touch(1.0, "NetworkPolicy", "a", false)).judge(RULE, Violated);
+        deleted().with(30.0, touch(30.0, "NetworkPolicy", "a", true)).judge(RULE, Violated);
+    }
+
+    #[test]
+    fn a_change_violates_at_once_and_being_unreadable_in_time() {
+        history(Harm::Changed("x".into()), 10.0, 11.0, 60.0).judge(RULE, Violated);
+        history(Harm::Unreadable("x".into()), 10.0, 20.0, 60.0).judge(RULE, Held);
+        history(Harm::Unreadable("x".into()), 10.0, 50.0, 60.0).judge(RULE, Violated);
+        assert!(history(Harm::Unreadable("x".into()), 50.0, 60.0, 60.0).judge(RULE, Inconclusive).pending.is_some());
+    }
+
+    #[test]
+    fn an_outage_of_the_whole_api_is_no_time_of_being_unreadable() {
+        let mut history = history(Harm::Unreadable("x".into()), 10.0, 50.0, 60.0);
+        for record in history.records.iter_mut().filter(|own| (12.0..48.0).contains(&own.at.secs())) {
+            if let Event::Census(look) = &mut record.event {
+                look.answer = Answer::Error("refused".into());
+            }
+        }
+        history.judge(RULE, Held);
+    }
+
+    #[test]
+    fn a_collector_that_has_not_worked_since_the_steps_shows_nothing() {
+        assert!(history(Harm::Deleted, 0.0, 0.0, 50.0).judge(RULE, Inconclusive).pending.is_some());
+    }
+}

@@ -1,0 +1,74 @@
+//! One run, whole or in brief.
+
+use rollproof_core::history::{Records, RunInfo};
+use rollproof_core::version::{Build, Product};
+use rollproof_scenario::step::Action;
+use rollproof_scenario::{Expectation, Scenario};
+
+use super::RunResult;
+
+/// All that a run's folder says, but for its logs.
+pub struct Account {
+    pub scenario: Scenario,
+    pub run: RunInfo,
+    pub records: Records,
+    pub result: RunResult,
+}
+
+/// The params that a chain of versions stands for. Any other tells two cases apart, whatever its value.
+const CHAIN_PARAMS: [&str; 4] = ["from", "to", "kubernetes", "etcd"];
+
+/// What an index needs of a run.
+pub struct Entry {
+    pub result: RunResult,
+    pub expect: Expectation,
+    pub versions: String,
+    /// The run's folder, as a URL that starts from the index.
+    pub link: String,
+}
+
+impl Account {
+    pub fn new(scenario: Scenario, run: RunInfo, records: Records) -> Self {
+        Self { result: RunResult::new(&scenario, &run, &records), scenario, run, records }
+    }
+
+    /// Such as `1.33.4 → 1.34.3`, with the settings that this does not show.
+    pub fn versions(&self) -> String {
+        let cluster = &self.scenario.cluster;
+        let product = cluster.driver.main_product();
+        let first = if product == Product::Etcd { Some(&cluster.etcd) } else { cluster.kubernetes.as_ref() };
+        let steps = self.scenario.steps.iter().filter(|step| step.is_wanted()).flat_map(|step| step.with_parts());
+        let later = steps.filter_map(|step| match &step.action {
+            Action::Upgrade(upgrade) => upgrade.target(product, cluster.driver),
+            _ => None,
+        });
+        let mut builds: Vec<&Build> = first.into_iter().chain(later).map(|build| &build.value).collect();
+        builds.dedup();
+        let builds: Vec<_> = builds.iter().map(ToString::to_string).collect();
+        let is_shown = |value: &str| builds.iter().any(|build| format!("{build}.").starts_with(&format!("{value}.")));
+        let settings =
+            self.run.settings.iter().filter(|(name, value)| {
+                !(CHAIN_PARAMS.contains(&name.as_str()) && value.contains('.') && is_shown(value))
+            });
+        let prefix = if product == Product::Etcd { "etcd " } else { "" };
+        let chain = (!builds.is_empty()).then(|| format!("{prefix}{}", builds.join(" → ")));
+        let parts: Vec<_> = chain.into_iter().chain(settings.map(|(name, value)| format!("{name}={value}"))).collect();
+        if parts.is_empty() { "as written".to_owned() } else { parts.join(", ") }
+    }
+
+    pub fn into_entry(self, link: String) -> Entry {
+        Entry { versions: self.versions(), result: self.result, expect: self.scenario.expect, link }
+    }
+}
+
+impl Entry {
+    /// Whether it did what its scenario expects. `None` if it says nothing either way.
+    pub fn passed(&self) -> Option<bool> {
+        let result = &self.result;
+        if result.surprise(&self.expect).is_none() {
+            return Some(true);
+        }
+        let is_unforeseen = |name: &&str| self.expect != Expectation::Any && !self.expect.foresees(name);
+        (result.is_decided() || result.violated().iter().any(is_unforeseen)).then_some(false)
+    }
+}

@@ -1,0 +1,197 @@
+//! Many runs at a glance: scenarios by versions, and what has changed since an earlier set.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use rollproof_core::history::FORMAT;
+use rollproof_core::text::count;
+
+use super::{Block, Cell, Document, Entry};
+use crate::invariant::Verdict;
+use crate::stats::Rate;
+
+/// `index.json`.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Index {
+    format: u32,
+    pub cases: Vec<Case>,
+    pub absent: Vec<Absent>,
+    is_compared: bool,
+}
+
+/// The runs of one scenario and variant at the same versions.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Case {
+    pub name: String,
+    pub versions: String,
+    /// Of those that passed or failed.
+    pub passed: Rate,
+    pub change: Option<Change>,
+    pub runs: Vec<Run>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Run {
+    folder: String,
+    seed: u64,
+    verdict: Verdict,
+    /// `None` if it says nothing either way.
+    passed: Option<bool>,
+    note: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Change {
+    NewlyFails,
+    StillFails,
+    NewlyPasses,
+}
+
+/// A case or a shard that has no run.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Absent {
+    pub name: String,
+    pub why: String,
+    /// It was skipped on purpose.
+    pub is_excused: bool,
+}
+
+fn change(now: &[&Entry], earlier: &[Entry]) -> Option<Change> {
+    let first = now.first()?;
+    let mut before: Vec<_> = earlier.iter().filter(|own| own.result.title() == first.result.title()).collect();
+    // After a bump there is no earlier run at these versions, and the old versions are what to compare with.
+    if before.iter().any(|own| own.versions == first.versions) {
+        before.retain(|own| own.versions == first.versions);
+    }
+    let failures = |entries: &[&Entry]| -> BTreeSet<String> {
+        let failed = entries.iter().filter(|own| own.passed() == Some(false));
+        failed.flat_map(|own| own.result.violated().into_iter().chain([""]).map(str::to_owned)).collect()
+    };
+    let (failing, failed) = (failures(now), failures(&before));
+    if failing.is_empty() {
+        let has_passed = now.iter().any(|own| own.passed() == Some(true));
+        return (has_passed && !failed.is_empty()).then_some(Change::NewlyPasses);
+    }
+    // An old failure must not hide that another invariant now breaks too.
+    Some(if failing.is_subset(&failed) { Change::StillFails } else { Change::NewlyFails })
+}
+
+impl Run {
+    fn new(entry: &Entry) -> Self {
+        let Entry { result, expect, link, .. } = entry;
+        let notes: Vec<_> = result.surprise(expect).into_iter().chain(result.trouble()).collect();
+        let note = (!notes.is_empty()).then(|| notes.join(". "));
+        Self { folder: link.clone(), seed: result.seed, verdict: result.verdict, passed: entry.passed(), note }
+    }
+
+    fn page(&self) -> Option<String> {
+        Some(format!("{}/report.html", self.folder))
+    }
+}
+
+impl Case {
+    fn fails(&self) -> bool {
+        self.passed.count < self.passed.of
+    }
+
+    /// The run to look at first.
+    fn worst(&self) -> Option<&Run> {
+        self.runs.iter().min_by_key(|run| run.passed.map_or(1, |passed| if passed { 2 } else { 0 }))
+    }
+
+    fn cell(&self) -> Cell {
+        let undecided = self.runs.len() - self.passed.of;
+        let mut parts = Vec::new();
+        if self.passed.of > 0 {
+            parts.push(format!("{}{}", if self.fails() { "FAILED: passed " } else { "" }, self.passed));
+        }
+        parts.extend((undecided > 0).then(|| format!("{undecided} with no verdict")));
+        Cell { text: parts.join(", "), link: self.worst().and_then(Run::page), is_alarming: self.fails() }
+    }
+
+    fn line(&self) -> Cell {
+        let note = self.worst().and_then(|run| run.note.as_ref()).map(|note| format!(": {note}")).unwrap_or_default();
+        let text = format!("{} ({}){note}", self.name, self.versions);
+        Cell { text, link: self.worst().and_then(Run::page), is_alarming: false }
+    }
+}
+
+impl Index {
+    pub fn new(entries: &[Entry], absent: Vec<Absent>, earlier: Option<&[Entry]>) -> Self {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        entries.iter().for_each(|own| groups.entry((own.result.title(), own.versions.clone())).or_default().push(own));
+        let case = |((name, versions), own): (_, Vec<&Entry>)| {
+            let decided: Vec<_> = own.iter().filter_map(|entry| entry.passed()).collect();
+            Case {
+                name,
+                versions,
+                passed: Rate::new(decided.iter().filter(|passed| **passed).count(), decided.len()),
+                change: earlier.and_then(|earlier| change(&own, earlier)),
+                runs: own.into_iter().map(Run::new).collect(),
+            }
+        };
+        Self { format: FORMAT, cases: groups.into_iter().map(case).collect(), absent, is_compared: earlier.is_some() }
+    }
+
+    pub fn document(&self) -> Document {
+        let mut blocks = Vec::new();
+        let mut section = |heading: &str, items: Vec<Cell>| {
+            if !items.is_empty() {
+                blocks.extend([Block::Heading(heading.into()), Block::List(items)]);
+            }
+        };
+        let lines =
+            |test: &dyn Fn(&Case) -> bool| self.cases.iter().filter(|case| test(case)).map(Case::line).collect();
+        section("Newly failing", lines(&|case| case.change == Some(Change::NewlyFails)));
+        section("Still failing", lines(&|case| case.change == Some(Change::StillFails)));
+        section("Failing", lines(&|case| case.fails() && !self.is_compared));
+        section("No verdict", lines(&|case| !case.fails() && case.runs.len() > case.passed.of));
+        section("Not run", self.absent.iter().map(|one| format!("{}: {}", one.name, one.why).into()).collect());
+        section("Newly passing", lines(&|case| case.change == Some(Change::NewlyPasses)));
+        if !self.cases.is_empty() {
+            blocks.extend([Block::Heading("Runs that did what they expect, with 95% intervals".into()), self.grid()]);
+        }
+        Document { title: self.title(), blocks }
+    }
+
+    /// A row for each run, for the page alone.
+    pub fn runs(&self) -> Block {
+        let rows =
+            self.cases.iter().flat_map(|case| case.runs.iter().map(move |run| (case, run))).map(|(case, run)| {
+                let name =
+                    Cell { link: run.page(), is_alarming: run.passed == Some(false), ..case.name.clone().into() };
+                let facts = [
+                    case.versions.clone(),
+                    run.seed.to_string(),
+                    run.verdict.to_string(),
+                    run.note.clone().unwrap_or_default(),
+                ];
+                [name].into_iter().chain(facts.map(Cell::from)).collect()
+            });
+        Block::Table(["run", "versions", "seed", "verdict", "note"].map(String::from).into(), rows.collect())
+    }
+
+    fn title(&self) -> String {
+        let runs = |passed| self.cases.iter().flat_map(|case| &case.runs).filter(|run| run.passed == passed).count();
+        let missing = self.absent.iter().filter(|one| !one.is_excused).count();
+        let others = [(runs(None), "with no verdict"), (missing, "missing"), (self.absent.len() - missing, "skipped")];
+        let others = others.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!(", {number} {what}"));
+        format!("{} passed, {} failed{}", count(runs(Some(true)), "run"), runs(Some(false)), others.collect::<String>())
+    }
+
+    fn grid(&self) -> Block {
+        let columns = BTreeSet::from_iter(self.cases.iter().map(|case| &case.versions));
+        let row = |cases: &[Case]| {
+            let cell = |versions: &&String| cases.iter().find(|case| case.versions == **versions).map(Case::cell);
+            let name = cases.first().map(|case| Cell::from(case.name.clone()));
+            name.into_iter().chain(columns.iter().map(|versions| cell(versions).unwrap_or_default())).collect()
+        };
+        let rows = self.cases.chunk_by(|a, b| a.name == b.name).map(row).collect();
+        Block::Table(["scenario".to_owned()].into_iter().chain(columns.iter().copied().cloned()).collect(), rows)
+    }
+}

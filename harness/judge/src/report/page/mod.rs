@@ -1,0 +1,118 @@
+//! `report.html`: one file, with its style, script and data inside.
+
+mod lanes;
+mod plots;
+
+use anyhow::Result;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use serde::Serialize;
+
+use rollproof_core::history::{Moment, Span};
+use rollproof_core::node::Slot;
+use rollproof_core::text::printable;
+
+use super::result::Violation;
+use super::summary::{findings, headline, provenance};
+use super::{Account, Excerpt, InvariantResult};
+use crate::invariant::{Verdict, View};
+
+const VIOLATIONS_OF_EACH: usize = 10;
+/// Should text ever get through as markup, it can still fetch nothing.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
+
+/// What `timeline.js` draws.
+#[derive(Serialize)]
+struct Timeline {
+    from: Moment,
+    to: Moment,
+    lanes: Vec<lanes::Lane>,
+    plots: plots::Plots,
+}
+
+pub(super) fn frame(title: &str, body: &Markup) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                link rel="icon" href="data:,";
+                title { (printable(title)) }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body { (body) }
+        }
+    };
+    page.into_string() + "\n"
+}
+
+/// `read_log` gives the lines of a log around a moment.
+pub fn of_run(account: &Account, read_log: impl Fn(Slot, Moment) -> Option<Excerpt>) -> Result<String> {
+    let result = &account.result;
+    let of_each =
+        result.invariants.iter().map(|own| own.violations.iter().take(VIOLATIONS_OF_EACH).map(move |one| (own, one)));
+    let mut violations: Vec<_> = of_each.flatten().collect();
+    violations.sort_by_key(|(_, violation)| violation.from);
+    let timeline = View::of_run(&account.records).map(|view| {
+        let (lanes, plots) = (lanes::lanes(&view, result, &violations), plots::plots(&view));
+        serde_json::to_string(&Timeline { from: view.window.from, to: view.window.to, lanes, plots })
+    });
+    let sign = match result.verdict {
+        Verdict::Held => "✓",
+        Verdict::Inconclusive => "?",
+        Verdict::Violated => "✗",
+    };
+    let body = html! {
+        header class=(result.verdict) {
+            h1 { span.verdict { (sign) " " (result.verdict) } " " (result.title()) " " small { (printable(&account.versions())) } }
+            @for block in headline(result) { (block.html()) }
+        }
+        @if let Some(data) = timeline.transpose()? {
+            section #timeline data-timeline=(data) {
+                nav {
+                    button #zoom-in { "Zoom in" }
+                    button #zoom-out { "Zoom out" }
+                    button #zoom-reset { "Show all" }
+                    output #shown {}
+                    span { "Drag to zoom. Shift and the wheel, or the arrow keys, pan. Click a violation to open it." }
+                }
+                noscript { "The timeline needs JavaScript." }
+            }
+        }
+        @for (number, (invariant, violation)) in violations.iter().enumerate() {
+            (evidence(number, invariant, violation, violation.culprit.and_then(|slot| read_log(slot, violation.from))))
+        }
+        @for block in findings(result) { (block.html()) }
+        @if let Some(description) = &account.scenario.description {
+            h2 { "The scenario" }
+            p.description { (printable(description)) }
+        }
+        @for block in provenance(account) { (block.html()) }
+        script { (PreEscaped(include_str!("timeline.js"))) }
+    };
+    Ok(frame(&format!("{}: {}", result.title(), result.verdict), &body))
+}
+
+fn evidence(number: usize, invariant: &InvariantResult, violation: &Violation, excerpt: Option<Excerpt>) -> Markup {
+    html! {
+        details.violation id={ "violation-" (number) } {
+            summary {
+                b { "✗ " (invariant.name) } " " (Span::new(violation.from, violation.to))
+                @if let Some(node) = violation.node { ", on " (node) }
+                ": " (printable(&violation.what))
+            }
+            p { (printable(&invariant.summary)) }
+            @if let (Some(log), Some(Excerpt { before, after })) = (&violation.log, excerpt) {
+                a href=(log) { (log) }
+                pre.log {
+                    @for line in before { (line) "\n" }
+                    mark { "▶ " (violation.from) ": the violation begins" } "\n"
+                    @for line in after { (line) "\n" }
+                }
+            } @else {
+                p { "No log goes with it. The samples are in history.jsonl." }
+            }
+        }
+    }
+}

@@ -1,0 +1,349 @@
+//! `result.json`.
+
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use rollproof_core::history::{self, Ending, Event, Moment, Record, Records, RunInfo, Stage};
+use rollproof_core::node::{NodeName, Slot};
+use rollproof_core::text::{brief, list};
+use rollproof_core::value::Name;
+use rollproof_scenario::invariant::{Invariant, Need};
+use rollproof_scenario::{Expectation, Scenario};
+
+use super::faults::{FaultResult, faults};
+use crate::invariant::{Finding, Verdict, View, judge};
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunResult {
+    format: u32,
+    pub scenario: Name,
+    pub variant: Option<Name>,
+    pub seed: u64,
+    pub settings: IndexMap<String, String>,
+    pub verdict: Verdict,
+    pub invariants: Vec<InvariantResult>,
+    pub faults: Vec<FaultResult>,
+    /// What the seed made of each range and choice, by its place in the scenario.
+    pub draws: IndexMap<String, String>,
+    /// What keeps the run as a whole from holding.
+    pub doubts: Vec<String>,
+    /// `None` if the harness was killed.
+    pub ending: Option<Ending>,
+    #[serde(skip)]
+    pub came_up: bool,
+    pub sources: BTreeSet<String>,
+    pub seconds: Seconds,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct InvariantResult {
+    pub name: String,
+    pub verdict: Verdict,
+    /// If not, the verdict is inconclusive, and the summary says why.
+    pub observable: bool,
+    /// It is optional and not observable, so the run's verdict does without it.
+    #[serde(skip)]
+    pub is_excused: bool,
+    #[serde(skip)]
+    spans_rollout: bool,
+    pub summary: String,
+    /// In seconds, if what it measures is a time.
+    pub measured: Option<f64>,
+    #[serde(skip)]
+    pub spells: Vec<Finding>,
+    pub violations: Vec<Violation>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Violation {
+    pub what: String,
+    pub from: Moment,
+    pub to: Moment,
+    pub node: Option<NodeName>,
+    /// Relative to the run's folder.
+    pub log: Option<String>,
+    #[serde(skip)]
+    pub culprit: Option<Slot>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Seconds {
+    pub prepare: f64,
+    pub up: f64,
+    /// With the wait, after them, for whatever was still undecided.
+    pub steps: f64,
+    pub down: f64,
+    pub total: f64,
+}
+
+impl RunResult {
+    pub fn new(scenario: &Scenario, run: &RunInfo, all: &Records) -> Self {
+        let records = &all.events;
+        let ending = records.iter().rev().find_map(|record| match &record.event {
+            Event::Ended(ending) => Some(ending.clone()),
+            _ => None,
+        });
+        let faults = faults(records);
+        let doubts = doubts(records, &faults, ending.as_ref());
+        let view = View::of_run(all);
+        let invariants: Vec<_> = scenario
+            .invariants
+            .iter()
+            .map(|invariant| InvariantResult::new(invariant, view.as_ref(), &doubts))
+            .collect();
+        let verdict = invariants.iter().filter(|own| !own.is_excused).map(|own| own.verdict).max();
+        let sources = records.iter().filter_map(|record| match &record.event {
+            Event::Sourced { origin, .. } => Some(origin.clone()),
+            _ => None,
+        });
+        let draws = records.iter().filter_map(|record| match &record.event {
+            Event::Drawn(drawn) => Some((drawn.place.clone(), drawn.value.clone())),
+            _ => None,
+        });
+        Self {
+            format: history::FORMAT,
+            scenario: run.scenario.clone(),
+            variant: run.variant.clone(),
+            seed: run.seed,
+            settings: run.settings.clone(),
+            verdict: verdict.unwrap_or(Verdict::Inconclusive),
+            invariants,
+            faults,
+            draws: draws.collect(),
+            doubts,
+            ending,
+            came_up: view.is_some(),
+            sources: sources.collect(),
+            seconds: Seconds::new(all),
+        }
+    }
+
+    /// `scenario`, or `scenario/variant`.
+    pub fn title(&self) -> String {
+        self.variant.as_ref().map_or(self.scenario.to_string(), |variant| format!("{}/{variant}", self.scenario))
+    }
+
+    /// It ran to its end, and held or was violated.
+    pub fn is_decided(&self) -> bool {
+        self.ending == Some(Ending::Completed) && self.verdict != Verdict::Inconclusive
+    }
+
+    pub fn violated(&self) -> BTreeSet<&str> {
+        let violated = self.invariants.iter().filter(|invariant| invariant.verdict == Verdict::Violated);
+        violated.map(|invariant| invariant.name.as_str()).collect()
+    }
+
+    /// The violation that began first. One that spans a whole rollout counts from its end.
+    pub fn first_violation(&self) -> Option<(&str, &Violation)> {
+        let firsts = self.invariants.iter().filter_map(|own| Some((own, own.violations.first()?)));
+        let first = firsts.min_by_key(|(own, first)| if own.spans_rollout { first.to } else { first.from });
+        first.map(|(own, violation)| (own.name.as_str(), violation))
+    }
+
+    /// The first thing that went wrong, in one line.
+    pub fn trouble(&self) -> Option<String> {
+        let of_violation = self.first_violation().map(|(name, violation)| format!("{name}: {}", violation.what));
+        let of_environment = match &self.ending {
+            Some(Ending::Failed(cause)) => Some(format!("the environment failed: {}", brief(cause, 400))),
+            _ => None,
+        };
+        let unsettled = self.invariants.iter().find(|own| own.verdict == Verdict::Inconclusive && !own.is_excused);
+        let of_invariant = unsettled.map(|own| format!("{}: {}", own.name, own.summary));
+        of_violation.or(of_environment).or(self.doubts.first().cloned()).or(of_invariant)
+    }
+
+    /// How the run differs from what its scenario expects, if it does.
+    pub fn surprise(&self, expected: &Expectation) -> Option<String> {
+        let violated = self.violated();
+        let (as_expected, wanted) = match expected {
+            Expectation::Held => (self.verdict == Verdict::Held, "it to hold".to_owned()),
+            Expectation::Inconclusive => (self.verdict == Verdict::Inconclusive, "it to be inconclusive".to_owned()),
+            Expectation::Any => {
+                (self.verdict != Verdict::Inconclusive && self.doubts.is_empty(), "a verdict".to_owned())
+            }
+            Expectation::Violated(names) => {
+                let names: BTreeSet<_> = names.iter().map(|name| name.as_str()).collect();
+                let is_settled =
+                    self.invariants.iter().all(|own| own.verdict != Verdict::Inconclusive || own.is_excused);
+                (
+                    names == violated && self.doubts.is_empty() && is_settled,
+                    format!("it to violate exactly {} and hold the rest", list(&names)),
+                )
+            }
+        };
+        let got = match (self.verdict, self.doubts.first()) {
+            (Verdict::Held, _) => "held".to_owned(),
+            (Verdict::Inconclusive, _) => "was inconclusive".to_owned(),
+            (Verdict::Violated, None) => format!("violated {}", list(&violated)),
+            (Verdict::Violated, Some(doubt)) => format!("violated {}, and {doubt}", list(&violated)),
+        };
+        let completed = self.ending == Some(Ending::Completed);
+        (!as_expected || !completed)
+            .then(|| format!("expected {wanted}, but it {}", if completed { &got } else { "did not finish" }))
+    }
+}
+
+/// Signs that the scenario was not carried out as written.
+fn doubts(records: &[Record], faults: &[FaultResult], ending: Option<&Ending>) -> Vec<String> {
+    let of_ending = match ending {
+        Some(Ending::Completed) => None,
+        Some(Ending::Interrupted) => Some("the run was interrupted".to_owned()),
+        Some(Ending::Paused(point)) => Some(format!("the run was paused at {point}")),
+        Some(Ending::Failed(_)) => Some("the environment failed".to_owned()),
+        None => Some("the history is cut short".to_owned()),
+    };
+    let mut have_failed_parts = BTreeSet::new();
+    let of_events = records.iter().filter_map(|record| match &record.event {
+        Event::NodeLost { node } => Some(format!("the supervisor of {node} was lost at {}", record.at)),
+        // A step fails with the one inside it, which has said why.
+        Event::StepEnded { step, error: Some(error) } if !have_failed_parts.contains(step.as_str()) => {
+            have_failed_parts.extend(step.match_indices('.').map(|(dot, _)| &step[..dot]));
+            Some(format!("step {step} failed: {error}"))
+        }
+        _ => None,
+    });
+    let of_faults = faults
+        .iter()
+        .filter(|fault| !fault.fired)
+        .map(|fault| format!("the fault {} missed: {}", fault.name, fault.evidence));
+    of_ending.into_iter().chain(of_events).chain(of_faults).collect()
+}
+
+impl InvariantResult {
+    pub fn standing(&self) -> String {
+        if self.observable { self.verdict.to_string() } else { "not observable".into() }
+    }
+
+    fn new(invariant: &Invariant, view: Option<&View>, doubts: &[String]) -> Self {
+        let (name, spans_rollout) = (invariant.name().to_owned(), invariant.check.settings().needs() == Need::Upgrade);
+        let unjudged = |observable: bool, summary| Self {
+            name: name.clone(),
+            verdict: Verdict::Inconclusive,
+            observable,
+            is_excused: invariant.optional && !observable,
+            spans_rollout,
+            summary,
+            measured: None,
+            spells: Vec::new(),
+            violations: Vec::new(),
+        };
+        let Some(view) = view else { return unjudged(true, "the cluster never came up".into()) };
+        if let Some(why) = view.obstacle_to(&name) {
+            return unjudged(false, why.to_owned());
+        }
+        let mut judged = judge(invariant, view);
+        // It has no nodes or logs of ours to point at.
+        if view.is_foreign() {
+            judged.violations.iter_mut().for_each(|violation| violation.culprit = None);
+        }
+        let doubt = doubts.first().or(judged.doubt.as_ref().map(|doubt| &doubt.why));
+        let (verdict, summary) = match (judged.verdict(), doubt) {
+            (verdict @ Verdict::Violated, _) | (verdict, None) => (verdict, judged.summary),
+            (_, Some(doubt)) => (Verdict::Inconclusive, format!("{} ({})", brief(doubt, 160), judged.summary)),
+        };
+        Self {
+            name,
+            verdict,
+            observable: true,
+            is_excused: false,
+            spans_rollout,
+            summary,
+            measured: judged.measured.map(|time| time.as_secs_f64()),
+            spells: judged.spells,
+            violations: judged.violations.into_iter().map(Violation::from).collect(),
+        }
+    }
+}
+
+impl From<Finding> for Violation {
+    fn from(Finding { span, what, culprit }: Finding) -> Self {
+        Self {
+            what,
+            from: span.from,
+            to: span.to,
+            node: culprit.map(|slot| slot.node),
+            log: culprit.map(|slot| slot.log_path()),
+            culprit,
+        }
+    }
+}
+
+impl Seconds {
+    fn new(records: &Records) -> Self {
+        let (end, start) = (records.end, |stage| history::stage_start(&records.events, stage));
+        let down = start(Stage::TearingDown).unwrap_or(end);
+        let steps = start(Stage::Stepping).unwrap_or(down);
+        let up = start(Stage::Booting).unwrap_or(steps);
+        let between = |from: Moment, to: Moment| ((to - from).as_secs_f64() * 10.0).round() / 10.0;
+        Self {
+            prepare: between(Moment::default(), up),
+            up: between(up, steps),
+            steps: between(steps, down),
+            down: between(down, end),
+            total: between(Moment::default(), end),
+        }
+    }
+}
+
+/// A run that has ended.
+pub struct Finished {
+    pub result: RunResult,
+    pub folder: std::path::PathBuf,
+    /// How to use a cluster that was kept.
+    pub kept: Option<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::invariant::fixture::*;
+
+    fn result(history: History) -> RunResult {
+        super::super::Account::of_test(history).result
+    }
+
+    fn answering(status: u16) -> History {
+        History::lasting(20.0).requests(BALANCER, |_, request| {
+            request.outcome = history::Outcome::Status(status);
+            Some(0.01)
+        })
+    }
+
+    #[test]
+    fn only_a_run_that_was_carried_out_whole_can_hold() {
+        let completed = |history: History| history.with(21.0, Event::Ended(Ending::Completed));
+        assert_eq!(result(completed(answering(200))).verdict, Verdict::Held);
+        let step = || "1".to_owned();
+        let began =
+            || answering(200).with(5.0, Event::FaultBegan { step: step(), name: step(), nodes: vec![], lasts: true });
+        assert_eq!(
+            result(completed(began().with(6.0, Event::FaultProved { step: step(), proof: step() }))).verdict,
+            Verdict::Held
+        );
+        let failed_step = Event::StepEnded { step: "1".into(), error: Some("no".into()) };
+        for history in [
+            answering(200),
+            answering(200).with(21.0, Event::Ended(Ending::Interrupted)),
+            completed(answering(200).with(5.0, Event::NodeLost { node: CP1 })),
+            completed(answering(200).with(5.0, failed_step)),
+            completed(began()),
+            completed(answering(200).with(5.0, Event::FaultMissed { step: step(), name: step(), why: step() })),
+        ] {
+            assert_eq!(result(history).verdict, Verdict::Inconclusive);
+        }
+    }
+
+    #[test]
+    fn a_violation_stands_in_a_cut_history_but_passes_no_test() {
+        let cut = result(answering(500));
+        assert_eq!(cut.verdict, Verdict::Violated);
+        let expected = Expectation::Violated(vec!["api-available".parse::<Name>().unwrap().into()].into());
+        assert!(cut.surprise(&expected).is_some());
+        let whole = result(answering(500).with(21.0, Event::Ended(Ending::Completed)));
+        assert_eq!(whole.surprise(&expected), None);
+        assert_eq!(whole.surprise(&Expectation::Held).unwrap(), "expected it to hold, but it violated api-available");
+    }
+}

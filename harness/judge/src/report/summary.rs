@@ -1,0 +1,64 @@
+//! `summary.md` of one run.
+
+use rollproof_core::history::Span;
+
+use super::faults::FaultResult;
+use super::{Account, Block, Cell, Document, RunResult};
+use crate::invariant::Verdict;
+
+const FAULTS_SHOWN: usize = 100;
+
+/// It needs no path, so it is still right when the folder has come from another machine.
+const REPLAY: &str = "rollproof replay .";
+
+pub fn summary(account: &Account) -> Document {
+    let result = &account.result;
+    let blocks = [headline(result), findings(result), provenance(account)].into_iter().flatten().collect();
+    Document { title: format!("{}: {}", result.title(), result.verdict), blocks }
+}
+
+pub(super) fn headline(result: &RunResult) -> Vec<Block> {
+    let place = result.first_violation().map(|(_, first)| {
+        let node = first.node.map(|node| format!(" on {node}")).unwrap_or_default();
+        format!("First{node}, {}: ", Span::new(first.from, first.to))
+    });
+    result.trouble().map(|trouble| Block::Text(place.unwrap_or_default() + &trouble)).into_iter().collect()
+}
+
+pub(super) fn findings(result: &RunResult) -> Vec<Block> {
+    let rows = result.invariants.iter().map(|own| {
+        let verdict = Cell { is_alarming: own.verdict == Verdict::Violated, ..own.standing().into() };
+        vec![own.name.clone().into(), verdict, own.summary.clone().into()]
+    });
+    let mut blocks = vec![Block::Table(["invariant", "verdict", "evidence"].map(String::from).into(), rows.collect())];
+    if !result.faults.is_empty() {
+        blocks
+            .push(Block::table(FaultResult::HEADING, result.faults.iter().take(FAULTS_SHOWN).map(FaultResult::cells)));
+    }
+    if let Some(more @ 1..) = result.faults.len().checked_sub(FAULTS_SHOWN) {
+        blocks.push(Block::Text(format!("And {more} more faults, in result.json.")));
+    }
+    if !result.doubts.is_empty() {
+        blocks.push(Block::Heading("Not carried out as written".into()));
+        blocks.push(Block::List(result.doubts.iter().take(FAULTS_SHOWN).cloned().map(Cell::from).collect()));
+    }
+    blocks
+}
+
+pub(super) fn provenance(account: &Account) -> Vec<Block> {
+    let Account { run, result, .. } = account;
+    let facts = [format!("Versions: {}", account.versions()), format!("Seed: {}", run.seed)].into_iter();
+    let facts = facts
+        .chain(result.draws.iter().take(FAULTS_SHOWN).map(|(place, value)| format!("Drawn: {place} is {value}")))
+        .chain(result.sources.iter().map(|source| format!("Used: {source}")))
+        .chain([format!(
+            "Started at {}, by rollproof {}, and took {}s",
+            run.started, run.rollproof, result.seconds.total
+        )]);
+    vec![
+        Block::Heading("This run".into()),
+        Block::List(facts.map(Cell::from).collect()),
+        Block::Text("To repeat it, in the run's folder:".into()),
+        Block::Command(REPLAY.into()),
+    ]
+}

@@ -1,0 +1,76 @@
+//! A result for the terminal.
+
+use std::path::Path;
+
+use console::style;
+use tabled::builder::Builder;
+use tabled::settings::Style;
+
+use rollproof_core::history::Span;
+use rollproof_core::text::{brief, printable};
+
+use super::RunResult;
+use super::faults::FaultResult;
+use super::result::{InvariantResult, Violation};
+use crate::invariant::Verdict;
+
+const VIOLATIONS_SHOWN: usize = 3;
+const FAULTS_SHOWN: usize = 20;
+
+/// Rows under a heading, with every cell kept to plain text.
+pub fn table(heading: impl IntoIterator<Item: AsRef<str>>, rows: impl IntoIterator<Item: AsRef<[String]>>) -> String {
+    let mut builder = Builder::default();
+    builder.push_record(heading.into_iter().map(|cell| printable(cell.as_ref())));
+    for row in rows {
+        builder.push_record(row.as_ref().iter().map(|cell| printable(&brief(cell, 300))));
+    }
+    let drawn = builder.build().with(Style::psql()).to_string();
+    drawn.lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
+}
+
+/// The table, each violation with the log to open, and the verdict last, where the eye ends.
+pub fn render(result: &RunResult, folder: &Path) -> String {
+    let rows = result.invariants.iter().map(|one| [one.name.clone(), one.standing(), one.summary.clone()]);
+    let mut blocks = vec![table(["invariant", "verdict", "evidence"], rows)];
+    if !result.faults.is_empty() {
+        let rows = result.faults.iter().take(FAULTS_SHOWN).map(FaultResult::cells);
+        let more = result
+            .faults
+            .len()
+            .checked_sub(FAULTS_SHOWN + 1)
+            .map(|more| format!("\n and {} more, in result.json", more + 1));
+        blocks.insert(0, table(FaultResult::HEADING, rows) + &more.unwrap_or_default());
+    }
+    blocks.extend(result.invariants.iter().filter(|one| !one.violations.is_empty()).map(|one| violations(one, folder)));
+    blocks.extend(result.doubts.iter().map(|doubt| printable(&format!("Not carried out as written: {doubt}"))));
+    let verdict = style(result.verdict.to_string().to_uppercase()).bold();
+    let verdict = match result.verdict {
+        Verdict::Held => verdict.green(),
+        Verdict::Inconclusive => verdict.yellow(),
+        Verdict::Violated => verdict.red(),
+    };
+    let (seed, seconds) = (result.seed, &result.seconds);
+    blocks.push(format!(
+        "{}: {verdict} in {:.1}s (up {:.1}s, steps {:.1}s, down {:.1}s), seed {seed}\nRun folder: {}",
+        result.title(),
+        seconds.total,
+        seconds.up,
+        seconds.steps,
+        seconds.down,
+        printable(&folder.display().to_string())
+    ));
+    blocks.join("\n\n")
+}
+
+fn violations(invariant: &InvariantResult, folder: &Path) -> String {
+    let mut lines = vec![format!("{} was violated:", invariant.name)];
+    for Violation { what, from, to, node, log, .. } in invariant.violations.iter().take(VIOLATIONS_SHOWN) {
+        let place = node.map(|node| format!(", on {node}")).unwrap_or_default();
+        lines.push(format!("  {}{place}: {what}", Span::new(*from, *to)));
+        lines.push(format!("    see {}", folder.join(log.as_deref().unwrap_or("history.jsonl")).display()));
+    }
+    if let Some(more @ 1..) = invariant.violations.len().checked_sub(VIOLATIONS_SHOWN) {
+        lines.push(format!("  and {more} more, in result.json"));
+    }
+    printable(&lines.join("\n"))
+}

@@ -1,0 +1,168 @@
+//! The gate's decision, over all the questions that it asks of each scenario.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::paired::PROOF;
+use super::{Pairs, Shift};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Question {
+    /// Is the run as a whole violated more often?
+    Verdict,
+    /// Is this invariant?
+    Failure(String),
+    /// Is the time that this invariant measures longer?
+    Measure(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Decision {
+    NoRegression,
+    Regressed,
+    CannotTell,
+}
+
+/// One scenario's pairs.
+#[derive(Clone, Debug)]
+pub struct Contest {
+    /// Each with its share of the one purse. The shares are fixed before the first pair, and that is why asking many
+    /// questions raises no more false alarms than asking one.
+    questions: IndexMap<Question, (f64, Pairs)>,
+    margin: f64,
+}
+
+impl Contest {
+    /// It is clear once a rise of `margin` in any failure rate is ruled out.
+    pub fn new(invariants: &[String], margin: f64) -> Self {
+        let each = 1.0 / invariants.len().max(1) as f64;
+        let of_invariant = |name: &String| {
+            [(Question::Failure(name.clone()), 0.3 * each), (Question::Measure(name.clone()), 0.2 * each)]
+        };
+        let shares = [(Question::Verdict, 0.5)].into_iter().chain(invariants.iter().flat_map(of_invariant));
+        Self { questions: shares.map(|(question, share)| (question, (share, Pairs::default()))).collect(), margin }
+    }
+
+    pub fn add(&mut self, question: &Question, shift: Shift) {
+        if let Some((_, pairs)) = self.questions.get_mut(question) {
+            pairs.add(shift);
+        }
+    }
+
+    /// For a question that no run can answer.
+    pub fn withdraw(&mut self, question: &Question) {
+        self.questions.shift_remove(question);
+    }
+
+    /// Not every invariant measures a time.
+    pub fn questions(&self) -> impl Iterator<Item = (&Question, Pairs)> {
+        let all = self.questions.iter().map(|(question, (_, pairs))| (question, *pairs));
+        all.filter(|(question, pairs)| pairs.total() > 0 || !matches!(question, Question::Measure(_)))
+    }
+
+    /// Times scatter more than verdicts do, so they get a wider margin.
+    pub fn is_settled(&self, question: &Question, pairs: Pairs) -> bool {
+        let is_time = matches!(question, Question::Measure(_));
+        pairs.rule_out(if is_time { 1.0 - (1.0 - self.margin).powi(2) } else { self.margin })
+    }
+
+    pub fn is_clear(&self) -> bool {
+        self.questions().all(|(question, pairs)| self.is_settled(question, pairs))
+    }
+
+    /// Whether these pairs would be proof, had their question been the only one.
+    pub fn is_telling(pairs: Pairs) -> bool {
+        pairs.evidence_of_harm() >= PROOF
+    }
+
+    pub fn decide<'a>(contests: impl Iterator<Item = &'a Self> + Clone) -> Decision {
+        let winnings = contests.clone().flat_map(|contest| contest.questions.values());
+        let winnings: f64 = winnings.map(|(share, pairs)| share * pairs.evidence_of_harm()).sum();
+        if winnings / contests.clone().count() as f64 >= PROOF {
+            Decision::Regressed
+        } else if contests.into_iter().all(Self::is_clear) {
+            Decision::NoRegression
+        } else {
+            Decision::CannotTell
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    const GATES: u32 = 1000;
+    const INVARIANTS: usize = 9;
+
+    /// The share of gates that end in each decision, and their median number of pairs. The first `flaky` invariants
+    /// fail at each side's rate, apart from each other, and each time is worse or better in `scatter` of the pairs.
+    fn simulate(rates: [f64; 2], flaky: usize, scatter: f64, margin: f64, budget: u32) -> ([f64; 3], u32) {
+        let names: Vec<_> = (0..INVARIANTS).map(|number| number.to_string()).collect();
+        let mut dice = StdRng::seed_from_u64(7);
+        let mut gate = || {
+            let mut contest = Contest::new(&names, margin);
+            for pair in 1..=budget {
+                let mut any = [false; 2];
+                for (number, name) in names.iter().enumerate() {
+                    let failed = rates.map(|rate| number < flaky && dice.random_bool(rate));
+                    any = [any[0] || failed[0], any[1] || failed[1]];
+                    contest.add(&Question::Failure(name.clone()), Shift::of_failures(failed[0], failed[1]));
+                    let (differs, is_worse) = (dice.random_bool(scatter), dice.random_bool(0.5));
+                    let shift = Shift::of_failures(differs && !is_worse, differs && is_worse);
+                    contest.add(&Question::Measure(name.clone()), shift);
+                }
+                contest.add(&Question::Verdict, Shift::of_failures(any[0], any[1]));
+                match Contest::decide([&contest].into_iter()) {
+                    Decision::CannotTell => {}
+                    decision => return (decision, pair),
+                }
+            }
+            (Decision::CannotTell, budget)
+        };
+        let mut ends: Vec<_> = (0..GATES).map(|_| gate()).collect();
+        ends.sort_by_key(|(_, pairs)| *pairs);
+        let share = |wanted| ends.iter().filter(|(decision, _)| *decision == wanted).count() as f64 / f64::from(GATES);
+        ([Decision::Regressed, Decision::NoRegression, Decision::CannotTell].map(share), ends[ends.len() / 2].1)
+    }
+
+    /// With a margin so fine that it never stops looking.
+    #[test]
+    fn equal_sides_are_called_regressed_at_most_one_time_in_twenty() {
+        for rate in [0.0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5] {
+            for flaky in [1, INVARIANTS] {
+                let ([regressed, ..], _) = simulate([rate; 2], flaky, rate, 0.001, 60);
+                println!("{flaky} flaky at {rate}: {regressed}");
+                assert!(regressed <= 0.05, "{regressed} at {rate}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_rise_as_large_as_the_margin_is_cleared_at_most_one_time_in_twenty() {
+        for baseline in [0.0, 0.2, 0.5] {
+            let ([_, cleared, _], _) = simulate([baseline, baseline + 0.3], 1, 0.0, 0.3, 60);
+            assert!(cleared <= 0.05, "{cleared} from {baseline}");
+        }
+    }
+
+    #[test]
+    fn the_manual_has_the_power() {
+        let row = |rates: [f64; 2]| {
+            let (shares, pairs) = simulate(rates, 1, 0.0, 0.3, 40);
+            let cells = rates.map(super::super::percent).into_iter();
+            let cells = cells.chain(shares.map(|share| format!("{:.1}%", share * 100.0)));
+            format!("| {} | {pairs} |\n", cells.collect::<Vec<_>>().join(" | "))
+        };
+        let sides = [[0., 0.], [0.1, 0.1], [0.5, 0.5], [0., 0.1], [0., 0.3], [0., 0.5], [0., 1.], [0.2, 0.7], [1., 0.]];
+        let table = sides.map(row).concat();
+        assert!(
+            include_str!("../../../../docs/guides/gate.md").contains(&table),
+            "paste this into docs/guides/gate.md:\n{table}"
+        );
+    }
+}

@@ -1,0 +1,194 @@
+//! `rollproof gate`.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use clap::Args;
+
+use rollproof_cluster::secret::Secrets;
+use rollproof_core::history::Ending;
+use rollproof_core::text::list;
+use rollproof_core::value::{Period, Share};
+use rollproof_judge::gate::{Finding, Scorecard, Sides};
+use rollproof_judge::report::Finished;
+use rollproof_judge::stats::Decision;
+use rollproof_scenario::{Choice, Mistakes, Setting, Source};
+
+use super::output::{Output, note};
+use super::selection::Selection;
+use super::session::{Session, new_folder, outcome, random_seed};
+use super::{Failure, Status};
+use crate::campaign::collection::{check_vacant, write_finding};
+use crate::run::{Job, RunFolder, write_json};
+
+#[derive(Args)]
+pub struct GateArgs {
+    #[command(flatten)]
+    selection: Selection,
+    /// A param's value on the side that is trusted
+    #[arg(long, value_name = "PARAM=VALUE", required = true)]
+    baseline: Vec<Setting>,
+    /// A param's value on the side that is in question
+    #[arg(long, value_name = "PARAM=VALUE", required = true)]
+    candidate: Vec<Setting>,
+    /// The most runs of each scenario on each side
+    #[arg(long, default_value_t = 40, value_parser = clap::value_parser!(u64).range(1..=10_000))]
+    runs: u64,
+    /// Begin no pair of runs that would end after this long
+    #[arg(long, value_name = "DURATION", default_value = "2h")]
+    time: Period,
+    /// Pass once a rise of this many points in any failure rate is ruled out
+    #[arg(long, value_name = "SHARE", default_value = "30%")]
+    margin: Share,
+    /// Two measured times count as the same if they differ by no more than this, or than 20%
+    #[arg(long, value_name = "DURATION", default_value = "5s")]
+    tolerance: Period,
+    /// The first seed; the others follow it [default: random]
+    #[arg(long)]
+    seed: Option<u64>,
+    /// The folder of the gate [default: under reports/runs]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    consent: super::Consent,
+    #[command(flatten)]
+    output: Output,
+}
+
+/// One scenario, on both sides.
+struct Bout {
+    source: Source,
+    choices: Sides<Choice>,
+    /// How long its last pair took.
+    pace: Duration,
+    /// Whether the environment failed in that pair.
+    had_mishap: bool,
+}
+
+impl Bout {
+    fn jobs(&self, seed: u64) -> Result<Sides<Job>, Mistakes> {
+        let Sides { baseline, candidate } =
+            self.choices.map(|own| Job::load(&self.source, &Choice { seed, ..own.clone() }));
+        Ok(Sides { baseline: baseline?, candidate: candidate? })
+    }
+}
+
+struct Gate<'a> {
+    arguments: &'a GateArgs,
+    session: Session,
+    out: PathBuf,
+    folders: Vec<PathBuf>,
+}
+
+pub fn gate(arguments: &GateArgs) -> Result<Status, Failure> {
+    let first = arguments.seed.unwrap_or_else(random_seed);
+    let mut bouts = arguments.bouts()?;
+    let jobs = Mistakes::gather(bouts.iter().map(|bout| bout.jobs(first)))?;
+    arguments.consent.check(jobs.iter().flat_map(|own| [&own.baseline, &own.candidate]))?;
+    let mut cards = arguments.scorecards(&jobs)?;
+    let out = arguments.out.clone().unwrap_or_else(|| new_folder("gate"));
+    check_vacant(&out).map_err(Failure::bad_input)?;
+
+    let needs_engine = jobs.iter().any(|own| own.baseline.needs_engine() || own.candidate.needs_engine());
+    let mut gate = Gate { arguments, session: Session::for_jobs(needs_engine, true)?, out, folders: Vec::new() };
+    note(format!("seeds from {first}, in {}", gate.out.display()));
+    let played = gate.play(&mut bouts, &mut cards, first);
+    let shown = |settings: &[Setting]| Secrets::of_environment().hide(&list(settings)).into_owned();
+    let finding =
+        Finding::new(&cards, Sides { baseline: shown(&arguments.baseline), candidate: shown(&arguments.candidate) });
+    write_json(&gate.out.join("gate.json"), &finding)?;
+    write_finding(&gate.out, &gate.folders, finding.document())?;
+    arguments.output.show(&finding, || finding.document().plain());
+    played?;
+    Ok(match finding.decision {
+        Decision::CannotTell if gate.session.venue.interrupt.is_cancelled() => Status::Interrupted,
+        Decision::CannotTell => Status::Inconclusive,
+        Decision::NoRegression => Status::Held,
+        Decision::Regressed => Status::Violated,
+    })
+}
+
+impl GateArgs {
+    fn bouts(&self) -> Result<Vec<Bout>, Mistakes> {
+        let baselines = Mistakes::gather(self.selection.sources_with(&self.baseline))?;
+        let candidates = Mistakes::gather(self.selection.sources_with(&self.candidate))?;
+        Mistakes::gather(baselines.into_iter().zip(candidates).map(|((source, baseline), (_, candidate))| {
+            let is_gated =
+                |own: &Setting| self.baseline.iter().chain(&self.candidate).any(|side| side.param == own.param);
+            if !baseline.settings.iter().chain(&candidate.settings).any(is_gated) {
+                let message = format!("{} has no param that the sides set, so both would be the same", source.label);
+                return Err(Mistakes::one(message));
+            }
+            Ok(Bout { source, choices: Sides { baseline, candidate }, pace: Duration::ZERO, had_mishap: false })
+        }))
+    }
+
+    fn scorecards(&self, jobs: &[Sides<Job>]) -> Result<Vec<Scorecard>, Mistakes> {
+        let margin = f64::from(self.margin.parts()) / f64::from(Share::WHOLE);
+        if !(0.01..=0.9).contains(&margin) {
+            return Err(Mistakes::one("--margin must be from 1% to 90%"));
+        }
+        let names = |job: &Job| job.scenario.invariants.iter().map(|one| one.name().to_owned()).collect::<Vec<_>>();
+        let mut titles = BTreeSet::new();
+        Mistakes::gather(jobs.iter().map(|Sides { baseline, candidate }| match baseline.name("/") {
+            title if !titles.insert(title.clone()) => Err(Mistakes::one(format!("two scenarios are named {title}"))),
+            title if names(baseline) != names(candidate) => {
+                Err(Mistakes::one(format!("{title} has other invariants on one side than on the other")))
+            }
+            title => Ok(Scorecard::new(title, &names(baseline), margin, self.tolerance.0)),
+        }))
+    }
+}
+
+impl Gate<'_> {
+    fn play(&mut self, bouts: &mut [Bout], cards: &mut [Scorecard], first: u64) -> Result<()> {
+        let began = Instant::now();
+        for seed in (0..self.arguments.runs).map(|number| first.wrapping_add(number)) {
+            for (number, bout) in bouts.iter_mut().enumerate() {
+                let is_over =
+                    Scorecard::decide(cards) != Decision::CannotTell || self.session.venue.interrupt.is_cancelled();
+                let has_time = began.elapsed() + bout.pace <= self.arguments.time.0;
+                if let Some(card) = cards.get_mut(number).filter(|card| !is_over && has_time && !card.is_clear())
+                    && let Some(pair) = self.pair(bout, seed)?
+                {
+                    card.add(&pair);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` if it was interrupted.
+    fn pair(&mut self, bout: &mut Bout, seed: u64) -> Result<Option<Sides<Finished>>> {
+        let jobs = bout.jobs(seed)?;
+        // Another seed can draw another driver.
+        self.arguments.consent.check([&jobs.baseline, &jobs.candidate])?;
+        let mut runs = Sides { baseline: None, candidate: None };
+        let mut turns =
+            [("baseline", &jobs.baseline, &mut runs.baseline), ("candidate", &jobs.candidate, &mut runs.candidate)];
+        // By a coin, so that a machine that warms up or slows down favours neither side.
+        turns.rotate_left(usize::from(rand::random::<bool>()));
+        let (mut pace, mut mishap) = (0.0, None);
+        for (side, job, place) in turns {
+            let folder = RunFolder::vacant(self.out.join(job.name("-")).join(format!("{side}-{seed}")))?;
+            let finished = place.insert(self.session.run(job, &folder)?);
+            note(format!("{}, seed {seed}, {side}: {}", job.name("/"), outcome(&finished.result)));
+            self.folders.push(finished.folder.clone());
+            pace += finished.result.seconds.total - finished.result.seconds.prepare;
+            match &finished.result.ending {
+                Some(Ending::Interrupted) => return Ok(None),
+                Some(Ending::Failed(cause)) => {
+                    mishap = Some(format!("the {side} of {} could not be run: {cause}", job.name("/")))
+                }
+                _ => {}
+            }
+        }
+        bout.pace = Duration::try_from_secs_f64(pace).unwrap_or_default();
+        match (std::mem::replace(&mut bout.had_mishap, mishap.is_some()), mishap) {
+            (true, Some(mishap)) => bail!(mishap),
+            _ => Ok(runs.both()),
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! `rollproof node-image`.
+
+use clap::Args;
+
+use rollproof_core::catalogue;
+use rollproof_core::version::Version;
+use rollproof_engine::docker::Sandbox;
+
+use super::session::Session;
+use super::{Failure, Output, Status};
+
+#[derive(Args)]
+pub struct NodeImageArgs {
+    /// The version of Kubernetes
+    kubernetes: Version,
+    /// The version of etcd
+    #[arg(long, default_value_t = catalogue::default_etcd())]
+    etcd: Version,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub fn build(NodeImageArgs { kubernetes, etcd, output }: &NodeImageArgs) -> Result<Status, Failure> {
+    let Session { runtime, venue } = Session::for_jobs(true, false)?;
+    let (sandbox, images) = (Sandbox::new(venue.engine()?.clone(), crate::run::new_id()), venue.images()?);
+    let claim = sandbox.claim();
+    let built =
+        runtime.block_on(venue.interrupt.run_until_cancelled(images.build_kind_image(kubernetes, etcd, &claim)));
+    runtime.block_on(sandbox.remove())?;
+    let show = |name| output.show(&serde_json::json!({"image": name}), || name);
+    Ok(built.transpose()?.as_ref().map(show).map_or(Status::Interrupted, |()| Status::Held))
+}

@@ -1,0 +1,104 @@
+//! `rollproof run`.
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use serde::Serialize;
+
+use rollproof_core::history::Ending;
+use rollproof_core::text::printable;
+use rollproof_judge::report::{Finished, RunResult, render};
+use rollproof_scenario::{Choice, Mistakes};
+
+use super::session::{Session, folder_among, random_seed};
+use super::{Failure, Output, Selection, Status};
+use crate::run::{Job, RunFolder};
+
+#[derive(Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    selection: Selection,
+    /// The seed of whatever the scenario leaves to chance [default: random]
+    #[arg(long)]
+    seed: Option<u64>,
+    /// The run's folder; with several scenarios, the folder of their folders [default: under reports/runs]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Leave the cluster up, and print how to reach it
+    #[arg(long)]
+    keep: bool,
+    #[command(flatten)]
+    consent: super::Consent,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub fn run(arguments: &RunArgs) -> Result<Status, Failure> {
+    let seed = arguments.seed.unwrap_or_else(random_seed);
+    let jobs = Mistakes::gather(arguments.selection.sources().into_iter().map(|source| {
+        let (source, choice) = source?;
+        Job::load(&source, &Choice { seed, ..choice })
+    }))?;
+    arguments.consent.check(&jobs)?;
+    let folder_of = |job| match (&arguments.out, jobs.len()) {
+        (Some(out), 1) => RunFolder::vacant(out.clone()),
+        (out, _) => RunFolder::vacant(folder_among(out.as_deref(), job)),
+    };
+    let folders = jobs.iter().map(folder_of).collect::<Result<Vec<_>, _>>().map_err(Failure::bad_input)?;
+
+    let mut session = Session::for_jobs(jobs.iter().any(Job::needs_engine), false)?;
+    session.venue.keep = arguments.keep;
+    let mut worst = Status::Held;
+    for (job, folder) in jobs.iter().zip(&folders) {
+        worst = worst.max(match session.run(job, folder) {
+            Ok(finished) => show(&finished, arguments.output),
+            Err(error) => Failure::from(error).report(),
+        });
+        if session.venue.interrupt.is_cancelled() {
+            return Ok(Status::Interrupted);
+        }
+    }
+    Ok(worst)
+}
+
+/// A run as `--format json` gives it.
+#[derive(Serialize)]
+pub struct Shown<'a> {
+    #[serde(flatten)]
+    result: &'a RunResult,
+    folder: Cow<'a, str>,
+    kept: Option<&'a str>,
+}
+
+impl<'a> Shown<'a> {
+    pub fn new(result: &'a RunResult, folder: &'a Path) -> Self {
+        Self { result, folder: folder.to_string_lossy(), kept: None }
+    }
+
+    pub fn of(finished: &'a Finished) -> Self {
+        Self { kept: finished.kept.as_deref(), ..Self::new(&finished.result, &finished.folder) }
+    }
+}
+
+pub fn text_of(Finished { result, folder, kept }: &Finished) -> String {
+    let text = if result.came_up {
+        format!("\n{}", render(result, folder))
+    } else {
+        printable(&format!("Run folder: {}", folder.display()))
+    };
+    kept.iter().fold(text, |text, instructions| format!("{text}\n\n{instructions}"))
+}
+
+/// Also tells why the environment failed, if it did.
+pub fn status_of(result: &RunResult) -> Status {
+    if let Some(Ending::Failed(error)) = &result.ending {
+        Failure::from(anyhow::anyhow!("{error}")).report();
+    }
+    Status::of_run(result)
+}
+
+pub fn show(finished: &Finished, output: Output) -> Status {
+    output.show(&Shown::of(finished), || text_of(finished));
+    status_of(&finished.result)
+}

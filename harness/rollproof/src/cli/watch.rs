@@ -1,0 +1,88 @@
+//! `rollproof watch`: a scenario of the external driver, made from arguments.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::json;
+
+use rollproof_core::version::Version;
+use rollproof_exec::external;
+use rollproof_scenario::{Choice, Source};
+
+use super::session::{Session, folder_among, random_seed};
+use super::{Failure, Output, Status};
+use crate::run::{Job, RunFolder};
+
+#[derive(Args)]
+pub struct WatchArgs {
+    /// The cluster's kubeconfig, which COMMAND gets as KUBECONFIG [default: kubectl's]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The context to observe [default: the current one]
+    #[arg(long)]
+    context: Option<String>,
+    /// Write nothing to the cluster
+    #[arg(long)]
+    read_only: bool,
+    /// The version that the API must report afterwards
+    #[arg(long, value_name = "VERSION")]
+    to: Option<Version>,
+    /// The longest outage of the API that is allowed
+    #[arg(long, value_name = "DURATION", default_value = "5s")]
+    max_outage: String,
+    /// How long COMMAND may take
+    #[arg(long, value_name = "DURATION", default_value = "2h")]
+    timeout: String,
+    /// The run's folder [default: under reports/runs]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+    /// What upgrades the cluster
+    #[arg(last = true, required = true)]
+    command: Vec<String>,
+}
+
+impl WatchArgs {
+    fn scenario(&self) -> anyhow::Result<Source> {
+        let external = json!({
+            "kubeconfig": self.kubeconfig.as_deref().map(std::path::absolute).transpose()?.map(|path| path.display().to_string()),
+            "context": self.context,
+            "readOnly": self.read_only,
+            "upgrade": self.command,
+            "timeout": self.timeout,
+        });
+        let scenario = json!({
+            "apiVersion": "rollproof/v1",
+            "kind": "Scenario",
+            "name": "watch",
+            "cluster": {"driver": "external", "external": external},
+            "steps": [{"upgrade": {"to": self.to}}],
+            "invariants": [
+                {"api-available": {"maxOutage": self.max_outage}},
+                {"leader-elected": {}, "optional": true},
+                {"no-429-storm": {}, "optional": true},
+                {"csr-approved": {}, "optional": true},
+                // A real machine takes minutes to boot.
+                {"nodes-ready": {"within": "10m"}, "optional": true},
+                {"no-lost-writes": {}, "optional": true},
+                {"etcd-quorum": {}, "optional": true},
+                {"no-crash-loop": {}, "optional": true},
+                {"upgrade-complete": {"within": self.timeout}},
+            ],
+        });
+        Ok(Source::new("the arguments", serde_json::to_string_pretty(&scenario)?.replace('$', "$$")))
+    }
+}
+
+pub fn watch(arguments: &WatchArgs) -> Result<Status, Failure> {
+    let source = arguments.scenario().map_err(Failure::bad_input)?;
+    let job = Job::load(&source, &Choice { seed: random_seed(), ..Choice::default() })?;
+    let folder = arguments.out.clone().unwrap_or_else(|| folder_among(None, &job));
+    let folder = RunFolder::vacant(folder).map_err(Failure::bad_input)?;
+    let session = Session::for_jobs(false, false)?;
+    if let Some(spec) = &job.scenario.cluster.external {
+        session.runtime.block_on(external::configuration(spec)).map_err(Failure::bad_input)?;
+    }
+    Ok(super::run::show(&session.run(&job, &folder)?, arguments.output))
+}

@@ -1,0 +1,40 @@
+//! After the last step, goes on observing while a verdict still hangs on what happens next.
+
+use std::time::{Duration, Instant};
+
+use rollproof_cluster::recorder::Recorder;
+use rollproof_core::history::Records;
+use rollproof_exec::audience::Audience;
+use rollproof_judge::invariant::{View, judge};
+use rollproof_scenario::Scenario;
+
+/// Long enough for the observers to see what the last step did.
+const SHORTEST: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(500);
+/// Judging a long history over and over must not take the processor from the cluster.
+pub(super) const IDLE_FOR_EACH_BUSY: u32 = 9;
+/// A cluster that flaps gives ever new reasons to wait. None is taken up that comes this long after the first ran out.
+const OVERTIME: Duration = Duration::from_secs(120);
+
+pub async fn until_decided(scenario: &Scenario, recorder: &Recorder, audience: &dyn Audience) {
+    tokio::time::sleep(SHORTEST).await;
+    let (mut records, mut last_call, mut deadline) = (Records::default(), None, recorder.now());
+    loop {
+        let began = Instant::now();
+        recorder.catch_up(&mut records);
+        let pending = View::of_run(&records).and_then(|view| {
+            let pending = scenario.invariants.iter().filter_map(|one| Some((one.name(), judge(one, &view).pending?)));
+            pending.max_by_key(|(_, doubt)| doubt.until)
+        });
+        let Some((name, Some(until), why)) = pending.map(|(name, doubt)| (name, doubt.until, doubt.why)) else {
+            return;
+        };
+        if recorder.now() <= *last_call.get_or_insert(until + OVERTIME) {
+            deadline = deadline.max(until);
+        } else if recorder.now() > deadline {
+            return;
+        }
+        audience.waiting(&format!("{name}: {why}"), until - recorder.now());
+        tokio::time::sleep(POLL.max(began.elapsed() * IDLE_FOR_EACH_BUSY)).await;
+    }
+}

@@ -1,0 +1,54 @@
+//! `log`: a component prints a line.
+
+use anyhow::anyhow;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use rollproof_core::component::Component;
+use rollproof_core::value::{Pattern, Target};
+use rollproof_core::yaml::At;
+
+use super::audit::AuditFilter;
+use crate::validate::{Validate, Walk};
+
+/// Without `node` or `component`, any.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename = "<short>", deny_unknown_fields)]
+#[schemars(rename = "Lines", extend("x-short" = true))]
+pub struct Lines {
+    pub matches: Option<Pattern>,
+    /// Only audit events, and of those only the ones that fit.
+    pub audit: Option<AuditFilter>,
+    #[serde(default)]
+    pub node: Vec<At<Target>>,
+    #[serde(default)]
+    pub component: Vec<At<Component>>,
+}
+
+impl Lines {
+    pub fn absence(&self) -> anyhow::Error {
+        anyhow!("no line matched {}", self.describe())
+    }
+
+    pub fn fits(&self, line: &str) -> bool {
+        self.matches.iter().all(|pattern| pattern.is_in(line)) && self.audit.iter().all(|filter| filter.fits(line))
+    }
+
+    pub fn describe(&self) -> String {
+        let audit = self.audit.iter().map(|filter| format!("an audit event with {}", filter.describe()));
+        rollproof_core::text::list(self.matches.iter().map(|pattern| format!("`{pattern}`")).chain(audit))
+    }
+}
+
+impl Validate for Lines {
+    fn review(&self, walk: &mut Walk) {
+        self.node.iter().for_each(|target| walk.target(target));
+        self.component.iter().for_each(|component| walk.runs_process(&self.node, **component, component.at));
+        if self.matches.is_none() && self.audit.is_none() {
+            walk.miss(walk.here, "`matches` is missing", "add a pattern, or `audit`");
+        }
+        if self.audit.is_some() && !walk.cluster.audit {
+            walk.miss(walk.here, "this cluster writes no audit events", "set `cluster.audit: true`");
+        }
+    }
+}

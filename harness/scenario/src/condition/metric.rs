@@ -1,0 +1,74 @@
+//! `metric`: the sum of some of a component's Prometheus series is within bounds.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use rollproof_core::component::Component;
+use rollproof_core::node::NodeName;
+use rollproof_core::value::Target;
+use rollproof_core::yaml::At;
+
+use crate::validate::{Validate, Walk};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Metric {
+    pub component: At<Component>,
+    /// By default, every node on which the component runs.
+    #[serde(default)]
+    pub node: Vec<At<Target>>,
+    pub series: String,
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
+    pub min: Option<f64>,
+    pub max: Option<f64>,
+    /// What it counts as while no series matches. Many appear only with their first event.
+    pub default: Option<f64>,
+}
+
+impl Metric {
+    pub fn value(&self, read: Option<f64>) -> Option<f64> {
+        read.or(self.default)
+    }
+
+    pub fn allows(&self, value: f64) -> bool {
+        self.min.is_none_or(|min| value >= min) && self.max.is_none_or(|max| value <= max)
+    }
+
+    /// Such as `at most 5`.
+    pub fn bounds(&self) -> String {
+        let (min, max) = (self.min.map(|min| format!("at least {min}")), self.max.map(|max| format!("at most {max}")));
+        min.into_iter().chain(max).collect::<Vec<_>>().join(" and ")
+    }
+}
+
+impl Validate for Metric {
+    fn review(&self, walk: &mut Walk) {
+        self.node.iter().for_each(|target| walk.target(target));
+        walk.runs(&self.node, *self.component, self.component.at);
+        if *self.component == Component::Controller {
+            let is_meant =
+                |name: &NodeName| self.node.is_empty() || self.node.iter().any(|own| own.name() == Some(*name));
+            let mut controllers = walk.cluster.controllers.iter();
+            if let Some((name, _)) = controllers.find(|(name, spec)| is_meant(name) && spec.metrics.is_none()) {
+                walk.miss(
+                    self.component.at,
+                    format!("{name} has no `metrics` port"),
+                    "add one, or name another `node`",
+                );
+            }
+        } else if self.component.product().is_none() {
+            walk.refuse(self.component.at, format!("{} serves no metrics here", *self.component), "use a `command`");
+        }
+        if self.series.is_empty() || !self.series.chars().all(|c| c.is_ascii_alphanumeric() || "_:".contains(c)) {
+            walk.refuse(walk.here, format!("`{}` is not a metric's name", self.series), "put labels under `labels`");
+        }
+        match (self.min, self.max) {
+            (None, None) => walk.miss(walk.here, "this metric has no bound", "add `min` or `max`"),
+            (Some(min), Some(max)) if min > max => walk.refuse(walk.here, "`min` is above `max`", "swap them"),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! The table of drivers. Code outside a driver asks it what a driver can do, and never which driver it has.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use rollproof_core::component::Component;
+use rollproof_core::node::NodeName;
+use rollproof_core::value::Distribution;
+use rollproof_core::version::Product;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum DriverName {
+    #[default]
+    Native,
+    Etcd,
+    Kind,
+    K3s,
+    External,
+}
+
+/// What a step, a fault, an invariant or a setting may need of a driver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Capability {
+    /// It serves the Kubernetes API.
+    Kubernetes,
+    /// Its nodes are containers of rollproof's, whose processes, network, logs and etcd can be reached.
+    Nodes,
+    /// Each component is a process of its own, with its own flags, version, health and metrics.
+    ComponentProcesses,
+    /// rollproof can add, remove and rebuild etcd members itself.
+    EtcdMembership,
+    /// A node's files stay as a fault leaves them.
+    NodeFiles,
+    /// rollproof starts each process, so it can move its clock.
+    Clocks,
+    /// A node's data is on a small disk of rollproof's.
+    Disks,
+    /// rollproof issues every certificate.
+    Certificates,
+    /// A watch through the balancer can be followed for the markers that the observers write.
+    WatchMarkers,
+    /// Kubelets ask for their client certificates whatever the scenario says.
+    KubeletCsrs,
+    /// kubeadm sets the nodes up.
+    Kubeadm,
+    /// An apiserver's etcd endpoints can be chosen.
+    EtcdEndpoints,
+    /// A client's connections can be put on one apiserver.
+    ClientConnections,
+    BootstrapNode,
+    NodeAgent,
+    AuditLog,
+    Vault,
+}
+
+/// The nodes that a cluster starts with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topology {
+    /// And workers, behind a balancer.
+    ControlPlanes,
+    EtcdMembers,
+    /// Somebody else has laid them out.
+    Unknown,
+}
+
+/// Who performs an `upgrade` step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RolloutBy {
+    Rollproof,
+    /// The one in `cluster.external.upgrade`.
+    UserCommand,
+}
+
+/// One row of the table.
+pub struct Driver {
+    pub topology: Topology,
+    /// Set if control planes and workers run from node images.
+    pub distribution: Option<Distribution>,
+    /// The processes of a control plane and of a worker, where those are not [`NodeName::components`].
+    control_plane_runs: Option<&'static [Component]>,
+    worker_runs: Option<&'static [Component]>,
+    pub rollout_by: RolloutBy,
+    capabilities: &'static [Capability],
+    /// Whether it has been seen to work on a real cluster.
+    pub has_been_run: bool,
+}
+
+impl DriverName {
+    pub const ALL: [Self; 5] = [Self::Native, Self::Etcd, Self::Kind, Self::K3s, Self::External];
+
+    pub fn row(self) -> Driver {
+        use Capability::*;
+        let plain = Driver {
+            topology: Topology::ControlPlanes,
+            distribution: None,
+            control_plane_runs: None,
+            worker_runs: None,
+            rollout_by: RolloutBy::Rollproof,
+            capabilities: &[],
+            has_been_run: true,
+        };
+        match self {
+            Self::Native => Driver {
+                capabilities: &[
+                    Kubernetes,
+                    Nodes,
+                    ComponentProcesses,
+                    EtcdMembership,
+                    NodeFiles,
+                    Clocks,
+                    Disks,
+                    Certificates,
+                    WatchMarkers,
+                    EtcdEndpoints,
+                    ClientConnections,
+                    BootstrapNode,
+                    NodeAgent,
+                    AuditLog,
+                    Vault,
+                ],
+                ..plain
+            },
+            Self::Etcd => Driver {
+                topology: Topology::EtcdMembers,
+                capabilities: &[Nodes, ComponentProcesses, EtcdMembership, NodeFiles, Clocks, Disks, Certificates],
+                ..plain
+            },
+            Self::Kind => Driver {
+                distribution: Some(Distribution::Kind),
+                control_plane_runs: Some(&[
+                    Component::Etcd,
+                    Component::Apiserver,
+                    Component::ControllerManager,
+                    Component::Scheduler,
+                    Component::Containerd,
+                    Component::Kubelet,
+                ]),
+                capabilities: &[
+                    Kubernetes,
+                    Nodes,
+                    ComponentProcesses,
+                    EtcdMembership,
+                    NodeFiles,
+                    WatchMarkers,
+                    KubeletCsrs,
+                    Kubeadm,
+                ],
+                ..plain
+            },
+            Self::K3s => Driver {
+                distribution: Some(Distribution::K3s),
+                control_plane_runs: Some(&[Component::K3s]),
+                worker_runs: Some(&[Component::K3s]),
+                capabilities: &[Kubernetes, Nodes],
+                has_been_run: false,
+                ..plain
+            },
+            Self::External => Driver {
+                topology: Topology::Unknown,
+                rollout_by: RolloutBy::UserCommand,
+                capabilities: &[Kubernetes, WatchMarkers, KubeletCsrs],
+                ..plain
+            },
+        }
+    }
+
+    pub fn has(self, capability: Capability) -> bool {
+        self.row().capabilities.contains(&capability)
+    }
+
+    pub fn has_all(self, needs: &[Capability]) -> bool {
+        needs.iter().all(|need| self.has(*need))
+    }
+
+    pub fn has_kubernetes(self) -> bool {
+        self.has(Capability::Kubernetes)
+    }
+
+    /// Whether its nodes run from node images.
+    pub fn has_machines(self) -> bool {
+        self.row().distribution.is_some()
+    }
+
+    /// What `upgrade.to` names a version of.
+    pub fn main_product(self) -> Product {
+        if self.has_kubernetes() { Product::Kubernetes } else { Product::Etcd }
+    }
+
+    /// The processes on `node` that steps and faults can name.
+    pub fn processes_on(self, node: NodeName) -> &'static [Component] {
+        let special = match node {
+            NodeName::ControlPlane(_) => self.row().control_plane_runs,
+            NodeName::Worker(_) => self.row().worker_runs,
+            _ => None,
+        };
+        special.unwrap_or(node.components())
+    }
+}
+
+impl fmt::Display for DriverName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,46 @@
+//! `remove-bootstrap`: the bootstrap node goes for good, with given clients connected to it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use rollproof_core::node::NodeName;
+use rollproof_core::value::Power;
+
+use super::connect::review_clients;
+use super::process::Processes;
+use super::{FaultSettings, Lasting};
+use crate::validate::Walk;
+
+pub const NODE: NodeName = NodeName::Bootstrap;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename = "<short>", deny_unknown_fields, default)]
+#[schemars(rename = "Remove", extend("x-short" = true))]
+pub struct Remove {
+    pub how: Manner,
+    pub clients: Vec<Processes>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Manner {
+    #[default]
+    Cleanly,
+    Vanish,
+}
+
+impl FaultSettings for Remove {
+    fn review(&self, walk: &mut Walk) {
+        walk.node(NODE, walk.here);
+        if !walk.has_handed_over {
+            walk.miss(walk.here, "the bootstrap node has not handed over", "put a `hand-over` step first");
+        }
+        self.clients.iter().for_each(|clients| review_clients(clients, walk));
+        walk.needs.powers.extend((self.how == Manner::Vanish).then_some(Power::Firewall));
+        walk.layout.remove(NODE);
+    }
+
+    fn lasting(&self) -> Lasting {
+        Lasting::Irreversible
+    }
+}

@@ -1,0 +1,82 @@
+//! Faults on a node's files, its certificates among them.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use rollproof_core::component::Component;
+use rollproof_core::yaml::At;
+
+use super::FaultSettings;
+use super::node::Nodes;
+use crate::validate::Walk;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Delete {
+    #[serde(rename = "<rest>")]
+    pub nodes: Nodes,
+    pub path: Vec<At<String>>,
+}
+
+impl FaultSettings for Delete {
+    fn review(&self, walk: &mut Walk) {
+        walk.targets(&self.nodes.node);
+        for target in &self.nodes.node {
+            let controller = target.name().and_then(|node| walk.cluster.controllers.get(&node));
+            if controller.is_some_and(|controller| controller.image.is_some()) {
+                walk.refuse(target.at, "the files of an image are out of a fault's reach", "run it as a `binary`");
+            }
+        }
+        if self.path.is_empty() {
+            walk.miss(walk.here, "`path` names no file", "write one like /etc/kubernetes/pki/apiserver.crt");
+        }
+        for path in self.path.iter().filter(|path| !path.starts_with('/')) {
+            walk.refuse(path.at, format!("`{}` is not an absolute path", path.value), "start it with /");
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Replace {
+    #[serde(rename = "<rest>")]
+    pub files: Delete,
+    pub content: String,
+}
+
+impl FaultSettings for Replace {
+    fn review(&self, walk: &mut Walk) {
+        self.files.review(walk);
+    }
+}
+
+/// The node gets new certificates from one authority, and trusts that authority alone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct IssueCertificates {
+    #[serde(rename = "<rest>")]
+    pub nodes: Nodes,
+    pub of: Purpose,
+    pub ca: Issuer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Purpose {
+    Etcd,
+    Kubernetes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Issuer {
+    Cluster,
+    Foreign,
+}
+
+impl FaultSettings for IssueCertificates {
+    fn review(&self, walk: &mut Walk) {
+        walk.targets(&self.nodes.node);
+        match self.of {
+            Purpose::Etcd => walk.runs(&self.nodes.node, Component::Etcd, walk.here),
+            Purpose::Kubernetes => walk.kubernetes(),
+        }
+    }
+}

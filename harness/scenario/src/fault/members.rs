@@ -1,0 +1,80 @@
+//! Faults that change etcd's members or its leader, as somebody with etcdctl would.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use rollproof_core::component::Component;
+use rollproof_core::value::Target;
+use rollproof_core::yaml::At;
+
+use super::FaultSettings;
+use crate::newcomer::Newcomer;
+use crate::validate::Walk;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename = "<short>", deny_unknown_fields)]
+#[schemars(rename = "OneMember", extend("x-short" = true))]
+pub struct OneMember {
+    pub node: At<Target>,
+}
+
+impl OneMember {
+    pub fn review(&self, walk: &mut Walk) {
+        walk.one_target(&self.node);
+        walk.runs(std::slice::from_ref(&self.node), Component::Etcd, self.node.at);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Add {
+    #[serde(rename = "<rest>")]
+    pub newcomer: Newcomer,
+    #[serde(default = "rollproof_core::value::yes")]
+    pub learner: bool,
+    #[serde(default = "rollproof_core::value::yes")]
+    pub start: bool,
+}
+
+impl FaultSettings for Add {
+    fn review(&self, walk: &mut Walk) {
+        self.newcomer.review(walk, true);
+        // It may be healed, and so deleted, at any time.
+        walk.loose = true;
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Promote(pub OneMember);
+
+impl FaultSettings for Promote {
+    fn review(&self, walk: &mut Walk) {
+        self.0.review(walk);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Remove(pub OneMember);
+
+impl FaultSettings for Remove {
+    fn review(&self, walk: &mut Walk) {
+        self.0.review(walk);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename = "<short>", deny_unknown_fields)]
+#[schemars(rename = "MoveLeader", extend("x-short" = true))]
+pub struct MoveLeader {
+    #[serde(default = "a_follower")]
+    pub to: At<Target>,
+}
+
+fn a_follower() -> At<Target> {
+    Target::EtcdFollower.into()
+}
+
+impl FaultSettings for MoveLeader {
+    fn review(&self, walk: &mut Walk) {
+        OneMember { node: self.to.clone() }.review(walk);
+    }
+}

@@ -1,0 +1,36 @@
+//! Ways to break a cluster: how each is written and validated.
+
+pub mod balancer;
+pub mod bootstrap;
+pub mod clock;
+pub mod connect;
+pub mod detour;
+pub mod disk;
+pub mod files;
+pub mod members;
+pub mod network;
+pub mod node;
+pub mod process;
+pub mod restart;
+pub mod store;
+
+use crate::validate::Walk;
+
+pub trait FaultSettings {
+    /// Finds its mistakes, and notes what it needs, with no cluster.
+    fn review(&self, walk: &mut Walk);
+
+    fn lasting(&self) -> Lasting {
+        Lasting::UntilHealed
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lasting {
+    /// Until `for` has passed, or a `heal` step comes.
+    UntilHealed,
+    /// Undone at once, unless it has a `for`.
+    Momentary,
+    /// It leaves nothing that could be undone.
+    Irreversible,
+}

@@ -1,0 +1,64 @@
+//! Faults that take a whole node away.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use rollproof_core::value::{Power, Target};
+use rollproof_core::yaml::At;
+
+use super::{FaultSettings, Lasting};
+use crate::validate::Walk;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename = "<short>", deny_unknown_fields)]
+#[schemars(rename = "Nodes", extend("x-short" = true))]
+pub struct Nodes {
+    pub node: Vec<At<Target>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Crash(pub Nodes);
+
+impl FaultSettings for Crash {
+    fn review(&self, walk: &mut Walk) {
+        walk.targets(&self.0.node);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Reboot(pub Nodes);
+
+impl FaultSettings for Reboot {
+    fn review(&self, walk: &mut Walk) {
+        walk.targets(&self.0.node);
+    }
+
+    fn lasting(&self) -> Lasting {
+        Lasting::Momentary
+    }
+}
+
+/// Nothing leaves it, not even a reset, and nothing runs on it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Vanish(pub Nodes);
+
+impl FaultSettings for Vanish {
+    fn review(&self, walk: &mut Walk) {
+        walk.targets(&self.0.node);
+        walk.needs.powers.insert(Power::Firewall);
+    }
+}
+
+/// It loses its disk, and is built again under the same name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Wipe(pub Nodes);
+
+impl FaultSettings for Wipe {
+    fn review(&self, walk: &mut Walk) {
+        walk.targets(&self.0.node);
+    }
+
+    fn lasting(&self) -> Lasting {
+        Lasting::Momentary
+    }
+}

@@ -1,0 +1,87 @@
+//! Faults on etcd's data.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use rollproof_core::component::Component;
+use rollproof_core::value::{Flags, Revision, Target};
+use rollproof_core::yaml::At;
+
+use super::node::Nodes;
+use super::{FaultSettings, Lasting};
+use crate::validate::Walk;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Compact {
+    /// How many of the latest revisions stay.
+    #[serde(default)]
+    pub keep: u32,
+    /// The oldest revision that stays, in place of `keep`.
+    pub revision: Option<At<Revision>>,
+    /// The member that is asked. By default, the leader.
+    pub node: Option<At<Target>>,
+    /// Whether the step lasts until the old revisions are gone from that member's disk.
+    #[serde(default = "rollproof_core::value::yes")]
+    pub physical: bool,
+}
+
+impl FaultSettings for Compact {
+    fn review(&self, walk: &mut Walk) {
+        walk.member(self.node.as_ref());
+        walk.revision(self.revision.as_ref());
+        if self.keep > 0 && self.revision.is_some() {
+            walk.refuse(walk.here, "`keep` and `revision` both say what stays", "remove one of them");
+        }
+    }
+
+    fn lasting(&self) -> Lasting {
+        Lasting::Irreversible
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Defragment(pub Nodes);
+
+impl FaultSettings for Defragment {
+    fn review(&self, walk: &mut Walk) {
+        walk.targets(&self.0.node);
+        walk.runs(&self.0.node, Component::Etcd, walk.here);
+    }
+
+    fn lasting(&self) -> Lasting {
+        Lasting::Irreversible
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Snapshot {}
+
+impl FaultSettings for Snapshot {
+    fn review(&self, walk: &mut Walk) {
+        walk.has_snapshot = true;
+    }
+
+    fn lasting(&self) -> Lasting {
+        Lasting::Irreversible
+    }
+}
+
+/// Every voter goes back to the latest snapshot, under whatever else is running.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Restore {
+    /// For `snapshot restore`.
+    #[serde(default)]
+    pub flags: Flags,
+}
+
+impl FaultSettings for Restore {
+    fn review(&self, walk: &mut Walk) {
+        walk.needs.etcd_tools = true;
+        if !walk.has_snapshot {
+            walk.miss(walk.here, "there is no snapshot to restore", "put `- etcd-snapshot` before it");
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Walks through a scenario, finding the mistakes that no single value shows, and what it needs.
+
+use std::collections::BTreeSet;
+
+use rollproof_core::text::suggestion;
+use rollproof_core::yaml::Problem;
+
+use super::{Expectation, Scenario};
+use crate::driver::Capability;
+use crate::invariant::{Check, Need};
+use crate::plan::LocalVersions;
+use crate::step::{Step, review_steps};
+use crate::validate::{Needs, Outline, Walk};
+
+pub struct Review {
+    pub problems: Vec<Problem>,
+    pub needs: Needs,
+}
+
+pub fn review(scenario: &Scenario, local: &LocalVersions) -> Review {
+    let outline = Outline {
+        steps: scenario.all_steps().map(Step::outline).collect(),
+        quiet: scenario.quiet,
+        judges_rollouts: scenario.judges_rollouts(),
+    };
+    let mut walk = Walk::new(&scenario.cluster, &outline, local);
+    walk.cluster();
+    if !scenario.cluster.driver.has(Capability::Nodes) {
+        let used =
+            [("load", !scenario.load.is_empty()), ("faults", !scenario.faults.is_empty()), ("quiet", scenario.quiet)];
+        walk.lacks(scenario.cluster.at, used);
+    }
+    walk.controllers();
+    for load in &scenario.load {
+        walk.here = load.at;
+        load.review(&scenario.load, &mut walk);
+    }
+    review_steps(&scenario.steps, &mut walk);
+    // What follows can concern any node that the run has at any time.
+    walk.loose = true;
+    scenario.faults.iter().for_each(|trigger| trigger.review(trigger.at, None, &mut walk));
+    walk.node_settings();
+    walk.invariants(scenario);
+    walk.expect_steps(scenario);
+    walk.expectation(scenario);
+    walk.node_images();
+    let Walk { problems, mut needs, layout, .. } = walk;
+    needs.nodes = layout.named;
+    needs.nodes.extend(scenario.cluster.side_nodes());
+    Review { problems, needs }
+}
+
+impl Walk<'_> {
+    fn node_settings(&mut self) {
+        let cluster = self.cluster;
+        for (name, node) in &cluster.nodes {
+            self.node(*name, node.at);
+            let has_version = node.kubernetes.is_some() || node.etcd.is_some() || !node.versions.is_empty();
+            if has_version && self.layout.named.contains(name) && !cluster.first_nodes().contains(name) {
+                self.refuse(
+                    node.at,
+                    format!("{name} gets its version from the step that adds it"),
+                    "keep `flags` alone",
+                );
+            }
+        }
+    }
+
+    fn invariants(&mut self, scenario: &Scenario) {
+        let Scenario { invariants, cluster, .. } = scenario;
+        if invariants.is_empty() {
+            self.miss(
+                invariants.at,
+                "there is no invariant, so nothing would be judged",
+                "add one, like `- etcd-quorum`",
+            );
+        }
+        let mut names = BTreeSet::new();
+        for invariant in invariants.iter() {
+            let name = invariant.name();
+            if !names.insert(name) {
+                self.refuse(invariant.at, format!("two invariants are called `{name}`"), "give this one a `name`");
+            }
+            self.here = invariant.at;
+            if !cluster.driver.has_all(invariant.check.capabilities()) {
+                if !invariant.optional {
+                    let message = format!("the {} driver cannot observe `{}`", cluster.driver, invariant.check.name());
+                    self.refuse(invariant.at, message, "remove it, or mark it `optional: true`");
+                }
+                continue;
+            }
+            invariant.review(self);
+            if invariant.check.settings().needs() == Need::Upgrade && self.rollouts == 0 {
+                let message = format!("`{name}` has no upgrade to judge");
+                self.miss(invariant.at, message, "remove it, or add an `upgrade` step");
+            }
+        }
+    }
+
+    fn expect_steps(&mut self, scenario: &Scenario) {
+        for (at, id) in std::mem::take(&mut self.expectations) {
+            let judges = |check: &Check| matches!(check, Check::Expectations(settings) if settings.covers(id.as_ref()));
+            if !scenario.invariants.iter().any(|invariant| judges(&invariant.check)) {
+                self.miss(at, "no invariant judges this `expect`", "add `- expectations` to the invariants");
+            }
+        }
+    }
+
+    fn expectation(&mut self, scenario: &Scenario) {
+        let Expectation::Violated(expected) = &scenario.expect else { return };
+        let names: Vec<_> = scenario.invariants.iter().map(|invariant| invariant.name()).collect();
+        if expected.is_empty() {
+            self.miss(expected.at, "`violated` names no invariant", "name some, or write `expect: held`");
+        }
+        for name in expected.iter().filter(|name| !names.contains(&name.as_str())) {
+            self.miss(
+                name.at,
+                format!("the scenario has no invariant `{}`", name.value),
+                suggestion(name.as_str(), &names),
+            );
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! From a file's text to a [`Scenario`].
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use rollproof_core::text::suggestion;
+use rollproof_core::value::Name;
+use rollproof_core::yaml::{self, Node, Position, Problem, Value};
+
+use super::Scenario;
+use super::draw::{Dice, Drawer};
+use super::params::{Params, Setting};
+
+const MAX_BYTES: u64 = 4 << 20;
+/// How many alternatives of a choice are checked beside the drawn one.
+const MAX_ALTERNATIVES: usize = 32;
+
+/// Top-level fields in which `$` is not special.
+pub(super) const LITERAL_FIELDS: [&str; 3] = ["description", "params", "variants"];
+
+/// A scenario file that has been read, with its params still open.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// How messages name it.
+    pub label: String,
+    folder: PathBuf,
+    text: String,
+}
+
+/// How a scenario's params are set for one run.
+#[derive(Clone, Debug, Default)]
+pub struct Choice {
+    pub variant: Option<Name>,
+    pub settings: Vec<Setting>,
+    pub seed: u64,
+}
+
+/// Everything that is wrong with the input, ready to print.
+#[derive(Clone, Debug, Default, thiserror::Error)]
+pub struct Mistakes(Vec<String>);
+
+impl Mistakes {
+    pub fn one(message: impl fmt::Display) -> Self {
+        Self(vec![rollproof_core::text::printable(&message.to_string())])
+    }
+
+    pub fn messages(&self) -> &[String] {
+        &self.0
+    }
+
+    pub fn add(&mut self, more: Self) {
+        for mistake in more.0 {
+            if !self.0.contains(&mistake) {
+                self.0.push(mistake);
+            }
+        }
+    }
+
+    /// The sound results, or the mistakes of all the others.
+    pub fn gather<T>(results: impl IntoIterator<Item = Result<T, Self>>) -> Result<Vec<T>, Self> {
+        let mut mistakes = Self::default();
+        let sound = results.into_iter().filter_map(|result| result.map_err(|more| mistakes.add(more)).ok()).collect();
+        if mistakes.0.is_empty() { Ok(sound) } else { Err(mistakes) }
+    }
+}
+
+impl fmt::Display for Mistakes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(|mistake| format!("error: {mistake}")).collect::<Vec<_>>().join("\n\n"))
+    }
+}
+
+impl Source {
+    pub fn new(label: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { label: label.into(), folder: PathBuf::new(), text: text.into() }
+    }
+
+    pub fn open(path: &Path) -> Result<Self, Mistakes> {
+        use std::io::Read;
+        let label = path.display().to_string();
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|error| Mistakes::one(format!("cannot read {label}: {error}")))?;
+        if bytes.len() as u64 > MAX_BYTES {
+            return Err(Mistakes::one(format!("{label}: a scenario may have at most {} MiB", MAX_BYTES >> 20)));
+        }
+        let text = yaml::text_of(&bytes).map_err(|problem| Mistakes(vec![problem.render(&label, "")]))?;
+        Ok(Self { label, folder: path.parent().map(Path::to_owned).unwrap_or_default(), text })
+    }
+
+    /// The keys of a top-level block, as far as the file can be read.
+    pub fn keys_of(&self, block: &str) -> Vec<String> {
+        let root = yaml::parse(&self.text, &mut Vec::new()).ok();
+        let entries = root.iter().filter_map(|root| root.get(block)).flat_map(Node::entries);
+        entries.filter_map(|(key, _)| key.text().map(str::to_owned)).collect()
+    }
+
+    /// Fills in the params and decodes. `review` adds the mistakes that only show in the decoded whole.
+    pub fn resolve(&self, choice: &Choice, review: impl Fn(&Scenario) -> Vec<Problem>) -> Result<Scenario, Mistakes> {
+        let mut drawer = Drawer::new(Dice::Seed(choice.seed));
+        let scenario = self.resolve_with(choice, &mut drawer, &review)?;
+        // A mistake must not wait for the one seed that draws it.
+        let others = (0..drawer.widest.min(MAX_ALTERNATIVES)).map(|index| Drawer::new(Dice::Fixed(index)));
+        Mistakes::gather(others.map(|mut other| self.resolve_with(choice, &mut other, &review).map(drop)))?;
+        Ok(Scenario { draws: drawer.drawn, ..scenario })
+    }
+
+    fn resolve_with(
+        &self,
+        choice: &Choice,
+        drawer: &mut Drawer,
+        review: impl Fn(&Scenario) -> Vec<Problem>,
+    ) -> Result<Scenario, Mistakes> {
+        let mut problems = Vec::new();
+        let root = yaml::parse(&self.text, &mut problems)
+            .and_then(check_format)
+            .map_err(|problem| self.mistakes(vec![problem], &HashMap::new()))?;
+        let (root, origins) = fill_params(&root, choice, drawer, &mut problems);
+        let scenario = yaml::decode::<Scenario>(&root, &self.folder, &mut problems).map(|mut scenario| {
+            if let Some(variant) = choice.variant.as_ref().and_then(|name| scenario.variants.get(name)) {
+                scenario.expect = variant.expect.clone();
+            }
+            if let Some(file) = &mut scenario.cluster.value.kind_config {
+                file.value.read();
+            }
+            super::chaos::expand(&mut scenario, drawer, &mut problems);
+            scenario
+        });
+        let read_whole = problems.is_empty();
+        let reviewed = scenario.iter().flat_map(review);
+        problems.extend(reviewed.filter(|problem| read_whole || !problem.rests_on_absence));
+        scenario.filter(|_| problems.is_empty()).ok_or_else(|| self.mistakes(problems, &origins))
+    }
+
+    fn mistakes(&self, mut problems: Vec<Problem>, origins: &HashMap<Position, String>) -> Mistakes {
+        problems.sort();
+        problems.dedup();
+        let render = |mut problem: Problem| {
+            if let Some(origin) = origins.get(&problem.at) {
+                problem.message += &format!(" ({origin})");
+            }
+            problem.render(&self.label, &self.text)
+        };
+        Mistakes(problems.into_iter().map(render).collect())
+    }
+}
+
+/// Another kind of file would give a page of unknown fields, and hide the one thing that is wrong with it.
+fn check_format(root: Node) -> Result<Node, Problem> {
+    let Some((text, at)) = root.get("apiVersion").and_then(|node| Some((node.text()?, node.at))) else {
+        return Ok(root);
+    };
+    match text.strip_prefix("rollproof/v").map(str::parse::<u32>) {
+        Some(Ok(2..)) => {
+            Err(Problem::new(at, format!("{text} is a newer format than this release reads"), "upgrade rollproof"))
+        }
+        None if root.get("cluster").is_none() => {
+            Err(Problem::new(at, "this is not a rollproof scenario", "a scenario has `apiVersion: rollproof/v1`"))
+        }
+        _ => Ok(root),
+    }
+}
+
+fn fill_params(
+    root: &Node,
+    choice: &Choice,
+    drawer: &mut Drawer,
+    problems: &mut Vec<Problem>,
+) -> (Node, HashMap<Position, String>) {
+    let variants = root.get("variants");
+    let variant = choice.variant.as_ref().and_then(|name| {
+        let found = variants.and_then(|variants| variants.get(name.as_str()));
+        if found.is_none() {
+            let names: Vec<_> = variants.iter().flat_map(|v| v.entries()).filter_map(|(key, _)| key.text()).collect();
+            let help = suggestion(name.as_str(), &names);
+            problems.push(Problem::new(Position::default(), format!("there is no variant `{name}`"), help));
+        }
+        found
+    });
+    let mut params = Params::declared_in(root, drawer, problems);
+    variant.into_iter().for_each(|variant| params.apply_variant(variant));
+    choice.settings.iter().for_each(|setting| params.apply_setting(setting));
+
+    let Value::Map(entries) = &root.value else { return (root.clone(), HashMap::new()) };
+    let mut filled = Vec::new();
+    for (key, value) in entries {
+        let value = match key.text().unwrap_or_default() {
+            // As in Compose files, `x-` fields are a place for anchors.
+            field if field.starts_with("x-") => continue,
+            "params" if matches!(value.value, Value::Map(_)) => params.block(value.at),
+            field if LITERAL_FIELDS.contains(&field) => value.clone(),
+            field => params.resolve(field, value),
+        };
+        filled.push((key.clone(), value));
+    }
+    params.refuse_unused(&choice.settings);
+    (Node { at: root.at, value: Value::Map(filled) }, params.origins)
+}

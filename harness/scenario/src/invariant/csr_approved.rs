@@ -1,0 +1,41 @@
+//! `csr-approved`: every node's CSR is approved and issued `within` its deadline.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use rollproof_core::history::CsrKind;
+use rollproof_core::value::Period;
+
+use super::{InvariantSettings, Observation};
+use crate::driver::Capability;
+use crate::validate::Walk;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct CsrApproved {
+    #[serde(deserialize_with = "Period::positive")]
+    pub within: Period,
+    pub probes: Vec<CsrKind>,
+}
+
+impl Default for CsrApproved {
+    fn default() -> Self {
+        // Kubernetes itself approves no serving CSR.
+        Self { within: Period::secs(15 * 60), probes: vec![CsrKind::Client] }
+    }
+}
+
+impl InvariantSettings for CsrApproved {
+    fn review(&self, walk: &mut Walk) {
+        let cluster = walk.cluster;
+        let kubelets_ask =
+            cluster.driver.has(Capability::KubeletCsrs) || !cluster.kubelet_certificates.requested().is_empty();
+        if self.probes.is_empty() && !kubelets_ask {
+            walk.miss(walk.here, "nothing would make a CSR", "keep a probe, or set `cluster.kubeletCertificates`");
+        }
+    }
+
+    fn observation(&self) -> Option<Observation<'_>> {
+        Some(Observation::Csrs(&self.probes))
+    }
+}

@@ -1,0 +1,128 @@
+//! A scenario's `invariants`: their settings, their validation, and what must be observed for each.
+//!
+//! Each invariant is one file, and one line in `registry.rs`. Nothing here knows how it is judged.
+
+mod api_available;
+mod apiservers_agree;
+mod certs_valid;
+mod command;
+mod controllers_progress;
+mod csr_approved;
+mod etcd_consistent;
+mod etcd_leases_honoured;
+mod etcd_members_match;
+mod etcd_quorum;
+mod etcd_watch_complete;
+mod eventually;
+mod expectations;
+mod leader_elected;
+mod linearizable;
+mod log;
+mod metric;
+mod no_429_storm;
+mod no_crash_loop;
+mod no_lost_writes;
+mod no_seat_leak;
+mod nodes_ready;
+mod object;
+mod objects_survive;
+mod probes_pass;
+mod probes_truthful;
+mod registry;
+mod timing;
+mod upgrade_complete;
+mod vault_available;
+mod watch_current;
+mod window;
+mod workloads_undisturbed;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use rollproof_core::value::{Name, Period};
+use rollproof_core::yaml::At;
+
+use crate::validate::Walk;
+
+pub use certs_valid::DAY;
+pub use eventually::Eventually;
+pub use registry::*;
+pub use window::Window;
+
+/// What an invariant says of itself before there is a history to judge.
+pub trait InvariantSettings {
+    fn needs(&self) -> Need {
+        Need::Nothing
+    }
+
+    /// Finds its mistakes, with no cluster.
+    fn review(&self, _: &mut Walk) {}
+
+    /// `false` if what it finds stays wrong, so that `eventually` has nothing to forgive.
+    fn can_recover(&self) -> bool {
+        true
+    }
+
+    /// What must be observed for it, beyond what always is.
+    fn observation(&self) -> Option<Observation<'_>> {
+        None
+    }
+}
+
+/// What must be observed for an invariant.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Observation<'a> {
+    Members,
+    Nodes,
+    Probes,
+    Seats,
+    Certificates,
+    NodeProbes,
+    Vault,
+    Markers,
+    Progress,
+    Transactions,
+    EtcdWatches,
+    EtcdLeases,
+    Replicas,
+    Workloads,
+    Census,
+    Agreement(&'a [rollproof_core::value::Resource]),
+    /// With a probe of each of these kinds.
+    Csrs(&'a [rollproof_core::history::CsrKind]),
+    Object(&'a crate::condition::Object, Period),
+    Metric(&'a crate::condition::Metric, Period),
+    Command(&'a crate::condition::Command, Period),
+    Log(&'a crate::condition::Lines),
+}
+
+/// What a scenario must have for an invariant to mean anything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    Nothing,
+    Upgrade,
+}
+
+/// One entry of a scenario's `invariants`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Invariant {
+    #[serde(rename = "<kind>")]
+    pub check: Check,
+    name: Option<Name>,
+    pub window: Option<At<Window>>,
+    pub eventually: Option<Eventually>,
+    /// Where it cannot be observed, it does not keep the run from holding.
+    #[serde(default)]
+    pub optional: bool,
+}
+
+impl Invariant {
+    pub fn review(&self, walk: &mut Walk) {
+        self.check.settings().review(walk);
+        self.window.iter().for_each(|window| window.review(window.at, walk));
+    }
+
+    pub fn name(&self) -> &str {
+        self.name.as_ref().map_or(self.check.name(), Name::as_str)
+    }
+}

@@ -1,0 +1,26 @@
+//! `probes-pass`: no probe of a node agent fails for longer than `within`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use rollproof_core::value::Period;
+
+use super::{InvariantSettings, Observation};
+use crate::validate::Walk;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ProbesPass {
+    #[serde(default = "Period::of_secs::<30>")]
+    pub within: Period,
+}
+
+impl InvariantSettings for ProbesPass {
+    fn review(&self, walk: &mut Walk) {
+        walk.needs.node_agents = true;
+    }
+
+    fn observation(&self) -> Option<Observation<'_>> {
+        Some(Observation::NodeProbes)
+    }
+}

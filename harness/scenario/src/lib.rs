@@ -1,0 +1,17 @@
+//! What a scenario says, and whether it makes sense. Nothing here starts anything.
+
+pub mod capabilities;
+pub mod condition;
+pub mod driver;
+pub mod fault;
+mod file;
+pub mod invariant;
+pub mod load;
+pub mod newcomer;
+pub mod plan;
+pub mod spec;
+pub mod step;
+pub mod template;
+pub mod validate;
+
+pub use file::{Choice, Expectation, Mistakes, Review, Scenario, Setting, Source, json_schema, load, review};

@@ -1,0 +1,100 @@
+//! Clients that use the cluster throughout a run, as its tenants would.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use rollproof_core::component::Component;
+use rollproof_core::node::NodeName;
+use rollproof_core::value::{Name, Period, Target};
+use rollproof_core::yaml::At;
+
+use crate::validate::Walk;
+
+/// The balancer takes 2000 connections.
+const MOST_CLIENTS: usize = 1000;
+
+const MOST_ROUNDS_A_SECOND: f64 = 5000.0;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Load {
+    Controllers(Controllers),
+}
+
+/// The defaults are controller-runtime's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename = "<short>", rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(rename = "Controllers", extend("x-short" = true))]
+pub struct Controllers {
+    /// How many operators, each with a lease of its own.
+    pub count: u16,
+    /// How many candidates for each lease.
+    #[serde(default = "one")]
+    pub replicas: u8,
+    /// Of their service account, and the start of their leases' names.
+    #[serde(default)]
+    pub name: Option<Name>,
+    /// By default, the balancer.
+    pub via: Option<At<NodeName>>,
+    #[serde(default = "Period::of_secs::<15>")]
+    pub lease_duration: Period,
+    #[serde(default = "Period::of_secs::<10>")]
+    pub renew_deadline: Period,
+    #[serde(default = "Period::of_secs::<2>", deserialize_with = "Period::positive")]
+    pub retry_period: Period,
+    #[serde(default = "Period::of_secs::<5>", deserialize_with = "Period::positive")]
+    pub reconcile_every: Period,
+}
+
+fn one() -> u8 {
+    1
+}
+
+impl Controllers {
+    /// Every candidate tries for the lease, and the leader reconciles.
+    fn rounds_a_second(&self) -> f64 {
+        let of_one = f64::from(self.replicas) / self.retry_period.0.as_secs_f64();
+        f64::from(self.count) * (of_one + self.reconcile_every.0.as_secs_f64().recip())
+    }
+
+    pub fn name(&self) -> &str {
+        self.name.as_ref().map_or("operator", Name::as_str)
+    }
+}
+
+impl Load {
+    pub fn review(&self, loads: &[At<Self>], walk: &mut Walk) {
+        let Self::Controllers(own) = self;
+        let all = || loads.iter().map(|At { value: Self::Controllers(controllers), .. }| controllers);
+        let clients: usize = all().map(|one| usize::from(one.count) * usize::from(one.replicas)).sum();
+        let namesakes = all().filter(|one| one.name() == own.name()).count();
+        walk.kubernetes();
+        if let Some(via) = own.via.filter(|via| via.value != NodeName::Balancer) {
+            walk.node(*via, via.at);
+            walk.runs(&[Target::Node(*via).into()], Component::Apiserver, via.at);
+        }
+        if clients > MOST_CLIENTS || own.replicas == 0 {
+            walk.refuse(walk.here, format!("the load has {clients} clients"), format!("use 1 to {MOST_CLIENTS}"));
+        }
+        let rate: f64 = all().map(Controllers::rounds_a_second).sum();
+        if rate > MOST_ROUNDS_A_SECOND {
+            let help = format!("stay within {MOST_ROUNDS_A_SECOND}, with a longer retryPeriod or reconcileEvery");
+            walk.refuse(walk.here, format!("the load renews and reconciles {rate:.0} times a second"), help);
+        }
+        if namesakes > 1 {
+            walk.refuse(walk.here, format!("two loads are called `{}`", own.name()), "give this one a `name`");
+        }
+        if own.lease_duration <= own.renew_deadline || own.renew_deadline <= own.retry_period {
+            walk.refuse(
+                walk.here,
+                "these times cannot elect a leader",
+                "keep retryPeriod < renewDeadline < leaseDuration",
+            );
+        }
+    }
+
+    pub fn leases(&self) -> Vec<String> {
+        let Self::Controllers(own) = self;
+        (1..=own.count).map(|number| format!("{}-{number}", own.name())).collect()
+    }
+}

@@ -1,0 +1,59 @@
+//! A node that is yet to be made.
+
+use anyhow::{Context, Result, ensure};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use rollproof_core::component::Component;
+use rollproof_core::node::{NodeName, Slot};
+use rollproof_core::version::{Build, Product};
+use rollproof_core::yaml::At;
+
+use crate::plan::Layout;
+use crate::validate::Walk;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename = "<short>", deny_unknown_fields, default)]
+#[schemars(rename = "Newcomer", extend("x-short" = true))]
+pub struct Newcomer {
+    /// By default, the next control plane.
+    node: Option<At<NodeName>>,
+    kubernetes: Option<At<Build>>,
+    etcd: Option<At<Build>>,
+}
+
+impl Newcomer {
+    fn chosen(&self, product: Product) -> Option<&At<Build>> {
+        match product {
+            Product::Kubernetes => self.kubernetes.as_ref(),
+            Product::Etcd => self.etcd.as_ref(),
+        }
+    }
+
+    /// Gives it its name and its builds in `layout`.
+    pub fn place(&self, layout: &mut Layout, etcd_alone: bool) -> Result<NodeName> {
+        let first =
+            if etcd_alone { NodeName::Member(1) } else { *layout.named.first().context("the cluster has no node")? };
+        let node = self.node.map_or_else(|| layout.fresh_name(first), |node| *node);
+        ensure!(!layout.nodes().contains(&node), "{node} exists already");
+        let is_of_kind = node.is_like(first) || (first.runs(Component::Apiserver) && node.runs(Component::Kubelet));
+        ensure!(is_of_kind, "this cannot make a node {node}, only one like {}", layout.fresh_name(first));
+        for (component, build) in layout.builds_for(node, |product| self.chosen(product).map(|build| &build.value)) {
+            layout.install(Slot::new(node, component), build);
+        }
+        Ok(node)
+    }
+
+    pub fn review(&self, walk: &mut Walk, etcd_alone: bool) {
+        for product in [Product::Kubernetes, Product::Etcd] {
+            self.chosen(product).into_iter().for_each(|build| walk.build(product, build));
+        }
+        walk.lacks(walk.here, [("etcd", self.etcd.is_some() && !etcd_alone && walk.cluster.driver.has_machines())]);
+        self.kubernetes.iter().for_each(|_| walk.kubernetes());
+        let may_be_gone = walk.loose && self.node.is_some_and(|node| walk.layout.nodes().contains(&node));
+        if let (Err(error), false) = (self.place(&mut walk.layout, etcd_alone), may_be_gone) {
+            walk.miss(walk.here, error.to_string(), "name a new node, or leave `node` out");
+        }
+        walk.note_builds();
+    }
+}

@@ -1,0 +1,63 @@
+//! `cluster.certificates`: how long each kind lasts, and who makes its own.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use rollproof_core::component::Component;
+use rollproof_core::value::Period;
+use rollproof_core::yaml::At;
+
+/// kubeadm's.
+const LEAF: Period = Period::secs(365 * 86_400);
+const AUTHORITY: Period = Period::secs(3650 * 86_400);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Certificates {
+    pub lifetimes: Lifetimes,
+    pub self_signed: Vec<At<Component>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename = "<short>", deny_unknown_fields, default)]
+#[schemars(rename = "Lifetimes", extend("x-short" = true))]
+pub struct Lifetimes {
+    /// For all but the authorities.
+    default: Option<Period>,
+    authority: Option<Period>,
+    etcd: Option<Period>,
+    apiserver: Option<Period>,
+    controllers: Option<Period>,
+    kubelet: Option<Period>,
+}
+
+impl Lifetimes {
+    pub fn has_zero(&self) -> bool {
+        let all = [self.default, self.authority, self.etcd, self.apiserver, self.controllers, self.kubelet];
+        all.into_iter().flatten().any(|lifetime| lifetime.0.as_secs() == 0)
+    }
+
+    pub fn of_authority(&self) -> Period {
+        self.authority.unwrap_or(AUTHORITY)
+    }
+
+    /// Of all that `holder` serves and presents.
+    pub fn of(&self, holder: Component) -> Period {
+        let own = match holder {
+            Component::Etcd => self.etcd,
+            Component::Apiserver => self.apiserver,
+            Component::Kubelet => self.kubelet,
+            _ => self.controllers,
+        };
+        own.or(self.default).unwrap_or(LEAF)
+    }
+}
+
+impl Certificates {
+    pub const MAY_SIGN_ITSELF: [Component; 3] =
+        [Component::ControllerManager, Component::Scheduler, Component::Kubelet];
+
+    pub fn is_self_signed(&self, component: Component) -> bool {
+        self.self_signed.iter().any(|own| **own == component)
+    }
+}

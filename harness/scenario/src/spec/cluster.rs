@@ -1,0 +1,218 @@
+//! The `cluster` block.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use rollproof_core::catalogue;
+use rollproof_core::component::Component;
+use rollproof_core::history::CsrKind;
+use rollproof_core::node::{NodeName, Slot};
+use rollproof_core::value::{Flags, Period};
+use rollproof_core::version::{Build, Product, Version};
+use rollproof_core::yaml::At;
+
+use super::vault::VaultSpec;
+use super::{Certificates, ControllerSpec, ExternalSpec, KindFile};
+use crate::driver::{DriverName, Topology};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct ClusterSpec {
+    pub driver: DriverName,
+    pub kubernetes: Option<At<Build>>,
+    pub etcd: At<Build>,
+    pub control_planes: Option<At<u8>>,
+    pub members: Option<At<u8>>,
+    pub workers: At<u8>,
+    pub bootstrap: At<bool>,
+    pub kubelet_certificates: KubeletCertificates,
+    pub certificates: Certificates,
+    pub vault: Option<At<VaultSpec>>,
+    pub controllers: IndexMap<NodeName, At<ControllerSpec>>,
+    /// The node image for each version.
+    pub images: BTreeMap<Version, At<String>>,
+    pub kind_config: Option<At<KindFile>>,
+    pub kubeadm_feature_gates: BTreeMap<String, bool>,
+    pub external: Option<At<ExternalSpec>>,
+    pub etcd_endpoints: EtcdEndpoints,
+    pub controllers_via: ControllersVia,
+    pub balancer: BalancerSpec,
+    /// Each apiserver writes its audit events into its log.
+    pub audit: bool,
+    pub versions: BTreeMap<Component, At<Build>>,
+    pub flags: BTreeMap<Component, At<Flags>>,
+    pub nodes: IndexMap<NodeName, At<NodeSpec>>,
+    pub ignore_skew: bool,
+    #[serde(deserialize_with = "Period::positive")]
+    pub start_timeout: Period,
+}
+
+impl Default for ClusterSpec {
+    fn default() -> Self {
+        Self {
+            driver: DriverName::default(),
+            kubernetes: None,
+            etcd: Build::Release(catalogue::default_etcd()).into(),
+            control_planes: None,
+            members: None,
+            workers: 0.into(),
+            bootstrap: false.into(),
+            kubelet_certificates: KubeletCertificates::Issued,
+            certificates: Certificates::default(),
+            vault: None,
+            controllers: IndexMap::new(),
+            images: BTreeMap::new(),
+            kind_config: None,
+            kubeadm_feature_gates: BTreeMap::new(),
+            external: None,
+            etcd_endpoints: EtcdEndpoints::Local,
+            controllers_via: ControllersVia::Local,
+            balancer: BalancerSpec::default(),
+            audit: false,
+            versions: BTreeMap::new(),
+            flags: BTreeMap::new(),
+            nodes: IndexMap::new(),
+            ignore_skew: false,
+            start_timeout: Period::secs(180),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct BalancerSpec {
+    pub check: HealthCheck,
+    /// None by default: it would cut the dead connections whose effect scenarios are there to see.
+    pub idle_timeout: Option<Period>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum HealthCheck {
+    #[default]
+    #[serde(alias = "/readyz")]
+    #[schemars(extend("x-alias" = "/readyz"))]
+    Readyz,
+    Tcp,
+}
+
+/// What one node does differently.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct NodeSpec {
+    pub kubernetes: Option<At<Build>>,
+    pub etcd: Option<At<Build>>,
+    pub versions: BTreeMap<Component, At<Build>>,
+    pub flags: BTreeMap<Component, At<Flags>>,
+}
+
+/// Which etcd members an apiserver talks to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum EtcdEndpoints {
+    Local,
+    All,
+}
+
+/// How controller-manager and scheduler reach an apiserver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ControllersVia {
+    Local,
+    Balancer,
+}
+
+/// How a kubelet comes by its certificates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum KubeletCertificates {
+    /// The harness puts them on its disk.
+    Issued,
+    ClientCsr,
+    ClientAndServingCsr,
+    /// Its client certificate comes from `cluster.vault`.
+    Vault,
+}
+
+impl KubeletCertificates {
+    /// The CSRs that a new kubelet makes.
+    pub fn requested(self) -> &'static [CsrKind] {
+        match self {
+            Self::Issued | Self::Vault => &[],
+            Self::ClientCsr => &[CsrKind::Client],
+            Self::ClientAndServingCsr => &[CsrKind::Client, CsrKind::Serving],
+        }
+    }
+}
+
+impl ClusterSpec {
+    /// The nodes that take no part in a rollout.
+    pub fn side_nodes(&self) -> impl Iterator<Item = NodeName> {
+        let vault = self.vault.iter().flat_map(|_| [NodeName::Vault, NodeName::Database]);
+        let balancer = self.driver.has_kubernetes().then_some(NodeName::Balancer);
+        balancer.into_iter().chain(vault).chain(self.controllers.keys().copied())
+    }
+
+    /// The nodes that the cluster starts with, without the [`Self::side_nodes`].
+    pub fn first_nodes(&self) -> Vec<NodeName> {
+        let three_unless = |count: Option<At<u8>>| 1..=count.map_or(3, |count| *count);
+        match self.driver.row().topology {
+            Topology::EtcdMembers => three_unless(self.members).map(NodeName::Member).collect(),
+            Topology::Unknown => Vec::new(),
+            Topology::ControlPlanes => {
+                let counts = self.kind_config.as_ref().and_then(|file| file.config.counts());
+                let control_planes = counts.map_or(three_unless(self.control_planes), |(count, _)| 1..=count);
+                let workers = (1..=counts.map_or(*self.workers, |(_, count)| count)).map(NodeName::Worker);
+                let bootstrap = self.bootstrap.then_some(NodeName::Bootstrap);
+                control_planes.map(NodeName::ControlPlane).chain(bootstrap).chain(workers).collect()
+            }
+        }
+    }
+
+    /// Whether `node` runs from a node image, and its distribution's own tools set it up.
+    pub fn is_machine(&self, node: NodeName) -> bool {
+        self.driver.has_machines() && matches!(node, NodeName::ControlPlane(_) | NodeName::Worker(_))
+    }
+
+    pub fn has_kubelet(&self, node: NodeName) -> bool {
+        node.runs(Component::Kubelet) || self.is_machine(node)
+    }
+
+    /// The processes on `node` that steps and faults can name.
+    pub fn processes_on(&self, node: NodeName) -> Vec<Component> {
+        self.driver.processes_on(node).to_vec()
+    }
+
+    /// Only a component that can say what time it is has a clock that is moved, since that is the proof.
+    pub fn has_movable_clock(&self, slot: Slot) -> bool {
+        match slot.component {
+            Component::Containerd | Component::Haproxy | Component::Mariadb => false,
+            Component::Controller => self.controllers.get(&slot.node).is_some_and(|spec| spec.ready.is_some()),
+            _ => true,
+        }
+    }
+
+    /// The build that `slot` starts with. The narrowest setting wins.
+    pub fn build_of(&self, slot: Slot) -> Option<&At<Build>> {
+        let product = slot.component.product()?;
+        let of_node = self.nodes.get(&slot.node).and_then(|node| {
+            node.value.versions.get(&slot.component).or(match product {
+                Product::Kubernetes => node.value.kubernetes.as_ref(),
+                Product::Etcd => node.value.etcd.as_ref(),
+            })
+        });
+        of_node.or(self.versions.get(&slot.component)).or(match product {
+            Product::Kubernetes => self.kubernetes.as_ref(),
+            Product::Etcd => Some(&self.etcd),
+        })
+    }
+
+    /// The scenario's flags for `slot`, in the order in which they are laid over the defaults.
+    pub fn flags_of(&self, slot: Slot) -> impl Iterator<Item = &Flags> {
+        let of_node = self.nodes.get(&slot.node).and_then(|node| node.value.flags.get(&slot.component));
+        self.flags.get(&slot.component).into_iter().chain(of_node).map(|flags| &flags.value)
+    }
+}

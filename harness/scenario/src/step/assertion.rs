@@ -1,0 +1,55 @@
+//! Steps that hold the cluster to a condition. `guard` sets the scene, and `expect` is judged.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use rollproof_core::value::{Name, Period};
+use rollproof_core::yaml::At;
+
+use super::StepSettings;
+use crate::condition::Condition;
+use crate::validate::{Leaves, Walk};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Guard {
+    #[serde(rename = "<kind>")]
+    pub condition: Condition,
+    #[serde(default = "Period::of_secs::<10>", deserialize_with = "Period::positive")]
+    pub within: Period,
+    /// The step from whose start log lines count. By default, the first.
+    pub since: Option<At<Name>>,
+}
+
+impl StepSettings for Guard {
+    fn review(&self, walk: &mut Walk) {
+        self.condition.review_since(self.since.as_ref(), walk);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Expect {
+    #[serde(rename = "<kind>")]
+    pub condition: Condition,
+    /// How long it may take to be met. By default it is asked once.
+    #[serde(default)]
+    pub within: Period,
+    /// How long it must then stay met.
+    #[serde(default)]
+    pub throughout: Period,
+    /// The step from whose start log lines count. By default, the one before.
+    pub since: Option<At<Name>>,
+}
+
+impl StepSettings for Expect {
+    fn leaves(&self) -> Leaves {
+        Leaves::Expectation
+    }
+
+    fn review(&self, walk: &mut Walk) {
+        self.condition.review_since(self.since.as_ref(), walk);
+        if matches!(self.condition, Condition::Log(_)) && !self.throughout.0.is_zero() {
+            walk.refuse(walk.here, "a line that was printed stays printed", "remove `throughout`");
+        }
+        walk.expectations.push((walk.here, walk.step_at_hand.clone()));
+    }
+}

@@ -1,0 +1,83 @@
+//! Steps that grant, renew and revoke leases through one etcd member.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use rollproof_core::value::{Name, Period, Target};
+use rollproof_core::yaml::At;
+
+use super::StepSettings;
+use crate::validate::{Leaves, Walk};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename = "<short>", deny_unknown_fields)]
+#[schemars(rename = "EtcdGrant", extend("x-short" = true))]
+pub struct Grant {
+    pub ttl: At<Period>,
+    /// By default, the leader.
+    pub node: Option<At<Target>>,
+}
+
+impl StepSettings for Grant {
+    fn leaves(&self) -> Leaves {
+        Leaves::Lease
+    }
+
+    fn review(&self, walk: &mut Walk) {
+        walk.member(self.node.as_ref());
+        if self.ttl.0.is_zero() || self.ttl.0.subsec_nanos() > 0 {
+            walk.refuse(self.ttl.at, "etcd counts a lease's time in whole seconds", "write one like 5s");
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename = "<short>", deny_unknown_fields)]
+#[schemars(rename = "OfLease", extend("x-short" = true))]
+pub struct OfLease {
+    /// The `id` of its `etcd-grant`.
+    pub lease: At<Name>,
+    /// By default, the leader.
+    pub node: Option<At<Target>>,
+}
+
+impl OfLease {
+    pub fn review(&self, walk: &mut Walk) {
+        walk.member(self.node.as_ref());
+        walk.lease(&self.lease);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Renew {
+    #[serde(rename = "<rest>")]
+    pub of: OfLease,
+    /// Go on renewing beside the later steps, until `close`.
+    pub every: Option<At<Period>>,
+}
+
+impl StepSettings for Renew {
+    fn leaves(&self) -> Leaves {
+        Leaves::Renewal
+    }
+
+    fn review(&self, walk: &mut Walk) {
+        self.of.review(walk);
+        if let Some(every) = self.every.filter(|every| every.0 < SHORTEST_PAUSE) {
+            walk.refuse(every.at, "that is too often", "use at least 10ms");
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Revoke(pub OfLease);
+
+impl StepSettings for Revoke {
+    fn review(&self, walk: &mut Walk) {
+        self.0.review(walk);
+    }
+}

@@ -1,0 +1,99 @@
+//! Steps that wait, and steps that hold other steps.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use rollproof_core::value::{Name, Period};
+use rollproof_core::yaml::At;
+
+use super::{Step, StepSettings, review_steps};
+use crate::condition::Condition;
+use crate::validate::{StepOutline, Walk};
+
+const MOST_ROUNDS: u32 = 10_000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Observe(pub Period);
+
+impl StepSettings for Observe {}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Wait {
+    #[serde(rename = "<kind>")]
+    pub condition: Condition,
+    #[serde(default = "Period::of_secs::<120>", deserialize_with = "Period::positive")]
+    pub within: Period,
+    /// The step from whose start log lines count. By default, the one before.
+    pub since: Option<At<Name>>,
+}
+
+impl StepSettings for Wait {
+    fn review(&self, walk: &mut Walk) {
+        self.condition.review_since(self.since.as_ref(), walk);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Repeat {
+    pub times: At<u32>,
+    pub steps: Vec<At<Step>>,
+}
+
+impl StepSettings for Repeat {
+    fn review(&self, walk: &mut Walk) {
+        if *self.times > MOST_ROUNDS {
+            return walk.refuse(self.times.at, "that is too many rounds", format!("use at most {MOST_ROUNDS}"));
+        }
+        // A round that leaves the layout as it found it stands for all that follow.
+        for _ in 0..*self.times {
+            let before = walk.layout.clone();
+            review_steps(&self.steps, walk);
+            if walk.layout == before || !walk.is_sound() {
+                break;
+            }
+        }
+    }
+
+    fn parts(&self) -> Vec<&At<Step>> {
+        self.steps.iter().collect()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Sequence(pub Vec<At<Step>>);
+
+impl StepSettings for Sequence {
+    fn review(&self, walk: &mut Walk) {
+        review_steps(&self.0, walk);
+    }
+
+    fn parts(&self) -> Vec<&At<Step>> {
+        self.0.iter().collect()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Parallel(pub Vec<At<Step>>);
+
+impl StepSettings for Parallel {
+    fn review(&self, walk: &mut Walk) {
+        let was_loose = std::mem::replace(&mut walk.loose, true);
+        review_steps(&self.0, walk);
+        walk.loose = was_loose;
+    }
+
+    fn parts(&self) -> Vec<&At<Step>> {
+        self.0.iter().collect()
+    }
+}
+
+/// The ids of the faults to undo. Without any, all.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Heal(pub Vec<At<Name>>);
+
+impl StepSettings for Heal {
+    fn review(&self, walk: &mut Walk) {
+        self.0.iter().for_each(|id| walk.step_id(id, id.at, "fault", StepOutline::is_fault));
+    }
+}

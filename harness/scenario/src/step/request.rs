@@ -1,0 +1,36 @@
+//! Steps that ask one question, and fail unless they get the answer that is expected.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::StepSettings;
+use crate::condition::Request;
+use crate::validate::{Leaves, Validate, Walk};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RequestStep(pub Request);
+
+impl StepSettings for RequestStep {
+    fn leaves(&self) -> Leaves {
+        Leaves::Response
+    }
+
+    fn review(&self, walk: &mut Walk) {
+        self.0.review(walk);
+    }
+}
+
+/// A condition that stands as a step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Once<T>(pub T);
+
+impl<T: Validate> StepSettings for Once<T> {
+    fn leaves(&self) -> Leaves {
+        Leaves::Result
+    }
+
+    fn review(&self, walk: &mut Walk) {
+        self.0.review(walk);
+    }
+}

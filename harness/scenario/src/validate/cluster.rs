@@ -1,0 +1,184 @@
+//! The mistakes of a `cluster` block.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rollproof_core::catalogue;
+use rollproof_core::component::Component;
+use rollproof_core::node::NodeName;
+use rollproof_core::text::list;
+use rollproof_core::value::Flags;
+use rollproof_core::version::{Build, Minor, Product};
+use rollproof_core::yaml::{At, Position};
+
+use super::{IGNORE_SKEW, Walk};
+use crate::driver::Topology;
+use crate::spec::{Certificates, KubeletCertificates};
+
+const OLDEST_KUBERNETES: Minor = Minor(1, 17);
+const OLDEST_MACHINE: Minor = Minor(1, 25);
+const MOST_WORKERS: u8 = 10;
+
+impl Walk<'_> {
+    pub(crate) fn cluster(&mut self) {
+        let cluster = self.cluster;
+        let mistakes_before = self.problems.len();
+        match cluster.driver.row().topology {
+            Topology::ControlPlanes => self.control_plane_shape(),
+            Topology::EtcdMembers => self.etcd_shape(),
+            Topology::Unknown => return self.external_shape(),
+        }
+        if cluster.driver.has_machines() {
+            self.machine_shape();
+        }
+        self.foreign_settings();
+        self.settings(
+            None,
+            [cluster.kubernetes.as_ref(), Some(&cluster.etcd)],
+            &cluster.value.versions,
+            &cluster.value.flags,
+        );
+        for (name, node) in &cluster.nodes {
+            self.settings(Some(*name), [node.kubernetes.as_ref(), node.etcd.as_ref()], &node.versions, &node.flags);
+        }
+        self.credentials();
+        let sound = self.problems.len() == mistakes_before;
+        if let Some(rule) = self.rules().broken_by(&self.layout).filter(|_| sound && !cluster.ignore_skew) {
+            self.miss(cluster.at, rule, IGNORE_SKEW);
+        }
+        self.note_builds();
+    }
+
+    fn credentials(&mut self) {
+        let cluster = self.cluster;
+        self.here = cluster.at;
+        if cluster.certificates.lifetimes.has_zero() {
+            self.refuse(cluster.at, "a certificate's lifetime is under a second", "use a longer one");
+        }
+        for component in &cluster.certificates.self_signed {
+            let asks_for_one = cluster.kubelet_certificates == KubeletCertificates::ClientAndServingCsr;
+            if !Certificates::MAY_SIGN_ITSELF.contains(component) {
+                let help = format!("use one of: {}", list(Certificates::MAY_SIGN_ITSELF));
+                self.refuse(component.at, format!("{} cannot make its own certificate", **component), help);
+            } else if **component == Component::Kubelet && asks_for_one {
+                self.refuse(component.at, "the kubelet asks for its serving certificate", "use `client-csr`");
+            }
+        }
+        if cluster.kubelet_certificates == KubeletCertificates::Vault {
+            self.vault();
+        }
+        let Some(vault) = &cluster.vault else { return };
+        self.here = vault.at;
+        self.kubernetes();
+        let known: Vec<_> = catalogue::vault().map(|release| &release.version).collect();
+        match vault.build() {
+            Build::Release(version) if !known.contains(&&version) => {
+                let help = format!("use one of: {}; or give your own as `binary`", list(known));
+                self.refuse(vault.at, format!("the catalogue has no Vault {version}"), help);
+            }
+            Build::Path(path) if !path.exists() => {
+                self.refuse(
+                    vault.at,
+                    format!("{} does not exist", path.display()),
+                    "give Vault's binary, or a version",
+                );
+            }
+            build => self.needs.builds.extend([(Component::Vault, build)]),
+        }
+    }
+
+    fn control_plane_shape(&mut self) {
+        let cluster = self.cluster;
+        if cluster.kubernetes.is_none() {
+            self.miss(
+                cluster.at,
+                "`kubernetes` is missing",
+                "add the version to start with, like `kubernetes: 1.33.4`",
+            );
+        }
+        if let Some(count) = cluster.control_planes.filter(|count| ![1, 3, 5].contains(&count.value)) {
+            self.refuse(count.at, format!("a cluster cannot start with {} control planes", *count), "use 1, 3 or 5");
+        }
+        if let Some(members) = cluster.members {
+            self.refuse(members.at, "`members` is for the etcd driver", "use `controlPlanes`");
+        }
+        if cluster.first_nodes().iter().filter(|node| node.runs(Component::Kubelet)).count() > MOST_WORKERS.into() {
+            self.refuse(cluster.workers.at, "that is too many workers", format!("use at most {MOST_WORKERS}"));
+        }
+    }
+
+    fn etcd_shape(&mut self) {
+        let cluster = self.cluster;
+        if let Some(count) = cluster.members.filter(|count| !(1..=5).contains(&count.value)) {
+            self.refuse(count.at, format!("a cluster cannot start with {} members", *count), "use 1 to 5");
+        }
+        let foreign = [
+            cluster.kubernetes.as_ref().map(|build| build.at),
+            cluster.control_planes.map(|count| count.at),
+            cluster.bootstrap.then_some(cluster.bootstrap.at),
+            (*cluster.workers > 0).then_some(cluster.workers.at),
+        ];
+        for at in foreign.into_iter().flatten() {
+            self.refuse(at, "the etcd driver runs no Kubernetes", "use `etcd` and `members`, or `driver: native`");
+        }
+    }
+
+    fn settings(
+        &mut self,
+        node: Option<NodeName>,
+        [kubernetes, etcd]: [Option<&At<Build>>; 2],
+        versions: &BTreeMap<Component, At<Build>>,
+        flags: &BTreeMap<Component, At<Flags>>,
+    ) {
+        kubernetes.into_iter().for_each(|build| self.build(Product::Kubernetes, build));
+        etcd.into_iter().for_each(|build| self.build(Product::Etcd, build));
+        for (component, build) in versions {
+            self.versioned(node, *component, build.at);
+            component.product().into_iter().for_each(|product| self.build(product, build));
+        }
+        for (component, flags) in flags {
+            self.versioned(node, *component, flags.at);
+        }
+    }
+
+    /// Checks that `component` is one whose version and flags can be chosen, on `node` or anywhere.
+    pub(crate) fn versioned(&mut self, node: Option<NodeName>, component: Component, at: Position) {
+        let nodes = node.map_or_else(|| self.cluster.first_nodes(), |node| vec![node]);
+        let kubelet = self.cluster.driver.has_machines().then_some(&Component::Kubelet);
+        let present: BTreeSet<_> =
+            nodes.iter().flat_map(|node| node.components()).chain(kubelet).filter(|c| c.product().is_some()).collect();
+        if !present.contains(&component) {
+            self.miss(at, format!("there is no {component} to set this for"), format!("use one of: {}", list(present)));
+        }
+    }
+
+    pub fn build(&mut self, product: Product, build: &At<Build>) {
+        let has_machines = self.cluster.driver.has_machines();
+        match (&build.value, product) {
+            (Build::Path(_), _) if has_machines => {
+                let help = "put your build in a node image, and name that in `cluster.images`";
+                self.refuse(build.at, "this driver takes versions, and no paths", help);
+            }
+            (Build::Release(version), Product::Kubernetes) if has_machines && version.minor() < OLDEST_MACHINE => {
+                let help = format!("use a release from {OLDEST_MACHINE} on, or `driver: native`");
+                self.refuse(build.at, format!("this driver cannot run Kubernetes {version}"), help);
+            }
+            (Build::Path(path), _) if !path.exists() => {
+                self.refuse(
+                    build.at,
+                    format!("{} does not exist", path.display()),
+                    "give a folder of binaries, or a version",
+                );
+            }
+            (Build::Release(version), Product::Kubernetes)
+                if version.minor().0 != 1 || version.minor() < OLDEST_KUBERNETES =>
+            {
+                let help = format!("use a release from {OLDEST_KUBERNETES} on");
+                self.refuse(build.at, format!("rollproof cannot run Kubernetes {version}"), help);
+            }
+            (Build::Release(version), Product::Etcd) if version.minor().0 != 3 => {
+                self.refuse(build.at, format!("rollproof cannot run etcd {version}"), "use a 3.x release, like 3.5.16");
+            }
+            _ => {}
+        }
+    }
+}

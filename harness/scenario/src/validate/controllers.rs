@@ -1,0 +1,64 @@
+//! The mistakes of `cluster.controllers`.
+
+use rollproof_core::component::Component;
+use rollproof_core::node::NodeName;
+use rollproof_core::text::cause;
+use rollproof_core::value::{Program, Target};
+
+use super::Walk;
+use crate::spec::{ControllerSpec, ObjectRef, manifests_in};
+
+/// The run's network has addresses for this many.
+const MOST_CONTROLLERS: usize = 8;
+
+impl Walk<'_> {
+    pub(crate) fn controllers(&mut self) {
+        for (index, (name, controller)) in self.cluster.controllers.iter().enumerate() {
+            self.here = controller.at;
+            self.kubernetes();
+            if !matches!(name, NodeName::Controller(name) if !Target::roles().contains(&name.as_str())) {
+                self.refuse(self.here, format!("`{name}` is the name of a node or a role"), "choose another");
+            }
+            if index == MOST_CONTROLLERS {
+                self.refuse(self.here, "that is too many controllers", format!("use at most {MOST_CONTROLLERS}"));
+            }
+            self.program(controller);
+            self.objects(controller);
+            let via = controller.via();
+            if *via != NodeName::Balancer {
+                self.node(*via, via.at);
+                self.runs(&[Target::Node(*via).into()], Component::Apiserver, via.at);
+            }
+        }
+    }
+
+    fn program(&mut self, controller: &ControllerSpec) {
+        match (&controller.binary, &controller.image, controller.stand_in) {
+            (Some(path), None, None) if !path.0.is_file() => {
+                self.refuse(path.at, format!("{} is not a file", path.0.display()), "build it first, for Linux");
+            }
+            (Some(path), None, None) => self.needs.programs.extend([Program::Binary(path.0.clone())]),
+            (None, Some(image), None) => self.needs.programs.extend([Program::Image(image.clone())]),
+            (None, None, Some(stand_in)) => {
+                if let Err(error) = stand_in.check(&controller.args) {
+                    self.refuse(self.here, error, "see the stand-in's flags in docs/guides/own-controller.md");
+                }
+            }
+            _ => self.miss(self.here, "a controller needs one program", "give one of `binary`, `image` and `standIn`"),
+        }
+        if controller.image.is_none() && !controller.command.is_empty() {
+            self.miss(self.here, "`command` is for an image", "use `args`");
+        }
+    }
+
+    fn objects(&mut self, controller: &ControllerSpec) {
+        let help = "give Kubernetes objects, each with `apiVersion`, `kind` and `metadata.name`";
+        let in_files = controller.manifests.iter().map(|path| (path.at, manifests_in(path)));
+        for (at, objects) in in_files.chain(controller.apply.iter().map(|one| (one.at, Ok(vec![one.value.clone()])))) {
+            let check = || objects?.iter().try_for_each(|object| ObjectRef::of_manifest(object).map(drop));
+            if let Err(error) = check() {
+                self.refuse(at, cause(&error), help);
+            }
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The settings that only some drivers have.
+
+use rollproof_core::component::Component;
+use rollproof_core::value::NodeImages;
+use rollproof_core::version::{Build, Product};
+
+use super::Walk;
+use crate::driver::Capability;
+use crate::spec::{ClusterSpec, KubeletCertificates};
+
+impl Walk<'_> {
+    pub(crate) fn foreign_settings(&mut self) {
+        let cluster = self.cluster;
+        let settings = [
+            ("images", !cluster.images.is_empty() && !cluster.driver.has_machines()),
+            ("kindConfig", cluster.kind_config.is_some() && !cluster.driver.has(Capability::Kubeadm)),
+            (
+                "kubeadmFeatureGates",
+                !cluster.kubeadm_feature_gates.is_empty() && !cluster.driver.has(Capability::Kubeadm),
+            ),
+            ("external", cluster.external.is_some()),
+            ("audit", cluster.audit && !cluster.driver.has(Capability::AuditLog)),
+        ];
+        self.lacks(cluster.at, settings);
+    }
+
+    pub(crate) fn machine_shape(&mut self) {
+        let (cluster, usual) = (self.cluster, ClusterSpec::default());
+        let has_kubeadm = cluster.driver.has(Capability::Kubeadm);
+        let has_usual_kubelets = cluster.kubelet_certificates == usual.kubelet_certificates
+            || (has_kubeadm && cluster.kubelet_certificates == KubeletCertificates::ClientCsr);
+        let settings = [
+            ("bootstrap", *cluster.bootstrap),
+            ("vault", cluster.vault.is_some()),
+            ("versions", !cluster.value.versions.is_empty()),
+            ("nodes", !cluster.nodes.is_empty()),
+            ("etcd", !has_kubeadm && cluster.etcd.value != usual.etcd.value),
+            ("certificates", cluster.certificates != usual.certificates),
+            ("kubeletCertificates", !has_usual_kubelets),
+            ("etcdEndpoints: all", cluster.etcd_endpoints != usual.etcd_endpoints),
+            ("controllersVia: balancer", cluster.controllers_via != usual.controllers_via),
+        ];
+        self.lacks(cluster.at, settings);
+        for flags in cluster.value.flags.values().filter(|flags| flags.takes_any_away()) {
+            self.refuse(flags.at, "this driver cannot take a flag away", "give it another value");
+        }
+        let Some(file) = &cluster.kind_config else { return };
+        if let Some(trouble) = &file.trouble {
+            self.refuse(file.at, trouble, "mend the file, or leave that part out of a copy");
+        }
+        if file.config.counts().is_some() && (cluster.control_planes.is_some() || *cluster.workers > 0) {
+            self.refuse(file.at, "this file lists the nodes", "remove `controlPlanes` and `workers`");
+        }
+    }
+
+    /// Once every build is known.
+    pub(crate) fn node_images(&mut self) {
+        let cluster = self.cluster;
+        let (Some(distribution), Build::Release(etcd)) = (cluster.driver.row().distribution, &cluster.etcd.value)
+        else {
+            return;
+        };
+        let first_image = cluster.kind_config.as_ref().and_then(|file| file.config.nodes.first()?.image.clone());
+        let mut wanted = NodeImages { distribution, etcd: etcd.clone(), versions: Default::default() };
+        for (_, build) in self.needs.builds.extract_if(.., |(own, _)| own.product() == Some(Product::Kubernetes)) {
+            let is_first = cluster.kubernetes.as_ref().is_some_and(|first| first.value == build);
+            if let Build::Release(version) = build {
+                let named = cluster.images.get(&version).map(|name| name.value.clone());
+                wanted.versions.insert(version, named.or(first_image.clone().filter(|_| is_first)));
+            }
+        }
+        let has_own_member = self.layout.named.iter().any(|node| node.components() == [Component::Etcd]);
+        let keeps_etcd = has_own_member || self.needs.etcd_tools;
+        self.needs.builds.retain(|_| keeps_etcd);
+        self.needs.node_images = Some(wanted);
+    }
+
+    pub(crate) fn external_shape(&mut self) {
+        let cluster = self.cluster;
+        let (driver, external, start_timeout) = (cluster.driver, cluster.external.clone(), cluster.start_timeout);
+        if cluster.value != (ClusterSpec { driver, external, start_timeout, ..ClusterSpec::default() }) {
+            let help = "keep `driver`, `external` and `startTimeout`; pass params to the commands";
+            self.refuse(cluster.at, "rollproof does not lay out an external cluster", help);
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! What one part of a scenario may ask about the rest of it.
+
+use rollproof_core::value::Name;
+
+pub struct Outline {
+    /// At any depth, and in triggers too.
+    pub steps: Vec<StepOutline>,
+    pub quiet: bool,
+    /// Whether an invariant would see a rollout that stalls.
+    pub judges_rollouts: bool,
+}
+
+pub struct StepOutline {
+    pub id: Option<Name>,
+    pub leaves: Leaves,
+    /// `false` if `if` or `unless` turns it off.
+    pub is_wanted: bool,
+}
+
+/// What a step leaves for later steps, and for invariants, to name by its `id`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leaves {
+    Nothing,
+    Fault,
+    Expectation,
+    /// Of the Kubernetes API, to a `request`.
+    Response,
+    /// An object as it was stored, or etcd's answer.
+    Result,
+    Lease,
+    Renewal,
+    ApiWatch,
+    EtcdWatch,
+}
+
+impl StepOutline {
+    pub fn is_fault(&self) -> bool {
+        self.leaves == Leaves::Fault
+    }
+
+    pub fn is_watch(&self) -> bool {
+        matches!(self.leaves, Leaves::ApiWatch | Leaves::EtcdWatch)
+    }
+
+    pub fn has_result(&self) -> bool {
+        matches!(self.leaves, Leaves::Response | Leaves::Result | Leaves::Lease)
+    }
+}
