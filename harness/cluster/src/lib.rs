@@ -1,5 +1,17 @@
 //! A running cluster: its nodes, its credentials, its clients, and the drivers that lay it out.
 
+pub mod api;
+pub mod balancer;
+pub mod binaries;
+pub mod builds;
+pub mod clocks;
 pub mod cluster;
+pub mod drivers;
+pub mod etcd;
+pub mod logs;
+pub mod network;
+pub mod node;
+pub mod pki;
 pub mod recorder;
 pub mod secret;
+pub mod vault;

@@ -57,6 +57,11 @@ impl NodeName {
         }
     }
 
+    /// A control plane or a worker, as opposed to the nodes beside the cluster and to bare etcd members.
+    pub fn is_kubernetes_node(self) -> bool {
+        matches!(self, Self::ControlPlane(_) | Self::Worker(_))
+    }
+
     pub fn is_like(self, other: Self) -> bool {
         std::mem::discriminant(&self) == std::mem::discriminant(&other)
     }

@@ -10,8 +10,9 @@ use rollproof_core::component::Component;
 use rollproof_core::history::Certificate;
 use rollproof_core::node::{NodeName, Slot};
 
-use super::pki::Pair;
-use super::{Authority, Cluster, Subject, shell};
+use super::Cluster;
+use crate::node::shell;
+use crate::pki::{Authority, Pair, Subject};
 
 /// Where controller-manager and scheduler keep the serving certificates that they make.
 pub const SELF_SIGNED: &str = "/var/lib/self-signed";
@@ -32,19 +33,20 @@ fn dates(name: &str, der: &[u8]) -> Result<Certificate> {
 
 impl Cluster {
     /// With the lifetime of its kind, on its holder's clock.
-    pub(super) fn issue(&self, authority: &Authority, holder: Slot, subject: Subject) -> Result<Pair> {
-        authority.issue(&subject.lasting(self.time_of(holder), self.spec.certificates.lifetimes.of(holder.component)))
+    pub(crate) fn issue(&self, authority: &Authority, holder: Slot, subject: Subject) -> Result<Pair> {
+        authority
+            .issue(&subject.lasting(self.clocks.time_of(holder), self.spec.certificates.lifetimes.of(holder.component)))
     }
 
     /// Writes new files, and restarts nothing.
     pub async fn renew_certificates(&self, node: NodeName) -> Result<()> {
-        self.node(node)?.mend(Order::Write(self.files_from(node, &self.pki.kubernetes, &self.pki.etcd)?)).await
+        self.nodes.get(node)?.mend(Order::Write(self.files_from(node, &self.pki.kubernetes, &self.pki.etcd)?)).await
     }
 
     /// Deletes those that the node gets for itself when it starts.
     pub async fn discard_certificates(&self, node: NodeName, self_signed: bool) -> Result<()> {
         let own = if self_signed { format!("{SELF_SIGNED}/* {KUBELETS_OWN}") } else { String::new() };
-        self.node(node)?.mend(shell(&format!("rm -f {FROM_VAULT} {own}"), &[])).await
+        self.nodes.get(node)?.mend(shell(&format!("rm -f {FROM_VAULT} {own}"), &[])).await
     }
 
     /// As a client gets them.
@@ -59,12 +61,12 @@ impl Cluster {
     }
 
     pub fn certificate_files(&self, slot: Slot) -> Vec<String> {
-        self.driver.certificate_files(self, slot)
+        self.driver.kind_of(slot.node).certificate_files(self, slot)
     }
 
     /// The first in a PEM file, or the client's in a kubeconfig.
     pub async fn certificate_in(&self, node: NodeName, path: &str) -> Result<Option<Certificate>> {
-        let text = self.node(node)?.run(READ, &[path]).await?;
+        let text = self.nodes.get(node)?.run(READ, &[path]).await?;
         let pem = match text.split_once("client-certificate-data:") {
             Some((_, embedded)) => BASE64_STANDARD.decode(embedded.trim())?,
             None => text.into_bytes(),

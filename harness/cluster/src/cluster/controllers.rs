@@ -13,31 +13,33 @@ use rollproof_engine::docker::GuestSpec;
 use rollproof_engine::image::{PROGRAM_NAME, Runnable};
 use rollproof_scenario::spec::ControllerSpec;
 
-use super::kubeconfig::auth_info;
-use super::{API_PORT, Authority, Cluster, objects};
+use super::Cluster;
+use crate::api::{auth_info, objects};
+use crate::network::API_PORT;
+use crate::pki::Authority;
 
 const KUBECONFIG: &str = "/etc/kubernetes/controller.conf";
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 impl Cluster {
-    pub(super) fn controller(&self, node: NodeName) -> Result<&ControllerSpec> {
+    pub(crate) fn controller(&self, node: NodeName) -> Result<&ControllerSpec> {
         self.spec.controllers.get(&node).map(|spec| &spec.value).with_context(|| format!("{node} is no controller"))
     }
 
     /// `None` for a stand-in.
     fn runnable(&self, spec: &ControllerSpec) -> Option<&Runnable> {
         let binary = spec.binary.as_ref().map(|path| Program::Binary(path.0.clone()));
-        self.shelves.0.programs.get(&binary.or(spec.image.clone().map(Program::Image))?)
+        self.builds.shelves.0.programs.get(&binary.or(spec.image.clone().map(Program::Image))?)
     }
 
-    pub(super) async fn boot_controllers(&self) -> Result<()> {
+    pub(crate) async fn boot_controllers(&self) -> Result<()> {
         let install = async |node: NodeName| {
             let (spec, name) = (self.controller(node)?, node.to_string());
-            let account = || self.account_in_role(spec.namespace(), &name, spec.cluster_role());
+            let account = || self.admin.account_in_role(spec.namespace(), &name, spec.cluster_role());
             let token = until(self.spec.start_timeout.0, account).await?;
             self.tokens.lock().insert(node, token);
             for object in spec.objects()? {
-                objects::apply(self, &object).await?;
+                objects::apply(&self.admin, &object).await?;
             }
             self.add_node(node).await
         };
@@ -48,11 +50,11 @@ impl Cluster {
         self.boot_all(&[Component::Controller]).await
     }
 
-    pub(super) fn environment_of(&self, node: NodeName) -> Vec<(String, String)> {
+    pub(crate) fn environment_of(&self, node: NodeName) -> Vec<(String, String)> {
         let Ok(spec) = self.controller(node) else { return Vec::new() };
         let usual = [
             ("KUBECONFIG", KUBECONFIG.to_owned()),
-            ("KUBERNETES_SERVICE_HOST", self.address(*spec.via()).to_string()),
+            ("KUBERNETES_SERVICE_HOST", self.network.address(*spec.via()).to_string()),
             ("KUBERNETES_SERVICE_PORT", API_PORT.to_string()),
         ];
         let usual = usual.into_iter().filter(|(name, _)| !spec.env.contains_key(*name));
@@ -60,9 +62,9 @@ impl Cluster {
         vec![(PROCESS_ENVIRONMENT.to_owned(), serde_json::to_string(&all).unwrap_or_default())]
     }
 
-    pub(super) fn controller_guest(&self, node: NodeName) -> Option<GuestSpec> {
+    pub(crate) fn controller_guest(&self, node: NodeName) -> Option<GuestSpec> {
         let Runnable::Image { id, .. } = self.runnable(self.controller(node).ok()?)? else { return None };
-        let stock = &self.shelves.0;
+        let stock = &self.builds.shelves.0;
         Some(GuestSpec {
             host: node.to_string(),
             image: id.clone(),
@@ -73,7 +75,7 @@ impl Cluster {
         })
     }
 
-    pub(super) fn controller_files(&self, node: NodeName, authority: &Authority) -> Result<Vec<File>> {
+    pub(crate) fn controller_files(&self, node: NodeName, authority: &Authority) -> Result<Vec<File>> {
         let (spec, token) = (self.controller(node)?, self.tokens.lock().get(&node).cloned().unwrap_or_default());
         Ok(vec![
             File::new(format!("{ACCOUNT}/token"), &token),
@@ -81,12 +83,17 @@ impl Cluster {
             File::new(format!("{ACCOUNT}/namespace"), spec.namespace()),
             File::new(
                 KUBECONFIG,
-                self.kubeconfig_in(spec.namespace(), authority, *spec.via(), auth_info(&Credentials::Token(token)))?,
+                self.admin.kubeconfig_in(
+                    spec.namespace(),
+                    authority,
+                    *spec.via(),
+                    auth_info(&Credentials::Token(token)),
+                )?,
             ),
         ])
     }
 
-    pub(super) fn controller_command(&self, slot: Slot) -> Result<Vec<String>> {
+    pub(crate) fn controller_command(&self, slot: Slot) -> Result<Vec<String>> {
         let spec = self.controller(slot.node)?;
         let program = match (self.runnable(spec), spec.stand_in) {
             (Some(Runnable::Shelved(shelf)), _) => vec![format!("{}/{PROGRAM_NAME}", shelf.mount)],
@@ -94,36 +101,37 @@ impl Cluster {
             (Some(Runnable::Image { entrypoint, .. }), _) if !spec.args.is_empty() => entrypoint.clone(),
             (Some(Runnable::Image { entrypoint, arguments, .. }), _) => [&entrypoint[..], arguments].concat(),
             (None, stand_in) => {
-                [self.shelves.0.agent_command.clone(), stand_in.context("it has no program")?.command()].concat()
+                [self.builds.shelves.0.agent_command.clone(), stand_in.context("it has no program")?.command()].concat()
             }
         };
         let argv = [program, spec.args.clone(), self.arguments(slot, Flags::default())].concat();
         ensure!(!argv.is_empty(), "the image of {} has no entry point; give it a `command`", slot.node);
-        Ok([self.clock_launcher(slot), argv].concat())
+        Ok([self.clocks.launcher_of(slot), argv].concat())
     }
 
-    pub(super) async fn check_controller_ready(&self, node: NodeName) -> Result<()> {
-        ensure!(self.node(node)?.process(Component::Controller).pid.is_some(), "it does not run");
+    pub(crate) async fn check_controller_ready(&self, node: NodeName) -> Result<()> {
+        ensure!(self.nodes.get(node)?.process(Component::Controller).pid.is_some(), "it does not run");
         match &self.controller(node)?.ready {
             Some(page) => self.fetch_inside(node, &page.url("/readyz")).await.map(drop),
             None => Ok(()),
         }
     }
 
-    pub(super) async fn controller_metrics(&self, node: NodeName) -> Result<String> {
+    pub(crate) async fn controller_metrics(&self, node: NodeName) -> Result<String> {
         let page = self.controller(node)?.metrics.as_ref().with_context(|| format!("{node} has no `metrics` port"))?;
         self.fetch_inside(node, &page.url("/metrics")).await
     }
 
-    pub(super) async fn controller_date(&self, node: NodeName) -> Result<String> {
+    pub(crate) async fn controller_date(&self, node: NodeName) -> Result<String> {
         let url = self.controller(node)?.ready.as_ref().context("it has no `ready` port")?.url("/readyz");
-        self.node(node)?
+        self.nodes
+            .get(node)?
             .run("curl -sS --noproxy '*' --max-time 3 -o /dev/null -w '%header{date}' \"$1\"", &[&url])
             .await
     }
 
     /// From its own node, since it may listen on loopback alone.
     async fn fetch_inside(&self, node: NodeName, url: &str) -> Result<String> {
-        self.node(node)?.run("curl -sSf --noproxy '*' --max-time 3 \"$1\"", &[url]).await
+        self.nodes.get(node)?.run("curl -sSf --noproxy '*' --max-time 3 \"$1\"", &[url]).await
     }
 }

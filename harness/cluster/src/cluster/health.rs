@@ -1,6 +1,6 @@
 //! Asks a component whether it is ready, and which version it is.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Node;
@@ -15,11 +15,14 @@ use rollproof_core::node::Slot;
 use rollproof_core::text::{cause, seconds};
 use rollproof_core::version::Version;
 
-use super::{API_PORT, Cluster, etcd, is_ready, vault};
+use super::Cluster;
+use crate::api::is_ready;
+use crate::network::API_PORT;
+use crate::{etcd, vault};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 
-pub(super) fn https_port(component: Component) -> u16 {
+pub(crate) fn https_port(component: Component) -> u16 {
     match component {
         Component::ControllerManager => 10257,
         Component::Scheduler => 10259,
@@ -40,40 +43,42 @@ impl Cluster {
             // As with a kubelet's probes. These may make their own certificates.
             _ => &self.pki.credulous_admin,
         };
-        let server = &self.server(slot.node, https_port(slot.component));
+        let server = &self.network.server(slot.node, https_port(slot.component));
         client.once(server, &Call::get(path, TIMEOUT)).await.text()
     }
 
     /// A cheap request, for the certificate and the date that come with any answer.
-    pub(super) async fn greet(&self, slot: Slot, server_name: Option<&'static str>) -> Exchange {
+    pub(crate) async fn greet(&self, slot: Slot, server_name: Option<&'static str>) -> Exchange {
         let (client, path) = match slot.component {
             Component::Etcd => (&self.pki.credulous_etcd_client, "/version"),
             _ => (&self.pki.credulous_admin, "/healthz/ping"),
         };
-        let server = &self.server(slot.node, https_port(slot.component));
+        let server = &self.network.server(slot.node, https_port(slot.component));
         client.once(server, &Call { server_name, ..Call::get(path, TIMEOUT) }).await
     }
 
     pub async fn check_ready(&self, slot: Slot) -> Result<()> {
         match slot.component {
             // A linearizable read needs a leader and a quorum.
-            Component::Etcd => within(TIMEOUT, self.etcd(slot.node).await?.get("health", None)).await.map(drop),
+            Component::Etcd => within(TIMEOUT, self.etcd.client(slot.node).await?.get("health", None)).await.map(drop),
             Component::Apiserver => self.fetch(slot, "/readyz").await.map(drop),
             Component::Controller => self.check_controller_ready(slot.node).await,
             Component::NodeAgent => self.ask_node_agent(slot.node).await.map(drop),
-            Component::Vault => self.vault().is_sealed().await.map(drop),
-            Component::Mariadb => self.vault().check_database().await,
-            Component::Haproxy => self.balancer().serving().await.map(drop),
-            Component::Containerd => self.node(slot.node)?.run("ctr --connect-timeout 2s version", &[]).await.map(drop),
+            Component::Vault => self.vault.is_sealed().await.map(drop),
+            Component::Mariadb => self.vault.check_database().await,
+            Component::Haproxy => self.balancer.serving().await.map(drop),
+            Component::Containerd => {
+                self.nodes.get(slot.node)?.run("ctr --connect-timeout 2s version", &[]).await.map(drop)
+            }
             Component::Kubelet => {
                 self.fetch(slot, "/healthz").await?;
                 let name = &slot.node.to_string();
                 let read = |client| async move { Ok(Api::<Node>::all(client).get(name).await?) };
-                let node = self.through_any_apiserver(TIMEOUT, read).await?;
+                let node = self.admin.through_any_apiserver(TIMEOUT, read).await?;
                 // A Node stays Ready across a quick restart, so its version shows whether the new kubelet has spoken.
                 let told =
                     node.status.as_ref().and_then(|status| status.node_info.as_ref()?.kubelet_version.parse().ok());
-                ensure!(is_ready(&node) && told == self.version(slot).ok(), "its Node is not Ready");
+                ensure!(is_ready(&node) && told == self.builds.version(slot).ok(), "its Node is not Ready");
                 Ok(())
             }
             _ => self.fetch(slot, "/healthz").await.map(drop),
@@ -99,7 +104,7 @@ impl Cluster {
 
     async fn reported_version(&self, slot: Slot) -> Result<Option<Version>> {
         let text = match slot.component {
-            Component::Etcd => Some(self.etcd_status(slot.node).await?.version().to_owned()),
+            Component::Etcd => Some(self.etcd.status(slot.node).await?.version().to_owned()),
             Component::Apiserver => {
                 Some(serde_json::from_str::<Info>(&self.fetch(slot, "/version").await?)?.git_version)
             }
@@ -107,13 +112,28 @@ impl Cluster {
                 Some(version) => Some(version.to_owned()),
                 // A scheduler before 1.19 has no such metric, so the executable that is running is asked.
                 None => {
-                    let node = self.node(slot.node)?;
+                    let node = self.nodes.get(slot.node)?;
                     let pid = node.process(slot.component).pid.context("it has exited")?.to_string();
                     node.run("/proc/$1/exe --version", &[&pid]).await?.split_whitespace().last().map(str::to_owned)
                 }
             },
         };
         Ok(text.and_then(|text| text.parse().ok()))
+    }
+
+    /// In whole seconds: the `Date` of its answer, even of a refusal.
+    pub async fn reported_time(&self, slot: Slot) -> Result<SystemTime> {
+        let date = match slot.component {
+            Component::NodeAgent => {
+                return Ok(SystemTime::UNIX_EPOCH + Duration::from_secs(self.ask_node_agent(slot.node).await?.time));
+            }
+            Component::Controller => self.controller_date(slot.node).await?,
+            _ => {
+                let answer = self.greet(slot, None).await;
+                answer.date.with_context(|| answer.outcome.to_string())?
+            }
+        };
+        httpdate::parse_http_date(date.trim()).context("its answer has no date")
     }
 }
 

@@ -11,12 +11,11 @@ use futures::future::try_join_all;
 use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::cause;
-use rollproof_core::version::Version;
 use rollproof_engine::docker::{GuestSpec, Machine};
-use rollproof_engine::image::NodeImage;
 
-use super::node::NOWHERE;
-use super::{Cluster, DISK};
+use super::Cluster;
+use crate::network::NOWHERE;
+use crate::node::DISK;
 
 pub const PREPARE: &str = include_str!("../../../../images/node/prepare.sh");
 pub const MAKE_IMAGE: &str = include_str!("../../../../images/node/image.sh");
@@ -41,8 +40,8 @@ pub trait Provisioner: Sync {
     /// Takes a machine, where it stands, to the version that has been installed for it.
     async fn upgrade(&self, cluster: &Cluster, node: NodeName, limit: Duration) -> Result<()>;
 
-    /// Whether [`Self::upgrade`] stops all components together. If not, it restarts etcd under a running apiserver.
-    fn upgrades_all_at_once(&self) -> bool;
+    /// Whether all components start and stop together. If not, [`Self::upgrade`] restarts etcd under a running apiserver.
+    fn is_one_process(&self) -> bool;
 
     /// Whose log tells why a machine did not join, or was not upgraded.
     fn tool(&self) -> Component;
@@ -67,38 +66,29 @@ pub fn entry(first_process: &str, gateway: &str, agent: &[String]) -> Vec<String
 
 impl Cluster {
     pub fn provisioner_of(&self, node: NodeName) -> Option<&'static dyn Provisioner> {
-        self.driver.provisioner().filter(|_| self.spec.is_machine(node))
+        self.driver.kind_of(node).provisioner()
     }
 
-    pub(super) fn version_of(&self, node: NodeName) -> Result<Version> {
-        self.version(Slot::new(node, Component::Kubelet))
-    }
-
-    pub(super) fn image_of(&self, version: &Version) -> Result<&NodeImage> {
-        self.shelves.0.node_images.get(version).with_context(|| format!("there is no node image of {version}"))
-    }
-
-    pub(super) fn machine(&self, node: NodeName) -> Result<GuestSpec> {
-        let provisioner = self.provisioner_of(node).with_context(|| format!("{node} is no machine"))?;
+    pub(crate) fn machine(&self, provisioner: &dyn Provisioner, node: NodeName) -> Result<GuestSpec> {
         let gateway = self.sandbox.address(NOWHERE).to_string();
         Ok(GuestSpec {
             host: node.to_string(),
-            image: self.image_of(&self.version_of(node)?)?.id.clone(),
-            command: entry(provisioner.first_process(), &gateway, &self.shelves.0.agent_command),
+            image: self.builds.image_of(&self.builds.version_of(node)?)?.id.clone(),
+            command: entry(provisioner.first_process(), &gateway, &self.builds.shelves.0.agent_command),
             env: Vec::new(),
-            shelves: self.shelves.mounts(),
+            shelves: self.builds.shelves.mounts(),
             machine: Some(provisioner.machine()),
         })
     }
 
-    pub(super) async fn pack_images(&self, node: NodeName) -> Result<()> {
+    pub(crate) async fn pack_images(&self, node: NodeName) -> Result<()> {
         let script = "sh -c \"$1\" sh pause rollproof.local/pause:1 >\"$2/pause.tar\"
             sh -c \"$1\" sh idle rollproof.local/busybox:1 >\"$2/busybox.tar\"";
-        self.node(node)?.run_beside(script, &[MAKE_IMAGE, DISK]).await.map(drop)
+        self.nodes.get(node)?.run_beside(script, &[MAKE_IMAGE, DISK]).await.map(drop)
     }
 
     /// Control planes join one at a time, since etcd takes one learner. Workers join beside them.
-    pub(super) async fn boot_machines(&self) -> Result<()> {
+    pub(crate) async fn boot_machines(&self) -> Result<()> {
         let nodes = self.spec.first_nodes();
         try_join_all(nodes.iter().chain([&NodeName::Balancer]).map(|node| self.add_node(*node))).await?;
         self.boot_all(&[Component::Haproxy]).await?;
@@ -135,8 +125,8 @@ impl Cluster {
     }
 
     /// Another control plane that runs, if there is one.
-    pub(super) fn peer_of(&self, node: NodeName) -> Option<NodeName> {
-        let voters = self.voters();
-        self.nodes_running(Component::Apiserver).into_iter().find(|other| *other != node && voters.contains(other))
+    pub(crate) fn peer_of(&self, node: NodeName) -> Option<NodeName> {
+        let voters = self.etcd.voters();
+        self.nodes.running(Component::Apiserver).into_iter().find(|other| *other != node && voters.contains(other))
     }
 }

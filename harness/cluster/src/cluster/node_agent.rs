@@ -7,27 +7,31 @@ use rollproof_agent::stand_in::NodeReport;
 use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 
-use super::Cluster;
-use super::certificates::SELF_SIGNED;
 use super::health::https_port;
+use super::{Cluster, SELF_SIGNED};
 
 const SOCKET: &str = "/run/node-agent.sock";
 
 impl Cluster {
     /// A component that makes its own certificate is verified against that very file, as Rancher does.
-    pub(super) fn node_agent_command(&self, slot: Slot, authority: &str) -> Vec<String> {
+    pub(crate) fn node_agent_command(&self, slot: Slot, authority: &str) -> Vec<String> {
         let probe = |component: Component| {
             let own =
                 self.spec.certificates.is_self_signed(component).then(|| format!("{SELF_SIGNED}/{component}.crt"));
             format!("--probe={component},{},{}", https_port(component), own.as_deref().unwrap_or(authority))
         };
         let own = vec!["stand-in".to_owned(), "node-agent".to_owned(), format!("--socket={SOCKET}")];
-        [self.clock_launcher(slot), self.shelves.0.agent_command.clone(), own, Component::ELECTING.map(probe).into()]
-            .concat()
+        [
+            self.clocks.launcher_of(slot),
+            self.builds.shelves.0.agent_command.clone(),
+            own,
+            Component::ELECTING.map(probe).into(),
+        ]
+        .concat()
     }
 
     pub async fn ask_node_agent(&self, node: NodeName) -> Result<NodeReport> {
-        match self.node(node)?.order(Order::Ask { socket: SOCKET.into(), text: String::new() }).await? {
+        match self.nodes.get(node)?.order(Order::Ask { socket: SOCKET.into(), text: String::new() }).await? {
             Reply::Text(text) => Ok(serde_json::from_str(&text)?),
             other => bail!("the agent of {node} answered {other:?}"),
         }

@@ -19,7 +19,7 @@ const KEPT_BYTES: usize = 16 << 10;
 pub async fn run_on(command: &Command, cluster: &Cluster, node: NodeName) -> Result<Output> {
     let argv = ["sh", "-c", &command.run].map(String::from).into();
     let mut output =
-        cluster.node(node)?.output(Order::Exec { argv, timeout: command.timeout.0, place: Place::Node }).await?;
+        cluster.nodes.get(node)?.output(Order::Exec { argv, timeout: command.timeout.0, place: Place::Node }).await?;
     let excess = output.text.ceil_char_boundary(output.text.len().saturating_sub(KEPT_BYTES));
     output.text.drain(..safe_cut(&output.text, excess));
     Ok(output)

@@ -26,7 +26,7 @@ impl<T: Operation> Test for OnMember<T> {
         let node = cue.member(self.node.as_ref()).await?;
         let attempt = async |n| {
             let transaction = self.operation.transaction(cue, n)?;
-            let checked = match (cue.cluster.transact(node, &transaction, self.timeout.0).await, &self.error) {
+            let checked = match (cue.cluster.etcd.transact(node, &transaction, self.timeout.0).await, &self.error) {
                 (Err(error), Some(wanted)) if wanted.is_in(&error.to_string()) => Ok(()),
                 (Err(_), None) if self.may_fail => Ok(()),
                 (Err(error), _) => Err(error),

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use async_trait::async_trait;
 
-use rollproof_cluster::cluster::{LogCursor, Logs};
+use rollproof_cluster::logs::{LogCursor, Logs};
 use rollproof_core::node::Slot;
 use rollproof_scenario::condition::log::Lines;
 

@@ -42,7 +42,7 @@ pub async fn read(metric: &Metric, cluster: &Cluster, node: NodeName) -> Result<
 }
 
 async fn ask(metric: &Metric, cue: &Cue) -> Result<()> {
-    let running = || cue.cluster.nodes_running(*metric.component);
+    let running = || cue.cluster.nodes.running(*metric.component);
     let nodes = if metric.node.is_empty() { running() } else { cue.resolve(&metric.node).await? };
     ensure!(!nodes.is_empty(), "no {} runs", *metric.component);
     for node in nodes {

@@ -8,7 +8,8 @@ use kube::Client;
 use kube::api::DynamicObject;
 use serde_json::Value;
 
-use rollproof_cluster::cluster::{Cluster, objects};
+use rollproof_cluster::api::objects;
+use rollproof_cluster::cluster::Cluster;
 use rollproof_core::history::{Event, Touch};
 use rollproof_core::text::brief;
 use rollproof_core::value::FieldPath;
@@ -41,7 +42,7 @@ impl Test for Object {
 }
 
 pub async fn read(wanted: &Object, cluster: &Cluster) -> Result<Option<DynamicObject>> {
-    cluster.through_any_apiserver(CALL, |client| read_with(wanted, client)).await
+    cluster.admin.through_any_apiserver(CALL, |client| read_with(wanted, client)).await
 }
 
 pub async fn read_with(wanted: &Object, client: Client) -> Result<Option<DynamicObject>> {

@@ -32,7 +32,7 @@ pub async fn send(request: &Request, cue: &Cue, note: impl Fn(NodeName, &Exchang
     let ask = async |(n, server)| {
         let call = call_of(request, cue, n)?;
         let sent = cue.cluster.recorder.now();
-        let exchange = client.once(&cue.cluster.api(server), &call).await;
+        let exchange = client.once(&cue.cluster.network.api(server), &call).await;
         let touched = touch(&call, sent).filter(|_| !matches!(exchange.outcome, Outcome::Status(400..500)));
         touched.into_iter().for_each(|touch| cue.cluster.recorder.record(Event::Touched(touch)));
         note(server, &exchange);

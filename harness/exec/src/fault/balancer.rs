@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use async_trait::async_trait;
 
 use rollproof_agent::wait::until;
-use rollproof_cluster::cluster::Tweak;
+use rollproof_cluster::balancer::Tweak;
 use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::list;
@@ -26,8 +26,8 @@ async fn tweak(
 ) -> Result<()> {
     let (cluster, key) = (cue.cluster.clone(), effect.key());
     effect.nodes.push(NodeName::Balancer);
-    effect.undone_by(async move { cluster.balancer().untweak(&key).await });
-    cue.cluster.balancer().tweak(&effect.key(), tweaks).await?;
+    effect.undone_by(async move { cluster.balancer.untweak(&key).await });
+    cue.cluster.balancer.tweak(&effect.key(), tweaks).await?;
     effect.proved(until(Duration::from_secs(10), || show()).await?);
     Ok(())
 }
@@ -37,7 +37,7 @@ impl Fault for Check {
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         let layer = if self.check == HealthCheck::Tcp { "L4OK" } else { "L7" };
         let show = async || {
-            let results = cue.cluster.balancer().column("check_status").await?;
+            let results = cue.cluster.balancer.column("check_status").await?;
             ensure!(
                 results.values().any(|result| result.contains(layer)),
                 "its checks end in {}",
@@ -53,7 +53,7 @@ impl Fault for Check {
 impl Fault for IdleTimeout {
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         let show = async || {
-            cue.cluster.balancer().serving().await?;
+            cue.cluster.balancer.serving().await?;
             Ok(format!("HAProxy has reloaded with an idle timeout of {}", self.timeout))
         };
         tweak(cue, effect, vec![Tweak::IdleTimeout(self.timeout)], show).await
@@ -66,7 +66,7 @@ impl Fault for Pin {
         let node = cue.node(&self.node).await?;
         effect.nodes = vec![node];
         let show = async || {
-            let mut weights = cue.cluster.balancer().column("weight").await?;
+            let mut weights = cue.cluster.balancer.column("weight").await?;
             weights.retain(|_, weight| weight != "0");
             ensure!(weights.keys().eq([&node]), "it sends to {}", list(weights.keys()));
             Ok(format!("{node} is the one backend with any weight"))
@@ -81,7 +81,7 @@ impl Fault for Keep {
         let nodes = cue.nodes(&self.0.node).await?;
         effect.nodes = nodes.clone();
         let show = async || {
-            let statuses = cue.cluster.balancer().column("status").await?;
+            let statuses = cue.cluster.balancer.column("status").await?;
             ensure!(
                 nodes.iter().all(|node| statuses.get(node).is_some_and(|status| status == "no check")),
                 "it still checks"

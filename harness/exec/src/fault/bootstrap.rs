@@ -46,7 +46,7 @@ impl Fault for Remove {
         for slot in NODE.slots().collect::<Vec<_>>().into_iter().rev() {
             cluster.stop(slot, GRACE).await?;
         }
-        cluster.balancer().remove(NODE).await?;
+        cluster.balancer.remove(NODE).await?;
         cluster.or_abandon(cluster.delete_node(NODE).await).await;
         effect.proved("the bootstrap node has been stopped and deleted");
         Ok(())

@@ -10,7 +10,8 @@ use async_trait::async_trait;
 use futures::future::join_all;
 
 use rollproof_agent::clock::Shift;
-use rollproof_cluster::cluster::{ClockChange, Cluster};
+use rollproof_cluster::clocks::ClockChange;
+use rollproof_cluster::cluster::Cluster;
 use rollproof_core::node::Slot;
 use rollproof_core::text::{count, date, list};
 use rollproof_scenario::fault::clock::Clock;
@@ -29,13 +30,13 @@ impl Fault for Clock {
             components: self.component.iter().map(|component| **component).collect(),
             shift: Shift::new(SystemTime::now(), self.by.nanos(), gain, per),
         };
-        let mut slots = cluster.slots();
+        let mut slots = cluster.nodes.slots();
         slots.retain(|slot| change.reaches(*slot) && cluster.spec.has_movable_clock(*slot));
         effect.nodes = slots.iter().map(|slot| slot.node).collect();
         effect.nodes.dedup();
         let (owner, own_key) = (cluster.clone(), key.clone());
-        effect.undone_by(async move { owner.restore_clocks(&own_key).await });
-        cluster.change_clocks(change).await?;
+        effect.undone_by(async move { owner.clocks.restore(&own_key).await });
+        cluster.clocks.change(change).await?;
 
         let shown = Rc::new(RefCell::new(Vec::new()));
         effect.awaits_proof(move || prove(cluster.clone(), key.clone(), slots.clone(), shown.clone()));
@@ -51,7 +52,7 @@ async fn prove(
     shown: Rc<RefCell<Vec<(Slot, SystemTime)>>>,
 ) -> Result<String> {
     slots.retain(|slot| shown.borrow().iter().all(|(own, _)| own != slot));
-    let is_awake = |slot: &Slot| cluster.live_node(slot.node).is_some_and(|node| node.is_awake(slot.component));
+    let is_awake = |slot: &Slot| cluster.nodes.live(slot.node).is_some_and(|node| node.is_awake(slot.component));
     let (slots, asleep): (Vec<_>, Vec<_>) = slots.into_iter().partition(is_awake);
     let ask = async |slot| {
         let time = moved_time(&cluster, &key, slot).await.with_context(|| slot)?;
@@ -72,7 +73,7 @@ async fn moved_time(cluster: &Cluster, key: &str, slot: Slot) -> Result<SystemTi
         let (first, last) = (shift.apply(asked), shift.apply(answered));
         first.min(last) - Duration::from_secs(1)..=first.max(last)
     };
-    let fits = |except| possible(cluster.shift_of(slot, except)).contains(&said);
+    let fits = |except| possible(cluster.clocks.shift_of(slot, except)).contains(&said);
     ensure!(fits(None) && !fits(Some(key)), "it reports {}, which does not show the change", date(said));
     Ok(said)
 }

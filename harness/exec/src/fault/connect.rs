@@ -8,7 +8,8 @@ use anyhow::{Result, ensure};
 use async_trait::async_trait;
 
 use rollproof_agent::wait::until;
-use rollproof_cluster::cluster::{Cluster, Tweak};
+use rollproof_cluster::balancer::Tweak;
+use rollproof_cluster::cluster::Cluster;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::count;
 use rollproof_scenario::fault::connect::Connect;
@@ -25,7 +26,7 @@ const STEADY: Duration = Duration::from_secs(2);
 
 /// The proof that `client` has connections through the balancer, and that all of them lead to `server`.
 pub async fn proof(cluster: &Cluster, client: Slot, server: NodeName) -> Result<String> {
-    let all = cluster.connections_of(client).await?;
+    let all = cluster.balancer.connections_of(client).await?;
     let (there, total) = (all.values().filter(|end| **end == Some(server)).count(), count(all.len(), "connection"));
     ensure!(there > 0 && there == all.len(), "{client} has {total} through the balancer, and {there} to {server}");
     Ok(format!("{client} has {total} through the balancer, and none but to {server}"))
@@ -38,9 +39,9 @@ pub async fn connect(cluster: &Cluster, key: &str, client: Slot, server: NodeNam
     }
     let (known, last_change) = (&RefCell::new(BTreeMap::new()), &Cell::new(Instant::now()));
     let attempt = || async {
-        let all = cluster.connections_of(client).await?;
+        let all = cluster.balancer.connections_of(client).await?;
         for (address, _) in all.iter().filter(|(_, end)| **end != Some(server)) {
-            cluster.node(client.node)?.run("ss --kill --tcp src \"$1\"", &[&address.to_string()]).await?;
+            cluster.nodes.get(client.node)?.run("ss --kill --tcp src \"$1\"", &[&address.to_string()]).await?;
         }
         if known.replace(all.clone()) != all {
             last_change.set(Instant::now());
@@ -50,11 +51,11 @@ pub async fn connect(cluster: &Cluster, key: &str, client: Slot, server: NodeNam
         Ok(proof)
     };
     let moved = async {
-        cluster.balancer().tweak(key, vec![Tweak::Pin(server)]).await?;
+        cluster.balancer.tweak(key, vec![Tweak::Pin(server)]).await?;
         until(RECONNECTION, attempt).await
     };
     let moved = moved.await;
-    cluster.balancer().untweak(key).await.and(moved)
+    cluster.balancer.untweak(key).await.and(moved)
 }
 
 #[async_trait(?Send)]

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 
 use rollproof_agent::protocol::{Order, Treatment};
-use rollproof_cluster::cluster::shell_beside;
+use rollproof_cluster::node::shell_beside;
 use rollproof_scenario::fault::detour::{Delay, DropOn};
 use rollproof_scenario::fault::network::Traffic;
 
@@ -44,7 +44,7 @@ impl Fault for DropOn {
         effect.awaits_proof(move || {
             let (cluster, nodes, log) = (cluster.clone(), nodes.clone(), log.clone());
             async move {
-                for node in nodes.into_iter().filter_map(|node| cluster.live_node(node)) {
+                for node in nodes.into_iter().filter_map(|node| cluster.nodes.live(node)) {
                     if let Some(connection) = node.run_beside("cat \"$1\"", &[&log]).await?.lines().next() {
                         return Ok(format!("the bytes came {connection}, and were dropped"));
                     }
@@ -60,7 +60,7 @@ async fn divert(traffic: &Traffic, treatment: Treatment, cue: &Cue, effect: &mut
     let (key, table) = (effect.key(), (FIRST_TABLE + effect.number).to_string());
     let mark = format!("counter meta mark set {table}");
     for matches in matches_of(traffic, cue, effect, Spared::Nobody).await? {
-        let node = cue.cluster.node(matches.node)?;
+        let node = cue.cluster.nodes.get(matches.node)?;
         let orders = [
             shell_beside(MAKE_DEVICE_FILE, &[]),
             Order::Detour { name: key.clone(), treatment: Some(treatment.clone()) },

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 
 use rollproof_agent::wait::until;
-use rollproof_cluster::cluster::{DISK, shell};
+use rollproof_cluster::node::{DISK, shell};
 use rollproof_core::text::{brief, count};
 use rollproof_scenario::fault::disk::{Calls, Fill, Stall};
 
@@ -39,7 +39,7 @@ impl Fault for Stall {
             Calls::Writes => "write,pwrite64,writev,pwritev",
         };
         let (trace, micros) = (format!("/tmp/{}", effect.key()), self.by.map_or(UNTIL_HEALED, |by| by.0).as_micros());
-        let hosts = effect.nodes.iter().map(|node| cue.cluster.node(*node)).collect::<Result<Vec<_>>>()?;
+        let hosts = effect.nodes.iter().map(|node| cue.cluster.nodes.get(*node)).collect::<Result<Vec<_>>>()?;
         for host in &hosts {
             let pid = host
                 .process(*self.component)
@@ -82,7 +82,7 @@ impl Fault for Fill {
         effect.nodes = cue.nodes(&self.0.node).await?;
         let file = format!("{DISK}/{}.filler", effect.key());
         for name in effect.nodes.clone() {
-            let node = cue.cluster.node(name)?;
+            let node = cue.cluster.nodes.get(name)?;
             let (owner, remove) = (node.clone(), shell("rm -f \"$1\"", &[&file]));
             effect.undone_by(async move { owner.mend(remove).await });
             let bytes = node.run(FILL, &[&file, DISK]).await.context("the disk is not full")?;

@@ -6,7 +6,9 @@ use anyhow::{Result, ensure};
 use async_trait::async_trait;
 
 use rollproof_agent::protocol::{File, Order};
-use rollproof_cluster::cluster::{Authority, Cluster, Node, shell};
+use rollproof_cluster::cluster::Cluster;
+use rollproof_cluster::node::{Node, shell};
+use rollproof_cluster::pki::Authority;
 use rollproof_core::component::Component;
 use rollproof_core::node::NodeName;
 use rollproof_scenario::fault::files::{Delete, IssueCertificates, Issuer, Purpose, Replace};
@@ -31,7 +33,7 @@ async fn set_aside(
     effect.nodes = cue.nodes(&files.nodes.node).await?;
     for name in effect.nodes.clone() {
         for (number, path) in files.path.iter().enumerate() {
-            let (node, aside) = (cue.cluster.node(name)?, format!("/var/tmp/{}-{number}", effect.key()));
+            let (node, aside) = (cue.cluster.nodes.get(name)?, format!("/var/tmp/{}-{number}", effect.key()));
             node.run(SET_ASIDE, &[path, &aside]).await?;
             let (owner, put_back) = (node.clone(), shell(PUT_BACK, &[path, &aside]));
             effect.undone_by(async move { owner.mend(put_back).await });
@@ -70,7 +72,7 @@ fn authority_for(purpose: Purpose, cluster: &Cluster) -> &Authority {
 
 /// Writes the files, and restarts what reads them, since a trusted authority is read only once.
 async fn issue(purpose: Purpose, cluster: &Cluster, name: NodeName, authority: &Authority) -> Result<()> {
-    let Ok(node) = cluster.node(name) else { return Ok(()) };
+    let Ok(node) = cluster.nodes.get(name) else { return Ok(()) };
     let mut files = match purpose {
         Purpose::Etcd => cluster.files_from(name, &cluster.pki.kubernetes, authority)?,
         Purpose::Kubernetes => cluster.files_from(name, authority, &cluster.pki.etcd)?,
@@ -103,7 +105,8 @@ impl Fault for IssueCertificates {
             issue(purpose, &cue.cluster, name, authority).await?;
             let trusted = cue
                 .cluster
-                .node(name)?
+                .nodes
+                .get(name)?
                 .run("find /etc/kubernetes /etc/haproxy /run/secrets -name ca.crt -exec cat {} + 2>&1 || true", &[])
                 .await?;
             ensure!(trusted.contains(&authority.pair.cert), "{name} does not have the authority's certificate");

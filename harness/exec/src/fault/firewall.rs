@@ -2,7 +2,8 @@
 
 use anyhow::{Result, ensure};
 
-use rollproof_cluster::cluster::{Cluster, shell_beside};
+use rollproof_cluster::cluster::Cluster;
+use rollproof_cluster::node::shell_beside;
 use rollproof_core::node::NodeName;
 use rollproof_core::text::count;
 
@@ -30,7 +31,7 @@ pub async fn install(cue: &Cue, effect: &mut Effect, name: NodeName, chains: &[C
     let chain = |Chain { kind, hook, rules }: &Chain| {
         format!("chain {hook} {{\ntype {kind} hook {hook} priority -150\n{}\n}}\n", rules.join("\n"))
     };
-    let (key, node) = (effect.key(), cue.cluster.node(name)?);
+    let (key, node) = (effect.key(), cue.cluster.nodes.get(name)?);
     let table = format!("table ip {key} {{\n{}}}", chains.iter().map(chain).collect::<String>());
     node.stand(&key, shell_beside("echo \"$1\" | nft -f /dev/stdin", &[&table])).await?;
     // Adding it first makes this succeed on a node that has been rebuilt since.
@@ -58,7 +59,7 @@ pub fn await_packets(cue: &Cue, effect: &mut Effect) {
 
 pub async fn count_packets(cluster: &Cluster, key: &str, nodes: &[NodeName]) -> Result<String> {
     let mut packets = 0;
-    for node in nodes.iter().filter_map(|node| cluster.live_node(*node)) {
+    for node in nodes.iter().filter_map(|node| cluster.nodes.live(*node)) {
         let table = node.run_beside("nft list table ip \"$1\"", &[key]).await?;
         let counted = table.split("counter packets ").skip(1);
         let own: usize = counted.filter_map(|rest| rest.split(' ').next()?.parse::<usize>().ok()).sum();

@@ -6,7 +6,8 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 
 use rollproof_agent::wait::until;
-use rollproof_cluster::cluster::{Cluster, ETCD_DATA};
+use rollproof_cluster::cluster::Cluster;
+use rollproof_cluster::etcd::ETCD_DATA;
 use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_scenario::fault::members::{Add, MoveLeader, OneMember, Promote, Remove};
@@ -23,7 +24,7 @@ async fn resolve(member: &OneMember, cue: &Cue, effect: &mut Effect) -> Result<N
 async fn remove(cluster: &Cluster, node: NodeName) -> Result<()> {
     let attempt = || async {
         cluster.remove_member(node).await?;
-        ensure!(cluster.etcd_member(node).await?.is_none(), "the leader still lists {node}");
+        ensure!(cluster.etcd.member(node).await?.is_none(), "the leader still lists {node}");
         Ok(())
     };
     until(PATIENCE, attempt).await
@@ -31,43 +32,43 @@ async fn remove(cluster: &Cluster, node: NodeName) -> Result<()> {
 
 /// Makes `node` a new member with no data, unless it has been deleted.
 pub async fn rejoin(cluster: &Cluster, node: NodeName, voting: bool) -> Result<()> {
-    let (slot, Ok(host)) = (Slot::new(node, Component::Etcd), cluster.node(node)) else { return Ok(()) };
-    let is_alone = cluster.voters() == [node];
+    let (slot, Ok(host)) = (Slot::new(node, Component::Etcd), cluster.nodes.get(node)) else { return Ok(()) };
+    let is_alone = cluster.etcd.voters() == [node];
     if !is_alone {
         remove(cluster, node).await?;
     }
     cluster.stop(slot, Duration::ZERO).await?;
     host.run("rm -rf \"$1\"", &[ETCD_DATA]).await?;
     if is_alone {
-        cluster.found_anew(node);
+        cluster.etcd.found_anew(node);
         return cluster.start(slot).await;
     }
-    until(PATIENCE, || cluster.add_member(node, true)).await?;
+    until(PATIENCE, || cluster.etcd.add_member(node, true)).await?;
     cluster.start(slot).await?;
-    if voting { until(PATIENCE, || cluster.promote_member(node)).await } else { Ok(()) }
+    if voting { until(PATIENCE, || cluster.etcd.promote_member(node)).await } else { Ok(()) }
 }
 
 #[async_trait(?Send)]
 impl Fault for Add {
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        let (cluster, mut layout) = (cue.cluster.clone(), cue.cluster.layout());
+        let (cluster, mut layout) = (cue.cluster.clone(), cue.cluster.builds.layout());
         let node = self.newcomer.place(&mut layout, true)?;
         cue.acts_on(&[node]);
         effect.nodes = vec![node];
         layout
             .builds_on(node)
             .into_iter()
-            .for_each(|(component, build)| cluster.install(Slot::new(node, component), build));
+            .for_each(|(component, build)| cluster.builds.install(Slot::new(node, component), build));
         cluster.add_node(node).await?;
         effect.undone_by(async move {
             remove(&cluster, node).await?;
-            if cluster.node(node).is_ok() { cluster.delete_node(node).await } else { Ok(()) }
+            if cluster.nodes.get(node).is_ok() { cluster.delete_node(node).await } else { Ok(()) }
         });
-        until(PATIENCE, || cue.cluster.add_member(node, self.learner)).await?;
+        until(PATIENCE, || cue.cluster.etcd.add_member(node, self.learner)).await?;
         if self.start {
             cue.cluster.start(Slot::new(node, Component::Etcd)).await?;
         }
-        let role = if cue.cluster.voters().contains(&node) { "voter" } else { "learner" };
+        let role = if cue.cluster.etcd.voters().contains(&node) { "voter" } else { "learner" };
         effect.proved(format!("etcd answered with {node} as a {role}"));
         Ok(())
     }
@@ -77,9 +78,9 @@ impl Fault for Add {
 impl Fault for Promote {
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         let (cluster, node) = (cue.cluster.clone(), resolve(&self.0, cue, effect).await?);
-        let is_learner = || async { Ok(cluster.etcd_member(node).await?.is_some_and(|member| member.learner)) };
+        let is_learner = || async { Ok(cluster.etcd.member(node).await?.is_some_and(|member| member.learner)) };
         ensure!(until(PATIENCE, is_learner).await?, "{node} is no learner");
-        until(PATIENCE, || cluster.promote_member(node)).await?;
+        until(PATIENCE, || cluster.etcd.promote_member(node)).await?;
         ensure!(!until(PATIENCE, is_learner).await?, "{node} is still a learner");
         effect.proved(format!("the leader lists {node} as a voter"));
         // etcd cannot demote.
@@ -93,7 +94,7 @@ impl Fault for Remove {
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         let (cluster, node) = (cue.cluster.clone(), resolve(&self.0, cue, effect).await?);
         let member =
-            until(PATIENCE, || cluster.etcd_member(node)).await?.with_context(|| format!("{node} is no member"))?;
+            until(PATIENCE, || cluster.etcd.member(node)).await?.with_context(|| format!("{node} is no member"))?;
         remove(&cluster, node).await?;
         effect.proved(format!("the leader no longer lists {node}"));
         effect.undone_by(async move { rejoin(&cluster, node, !member.learner).await });
@@ -103,8 +104,8 @@ impl Fault for Remove {
 
 async fn lead(cluster: &Cluster, node: NodeName) -> Result<()> {
     let attempt = || async {
-        cluster.move_etcd_leader_to(node).await?;
-        ensure!(cluster.etcd_leader().await? == node, "{node} does not lead");
+        cluster.etcd.move_leader_to(node).await?;
+        ensure!(cluster.etcd.leader().await? == node, "{node} does not lead");
         Ok(())
     };
     until(PATIENCE, attempt).await
@@ -114,13 +115,13 @@ async fn lead(cluster: &Cluster, node: NodeName) -> Result<()> {
 impl Fault for MoveLeader {
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         let (cluster, successor) = (cue.cluster.clone(), cue.node(&self.to).await?);
-        let leader = until(PATIENCE, || cluster.etcd_leader()).await?;
+        let leader = until(PATIENCE, || cluster.etcd.leader()).await?;
         ensure!(leader != successor, "{leader} leads already");
         effect.nodes = vec![successor];
         lead(&cluster, successor).await?;
         effect.proved(format!("{successor} leads in place of {leader}"));
         effect.undone_by(async move {
-            if cluster.voters().contains(&leader) { lead(&cluster, leader).await } else { Ok(()) }
+            if cluster.etcd.voters().contains(&leader) { lead(&cluster, leader).await } else { Ok(()) }
         });
         Ok(())
     }

@@ -47,17 +47,19 @@ impl Matches {
 async fn peers_of(traffic: &Traffic, cue: &Cue, effect: &mut Effect, spared: Spared) -> Result<Vec<(NodeName, Peers)>> {
     effect.nodes = cue.nodes(&traffic.node).await?;
     let cluster = &cue.cluster;
-    let addresses = |nodes: &[NodeName]| nodes.iter().map(|node| cluster.address(*node)).collect::<Vec<_>>();
+    let addresses = |nodes: &[NodeName]| nodes.iter().map(|node| cluster.network.address(*node)).collect::<Vec<_>>();
     let (observers, nodes): (Vec<_>, Vec<_>) =
         traffic.peers.iter().cloned().partition(|peer| peer.value == Target::Observers);
     let mut named = addresses(&cue.resolve(&nodes).await?);
-    named.extend(observers.first().map(|_| cluster.observer_address()));
+    named.extend(observers.first().map(|_| cluster.network.observer_address()));
     // A node's traffic with itself, such as its apiserver's with its etcd, counts only if it is the one peer.
     let of_node = |node: &NodeName| match (&named[..], spared) {
         ([], Spared::Nobody) => Peers::AllBut(addresses(&[*node])),
-        ([], Spared::OwnSide) => Peers::AllBut([addresses(&effect.nodes), vec![cluster.observer_address()]].concat()),
+        ([], Spared::OwnSide) => {
+            Peers::AllBut([addresses(&effect.nodes), vec![cluster.network.observer_address()]].concat())
+        }
         ([_], _) => Peers::Only(named.clone()),
-        _ => Peers::Only(named.iter().copied().filter(|peer| *peer != cluster.address(*node)).collect()),
+        _ => Peers::Only(named.iter().copied().filter(|peer| *peer != cluster.network.address(*node)).collect()),
     };
     Ok(effect.nodes.iter().map(|node| (*node, of_node(node))).collect())
 }
@@ -145,15 +147,15 @@ impl Fault for Reset {
         for (node, peers) in peers_of(&self.0, cue, effect, Spared::Nobody).await? {
             let who = match peers {
                 // Its connections to itself include those on loopback, such as an apiserver's own.
-                Peers::Only(peers) if peers == [cue.cluster.address(node)] => {
-                    any(vec![to_any(&[cue.cluster.address(node), Ipv4Addr::LOCALHOST]), "dst [::1]".into()])
+                Peers::Only(peers) if peers == [cue.cluster.network.address(node)] => {
+                    any(vec![to_any(&[cue.cluster.network.address(node), Ipv4Addr::LOCALHOST]), "dst [::1]".into()])
                 }
                 Peers::Only(peers) => to_any(&peers),
                 Peers::AllBut(spared) => format!("not {}", to_any(&[spared, vec![Ipv4Addr::LOCALHOST]].concat())),
             };
             // It lists the sockets that the kernel did destroy.
             let destroy = "ss --kill --no-header --tcp --numeric state established \"$1\" 2>/dev/null";
-            reset += cue.cluster.node(node)?.run_beside(destroy, &[&(who + &service)]).await?.lines().count();
+            reset += cue.cluster.nodes.get(node)?.run_beside(destroy, &[&(who + &service)]).await?.lines().count();
         }
         ensure!(reset > 0, "no such connection was open, or the kernel lacks CONFIG_INET_DIAG_DESTROY");
         effect.proved(format!("the kernel destroyed {}", count(reset, "socket")));

@@ -52,7 +52,7 @@ impl Fault for Vanish {
         effect.nodes = cue.nodes(&self.0.node).await?;
         for name in effect.nodes.clone() {
             firewall::isolate(cue, effect, name).await?;
-            for component in cue.cluster.node(name)?.running() {
+            for component in cue.cluster.nodes.get(name)?.running() {
                 process::freeze(cue, effect, Slot::new(name, component)).await?;
             }
         }
@@ -66,9 +66,9 @@ impl Fault for Wipe {
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         effect.nodes = cue.nodes(&self.0.node).await?;
         for name in effect.nodes.clone() {
-            let node = cue.cluster.node(name)?;
+            let node = cue.cluster.nodes.get(name)?;
             let started: Vec<_> =
-                cue.cluster.slots_on(name).into_iter().filter(|slot| node.is_started(slot.component)).collect();
+                cue.cluster.nodes.slots_on(name).into_iter().filter(|slot| node.is_started(slot.component)).collect();
             cue.cluster.destroy(name).await?;
             effect.undone_by(rebuild(cue.cluster.clone(), name, started));
             effect.proved(format!("the container of {name} has been removed"));
@@ -79,7 +79,7 @@ impl Fault for Wipe {
 
 async fn rebuild(cluster: Arc<Cluster>, name: NodeName, started: Vec<Slot>) -> Result<()> {
     // A rollout may have deleted it since.
-    if cluster.node(name).is_err() {
+    if cluster.nodes.get(name).is_err() {
         return Ok(());
     }
     cluster.or_abandon(cluster.add_node(name).await).await;
@@ -107,7 +107,7 @@ async fn join_again(cluster: &Cluster, provisioner: &dyn Provisioner, name: Node
             deleted => Ok(deleted.map(drop)?),
         }
     };
-    until(PATIENCE, || cluster.through_any_apiserver(PATIENCE / 6, forget)).await?;
+    until(PATIENCE, || cluster.admin.through_any_apiserver(PATIENCE / 6, forget)).await?;
     provisioner.join(cluster, name, cluster.spec.start_timeout.0).await?;
-    if name.runs(Component::Etcd) { until(PATIENCE, || cluster.promote_member(name)).await } else { Ok(()) }
+    if name.runs(Component::Etcd) { until(PATIENCE, || cluster.etcd.promote_member(name)).await } else { Ok(()) }
 }

@@ -8,7 +8,7 @@ use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
 
 use rollproof_agent::protocol::{Order, Reply, Wish};
 use rollproof_agent::wait::until;
-use rollproof_cluster::cluster::Node;
+use rollproof_cluster::node::Node;
 use rollproof_core::component::Component;
 use rollproof_core::node::Slot;
 use rollproof_core::value::Signal;
@@ -21,12 +21,12 @@ pub async fn slots_of(processes: &Processes, cue: &Cue, effect: &mut Effect) -> 
     effect.nodes = cue.nodes(&processes.node).await?;
     let mut slots = Vec::new();
     for name in &effect.nodes {
-        let node = cue.cluster.node(*name)?;
+        let node = cue.cluster.nodes.get(*name)?;
         let is_meant = |slot: &Slot| match &processes.component[..] {
             [] => node.is_started(slot.component),
             named => named.iter().any(|component| **component == slot.component),
         };
-        let own: Vec<_> = cue.cluster.slots_on(*name).into_iter().filter(is_meant).collect();
+        let own: Vec<_> = cue.cluster.nodes.slots_on(*name).into_iter().filter(is_meant).collect();
         ensure!(!own.is_empty(), "{name} runs no such component");
         slots.extend(own);
     }
@@ -48,7 +48,7 @@ async fn hold_all_down(
 pub async fn hold_down(cue: &Cue, effect: &mut Effect, slots: &[Slot], grace: Duration, must_run: bool) -> Result<()> {
     let key = &effect.key();
     let hold = |slot: Slot| async move {
-        let node = cue.cluster.node(slot.node)?;
+        let node = cue.cluster.nodes.get(slot.node)?;
         anyhow::Ok((node.stand(key, Order::Process(slot.component, Wish::Hold(grace))).await?, node))
     };
     let (mut result, held) = (Ok(()), futures::future::join_all(slots.iter().copied().map(hold)).await);
@@ -99,7 +99,7 @@ async fn signal(node: &Node, component: Component, signal: Signal) -> Result<u32
 impl Fault for SendSignal {
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         for slot in slots_of(&self.processes, cue, effect).await? {
-            let pid = signal(&*cue.cluster.node(slot.node)?, slot.component, *self.signal).await?;
+            let pid = signal(&*cue.cluster.nodes.get(slot.node)?, slot.component, *self.signal).await?;
             effect.proved(format!("{slot}, process {pid}, got {}", *self.signal));
         }
         Ok(())
@@ -107,7 +107,7 @@ impl Fault for SendSignal {
 }
 
 pub async fn freeze(cue: &Cue, effect: &mut Effect, slot: Slot) -> Result<()> {
-    let node = cue.cluster.node(slot.node)?;
+    let node = cue.cluster.nodes.get(slot.node)?;
     let pid = signal(&node, slot.component, Signal(SIGSTOP)).await?;
     node.count_freeze(slot.component, 1);
     let thawed = node.clone();

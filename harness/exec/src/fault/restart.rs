@@ -17,7 +17,7 @@ use crate::step::Cue;
 /// Returns the new process's id. It does not wait until that is ready, which it may never be.
 pub async fn restart(cluster: &Cluster, slot: Slot, grace: Duration) -> Result<u32> {
     cluster.stop(slot, grace).await?;
-    let node = cluster.node(slot.node)?;
+    let node = cluster.nodes.get(slot.node)?;
     let before = node.process(slot.component).starts;
     cluster.start(slot).await?;
     if cluster.spec.is_machine(slot.node) {
@@ -30,7 +30,7 @@ pub async fn restart(cluster: &Cluster, slot: Slot, grace: Duration) -> Result<u
 
 /// For undoing: it is left alone if it is not meant to run any more.
 pub async fn restart_if_started(cluster: &Cluster, slot: Slot, grace: Duration) -> Result<()> {
-    if cluster.node(slot.node).is_ok_and(|node| node.is_started(slot.component)) {
+    if cluster.nodes.get(slot.node).is_ok_and(|node| node.is_started(slot.component)) {
         cluster.stop(slot, grace).await?;
         cluster.start(slot).await?;
     }
@@ -43,15 +43,16 @@ impl Fault for Restart {
         let grace = self.grace.0;
         for slot in slots_of(&self.processes, cue, effect).await? {
             if self.lasting() == Lasting::UntilHealed {
-                let (cluster, key, before) = (cue.cluster.clone(), effect.key(), cue.cluster.build(slot).ok());
+                let (cluster, key, before) = (cue.cluster.clone(), effect.key(), cue.cluster.builds.of(slot).ok());
                 let during = self.version.as_ref().map(|build| build.value.clone());
                 cluster.set_extra_flags(&key, slot, self.flags.as_ref().map(|flags| flags.value.clone()));
-                during.iter().for_each(|build| cluster.install(slot, build.clone()));
+                during.iter().for_each(|build| cluster.builds.install(slot, build.clone()));
                 effect.undone_by(async move {
                     cluster.set_extra_flags(&key, slot, None);
                     // A rollout may have upgraded it since.
-                    if let Some(before) = before.filter(|_| during.is_some() && cluster.build(slot).ok() == during) {
-                        cluster.install(slot, before);
+                    if let Some(before) = before.filter(|_| during.is_some() && cluster.builds.of(slot).ok() == during)
+                    {
+                        cluster.builds.install(slot, before);
                     }
                     restart_if_started(&cluster, slot, grace).await
                 });

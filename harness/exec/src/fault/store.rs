@@ -9,7 +9,9 @@ use futures::future::try_join_all;
 
 use rollproof_agent::protocol::{File, Order};
 use rollproof_agent::wait::{until, within};
-use rollproof_cluster::cluster::{Cluster, DISK, ETCD_DATA, member_status};
+use rollproof_cluster::cluster::Cluster;
+use rollproof_cluster::etcd::{ETCD_DATA, member_status};
+use rollproof_cluster::node::DISK;
 use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::{count, list};
@@ -21,8 +23,8 @@ use crate::step::Cue;
 
 async fn revision(cluster: &Cluster) -> Result<(NodeName, i64)> {
     let ask = || async {
-        let leader = cluster.etcd_leader().await?;
-        Ok((leader, member_status(&cluster.etcd_status(leader).await?).revision))
+        let leader = cluster.etcd.leader().await?;
+        Ok((leader, member_status(&cluster.etcd.status(leader).await?).revision))
     };
     until(PATIENCE, ask).await
 }
@@ -34,8 +36,8 @@ impl Fault for Compact {
         let node = if self.node.is_some() { cue.member(self.node.as_ref()).await? } else { leader };
         let oldest = self.revision.as_ref().map_or(Ok(newest - i64::from(self.keep)), |own| cue.revision(own))?;
         ensure!(oldest > 1, "nothing is older than revision {oldest}; etcd is at {newest}");
-        let (mut client, options) = (cue.cluster.etcd(node).await?, CompactionOptions::new());
-        effect.nodes = cue.cluster.voters();
+        let (mut client, options) = (cue.cluster.etcd.client(node).await?, CompactionOptions::new());
+        effect.nodes = cue.cluster.etcd.voters();
         within(PATIENCE, client.compact(oldest, Some(if self.physical { options.with_physical() } else { options })))
             .await?;
         let read = within(PATIENCE, client.get("health", Some(GetOptions::new().with_revision(oldest - 1)))).await;
@@ -54,9 +56,9 @@ impl Fault for Defragment {
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
         effect.nodes = cue.nodes(&self.0.node).await?;
         for node in effect.nodes.clone() {
-            let size = async || anyhow::Ok(cue.cluster.etcd_status(node).await?.db_size());
+            let size = async || anyhow::Ok(cue.cluster.etcd.status(node).await?.db_size());
             let before = size().await?;
-            within(PATIENCE, cue.cluster.etcd(node).await?.defragment()).await?;
+            within(PATIENCE, cue.cluster.etcd.client(node).await?.defragment()).await?;
             effect.proved(format!("the database of {node} went from {before} to {} bytes", size().await?));
         }
         Ok(())
@@ -69,7 +71,7 @@ impl Fault for Snapshot {
         let (leader, revision) = revision(&cue.cluster).await?;
         effect.nodes = vec![leader];
         let take = async {
-            let (mut stream, mut bytes) = (cue.cluster.etcd(leader).await?.snapshot().await?, Vec::new());
+            let (mut stream, mut bytes) = (cue.cluster.etcd.client(leader).await?.snapshot().await?, Vec::new());
             while let Some(part) = stream.message().await? {
                 bytes.extend(part.blob());
             }
@@ -87,18 +89,20 @@ const RESTORE: &str = "tool=$1 snapshot=$2; shift 2
 
 /// Stops all `members`, runs `script` on each, and starts them again.
 async fn swap_data(cluster: &Cluster, members: &[NodeName], script: &str, arguments: &[&str]) -> Result<()> {
-    let slots =
-        || members.iter().filter(|node| cluster.node(**node).is_ok()).map(|node| Slot::new(*node, Component::Etcd));
+    let slots = || {
+        members.iter().filter(|node| cluster.nodes.get(**node).is_ok()).map(|node| Slot::new(*node, Component::Etcd))
+    };
     try_join_all(slots().map(|slot| cluster.stop(slot, Duration::ZERO))).await?;
     let swapped =
-        try_join_all(slots().map(|slot| async move { cluster.node(slot.node)?.run(script, arguments).await })).await;
+        try_join_all(slots().map(|slot| async move { cluster.nodes.get(slot.node)?.run(script, arguments).await }))
+            .await;
     try_join_all(slots().map(|slot| cluster.start(slot))).await.and(swapped).map(drop)
 }
 
 #[async_trait(?Send)]
 impl Fault for Restore {
     async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        let (cluster, members) = (cue.cluster.clone(), cue.cluster.voters());
+        let (cluster, members) = (cue.cluster.clone(), cue.cluster.etcd.voters());
         let [file, restored, earlier] =
             ["db", "restored", "earlier"].map(|part| format!("{DISK}/{}.{part}", effect.key()));
         let snapshot = File::new(&file, cue.director.snapshot.borrow().as_ref().context("no snapshot was taken")?);
@@ -108,11 +112,11 @@ impl Fault for Restore {
             flags
                 .set("name", node)
                 .set("data-dir", &restored)
-                .set("initial-cluster", cluster.initial_cluster(members.clone()))
-                .set("initial-advertise-peer-urls", cluster.etcd_peer_url(*node))
+                .set("initial-cluster", cluster.etcd.initial_cluster(members.clone()))
+                .set("initial-advertise-peer-urls", cluster.etcd.peer_url(*node))
                 .overlay(&self.flags);
-            let tool = cluster.shelves.snapshot_tool(&cluster.build(Slot::new(*node, Component::Etcd))?)?;
-            let (host, arguments) = (cluster.node(*node)?, [vec![tool, file.clone()], flags.arguments()].concat());
+            let tool = cluster.builds.shelves.snapshot_tool(&cluster.builds.of(Slot::new(*node, Component::Etcd))?)?;
+            let (host, arguments) = (cluster.nodes.get(*node)?, [vec![tool, file.clone()], flags.arguments()].concat());
             host.order(Order::Write(vec![snapshot.clone()])).await?;
             host.run(RESTORE, &arguments.iter().map(String::as_str).collect::<Vec<_>>()).await?;
         }

@@ -14,7 +14,8 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout};
 
 use rollproof_agent::net::{Call, Client, Exchange, Kept};
-use rollproof_cluster::cluster::{Cluster, named};
+use rollproof_cluster::api::named;
+use rollproof_cluster::cluster::Cluster;
 use rollproof_core::history::{Connection, Event, Outcome, Request};
 use rollproof_core::node::NodeName;
 use rollproof_scenario::load::Controllers;
@@ -32,7 +33,7 @@ pub async fn run(cluster: Arc<Cluster>, client: Client, settings: Controllers, n
     // Or all would renew in the same instant for ever.
     sleep(settings.retry_period.0.mul_f64(rand::random())).await;
     loop {
-        let connection = Kept::new(client.clone(), cluster.api(to));
+        let connection = Kept::new(client.clone(), cluster.network.api(to));
         let identity = format!("{name}_{:08x}", rand::random::<u32>());
         Process { cluster: &cluster, settings: &settings, name: &name, to, connection, identity }.live().await;
         sleep(RESTART).await;

@@ -9,7 +9,8 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use rollproof_agent::wait::until;
-use rollproof_cluster::cluster::{Cluster, Reach};
+use rollproof_cluster::api::Reach;
+use rollproof_cluster::cluster::Cluster;
 use rollproof_scenario::load::Load;
 
 /// Not kube-system, whose service accounts have a priority level of their own.
@@ -20,7 +21,7 @@ pub async fn clients(load: &Load, cluster: &Arc<Cluster>) -> Result<Vec<BoxFutur
     let Load::Controllers(own) = load;
     let rights = [("", "configmaps"), ("coordination.k8s.io", "leases")];
     let account = until(cluster.spec.start_timeout.0, || {
-        cluster.service_account(NAMESPACE, own.name(), &rights, Reach::Namespace)
+        cluster.admin.service_account(NAMESPACE, own.name(), &rights, Reach::Namespace)
     });
     let client = cluster.pki.client(&account.await.context("cannot set up the load")?)?;
     let replicas = load.leases().into_iter().flat_map(|lease| std::iter::repeat_n(lease, own.replicas.into()));

@@ -12,7 +12,8 @@ use kube::api::ListParams;
 
 use rollproof_agent::net::{Call, Client};
 use rollproof_agent::wait::until;
-use rollproof_cluster::cluster::{Cluster, Reach, ensure, named};
+use rollproof_cluster::api::{Reach, ensure, named};
+use rollproof_cluster::cluster::Cluster;
 use rollproof_core::component::Component;
 use rollproof_core::history::{Answer, Audit, Event};
 use rollproof_core::node::NodeName;
@@ -39,7 +40,7 @@ impl Probes {
         let limit = cluster.spec.start_timeout.0;
         let prepare = async {
             let account = until(limit, || {
-                cluster.service_account(NAMESPACE, "observer", &[("", "configmaps")], Reach::Namespace)
+                cluster.admin.service_account(NAMESPACE, "observer", &[("", "configmaps")], Reach::Namespace)
             })
             .await?;
             let create = |admin| async {
@@ -49,10 +50,10 @@ impl Probes {
                 )
                 .await
             };
-            until(limit, || cluster.through_any_apiserver(TIMEOUT, create)).await?;
+            until(limit, || cluster.admin.through_any_apiserver(TIMEOUT, create)).await?;
             let (client, read) = (cluster.pki.client(&account)?, read_call(NAMESPACE));
             for target in targets(cluster) {
-                until(limit, || async { client.once(&cluster.api(target), &read).await.text() })
+                until(limit, || async { client.once(&cluster.network.api(target), &read).await.text() })
                     .await
                     .context(target)?;
             }
@@ -79,7 +80,7 @@ impl Probes {
             let targets = targets(&cluster);
             probers.retain(|target, _| targets.contains(target));
             for target in targets {
-                probers.entry(target).or_insert_with(|| bench.probers(target, &cluster.api(target)));
+                probers.entry(target).or_insert_with(|| bench.probers(target, &cluster.network.api(target)));
             }
             let is_due = |target| !cluster.spec.is_machine(target) || round.is_multiple_of(ROUNDS_FOR_A_MACHINE);
             let due = probers.iter().filter(|(target, _)| is_due(**target)).flat_map(|(_, own)| own);
@@ -90,8 +91,9 @@ impl Probes {
 
 fn targets(cluster: &Cluster) -> Vec<NodeName> {
     // One that is yet to join has no apiserver to ask.
-    let has_run = |node: &NodeName| cluster.node(*node).is_ok_and(|node| node.process(Component::Apiserver).starts > 0);
-    cluster.nodes_with(Component::Apiserver).into_iter().filter(has_run).chain([NodeName::Balancer]).collect()
+    let has_run =
+        |node: &NodeName| cluster.nodes.get(*node).is_ok_and(|node| node.process(Component::Apiserver).starts > 0);
+    cluster.nodes.with(Component::Apiserver).into_iter().filter(has_run).chain([NodeName::Balancer]).collect()
 }
 
 /// With no resource version, a read goes to etcd and not to a cache.
@@ -110,12 +112,14 @@ pub fn touch_call() -> Call {
 pub async fn audit(cluster: &Cluster) {
     let sent = cluster.recorder.now();
     let read_back = |node| async move {
-        until(AUDIT_TIMEOUT, || async { list_writes(Api::namespaced(cluster.admin(node).await?, NAMESPACE)).await })
-            .await
+        until(AUDIT_TIMEOUT, || async {
+            list_writes(Api::namespaced(cluster.admin.client(node).await?, NAMESPACE)).await
+        })
+        .await
     };
     // An apiserver whose member has been removed has no data of its own.
-    let mut servers = cluster.nodes_running(Component::Apiserver);
-    servers.retain(|node| cluster.voters().contains(node));
+    let mut servers = cluster.nodes.running(Component::Apiserver);
+    servers.retain(|node| cluster.etcd.voters().contains(node));
     let audits = servers.into_iter().map(|node| async move {
         let answer = Answer::from(read_back(node).await);
         cluster.recorder.record(Event::Audit(Audit { sent, node, answer }));

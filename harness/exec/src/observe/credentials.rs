@@ -7,7 +7,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::Result;
 use parking_lot::Mutex;
 
-use rollproof_cluster::cluster::{Cluster, Node};
+use rollproof_cluster::cluster::Cluster;
+use rollproof_cluster::node::Node;
 use rollproof_core::component::Component;
 use rollproof_core::history::{Certificate, Certificates, Event, NodeProbe, ProbeFinding, VaultState, VaultStatus};
 use rollproof_core::node::{NodeName, Slot};
@@ -33,7 +34,7 @@ struct AtStart {
 pub async fn start_certificates(cluster: Arc<Cluster>, tasks: &Tasks) {
     let reader = Arc::new(Reader { cluster, at_start: Mutex::default() });
     let round = move || {
-        let holders = reader.cluster.slots().into_iter().filter(|slot| slot.component.product().is_some());
+        let holders = reader.cluster.nodes.slots().into_iter().filter(|slot| slot.component.product().is_some());
         holders.map(|slot| reader.clone().sample(slot)).collect::<Vec<_>>()
     };
     futures::future::join_all(round()).await;
@@ -43,7 +44,8 @@ pub async fn start_certificates(cluster: Arc<Cluster>, tasks: &Tasks) {
 impl Reader {
     async fn sample(self: Arc<Self>, slot: Slot) {
         let sent = self.cluster.recorder.now();
-        let now = self.cluster.time_of(slot).duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().cast_signed();
+        let now =
+            self.cluster.clocks.time_of(slot).duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().cast_signed();
         let mut found = Vec::new();
         let error = self.read(slot, &mut found).await.err().as_ref().map(cause);
         self.cluster.recorder.record(Event::Certificates(Certificates { sent, slot, now, found, error }));
@@ -51,7 +53,7 @@ impl Reader {
 
     /// The files count even if nothing runs: they may be why.
     async fn read(&self, slot: Slot, found: &mut Vec<Certificate>) -> Result<()> {
-        let Some(node) = self.cluster.live_node(slot.node) else { return Ok(()) };
+        let Some(node) = self.cluster.nodes.live(slot.node) else { return Ok(()) };
         let process = node.process(slot.component);
         for path in self.cluster.certificate_files(slot) {
             let mut certificate = self.cluster.certificate_in(slot.node, &path).await?;
@@ -76,7 +78,7 @@ impl Reader {
 
 pub fn start_probes(cluster: Arc<Cluster>, tasks: &Tasks) {
     tasks.every(PERIOD, move || {
-        cluster.nodes_with(Component::Apiserver).into_iter().map(|node| ask_agent(cluster.clone(), node)).collect()
+        cluster.nodes.with(Component::Apiserver).into_iter().map(|node| ask_agent(cluster.clone(), node)).collect()
     });
 }
 
@@ -85,7 +87,7 @@ async fn ask_agent(cluster: Arc<Cluster>, node: NodeName) {
     let report = cluster.ask_node_agent(node).await;
     for slot in Component::ELECTING.map(|component| Slot::new(node, component)) {
         let finding = match report.as_ref().map(|report| report.failures.get(slot.component.name())) {
-            _ if cluster.node(node).is_ok_and(|node| !node.is_started(slot.component)) => ProbeFinding::Stopped,
+            _ if cluster.nodes.get(node).is_ok_and(|node| !node.is_started(slot.component)) => ProbeFinding::Stopped,
             Ok(None) => ProbeFinding::Passes,
             Ok(Some(why)) => ProbeFinding::Fails(why.clone()),
             Err(error) => ProbeFinding::NoAgent(cause(error)),
@@ -100,7 +102,7 @@ pub fn start_vault(cluster: Arc<Cluster>, tasks: &Tasks) {
 
 /// Its health page stays green without a database, so only a signature counts.
 async fn ask_vault(cluster: Arc<Cluster>) {
-    let (sent, vault) = (cluster.recorder.now(), cluster.vault());
+    let (sent, vault) = (cluster.recorder.now(), &cluster.vault);
     let state = match vault.is_sealed().await {
         Ok(true) => VaultState::Sealed,
         Ok(false) => vault.sign().await.map_or_else(|error| VaultState::Refuses(cause(&error)), |()| VaultState::Signs),

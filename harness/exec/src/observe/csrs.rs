@@ -13,7 +13,8 @@ use tokio::time::sleep;
 
 use rollproof_agent::csr;
 use rollproof_agent::net::{Call, Exchange};
-use rollproof_cluster::cluster::{Cluster, Subject};
+use rollproof_cluster::cluster::Cluster;
+use rollproof_cluster::pki::Subject;
 use rollproof_core::component::Component;
 use rollproof_core::history::{Csr, CsrKind, Csrs, Event};
 use rollproof_core::node::NodeName;
@@ -37,7 +38,7 @@ pub fn start(cluster: &Arc<Cluster>, kinds: BTreeSet<CsrKind>, tasks: &Tasks) {
     tasks.spawn_loop(lister.run(waiting.clone()));
     let cluster = cluster.clone();
     tasks.spawn_loop(async move {
-        while cluster.admit_joiners().await.is_err() {
+        while cluster.admin.admit_joiners().await.is_err() {
             sleep(LIST_PAUSE).await;
         }
         for number in 1_u64.. {
@@ -56,13 +57,13 @@ pub fn start(cluster: &Arc<Cluster>, kinds: BTreeSet<CsrKind>, tasks: &Tasks) {
 async fn probe(cluster: &Cluster, name: &str, kind: CsrKind) -> Result<()> {
     let node = Subject::client(&format!("system:node:{}", Csr::PROBE), Some("system:nodes"));
     let client = cluster.pki.client(&match kind {
-        CsrKind::Client => cluster.bootstrap_token(),
+        CsrKind::Client => cluster.admin.bootstrap_token(),
         CsrKind::Serving => cluster.pki.kubernetes.issue(&node)?.credentials(),
     })?;
     let object = csr::write(name, Csr::PROBE, kind)?;
     for version in csr::VERSIONS {
         let call = Call::get(csr::collection(version), TIMEOUT).with_object(Method::POST, &object);
-        let answer = client.once(&cluster.api(NodeName::Balancer), &call).await;
+        let answer = client.once(&cluster.network.api(NodeName::Balancer), &call).await;
         if !answer.has_status(404) {
             return answer.text().map(drop);
         }
@@ -123,11 +124,15 @@ impl Lister {
         let cluster = &self.errands.cluster;
         let is_started = |node: &NodeName| {
             node.runs(Component::Kubelet)
-                && cluster.live_node(*node).is_some_and(|node| node.is_started(Component::Kubelet))
+                && cluster.nodes.live(*node).is_some_and(|node| node.is_started(Component::Kubelet))
         };
         let kinds = cluster.spec.kubelet_certificates.requested();
-        let all =
-            cluster.nodes().into_iter().filter(is_started).flat_map(|node| kinds.iter().map(move |kind| (node, *kind)));
+        let all = cluster
+            .nodes
+            .names()
+            .into_iter()
+            .filter(is_started)
+            .flat_map(|node| kinds.iter().map(move |kind| (node, *kind)));
         all.filter(|(node, kind)| !self.asked.contains(&(node.to_string(), *kind))).collect()
     }
 }

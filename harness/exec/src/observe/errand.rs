@@ -32,10 +32,10 @@ impl Errands {
         let (server, connection) = match self.current.take() {
             Some(current) => current,
             None => {
-                let running = self.cluster.nodes_running(Component::Apiserver);
+                let running = self.cluster.nodes.running(Component::Apiserver);
                 let next = running.iter().find(|node| Some(**node) > self.last).or(running.first());
                 let server = *next.context("no apiserver is running")?;
-                (server, Kept::new(self.cluster.pki.admin_client.clone(), self.cluster.api(server)))
+                (server, Kept::new(self.cluster.pki.admin_client.clone(), self.cluster.network.api(server)))
             }
         };
         let exchange = connection.send(call).await;

@@ -15,7 +15,7 @@ use tokio::time::sleep;
 use rollproof_agent::csr;
 use rollproof_agent::net::{Call, Client, Kept};
 use rollproof_agent::wait::{until, within};
-use rollproof_cluster::cluster::{ensure as create, named};
+use rollproof_cluster::api::{ensure as create, named};
 use rollproof_cluster::recorder::Recorder;
 use rollproof_core::history::{Audit, Csrs, Event, Marker, Nodes, Protocol};
 use rollproof_core::node::NodeName;

@@ -45,9 +45,9 @@ pub fn beyond_the_control_plane(scenario: &Scenario) -> Others {
 pub fn start(cluster: &Arc<Cluster>, others: Others, tasks: &Tasks) {
     let cluster = cluster.clone();
     tasks.spawn_loop(poll(cluster.recorder.clone(), others, move |failures| {
-        let (cluster, servers) = (cluster.clone(), cluster.nodes_with(Component::Apiserver));
+        let (cluster, servers) = (cluster.clone(), cluster.nodes.with(Component::Apiserver));
         let server = servers.get(failures % servers.len().max(1)).copied();
-        async move { cluster.admin(server.context("there is no apiserver")?).await }
+        async move { cluster.admin.client(server.context("there is no apiserver")?).await }
     }));
 }
 
@@ -67,12 +67,12 @@ pub async fn poll<F: Future<Output = Result<Client>>>(recorder: Recorder, others
 /// A cluster is up once every component that elects a leader has one.
 pub async fn wait_for_leaders(cluster: &Cluster, others: &Others) -> Result<()> {
     let elects = |name: &str| {
-        let slots = cluster.layout().builds.into_keys().filter(|slot: &Slot| slot.component.name() == name);
+        let slots = cluster.builds.layout().builds.into_keys().filter(|slot: &Slot| slot.component.name() == name);
         others.values().flatten().any(|own| own == name) || slots.into_iter().any(|slot| cluster.elects_leader(slot))
     };
     let elected = || async {
-        let server = cluster.nodes_with(Component::Apiserver).first().copied().context("there is no apiserver")?;
-        for lease in within(Leases::TIMEOUT, read(cluster.admin(server).await?, others)).await? {
+        let server = cluster.nodes.with(Component::Apiserver).first().copied().context("there is no apiserver")?;
+        for lease in within(Leases::TIMEOUT, read(cluster.admin.client(server).await?, others)).await? {
             ensure!(lease.holder.is_some() || !elects(&lease.name), "{} has no leader", lease.name);
         }
         Ok(())

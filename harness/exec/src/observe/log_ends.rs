@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rollproof_cluster::cluster::{Cluster, LogCursor};
+use rollproof_cluster::cluster::Cluster;
+use rollproof_cluster::logs::LogCursor;
 use rollproof_core::history::Event;
 
 const PERIOD: Duration = Duration::from_millis(500);

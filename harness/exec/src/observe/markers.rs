@@ -79,13 +79,13 @@ async fn keep_watching(
     let call = watch_call(NAMESPACE);
     let (mut covered, mut watches) = (BTreeSet::new(), FuturesUnordered::new());
     loop {
-        let is_wanted = |node: NodeName| !covered.contains(&Some(node)) && cluster.balancer().is_meant_to_serve(node);
-        let wanted = cluster.nodes_running(Component::Apiserver).into_iter().any(is_wanted);
+        let is_wanted = |node: NodeName| !covered.contains(&Some(node)) && cluster.balancer.is_meant_to_serve(node);
+        let wanted = cluster.nodes.running(Component::Apiserver).into_iter().any(is_wanted);
         all_open.take_if(|_| !wanted).map(|tell| tell.send(()));
         let open = async {
             sleep(OPENING_PAUSE).await;
             ensure!(wanted, "every apiserver has its watch");
-            client.stream(&cluster.api(NodeName::Balancer), protocol, &call).await
+            client.stream(&cluster.network.api(NodeName::Balancer), protocol, &call).await
         };
         tokio::select! {
             Some(server) = watches.next() => drop(covered.remove(&server)),

@@ -54,7 +54,7 @@ async fn tick() -> Duration {
 }
 
 async fn ask_nodes(cluster: &Cluster, late: &mut Duration) -> BTreeMap<NodeName, Usage> {
-    let ask = async |name| match cluster.live_node(name)?.order(Order::Usage).await {
+    let ask = async |name| match cluster.nodes.live(name)?.order(Order::Usage).await {
         Ok(Reply::Usage(usage)) => Some((name, usage)),
         _ => None,
     };
@@ -70,7 +70,7 @@ async fn ask_nodes(cluster: &Cluster, late: &mut Duration) -> BTreeMap<NodeName,
         // After a freeze both are ready, and the tick must still be counted.
         biased;
         () = silence => BTreeMap::new(),
-        answers = join_all(cluster.nodes().into_iter().map(ask)) => answers.into_iter().flatten().collect(),
+        answers = join_all(cluster.nodes.names().into_iter().map(ask)) => answers.into_iter().flatten().collect(),
     }
 }
 

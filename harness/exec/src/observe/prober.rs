@@ -7,7 +7,7 @@ use http::Method;
 use k8s_openapi::api::core::v1::ConfigMap;
 
 use rollproof_agent::net::{Call, Client, Kept, Server};
-use rollproof_cluster::cluster::named;
+use rollproof_cluster::api::named;
 use rollproof_cluster::recorder::Recorder;
 use rollproof_core::history::{Connection, Event, Request};
 use rollproof_core::node::NodeName;

@@ -23,7 +23,7 @@ const LOOKS_PER_REMINDER: u64 = 8;
 
 pub fn node(cluster: &Cluster) -> Value {
     // kubeadm upgrades no cluster that has a Node of no version, or of one that is too old.
-    let version = cluster.shelves.0.node_images.keys().max().map(|version| format!("v{version}"));
+    let version = cluster.builds.shelves.0.node_images.keys().max().map(|version| format!("v{version}"));
     json!({
         // Without the second label, it would count towards the share of unhealthy Nodes that slows evictions down.
         "metadata": {"name": NODE, "labels": {LABEL: NODE, "node.kubernetes.io/exclude-disruption": ""}},

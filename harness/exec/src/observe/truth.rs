@@ -32,7 +32,7 @@ struct Prober {
 pub fn start(cluster: Arc<Cluster>, client: Option<Client>, tasks: &Tasks) {
     let prober = Arc::new(Prober { cluster, client, lives: Mutex::default() });
     tasks.every(Probe::PERIOD, move || {
-        let slots = prober.cluster.nodes_with(Component::Etcd).into_iter().flat_map(NodeName::slots);
+        let slots = prober.cluster.nodes.with(Component::Etcd).into_iter().flat_map(NodeName::slots);
         slots.map(|slot| prober.clone().probe(slot)).collect()
     });
 }
@@ -58,13 +58,15 @@ impl Prober {
     async fn work(&self, slot: Slot) -> Truth {
         let cluster = &self.cluster;
         let done = match (slot.component, &self.client) {
-            (Component::Etcd, _) if cluster.voters().contains(&slot.node) => {
-                let put = async { anyhow::Ok(cluster.etcd(slot.node).await?.put("/rollproof/probe", "", None).await?) };
+            (Component::Etcd, _) if cluster.etcd.voters().contains(&slot.node) => {
+                let put = async {
+                    anyhow::Ok(cluster.etcd.client(slot.node).await?.put("/rollproof/probe", "", None).await?)
+                };
                 Some(within(WORK, put).await.map(drop))
             }
             (Component::Apiserver, Some(client)) => {
                 let call = Call { timeout: WORK, ..touch_call() };
-                Some(client.once(&cluster.api(slot.node), &call).await.text().map(drop))
+                Some(client.once(&cluster.network.api(slot.node), &call).await.text().map(drop))
             }
             (Component::ControllerManager | Component::Scheduler, _) if self.leads(slot).await => {
                 self.reconciles(slot).await
@@ -77,7 +79,7 @@ impl Prober {
     /// After a restart the lease still names the node, but the new process is only a candidate.
     async fn leads(&self, slot: Slot) -> bool {
         let (Ok(holder), Ok(node)) =
-            (self.cluster.holder_of(slot.component.name()).await, self.cluster.node(slot.node))
+            (self.cluster.admin.holder_of(slot.component.name()).await, self.cluster.nodes.get(slot.node))
         else {
             return false;
         };
@@ -98,7 +100,7 @@ impl Prober {
                 ("replicationcontrollers", spec, "/status/observedGeneration")
             }
         };
-        let (admin, server) = (&self.cluster.pki.admin_client, &self.cluster.api(slot.node));
+        let (admin, server) = (&self.cluster.pki.admin_client, &self.cluster.network.api(slot.node));
         let all = Call::get(format!("/api/v1/namespaces/{NAMESPACE}/{kind}"), WORK);
         let one = Call { path: format!("{}/{name}?propagationPolicy=Background", all.path), ..all.clone() };
         admin

@@ -12,7 +12,8 @@ use kube::api::{DynamicObject, ListParams};
 use kube::{Api, ResourceExt};
 
 use rollproof_agent::net::Client;
-use rollproof_cluster::cluster::{Cluster, is_ready};
+use rollproof_cluster::api::is_ready;
+use rollproof_cluster::cluster::Cluster;
 use rollproof_cluster::recorder::Recorder;
 use rollproof_core::component::Component;
 use rollproof_core::history::{
@@ -115,8 +116,8 @@ async fn resolve(cluster: &Cluster, targets: &[At<Target>]) -> Vec<NodeName> {
 
 /// One that has been stopped on purpose owes none, unless there is no other.
 fn owing_answers(cluster: &Cluster, component: Component) -> Vec<NodeName> {
-    let mut nodes = cluster.nodes_with(component);
-    let is_started = |node: &NodeName| cluster.live_node(*node).is_some_and(|node| node.is_started(component));
+    let mut nodes = cluster.nodes.with(component);
+    let is_started = |node: &NodeName| cluster.nodes.live(*node).is_some_and(|node| node.is_started(component));
     if nodes.iter().any(is_started) {
         nodes.retain(is_started);
     }
@@ -125,18 +126,17 @@ fn owing_answers(cluster: &Cluster, component: Component) -> Vec<NodeName> {
 
 async fn list_members(cluster: Arc<Cluster>) {
     let sent = cluster.recorder.now();
-    let mut live = [Component::Etcd, Component::Apiserver].map(|component| cluster.nodes_running(component)).concat();
-    let is_awake = |node: &rollproof_cluster::cluster::Node| {
-        node.running().into_iter().any(|component| !node.is_frozen(component))
-    };
-    live.retain(|node| cluster.node(*node).is_ok_and(|node| is_awake(&node)));
+    let mut live = [Component::Etcd, Component::Apiserver].map(|component| cluster.nodes.running(component)).concat();
+    let is_awake =
+        |node: &rollproof_cluster::node::Node| node.running().into_iter().any(|component| !node.is_frozen(component));
+    live.retain(|node| cluster.nodes.get(*node).is_ok_and(|node| is_awake(&node)));
     live.sort();
     live.dedup();
     let mut endpoints = cluster.etcd_endpoints();
     // The bootstrap node's apiserver is meant to do without its own member, and to serve on when that has gone.
     endpoints.remove(&NodeName::Bootstrap);
-    live.retain(|node| *node != NodeName::Bootstrap || cluster.voters().contains(node));
-    let answer = cluster.etcd_members().await.into();
+    live.retain(|node| *node != NodeName::Bootstrap || cluster.etcd.voters().contains(node));
+    let answer = cluster.etcd.members().await.into();
     cluster.recorder.record(Event::Members(Box::new(Members { sent, answer, live, endpoints })));
 }
 
@@ -144,15 +144,16 @@ async fn list_members(cluster: Arc<Cluster>) {
 fn owes_a_node(cluster: &Cluster, name: NodeName) -> bool {
     let has_run = |slot: &Slot| {
         slot.component != Component::Containerd
-            && cluster.node(name).is_ok_and(|node| node.process(slot.component).starts > 0)
+            && cluster.nodes.get(name).is_ok_and(|node| node.process(slot.component).starts > 0)
     };
-    cluster.spec.has_kubelet(name) && (!cluster.spec.is_machine(name) || cluster.slots_on(name).iter().any(has_run))
+    cluster.spec.has_kubelet(name)
+        && (!cluster.spec.is_machine(name) || cluster.nodes.slots_on(name).iter().any(has_run))
 }
 
 async fn list_nodes(cluster: Arc<Cluster>) {
-    let with_kubelet = cluster.nodes().into_iter().filter(|node| owes_a_node(&cluster, *node));
+    let with_kubelet = cluster.nodes.names().into_iter().filter(|node| owes_a_node(&cluster, *node));
     let (sent, expected) = (cluster.recorder.now(), with_kubelet.map(|node| node.to_string()).collect());
-    let answer = cluster.through_any_apiserver(Duration::from_secs(2), node_states).await.into();
+    let answer = cluster.admin.through_any_apiserver(Duration::from_secs(2), node_states).await.into();
     cluster.recorder.record(Event::Nodes(Nodes { sent, expected, answer }));
 }
 

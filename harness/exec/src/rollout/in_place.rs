@@ -23,7 +23,7 @@ impl Rollout<'_> {
         }
         self.reach(node, Phase::Stopped).await;
 
-        next.slots().for_each(|(slot, build)| self.cluster.install(slot, build.clone()));
+        next.slots().for_each(|(slot, build)| self.cluster.builds.install(slot, build.clone()));
         self.start_tiers(node, &next.restarts).await?;
         if node.runs(Component::Kubelet) {
             self.uncordon(node).await?;
@@ -60,7 +60,7 @@ impl Rollout<'_> {
             self.insist(Slot::new(node, Component::Kubelet), &what, evict).await?;
         }
         if drain_balancer && node.runs(Component::Apiserver) {
-            let balancer = self.cluster.balancer();
+            let balancer = &self.cluster.balancer;
             self.insist(HAPROXY, &what, || balancer.drain(node)).await?;
         }
         self.reach(node, Phase::Drained).await;
@@ -74,7 +74,7 @@ impl Rollout<'_> {
 
     pub(super) async fn hand_over(&self, node: NodeName) -> Progress {
         let slot = Slot::new(node, Component::Etcd);
-        self.insist(slot, "move etcd's leadership", || self.cluster.move_etcd_leader_from(node)).await?;
+        self.insist(slot, "move etcd's leadership", || self.cluster.etcd.move_leader_from(node)).await?;
         self.reach(node, Phase::LeadershipMoved).await;
         Ok(())
     }

@@ -20,17 +20,17 @@ impl Rollout<'_> {
     ) -> Progress {
         let (node, is_control_plane) = (next.node, next.node.runs(Component::Apiserver));
         // kubeadm itself goes through the balancer.
-        let drains = drain_balancer && self.cluster.nodes_with(Component::Apiserver).len() > 1;
+        let drains = drain_balancer && self.cluster.nodes.with(Component::Apiserver).len() > 1;
         self.take_work_from(node, drains).await?;
-        if is_control_plane && provisioner.upgrades_all_at_once() {
+        if is_control_plane && provisioner.is_one_process() {
             self.hand_over(node).await?;
         } else if is_control_plane && drains {
             self.shed_clients(node).await?;
         }
-        next.slots().for_each(|(slot, build)| self.cluster.install(slot, build.clone()));
+        next.slots().for_each(|(slot, build)| self.cluster.builds.install(slot, build.clone()));
 
         let tool = Slot::new(node, provisioner.tool());
-        let host = self.cluster.node(node).map_err(blame(tool))?;
+        let host = self.cluster.nodes.get(node).map_err(blame(tool))?;
         let main = if is_control_plane { Component::Apiserver } else { Component::Kubelet };
         let starts = host.process(main).starts;
         // The tool does not wait for the faults of these phases.
@@ -68,7 +68,7 @@ impl Rollout<'_> {
         self.all_ready([apiserver]).await?;
         for slot in electing {
             let has_heir = || async {
-                let holder = self.cluster.holder_of(slot.component.name()).await?;
+                let holder = self.cluster.admin.holder_of(slot.component.name()).await?;
                 ensure!(NodeName::of_holder(&holder) != Some(node), "{node} still holds it");
                 Ok(())
             };

@@ -12,12 +12,11 @@ use anyhow::{Result, anyhow};
 use futures::future::{join_all, try_join_all};
 
 use rollproof_agent::wait::until;
-use rollproof_cluster::cluster::Cluster;
+use rollproof_cluster::cluster::{Cluster, Provisioner};
 use rollproof_core::component::Component;
 use rollproof_core::history::{Event, Goal, Phase, Stall};
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::{cause, seconds};
-use rollproof_scenario::driver::DriverName;
 use rollproof_scenario::spec::{EtcdEndpoints, Pace};
 
 use crate::step::Cue;
@@ -102,19 +101,19 @@ impl<'a> Rollout<'a> {
     }
 
     async fn in_balancer(&self, node: NodeName) -> Progress {
-        let balancer = self.cluster.balancer();
+        let balancer = &self.cluster.balancer;
         self.insist(HAPROXY, &format!("see {node} in service"), || balancer.check_serving(node)).await
     }
 
     async fn put_in_service(&self, node: NodeName) -> Progress {
-        let balancer = self.cluster.balancer();
+        let balancer = &self.cluster.balancer;
         self.insist(HAPROXY, &format!("put {node} in service"), || balancer.serve(node)).await?;
         self.in_balancer(node).await
     }
 
     /// Waits until every control plane but those `excused` is well.
     async fn others_well(&self, excused: &[NodeName]) -> Progress {
-        let mut others = self.cluster.nodes_with(Component::Etcd);
+        let mut others = self.cluster.nodes.with(Component::Etcd);
         others.retain(|node| !excused.contains(node));
         self.all_ready(others.iter().flat_map(|node| node.slots())).await?;
         for node in others.into_iter().filter(|node| node.runs(Component::Apiserver)) {
@@ -152,10 +151,11 @@ impl<'a> Rollout<'a> {
     /// and fail them, for all of its grace.
     fn grace(&self, slot: Slot) -> Duration {
         let is_orphan = (slot.component == Component::Apiserver
-            || (self.cluster.spec.driver == DriverName::K3s && slot.node.runs(Component::Etcd)))
+            || (self.cluster.provisioner_of(slot.node).is_some_and(Provisioner::is_one_process)
+                && slot.node.runs(Component::Etcd)))
             && self.cluster.spec.etcd_endpoints == EtcdEndpoints::Local
             && slot.node != NodeName::Bootstrap
-            && !self.cluster.voters().contains(&slot.node);
+            && !self.cluster.etcd.voters().contains(&slot.node);
         self.pace.stop_timeout.map_or(if is_orphan { Duration::ZERO } else { GRACE }, |grace| grace.0)
     }
 

@@ -34,7 +34,9 @@ impl Rollout<'_> {
 
     async fn provision(&self, node: NodeName, builds: &BTreeMap<Component, Build>) -> Progress {
         self.declare(node, Phase::Joined).await?;
-        builds.iter().for_each(|(component, build)| self.cluster.install(Slot::new(node, *component), build.clone()));
+        builds
+            .iter()
+            .for_each(|(component, build)| self.cluster.builds.install(Slot::new(node, *component), build.clone()));
         self.cluster.or_abandon(self.cluster.add_node(node).await).await;
         self.reach(node, Phase::Provisioned).await;
         Ok(())
@@ -58,7 +60,7 @@ impl Rollout<'_> {
             self.join_machine(provisioner, node).await?;
         } else if node.runs(Component::Etcd) {
             let slot = Slot::new(node, Component::Etcd);
-            self.insist(slot, &format!("add {node} to etcd"), || self.cluster.add_member(node, learner)).await?;
+            self.insist(slot, &format!("add {node} to etcd"), || self.cluster.etcd.add_member(node, learner)).await?;
             self.cluster.start(slot).await.map_err(blame(slot))?;
             self.reach(node, Phase::Joined).await;
         } else {
@@ -73,7 +75,7 @@ impl Rollout<'_> {
     pub async fn promote(&self, node: NodeName) -> Progress {
         self.declare(node, Phase::Promoted).await?;
         let slot = Slot::new(node, Component::Etcd);
-        self.insist(slot, &format!("promote {node}"), || self.cluster.promote_member(node)).await?;
+        self.insist(slot, &format!("promote {node}"), || self.cluster.etcd.promote_member(node)).await?;
         self.reach(node, Phase::Promoted).await;
         self.all_ready([slot]).await?;
         self.start_tiers(node, &[Component::Apiserver, Component::ControllerManager, Component::Scheduler]).await?;
@@ -111,7 +113,7 @@ impl Rollout<'_> {
     pub async fn delete(&self, node: NodeName) -> Progress {
         self.declare(node, Phase::Deleted).await?;
         if node.runs(Component::Apiserver) {
-            let balancer = self.cluster.balancer();
+            let balancer = &self.cluster.balancer;
             self.insist(HAPROXY, &format!("take {node} out of the balancer"), || balancer.remove(node)).await?;
         }
         self.cluster.or_abandon(self.cluster.delete_node(node).await).await;
@@ -126,7 +128,7 @@ impl Rollout<'_> {
     /// The permanent control planes take over. The bootstrap node's apiserver serves on for those who are connected.
     pub async fn relieve_bootstrap(&self) -> Progress {
         let node = NodeName::Bootstrap;
-        for heir in self.cluster.nodes_with(Component::Apiserver).into_iter().filter(|heir| *heir != node) {
+        for heir in self.cluster.nodes.with(Component::Apiserver).into_iter().filter(|heir| *heir != node) {
             self.all_ready(heir.slots()).await?;
             self.put_in_service(heir).await?;
         }
@@ -141,10 +143,10 @@ impl Rollout<'_> {
         if self.cluster.spec.etcd_endpoints == EtcdEndpoints::Local {
             return Ok(());
         }
-        let wanted: Vec<_> = self.cluster.voters().iter().map(NodeName::to_string).collect();
+        let wanted: Vec<_> = self.cluster.etcd.voters().iter().map(NodeName::to_string).collect();
         let is_stale = |(node, used): &(NodeName, Vec<String>)| *used != wanted && *node != NodeName::Bootstrap;
         for (node, _) in self.cluster.etcd_endpoints().into_iter().filter(is_stale) {
-            let (slot, balancer) = (Slot::new(node, Component::Apiserver), self.cluster.balancer());
+            let (slot, balancer) = (Slot::new(node, Component::Apiserver), &self.cluster.balancer);
             self.insist(HAPROXY, &format!("drain {node}"), || balancer.drain(node)).await?;
             self.stop_tier(&[slot]).await?;
             self.cluster.start(slot).await.map_err(blame(slot))?;

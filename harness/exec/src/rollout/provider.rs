@@ -12,7 +12,8 @@ use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use rollproof_agent::net::{Call, Client, Exchange, Server};
-use rollproof_cluster::cluster::{Cluster, Reach, ensure, named};
+use rollproof_cluster::api::{Reach, ensure, named};
+use rollproof_cluster::cluster::Cluster;
 use rollproof_core::history::Phase;
 use rollproof_core::node::NodeName;
 use rollproof_core::text::list;
@@ -35,13 +36,13 @@ fn call(path: &str) -> Call {
 impl Provider {
     pub async fn new(cluster: &Cluster) -> Result<Self> {
         let rights = [("", "configmaps"), ("", "nodes"), ("", "pods"), ("", "pods/eviction")];
-        let account = cluster.service_account(NAMESPACE, "provider", &rights, Reach::Cluster).await?;
+        let account = cluster.admin.service_account(NAMESPACE, "provider", &rights, Reach::Cluster).await?;
         let create = |admin| async {
             ensure(&Api::namespaced(admin, NAMESPACE), ConfigMap { metadata: named(MACHINES), ..Default::default() })
                 .await
         };
-        cluster.through_any_apiserver(TIMEOUT, create).await?;
-        Ok(Self { client: cluster.pki.client(&account)?, server: cluster.api(NodeName::Balancer) })
+        cluster.admin.through_any_apiserver(TIMEOUT, create).await?;
+        Ok(Self { client: cluster.pki.client(&account)?, server: cluster.network.api(NodeName::Balancer) })
     }
 
     async fn send(&self, call: Call) -> Exchange {

@@ -14,7 +14,7 @@ use super::{Progress, Rollout};
 use crate::step::Cue;
 
 pub async fn upgrade(cue: &Cue, upgrade: &Upgrade) -> Result<Option<Stall>> {
-    let (cluster, before) = (&cue.cluster, cue.cluster.layout());
+    let (cluster, before) = (&cue.cluster, cue.cluster.builds.layout());
     let moves = plan_rollout(&cluster.spec, &before, &upgrade.request(cluster.spec.driver), &cue.director.local)
         .map_err(|problem| anyhow!(problem.message))?;
     let rollout = Rollout::new(cue, upgrade.pace);
@@ -28,7 +28,7 @@ pub async fn upgrade(cue: &Cue, upgrade: &Upgrade) -> Result<Option<Stall>> {
             // A node goes down only while every other control plane is well. The node itself may be sick.
             rollout.others_well(&[next.node]).await?;
             rollout.reach(next.node, Phase::Preflight).await;
-            undo.push(next.reversed(&cluster.layout()));
+            undo.push(next.reversed(&cluster.builds.layout()));
             rollout.in_place(next, upgrade.drain_balancer).await?;
         }
         Ok(())
@@ -50,7 +50,7 @@ fn goals(cluster: &Cluster, before: &Layout, moves: &[Move]) -> Result<Vec<Goal>
     moves.iter().for_each(|next| next.apply(&mut after));
     let goal = |(slot, build): (&Slot, _)| {
         let is_moved = moves.iter().flat_map(Move::slots).any(|(moved, _)| moved == *slot);
-        Ok(Goal { slot: *slot, version: cluster.promised(*slot, build)?.filter(|_| is_moved) })
+        Ok(Goal { slot: *slot, version: cluster.builds.promised(*slot, build)?.filter(|_| is_moved) })
     };
     let goals = after.builds.iter().map(goal).collect::<Result<Vec<_>>>()?;
     let with_kubelet = goals

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use rollproof_cluster::cluster::{Cluster, LogCursor};
+use rollproof_cluster::cluster::Cluster;
+use rollproof_cluster::logs::LogCursor;
 use rollproof_core::node::NodeName;
 use rollproof_core::value::{Name, Target};
 use rollproof_core::yaml::At;

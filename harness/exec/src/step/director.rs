@@ -8,7 +8,8 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use tokio::sync::OnceCell;
 
-use rollproof_cluster::cluster::{Cluster, LogCursor};
+use rollproof_cluster::cluster::Cluster;
+use rollproof_cluster::logs::LogCursor;
 use rollproof_core::history::{Event, Stall};
 use rollproof_core::node::NodeName;
 use rollproof_core::text::cause;

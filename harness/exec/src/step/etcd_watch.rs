@@ -5,7 +5,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use rollproof_cluster::cluster::{WatchStream, WatchWish};
+use rollproof_cluster::etcd::{WatchStream, WatchWish};
 use rollproof_core::history::{EtcdNews, Keys};
 use rollproof_scenario::step::etcd_watch::{EtcdProgress, EtcdWatch};
 
@@ -44,11 +44,11 @@ impl Act for EtcdWatch {
             Some(first) => {
                 let stream = cue.director.open.etcd_stream(first)?;
                 cue.acts_on(&[stream.node]);
-                (stream.clone(), stream.add(&cue.cluster, wish).await?)
+                (stream.clone(), stream.add(&cue.cluster.etcd, wish).await?)
             }
             None => {
                 let node = cue.member(self.node.as_ref()).await?;
-                let (stream, id) = WatchStream::open(&cue.cluster, node, self.require_leader, wish).await?;
+                let (stream, id) = WatchStream::open(&cue.cluster.etcd, node, self.require_leader, wish).await?;
                 (Rc::new(stream), id)
             }
         };

@@ -6,7 +6,7 @@ use kube::api::{self, DeleteParams, DynamicObject, PatchParams};
 use kube::{Api, Error};
 use serde_json::Value;
 
-use rollproof_cluster::cluster::objects;
+use rollproof_cluster::api::objects;
 use rollproof_scenario::spec::ObjectRef;
 use rollproof_scenario::step::objects::{Apply, Delete, Patch, PatchBody};
 
@@ -19,7 +19,7 @@ impl Act for Apply {
         for manifest in &self.0 {
             let manifest = cue.fill_json(manifest, 1)?;
             record_touch(&ObjectRef::of_manifest(&manifest)?, &cue.cluster, false);
-            cue.keep(objects::apply(&cue.cluster, &manifest).await?);
+            cue.keep(objects::apply(&cue.cluster.admin, &manifest).await?);
         }
         Ok(())
     }
@@ -47,7 +47,7 @@ impl Act for Patch {
                 None => api.patch(name, params, patch).await.map(drop),
             }
         };
-        objects::insist(&cue.cluster, &resolved.object, change).await
+        objects::insist(&cue.cluster.admin, &resolved.object, change).await
     }
 }
 
@@ -68,6 +68,6 @@ impl Act for Delete {
                 deleted => deleted.map(drop),
             }
         };
-        objects::insist(&cue.cluster, &object, change).await
+        objects::insist(&cue.cluster.admin, &object, change).await
     }
 }

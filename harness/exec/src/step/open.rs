@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use rollproof_cluster::cluster::WatchStream;
+use rollproof_cluster::etcd::WatchStream;
 use rollproof_core::value::Name;
 use rollproof_scenario::step::open::{Close, SetReading};
 

@@ -70,7 +70,7 @@ impl Act for DeleteNode {
 #[async_trait(?Send)]
 impl Act for Promote {
     async fn perform(&self, cue: &Cue) -> Result<()> {
-        let goal = |slot| Ok(Goal { slot, version: cue.cluster.promised(slot, &cue.cluster.build(slot)?)? });
+        let goal = |slot| Ok(Goal { slot, version: cue.cluster.builds.promised(slot, &cue.cluster.builds.of(slot)?)? });
         let goals = |node: NodeName| node.slots().map(goal).collect();
         conduct_towards(&self.0, cue, self.0.pace(), goals, async |rollout, node| rollout.promote(node).await).await
     }
@@ -101,12 +101,12 @@ impl Act for Join {
         if cue.director.stuck.get() {
             return Ok(());
         }
-        let mut layout = cue.cluster.layout();
+        let mut layout = cue.cluster.builds.layout();
         let node = self.newcomer.place(&mut layout, false)?;
         cue.acts_on(&[node]);
         let builds = layout.builds_on(node);
         let kubelet =
-            builds.get(&Component::Kubelet).map(|build| cue.cluster.shelves.version(Component::Kubelet, build));
+            builds.get(&Component::Kubelet).map(|build| cue.cluster.builds.shelves.version(Component::Kubelet, build));
         let slot = Slot::new(node, Component::Kubelet);
         let goal = kubelet.transpose()?.map(|version| Goal { slot, version: Some(version) });
         let pace = Pace { timeout: self.timeout, ..Pace::default() };

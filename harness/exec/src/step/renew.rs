@@ -12,7 +12,7 @@ use crate::rollout::Rollout;
 impl Act for Renew {
     async fn perform(&self, cue: &Cue) -> Result<()> {
         let nodes = if self.node.is_empty() {
-            Vec::from_iter(cue.cluster.layout().nodes())
+            Vec::from_iter(cue.cluster.builds.layout().nodes())
         } else {
             cue.nodes(&self.node).await?
         };

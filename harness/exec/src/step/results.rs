@@ -82,7 +82,7 @@ impl Cue {
     }
 
     pub async fn client_as(&self, identity: &Identity) -> Result<Client> {
-        let Identity::Token(step) = identity else { return self.cluster.client_as(identity).await };
+        let Identity::Token(step) = identity else { return self.cluster.admin.client_as(identity).await };
         self.cluster.pki.client(&Credentials::Token(self.director.results.get(step, "status.token")?))
     }
 }

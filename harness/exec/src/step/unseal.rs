@@ -11,7 +11,7 @@ use super::{Act, Cue};
 #[async_trait(?Send)]
 impl Act for Unseal {
     async fn perform(&self, cue: &Cue) -> Result<()> {
-        let vault = cue.cluster.vault();
+        let vault = &cue.cluster.vault;
         until(self.timeout.0, || vault.unseal()).await.context("cannot unseal Vault")
     }
 }

@@ -25,7 +25,7 @@ impl Act for ApiWatch {
             None => NodeName::Balancer,
         };
         let (client, server, reads) =
-            (cue.client_as(&self.identity).await?, cue.cluster.api(to), watch::Sender::new(true));
+            (cue.client_as(&self.identity).await?, cue.cluster.network.api(to), watch::Sender::new(true));
         let open = async |n| {
             let mut path = cue.fill(&self.path.to_string(), n)?;
             if !path.split(['?', '&']).any(|part| part.starts_with("watch=")) {

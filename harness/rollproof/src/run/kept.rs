@@ -27,12 +27,12 @@ pub fn forget_kept(id: &str) {
 
 pub async fn instructions(id: &str, cluster: &Cluster, sandbox: &Sandbox, images: &Images) -> Result<String> {
     let mut lines = vec!["The cluster is still up:".to_owned()];
-    if let Some(node) = cluster.nodes_with(Component::Apiserver).first().filter(|_| !sandbox.is_relayed()) {
+    if let Some(node) = cluster.nodes.with(Component::Apiserver).first().filter(|_| !sandbox.is_relayed()) {
         let folder = std::path::absolute(folder(id)?)?;
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         let kubeconfig = folder.join("kubeconfig");
-        std::fs::write(&kubeconfig, cluster.kubeconfig(NodeName::Balancer, &cluster.pki.admin.credentials())?)?;
-        let version = cluster.version(Slot::new(*node, Component::Apiserver))?;
+        std::fs::write(&kubeconfig, cluster.admin.kubeconfig(NodeName::Balancer, &cluster.pki.admin.credentials())?)?;
+        let version = cluster.builds.version(Slot::new(*node, Component::Apiserver))?;
         let kubectl = images.host_kubectl(&version).await.unwrap_or_else(|error| {
             tracing::warn!("use your own kubectl: {error:#}");
             "kubectl".into()
@@ -40,7 +40,7 @@ pub async fn instructions(id: &str, cluster: &Cluster, sandbox: &Sandbox, images
         let [kubectl, kubeconfig] = [kubectl, kubeconfig].map(|path| shell_word(&path.to_string_lossy()));
         lines.push(format!("  {kubectl} --kubeconfig {kubeconfig} get leases -A"));
     }
-    if let Some(node) = cluster.nodes_with(Component::Etcd).first() {
+    if let Some(node) = cluster.nodes.with(Component::Etcd).first() {
         let name = node.to_string();
         let container =
             if cluster.spec.is_machine(*node) { sandbox.guest_name(&name) } else { sandbox.container_name(&name) };

@@ -18,7 +18,10 @@ use futures::future::OptionFuture;
 use indicatif::MultiProgress;
 use tokio_util::sync::CancellationToken;
 
-use rollproof_cluster::cluster::{Cluster, Logs, Shelves};
+use rollproof_cluster::binaries::Shelves;
+use rollproof_cluster::cluster::Cluster;
+use rollproof_cluster::drivers;
+use rollproof_cluster::logs::Logs;
 use rollproof_cluster::recorder::Recorder;
 use rollproof_cluster::secret::Secrets;
 use rollproof_core::history::{self, Ending, Event, Records, RunInfo, Stage};
@@ -177,7 +180,9 @@ impl Run<'_> {
         self.sandbox.open(if needs.node_images.is_some() { Traffic::OfPodsToo } else { Traffic::OfNodes }).await?;
         let spec = self.job.scenario.cluster.value.clone();
         let logs = Logs::new(self.folder.path().to_owned(), self.recorder.secrets().clone());
-        let cluster = Arc::new(Cluster::new(spec, needs, self.sandbox.clone(), shelves, self.recorder.clone(), logs)?);
+        let driver = drivers::named(spec.driver).context("this driver makes no nodes")?;
+        let cluster =
+            Arc::new(Cluster::new(driver, spec, needs, self.sandbox.clone(), shelves, self.recorder.clone(), logs)?);
         let cluster = self.cluster.get_or_init(|| cluster);
         cluster.connect().await?;
         tokio::select! {
@@ -268,7 +273,7 @@ impl Run<'_> {
     async fn tear_down(&self) -> Result<Option<String>> {
         let (cluster, keep) = (self.cluster.get(), self.venue.keeps() || self.is_paused.get());
         if let Some(cluster) = cluster {
-            cluster.release(keep).await;
+            cluster.nodes.release(keep).await;
         }
         match cluster.filter(|_| keep) {
             Some(cluster) => {

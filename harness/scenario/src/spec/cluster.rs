@@ -174,7 +174,7 @@ impl ClusterSpec {
 
     /// Whether `node` runs from a node image, and its distribution's own tools set it up.
     pub fn is_machine(&self, node: NodeName) -> bool {
-        self.driver.has_machines() && matches!(node, NodeName::ControlPlane(_) | NodeName::Worker(_))
+        self.driver.has_machines() && node.is_kubernetes_node()
     }
 
     pub fn has_kubelet(&self, node: NodeName) -> bool {

@@ -38,7 +38,7 @@ pub fn start(cluster: &Arc<Cluster>, resources: BTreeSet<Resource>, is_quiet: bo
 }
 
 async fn round(cluster: Arc<Cluster>, resources: Arc<Vec<Resource>>, marker: Option<u64>) {
-    let (sent, nodes) = (cluster.recorder.now(), cluster.nodes_running(Component::Apiserver));
+    let (sent, nodes) = (cluster.recorder.now(), cluster.nodes.running(Component::Apiserver));
     let answers = async {
         let before = stored(&cluster, &resources).await?;
         let served = join_all(nodes.iter().map(|node| served(&cluster, *node, &resources))).await;
@@ -58,7 +58,7 @@ async fn round(cluster: Arc<Cluster>, resources: Arc<Vec<Resource>>, marker: Opt
 }
 
 async fn stored(cluster: &Cluster, resources: &[Resource]) -> Result<Vec<Revisions>> {
-    let (client, mut all) = (cluster.etcd_keys(cluster.etcd_leader().await?).await?, Vec::new());
+    let (client, mut all) = (cluster.etcd.kv_client(cluster.etcd.leader().await?).await?, Vec::new());
     for prefix in resources.iter().map(Resource::prefix) {
         let (mut client, options) = (client.clone(), GetOptions::new().with_prefix().with_keys_only());
         let found = within(TIMEOUT, client.get(&*prefix, Some(options))).await?;
@@ -72,7 +72,7 @@ async fn stored(cluster: &Cluster, resources: &[Resource]) -> Result<Vec<Revisio
 
 /// For each resource, the cache's list and the consistent one.
 async fn served(cluster: &Cluster, node: NodeName, resources: &[Resource]) -> Result<Vec<Option<[Revisions; 2]>>> {
-    let (connection, mut all) = (Kept::new(cluster.pki.admin_client.clone(), cluster.api(node)), Vec::new());
+    let (connection, mut all) = (Kept::new(cluster.pki.admin_client.clone(), cluster.network.api(node)), Vec::new());
     for resource in resources {
         let few = if *resource == Resource::core("configmaps") {
             format!("fieldSelector=metadata.namespace!%3D{NAMESPACE}")

@@ -9,7 +9,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
 use rollproof_agent::net::Exchange;
-use rollproof_cluster::cluster::{Applied, Cluster, objects};
+use rollproof_cluster::api::{Applied, objects};
+use rollproof_cluster::cluster::Cluster;
 use rollproof_core::history::{Census, Event, Harm, Harmed, Outcome};
 use rollproof_core::text::cause;
 
@@ -35,10 +36,12 @@ pub async fn start(cluster: &Arc<Cluster>, tasks: &Tasks) -> Result<()> {
         for (version, kind) in [("rollproof.test/v1", "Sample"), ("v1", "ConfigMap")] {
             let metadata = json!({"namespace": PLANTED, "name": "owner"});
             let owner =
-                objects::apply(cluster, &json!({"apiVersion": version, "kind": kind, "metadata": metadata})).await?;
+                objects::apply(&cluster.admin, &json!({"apiVersion": version, "kind": kind, "metadata": metadata}))
+                    .await?;
             let reference =
                 json!({"apiVersion": version, "kind": kind, "name": "owner", "uid": owner["metadata"]["uid"]});
-            objects::apply(cluster, &dependent(PLANTED, &format!("of-{}", kind.to_lowercase()), reference)).await?;
+            objects::apply(&cluster.admin, &dependent(PLANTED, &format!("of-{}", kind.to_lowercase()), reference))
+                .await?;
         }
         anyhow::Ok(())
     };
@@ -51,7 +54,8 @@ pub async fn start(cluster: &Arc<Cluster>, tasks: &Tasks) -> Result<()> {
 async fn has_owner(cluster: &Cluster, applied: &Applied, among: &[OwnerReference]) -> bool {
     for owner in among {
         let read = |api: kube::Api<kube::api::DynamicObject>| async move { Ok(api.get_opt(&owner.name).await?) };
-        let found = objects::with_api(cluster, &objects::of_owner(owner, applied.object.namespace.clone()), read).await;
+        let found =
+            objects::with_api(&cluster.admin, &objects::of_owner(owner, applied.object.namespace.clone()), read).await;
         let found = found.ok().flatten().map(|own| own.metadata);
         if found.is_some_and(|own| own.uid.as_ref() == Some(&owner.uid) && own.deletion_timestamp.is_none()) {
             return true;
@@ -96,7 +100,7 @@ impl Inspector for Objects {
     }
 
     async fn look(&self, errands: &mut Errands) -> Result<Census> {
-        let (all, mut harmed) = (errands.cluster.applied.lock().clone(), Vec::new());
+        let (all, mut harmed) = (errands.cluster.admin.applied.lock().clone(), Vec::new());
         for applied in &all {
             let answer = errands.send(&get(&applied.path)).await?;
             let Some(harm) = harm(&errands.cluster, applied, answer).await? else { continue };

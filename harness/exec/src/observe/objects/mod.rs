@@ -16,7 +16,8 @@ use serde_json::Value;
 use tokio::time::sleep;
 
 use rollproof_agent::net::Call;
-use rollproof_cluster::cluster::{Cluster, objects};
+use rollproof_cluster::api::objects;
+use rollproof_cluster::cluster::Cluster;
 use rollproof_core::history::{Event, Inspection};
 
 use super::errand::{Errands, get};
@@ -92,7 +93,7 @@ fn metadata_only(call: Call) -> Call {
 async fn plant(cluster: &Cluster, manifests: &str) -> Result<()> {
     for batch in rollproof_core::yaml::documents(manifests)? {
         let batch = batch.as_array().context("a batch is no list")?;
-        try_join_all(batch.iter().map(|manifest| objects::apply(cluster, manifest))).await?;
+        try_join_all(batch.iter().map(|manifest| objects::apply(&cluster.admin, manifest))).await?;
     }
     Ok(())
 }

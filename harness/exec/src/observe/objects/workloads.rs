@@ -67,7 +67,7 @@ pub async fn start(cluster: &Arc<Cluster>, tasks: &Tasks) -> Result<()> {
     let ready = async {
         until(limit, || async { Errands::new(cluster.clone()).create("/api/v1/nodes", &node).await }).await?;
         plant(cluster, include_str!("workloads.yaml")).await?;
-        cluster.applied.lock().retain(|applied| applied.object.namespace.as_deref() != Some(NAMESPACE));
+        cluster.admin.applied.lock().retain(|applied| applied.object.namespace.as_deref() != Some(NAMESPACE));
         let are_settled = || async {
             let (sent, all) = (cluster.recorder.now(), Workloads.look(&mut Errands::new(cluster.clone())).await?);
             let settled = all.iter().filter(|own| own.generation.is_none() && own.is_settled).count();

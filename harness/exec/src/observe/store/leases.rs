@@ -17,7 +17,7 @@ const RENEWED: Duration = Duration::from_secs(5);
 const ABANDONED: Duration = Duration::from_secs(2);
 
 fn member_in_turn(cluster: &Cluster, round: usize) -> Option<NodeName> {
-    let running = cluster.nodes_running(Component::Etcd);
+    let running = cluster.nodes.running(Component::Etcd);
     running.get(round.checked_rem(running.len())?).copied()
 }
 
@@ -34,17 +34,17 @@ pub fn start(cluster: &Arc<Cluster>, is_quiet: bool, tasks: &Tasks) {
 }
 
 async fn look(cluster: Arc<Cluster>, node: NodeName) {
-    let _ = cluster.look_at_leases(node, TIMEOUT).await;
+    let _ = cluster.etcd.look_at_leases(node, TIMEOUT).await;
 }
 
 /// Takes a new lease whenever the last is gone.
 async fn hold(cluster: Arc<Cluster>, ttl: Duration, renews: bool) {
     let mut held = None;
     for round in 0.. {
-        held = held.filter(|lease| !cluster.forget_lease_if_gone(*lease));
+        held = held.filter(|lease| !cluster.etcd.forget_lease_if_gone(*lease));
         match (member_in_turn(&cluster, round), held) {
-            (Some(node), None) => held = cluster.grant_lease(node, ttl, TIMEOUT).await.ok(),
-            (Some(node), Some(lease)) if renews => drop(cluster.renew_lease(node, lease, TIMEOUT / 2).await),
+            (Some(node), None) => held = cluster.etcd.grant_lease(node, ttl, TIMEOUT).await.ok(),
+            (Some(node), Some(lease)) if renews => drop(cluster.etcd.renew_lease(node, lease, TIMEOUT / 2).await),
             _ => {}
         }
         sleep(PERIOD).await;

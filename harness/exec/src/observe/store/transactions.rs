@@ -27,7 +27,7 @@ type Memory = Mutex<HashMap<String, i64>>;
 pub fn start(cluster: &Arc<Cluster>, tasks: &Tasks) {
     let (cluster, memory, mut numbers) = (cluster.clone(), Arc::new(Memory::default()), 0..);
     tasks.every(PERIOD, move || {
-        let members = cluster.nodes_running(Component::Etcd).into_iter().zip(&mut numbers);
+        let members = cluster.nodes.running(Component::Etcd).into_iter().zip(&mut numbers);
         members.map(|(node, number)| ask(cluster.clone(), memory.clone(), node, number)).collect()
     });
 }
@@ -48,21 +48,21 @@ async fn ask(cluster: Arc<Cluster>, memory: Arc<Memory>, node: NodeName, number:
             Transaction { success: vec![put(&key)], failure: vec![get], compare: vec![Comparison { key, claim }] }
         }
     };
-    if let Ok(committed) = cluster.transact(node, &transaction, TIMEOUT).await {
+    if let Ok(committed) = cluster.etcd.transact(node, &transaction, TIMEOUT).await {
         memory.lock().extend(committed.found.into_iter().flatten().map(|entry| (entry.key, entry.modified)));
     }
 }
 
 /// Reads every key that was written, from every voter, so that a write that was lost late is seen too.
 pub async fn audit(cluster: &Cluster) {
-    let reads: Vec<_> =
-        cluster.store.written_keys().chunks(Transaction::MOST_READS).map(Transaction::reading).collect();
+    let reads: Vec<_> = cluster.etcd.written_keys().chunks(Transaction::MOST_READS).map(Transaction::reading).collect();
     let read_all = async |node| {
         for transaction in &reads {
-            until(AUDIT_TIMEOUT, || cluster.transact(node, transaction, TIMEOUT * 2)).await?;
+            until(AUDIT_TIMEOUT, || cluster.etcd.transact(node, transaction, TIMEOUT * 2)).await?;
         }
         anyhow::Ok(())
     };
-    let members = cluster.nodes_running(Component::Etcd).into_iter().filter(|node| cluster.voters().contains(node));
+    let members =
+        cluster.nodes.running(Component::Etcd).into_iter().filter(|node| cluster.etcd.voters().contains(node));
     join_all(members.map(&read_all)).await;
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use futures::future::join_all;
 use parking_lot::Mutex;
 
-use rollproof_cluster::cluster::{Cluster, WatchStream, WatchWish};
+use rollproof_cluster::cluster::Cluster;
+use rollproof_cluster::etcd::{WatchStream, WatchWish};
 use rollproof_core::component::Component;
 use rollproof_core::history::{EtcdNews, Keys};
 use rollproof_core::node::NodeName;
@@ -46,7 +47,7 @@ impl Watcher {
             let (place, revision) = (self.place.clone(), self.place.lock().next);
             let listener = Box::new(move |news: &EtcdNews| place.lock().hear(news));
             let wish = WatchWish { keys: Keys::under(PREFIX), revision, progress: true, listener };
-            self.stream = WatchStream::open(cluster, node, false, wish).await.ok().map(|(stream, _)| stream);
+            self.stream = WatchStream::open(&cluster.etcd, node, false, wish).await.ok().map(|(stream, _)| stream);
         }
         let _ = self.stream.as_ref().map(WatchStream::ask_for_progress);
     }
@@ -55,7 +56,7 @@ impl Watcher {
 pub async fn run(cluster: Arc<Cluster>) {
     let mut watchers = BTreeMap::<NodeName, Watcher>::new();
     loop {
-        let running = cluster.nodes_running(Component::Etcd);
+        let running = cluster.nodes.running(Component::Etcd);
         for node in &running {
             watchers.entry(*node).or_default();
         }

@@ -1,0 +1,98 @@
+//! Reads and changes Kubernetes objects of any kind, as the administrator.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::{DynamicObject, Patch, PatchParams, PostParams};
+use kube::core::{GroupVersion, GroupVersionKind};
+use kube::discovery::{ApiResource, Scope, pinned_kind};
+use kube::{Api, Client, Error};
+use serde_json::Value;
+
+use rollproof_agent::wait::until;
+use rollproof_scenario::spec::ObjectRef;
+
+use super::AdminApi;
+
+const CALL: Duration = Duration::from_secs(10);
+/// A kind, a namespace's account or an apiserver may be a moment away.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn of_owner(owner: &OwnerReference, namespace: Option<String>) -> ObjectRef {
+    ObjectRef {
+        api_version: Some(owner.api_version.clone()),
+        kind: owner.kind.clone(),
+        name: owner.name.clone(),
+        namespace,
+    }
+}
+
+pub async fn with_api<T, F>(admin: &AdminApi, object: &ObjectRef, work: impl Fn(Api<DynamicObject>) -> F) -> Result<T>
+where
+    F: Future<Output = Result<T>>,
+{
+    admin.through_any_apiserver(CALL, |client| async { work(api(object, client).await?).await }).await
+}
+
+pub async fn api(object: &ObjectRef, client: Client) -> Result<Api<DynamicObject>> {
+    Ok(match discover(object, &client).await? {
+        (resource, Scope::Cluster) => Api::all_with(client, &resource),
+        (resource, Scope::Namespaced) => {
+            Api::namespaced_with(client, object.namespace.as_deref().unwrap_or("default"), &resource)
+        }
+    })
+}
+
+/// Does `change` until it succeeds, or the apiserver says that it never could.
+pub async fn insist<T, F>(admin: &AdminApi, object: &ObjectRef, change: impl Fn(Api<DynamicObject>) -> F) -> Result<T>
+where
+    F: Future<Output = kube::Result<T>>,
+{
+    let attempt = |api| async {
+        match change(api).await {
+            Err(Error::Api(status)) if matches!(status.code, 400 | 415 | 422) => Ok(Err(anyhow!(status.message))),
+            other => Ok(Ok(other?)),
+        }
+    };
+    until(PATIENCE, || with_api(admin, object, &attempt)).await.flatten().with_context(|| object.to_string())
+}
+
+/// Returns the object as it was stored.
+pub async fn apply(admin: &AdminApi, manifest: &Value) -> Result<Value> {
+    let (object, params) = (&ObjectRef::of_manifest(manifest)?, &PatchParams::apply("rollproof").force());
+    let whole = &serde_json::from_value(manifest.clone())?;
+    let apply = |api: Api<DynamicObject>| async move {
+        let stored = match api.patch(&object.name, params, &Patch::Apply(manifest)).await {
+            // Some old releases panic on a server-side apply of some kinds, as 1.20 does on an APIService.
+            Err(Error::Service(_)) => api.create(&PostParams::default(), whole).await,
+            applied => applied,
+        };
+        Ok((api.resource_url().to_owned(), stored?))
+    };
+    let (collection, stored) = insist(admin, object, apply).await?;
+    let stored = serde_json::to_value(stored)?;
+    admin.note_applied(&collection, manifest, &stored);
+    Ok(stored)
+}
+
+async fn discover(object: &ObjectRef, client: &Client) -> Result<(ApiResource, Scope)> {
+    let versions = match &object.api_version {
+        Some(version) => vec![version.clone()],
+        None => {
+            let groups = client.list_api_groups().await?.groups.into_iter();
+            ["v1".to_owned()]
+                .into_iter()
+                .chain(groups.filter_map(|group| Some(group.preferred_version?.group_version)))
+                .collect()
+        }
+    };
+    for version in versions {
+        let GroupVersion { group, version } = version.parse()?;
+        if let Ok((resource, able)) = pinned_kind(client, &GroupVersionKind::gvk(&group, &version, &object.kind)).await
+        {
+            return Ok((resource, able.scope));
+        }
+    }
+    bail!("the cluster does not serve the kind {} {}", object.kind, object.api_version.as_deref().unwrap_or_default())
+}

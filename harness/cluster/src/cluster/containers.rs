@@ -1,0 +1,100 @@
+//! The containers of a node: what they are made of, and how they start and stop.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use rollproof_agent::protocol::Order;
+use rollproof_core::component::Component;
+use rollproof_core::node::NodeName;
+use rollproof_core::value::Power;
+use rollproof_engine::docker::{ContainerSpec, Disk, Stdio};
+
+use super::Cluster;
+use crate::network::RELAY;
+use crate::node::{DISK, Listener, Node};
+
+const DISK_BYTES: u64 = 1 << 30;
+
+impl Cluster {
+    pub(crate) fn container(&self, name: NodeName) -> ContainerSpec {
+        // A shell as the first process reaps the orphans that a container runtime leaves.
+        let reaper = ["sh", "-c", "\"$@\" agent; exit $?", "sh"].map(String::from);
+        let for_pods = (name.runs(Component::Containerd) && !self.spec.is_machine(name)).then_some(Power::Containers);
+        let own_image = self.builds.shelves.0.database_image.clone().filter(|_| name == NodeName::Database);
+        ContainerSpec {
+            hostname: name.to_string(),
+            image: own_image.unwrap_or_else(|| self.builds.shelves.0.image.clone()),
+            command: reaper.into_iter().chain(self.builds.shelves.0.agent_command.clone()).collect(),
+            env: self.environment_of(name),
+            host: Some(self.network.host_number(name)),
+            neighbours: self
+                .needs
+                .nodes
+                .iter()
+                .map(|node| (node.to_string(), self.network.host_number(*node)))
+                .collect(),
+            shelves: self.builds.shelves.mounts(),
+            disk: Disk { owner: name.to_string(), path: DISK, bytes: DISK_BYTES },
+            powers: BTreeSet::from_iter(self.needs.powers.iter().copied().chain(for_pods)),
+        }
+    }
+
+    pub(super) fn relay(&self) -> ContainerSpec {
+        // No controller can have this name.
+        let hostname = "Relay".to_owned();
+        ContainerSpec {
+            command: [self.builds.shelves.0.agent_command.clone(), vec!["relay".to_owned()]].concat(),
+            host: Some(RELAY),
+            disk: Disk { owner: hostname.clone(), path: DISK, bytes: DISK_BYTES },
+            hostname,
+            powers: BTreeSet::new(),
+            ..self.container(NodeName::Balancer)
+        }
+    }
+
+    pub(super) async fn create_node(&self, name: NodeName) -> Result<Arc<Node>> {
+        let listener = Listener::new(name, &self.spec, self.recorder.clone(), self.logs.clone(), self.lost.clone());
+        let node = Arc::new(Node::new(name, self.spec.is_machine(name), listener));
+        self.come_up(&node, self.sandbox.start(self.container(name)).await?).await?;
+        Ok(node)
+    }
+
+    /// Takes up a container that has just started.
+    pub(super) async fn come_up(&self, node: &Node, stdio: Stdio) -> Result<()> {
+        node.attach(stdio);
+        self.start_guest(node).await?;
+        node.resume().await
+    }
+
+    async fn start_guest(&self, node: &Node) -> Result<()> {
+        if let Some(provisioner) = self.provisioner_of(node.name) {
+            node.attach_guest(self.sandbox.start_guest(self.machine(provisioner, node.name)?).await?);
+        } else if let Some(guest) = self.controller_guest(node.name) {
+            node.attach_guest(self.sandbox.start_guest(guest).await?);
+            node.order(Order::Write(self.controller_files(node.name, &self.pki.kubernetes)?)).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives a node on which nothing runs the image of its present version. Its volumes and its address stay.
+    pub(crate) async fn change_image(&self, node: &Node) -> Result<()> {
+        node.detach_guest();
+        self.sandbox.discard_guest(&node.name.to_string(), &[]).await?;
+        self.start_guest(node).await
+    }
+
+    /// Stops the node's guest, if it has one, and then lets `end` stop its container.
+    pub(super) async fn take_down(&self, name: NodeName, end: impl Future<Output = Result<()>>) -> Result<()> {
+        let end_both = |has_guest| async move {
+            match (has_guest, self.provisioner_of(name)) {
+                (true, Some(_)) => self.sandbox.kill_guest(&name.to_string()).await?,
+                (true, None) => self.sandbox.discard_guest(&name.to_string(), &[]).await?,
+                (false, _) => {}
+            }
+            end.await
+        };
+        self.nodes.get(name)?.go_down(end_both).await
+    }
+}

@@ -1,0 +1,103 @@
+//! Adding nodes, turning them off and on, and taking them away.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use rollproof_agent::protocol::Order;
+use rollproof_core::component::Component;
+use rollproof_core::history::Event;
+use rollproof_core::node::NodeName;
+use rollproof_engine::docker::ContainerSpec;
+
+use super::Cluster;
+use crate::node::Link;
+
+/// An idle container that keeps a node's disk, which is in memory, mounted while the node is down.
+pub struct DiskKeeper {
+    hostname: String,
+    _heartbeat: Link,
+}
+
+impl Cluster {
+    /// Starts the node's container and gives it its files. Nothing runs yet but its node agent.
+    pub async fn add_node(&self, name: NodeName) -> Result<()> {
+        let node = self.create_node(name).await?;
+        node.order(Order::Write(self.files_from(name, &self.pki.kubernetes, &self.pki.etcd)?)).await?;
+        self.nodes.insert(node);
+        self.recorder.record(Event::NodeAdded { node: name, address: self.network.address(name) });
+        if let Some(provisioner) = self.provisioner_of(name) {
+            self.pack_images(name).await?;
+            provisioner.prepare(self, name).await.with_context(|| format!("cannot prepare {name}"))?;
+        }
+        for slot in self.nodes.slots_on(name).into_iter().filter(|slot| slot.component == Component::NodeAgent) {
+            self.start(slot).await?;
+        }
+        Ok(())
+    }
+
+    /// Kills the node's container. Its disk survives for as long as the keeper does.
+    pub async fn crash(&self, name: NodeName) -> Result<DiskKeeper> {
+        ensure!(self.nodes.get(name)?.is_up(), "{name} is down already");
+        let hostname = format!("{name}-disk");
+        let idle =
+            ContainerSpec { hostname: hostname.clone(), host: None, powers: BTreeSet::new(), ..self.container(name) };
+        let keeper = DiskKeeper { hostname, _heartbeat: Link::new(self.sandbox.start(idle).await?, |_| {}) };
+        self.take_down(name, self.sandbox.kill(&name.to_string())).await?;
+        self.recorder.record(Event::NodeDown { node: name });
+        Ok(keeper)
+    }
+
+    /// Boots a node that crashed, unless it has been deleted since.
+    pub async fn power_on(&self, name: NodeName, keeper: DiskKeeper) -> Result<()> {
+        if let Some(node) = self.nodes.get(name).ok().filter(|node| !node.is_up()) {
+            let boot = async { self.come_up(&node, self.sandbox.revive(&name.to_string()).await?).await };
+            self.or_abandon(boot.await).await;
+            self.recorder.record(Event::NodeUp { node: name });
+        }
+        self.sandbox.discard(&keeper.hostname).await
+    }
+
+    /// Removes the node's container, and with it all that it stored. The cluster still counts it as one of its nodes.
+    pub async fn destroy(&self, name: NodeName) -> Result<()> {
+        self.discard(name).await?;
+        self.recorder.record(Event::NodeDown { node: name });
+        Ok(())
+    }
+
+    pub async fn delete_node(&self, name: NodeName) -> Result<()> {
+        self.discard(name).await?;
+        self.forget(name);
+        Ok(())
+    }
+
+    /// Forgets a node that is cut off, and ends its processes. Its container stays, since one that is gone would make
+    /// its neighbours' kernels report that it cannot be reached.
+    pub async fn forsake(&self, name: NodeName) -> Result<()> {
+        let node = self.nodes.get(name)?;
+        for slot in name.slots() {
+            self.stop(slot, Duration::ZERO).await?;
+        }
+        self.nodes.keep_listening_to(node);
+        self.forget(name);
+        Ok(())
+    }
+
+    async fn discard(&self, name: NodeName) -> Result<()> {
+        let hostname = name.to_string();
+        let discard = async {
+            if let Some(provisioner) = self.provisioner_of(name) {
+                self.sandbox.discard_guest(&hostname, provisioner.machine().volumes).await?;
+            }
+            self.sandbox.discard(&hostname).await
+        };
+        self.take_down(name, discard).await
+    }
+
+    fn forget(&self, name: NodeName) {
+        self.nodes.remove(name);
+        self.builds.forget(name);
+        self.recorder.record(Event::NodeRemoved { node: name });
+    }
+}

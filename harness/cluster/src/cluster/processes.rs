@@ -1,0 +1,60 @@
+//! Starts and stops components, with the flags of the scenario and of its faults.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use rollproof_core::node::Slot;
+use rollproof_core::value::Flags;
+
+use super::Cluster;
+use crate::node::elects;
+
+impl Cluster {
+    pub async fn start(&self, slot: Slot) -> Result<()> {
+        self.clocks.set(slot).await?;
+        if let Some(provisioner) = self.provisioner_of(slot.node) {
+            provisioner.configure(self, slot).await?;
+        }
+        self.nodes.get(slot.node)?.start(slot.component, self.driver.kind_of(slot.node).command(self, slot)?).await
+    }
+
+    /// SIGTERM, then SIGKILL after `grace`. It stays down until it is started.
+    pub async fn stop(&self, slot: Slot, grace: Duration) -> Result<()> {
+        let node = self.nodes.get(slot.node)?;
+        node.stop(slot.component, grace).await
+    }
+
+    pub fn elects_leader(&self, slot: Slot) -> bool {
+        self.driver.kind_of(slot.node).command(self, slot).is_ok_and(|argv| elects(&argv))
+    }
+
+    /// Lays `flags` over the scenario's from the next start on. Without any, takes back those under `key`.
+    pub fn set_extra_flags(&self, key: &str, slot: Slot, flags: Option<Flags>) {
+        let mut extra = self.extra_flags.lock();
+        extra.retain(|(own, owner, _)| own != key || *owner != slot);
+        extra.extend(flags.map(|flags| (key.to_owned(), slot, flags)));
+    }
+
+    /// The installed binary of `slot`, with the scenario's flags laid over `flags`.
+    pub(crate) fn command_line(&self, slot: Slot, flags: Flags) -> Result<Vec<String>> {
+        let program = self.builds.shelves.program(slot.component, &self.builds.of(slot)?)?;
+        Ok([self.clocks.launcher_of(slot), vec![program], self.arguments(slot, flags)].concat())
+    }
+
+    pub(crate) fn arguments(&self, slot: Slot, flags: Flags) -> Vec<String> {
+        self.flags_over(slot, flags).arguments()
+    }
+
+    pub(crate) fn flags_over(&self, slot: Slot, mut flags: Flags) -> Flags {
+        self.spec.flags_of(slot).for_each(|own| flags.overlay(own));
+        flags.overlay(&self.flags_of_faults(slot));
+        flags
+    }
+
+    pub(crate) fn flags_of_faults(&self, slot: Slot) -> Flags {
+        let mut flags = Flags::default();
+        self.extra_flags.lock().iter().filter(|(_, owner, _)| *owner == slot).for_each(|(.., own)| flags.overlay(own));
+        flags
+    }
+}

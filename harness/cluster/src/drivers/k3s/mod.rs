@@ -1,0 +1,168 @@
+//! The `k3s` driver: `rancher/k3s` servers with embedded etcd, and agents. It is written from k3s's source.
+
+mod command;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use k8s_openapi::api::core::v1::Node;
+use kube::Api;
+use kube::api::{Patch, PatchParams};
+
+use rollproof_agent::protocol::File;
+use rollproof_agent::wait::{until, within};
+use rollproof_core::component::Component;
+use rollproof_core::node::{NodeName, Slot};
+use rollproof_core::value::Power;
+use rollproof_engine::docker::Machine;
+
+use self::command::{Launch, TOKEN_FILE};
+use crate::cluster::{Cluster, Driver, HOSTS_DISK, Issuers, NodeKind, Provisioner};
+use crate::pki::pair_files;
+
+const TLS: &str = "/var/lib/rancher/k3s/server/tls";
+/// k3s imports the archives that it finds there when it starts.
+const OFFER_IMAGES: &str =
+    "mkdir -p /var/lib/rancher/k3s/agent/images; cp \"$1\"/*.tar /var/lib/rancher/k3s/agent/images/";
+const REMOVE: &str = "etcd.k3s.cattle.io/remove";
+/// The lease of the controller that does it may have to pass on first.
+const REMOVAL: Duration = Duration::from_secs(90);
+const FOUNDER: NodeName = NodeName::ControlPlane(1);
+const GRACE: Duration = Duration::from_secs(15);
+const CALL: Duration = Duration::from_secs(10);
+
+pub struct K3s;
+
+#[async_trait]
+impl Driver for K3s {
+    async fn boot(&self, cluster: &Cluster) -> Result<()> {
+        cluster.boot_machines().await
+    }
+
+    fn kind_of(&self, node: NodeName) -> &'static dyn NodeKind {
+        super::from_image(node, &Self)
+    }
+}
+
+#[async_trait]
+impl NodeKind for K3s {
+    /// The first server takes up the authorities that it finds, and hands them to the others.
+    fn files(&self, cluster: &Cluster, node: NodeName, issuers: Issuers) -> Result<Vec<File>> {
+        let mut files = vec![File::new(TOKEN_FILE, &cluster.pki.bootstrap_secret)];
+        if node == FOUNDER {
+            let authorities = [
+                ("server-ca", issuers.kubernetes),
+                ("client-ca", issuers.kubernetes),
+                ("request-header-ca", &cluster.pki.front_proxy),
+                ("etcd/server-ca", issuers.etcd),
+                ("etcd/peer-ca", issuers.etcd),
+            ];
+            files.extend(authorities.iter().flat_map(|(name, own)| pair_files(&format!("{TLS}/{name}"), &own.pair)));
+        }
+        Ok(files)
+    }
+
+    fn command(&self, cluster: &Cluster, slot: Slot) -> Result<Vec<String>> {
+        let node = slot.node;
+
+        // Through the balancer, a server could come to ask itself.
+        let peer = cluster.peer_of(node).filter(|_| node.runs(Component::Apiserver)).unwrap_or(NodeName::Balancer);
+        let launch = Launch {
+            node,
+            address: cluster.network.address(node),
+            balancer: cluster.network.address(NodeName::Balancer),
+            server: (node != FOUNDER).then(|| cluster.network.api_address(peer)),
+        };
+        Ok(launch.command(|component, flags| cluster.flags_over(Slot::new(node, component), flags)))
+    }
+
+    async fn remove_member(&self, cluster: &Cluster, node: NodeName) -> Result<()> {
+        if cluster.etcd.member(node).await?.is_some() {
+            ask_for_removal(cluster, node).await?;
+        } else if let Ok(host) = cluster.nodes.get(node) {
+            // An earlier attempt took effect after it had given up.
+            host.ending_with(Component::K3s, async { Ok(()) }).await?;
+        }
+        cluster.etcd.forget_voter(node);
+        Ok(())
+    }
+
+    fn provisioner(&self) -> Option<&dyn Provisioner> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl Provisioner for K3s {
+    /// `/etc/rancher` has the node's password, without which it is refused when it comes back.
+    fn machine(&self) -> Machine {
+        let powers = [Power::Containers, Power::Machine, Power::Limits].into();
+        Machine { powers, volumes: &["/var/lib/rancher/k3s", "/etc/rancher"], hosts_disk: HOSTS_DISK }
+    }
+
+    /// The shell stays, and reaps the orphans that a container runtime leaves.
+    fn first_process(&self) -> &'static str {
+        "\"$@\"; exit $?"
+    }
+
+    async fn prepare(&self, cluster: &Cluster, node: NodeName) -> Result<()> {
+        cluster.nodes.get(node)?.run(OFFER_IMAGES, &[HOSTS_DISK]).await.map(drop)
+    }
+
+    /// A learner answers no linearizable read, so a server's etcd is ready once k3s has promoted it.
+    async fn join(&self, cluster: &Cluster, node: NodeName, limit: Duration) -> Result<()> {
+        cluster.start(Slot::new(node, Component::K3s)).await?;
+        for slot in node.slots() {
+            cluster.wait_ready(slot, limit).await?;
+        }
+        Ok(())
+    }
+
+    async fn upgrade(&self, cluster: &Cluster, node: NodeName, _: Duration) -> Result<()> {
+        let slot = Slot::new(node, Component::K3s);
+        cluster.stop(slot, GRACE).await?;
+        cluster.or_abandon(cluster.change_image(&*cluster.nodes.get(node)?).await).await;
+        cluster.start(slot).await
+    }
+
+    fn is_one_process(&self) -> bool {
+        true
+    }
+
+    fn tool(&self) -> Component {
+        Component::K3s
+    }
+}
+
+/// Has k3s take the member out. The leaver must not start again after that: it would set its data aside, and rejoin or
+/// found another cluster.
+async fn ask_for_removal(cluster: &Cluster, node: NodeName) -> Result<()> {
+    let peer = cluster.peer_of(node).with_context(|| format!("{node} is the only server that runs"))?;
+    let (nodes, name) = (Api::<Node>::all(cluster.admin.client(peer).await?), node.to_string());
+    let patch = Patch::Merge(serde_json::json!({"metadata": {"annotations": {REMOVE: "true"}}}));
+    // Not by k3s's own annotation, which a leaver that removes itself has no etcd left to write.
+    let is_gone = || async {
+        ensure!(cluster.etcd.member(node).await?.is_none(), "k3s has not removed {node}");
+        Ok(())
+    };
+    let removal = async {
+        within(CALL, nodes.patch(&name, &PatchParams::default(), &patch)).await?;
+        until(REMOVAL, is_gone).await
+    };
+    cluster.nodes.get(node)?.ending_with(Component::K3s, removal).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::entry;
+
+    #[test]
+    fn a_node_keeps_its_data_and_password_and_runs_the_agent_last() {
+        let machine = K3s.machine();
+        assert!([TLS, TOKEN_FILE].iter().all(|path| machine.volumes.iter().any(|volume| path.starts_with(volume))));
+        let command = entry(K3s.first_process(), "10.0.0.7", &["/rollproof".to_owned()]);
+        assert!(command.ends_with(&["/rollproof".into(), "agent".into()]) && command.contains(&"10.0.0.7".into()));
+    }
+}

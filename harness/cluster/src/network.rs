@@ -1,0 +1,73 @@
+//! The addresses of a cluster's nodes, and how the harness reaches them.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use rollproof_agent::net::Server;
+use rollproof_core::component::Component;
+use rollproof_core::node::NodeName;
+use rollproof_engine::docker::Sandbox;
+use rollproof_scenario::spec::ClusterSpec;
+
+pub const API_PORT: u16 = Component::API_PORT;
+pub const RELAY: u8 = 6;
+
+/// No container has it.
+pub const NOWHERE: u8 = 7;
+
+pub struct Network {
+    sandbox: Arc<Sandbox>,
+    /// In the scenario's order, from which their addresses follow.
+    controllers: Vec<NodeName>,
+}
+
+impl Network {
+    pub(crate) fn new(spec: &ClusterSpec, sandbox: Arc<Sandbox>) -> Self {
+        Self { sandbox, controllers: spec.controllers.keys().copied().collect() }
+    }
+
+    /// The last byte of a node's address. It follows from the name, so no node ever inherits another's address.
+    pub(crate) fn host_number(&self, node: NodeName) -> u8 {
+        match node {
+            NodeName::Balancer => 2,
+            NodeName::Bootstrap => 3,
+            NodeName::Vault => 4,
+            NodeName::Database => 5,
+            NodeName::Controller(_) => {
+                let index = self
+                    .controllers
+                    .iter()
+                    .position(|controller| *controller == node)
+                    .and_then(|index| u8::try_from(index).ok());
+                index.unwrap_or(u8::MAX).saturating_add(246)
+            }
+            NodeName::ControlPlane(number) => number.saturating_add(10),
+            NodeName::Member(number) => number.saturating_add(90),
+            NodeName::Worker(number) => number.saturating_add(170),
+        }
+    }
+
+    pub fn address(&self, node: NodeName) -> Ipv4Addr {
+        self.sandbox.address(self.host_number(node))
+    }
+
+    /// The harness's own address on the cluster's network.
+    pub fn observer_address(&self) -> Ipv4Addr {
+        self.sandbox.address(if self.sandbox.is_relayed() { RELAY } else { 1 })
+    }
+
+    /// Where `node`, a control plane or the balancer, serves the Kubernetes API.
+    pub fn api_address(&self, node: NodeName) -> SocketAddr {
+        (self.address(node), API_PORT).into()
+    }
+
+    /// How the harness itself reaches a port of `node`.
+    pub fn server(&self, node: NodeName, port: u16) -> Server {
+        let address = (self.address(node), port).into();
+        Server::reached_at(address, self.sandbox.way_to(address))
+    }
+
+    pub fn api(&self, node: NodeName) -> Server {
+        self.server(node, API_PORT)
+    }
+}
