@@ -1,10 +1,11 @@
 //! Steps, faults, rollouts and observers at work. They record events, and judge nothing.
 
-pub mod audience;
-pub mod condition;
+mod condition;
+pub mod context;
 pub mod external;
-pub mod fault;
-pub mod load;
+mod fault;
+mod load;
 pub mod observe;
+mod provider;
 pub mod rollout;
 pub mod step;

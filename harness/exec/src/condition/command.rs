@@ -11,7 +11,7 @@ use rollproof_core::node::NodeName;
 use rollproof_scenario::condition::command::{Command, is_matched};
 
 use super::Test;
-use crate::step::Cue;
+use crate::context::Cue;
 
 /// How much of the output is kept and matched, from its end.
 const KEPT_BYTES: usize = 16 << 10;

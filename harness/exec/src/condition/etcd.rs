@@ -10,7 +10,7 @@ use rollproof_core::text::{brief, count};
 use rollproof_scenario::condition::etcd::{Compare, Delete, Get, OnMember, Part, Put, Txn};
 
 use super::{Test, unmet};
-use crate::step::Cue;
+use crate::context::Cue;
 
 trait Operation {
     fn transaction(&self, cue: &Cue, n: u32) -> Result<Transaction>;

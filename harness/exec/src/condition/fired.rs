@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use rollproof_scenario::condition::fired::Fired;
 
 use super::{Test, Unmet};
-use crate::step::Cue;
+use crate::context::Cue;
 
 #[async_trait(?Send)]
 impl Test for Fired {

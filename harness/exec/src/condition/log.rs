@@ -8,7 +8,7 @@ use rollproof_core::node::Slot;
 use rollproof_scenario::condition::log::Lines;
 
 use super::Test;
-use crate::step::Cue;
+use crate::context::Cue;
 
 /// The lines that match, from `cursor` on, in the logs of the components that are meant on any node.
 pub fn matching_lines(lines: &Lines, logs: &Logs, cursor: &mut LogCursor) -> Result<Vec<(Slot, Vec<String>)>> {

@@ -11,7 +11,7 @@ use rollproof_core::node::{NodeName, Slot};
 use rollproof_scenario::condition::metric::Metric;
 
 use super::{Test, Unmet};
-use crate::step::Cue;
+use crate::context::Cue;
 
 /// An apiserver's page is large enough that asking more often would itself be a load.
 const PAUSE: Duration = Duration::from_secs(1);

@@ -18,7 +18,7 @@ use async_trait::async_trait;
 use rollproof_agent::wait::until;
 use rollproof_scenario::condition::Condition;
 
-use crate::step::Cue;
+use crate::context::Cue;
 
 /// The question was put, and the answer is not the one that is wanted. Any other error says nothing of the cluster.
 #[derive(Debug, thiserror::Error)]

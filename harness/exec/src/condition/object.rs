@@ -17,7 +17,7 @@ use rollproof_scenario::condition::object::Object;
 use rollproof_scenario::spec::ObjectRef;
 
 use super::Test;
-use crate::step::Cue;
+use crate::context::Cue;
 
 const CALL: Duration = Duration::from_secs(10);
 

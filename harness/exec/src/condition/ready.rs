@@ -7,7 +7,7 @@ use rollproof_core::component::Component;
 use rollproof_scenario::condition::ready::Ready;
 
 use super::Test;
-use crate::step::Cue;
+use crate::context::Cue;
 
 #[async_trait(?Send)]
 impl Test for Ready {

@@ -12,7 +12,7 @@ use rollproof_core::value::{Body, UrlPath};
 use rollproof_scenario::condition::request::Request;
 
 use super::{Test, unmet};
-use crate::step::Cue;
+use crate::context::Cue;
 
 fn call_of(request: &Request, cue: &Cue, n: u32) -> Result<Call> {
     let (path, body) = (cue.fill(&request.path.to_string(), n)?, Body(cue.fill_json(&request.body.0, n)?));

@@ -7,7 +7,7 @@ use rollproof_core::text::{brief, count};
 use rollproof_scenario::condition::watched::Watched;
 
 use super::{Test, unmet};
-use crate::step::{Cue, Seen};
+use crate::context::{Cue, Seen};
 
 fn check(watched: &Watched, seen: &Seen) -> Result<()> {
     let (name, events) = (&watched.watch.value, count(seen.events, "event"));

@@ -1,6 +1,6 @@
 //! Runs a scenario's own commands on this machine, and keeps what they print.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -16,19 +16,21 @@ use super::transcript::Transcript;
 
 const ECHO: Duration = Duration::from_millis(200);
 
-pub struct Commands<'a> {
-    pub spec: &'a ExternalSpec,
-    pub folder: &'a Path,
-    pub secrets: &'a Secrets,
+#[derive(Clone)]
+pub struct Commands {
+    pub spec: ExternalSpec,
+    pub folder: PathBuf,
+    pub secrets: Secrets,
 }
 
-impl Commands<'_> {
+impl Commands {
     /// Returns how it failed, if it did. An error means that it could not be run.
     pub async fn run(&self, name: &str, argv: &[String], to: Option<&Build>) -> Result<Option<String>> {
         let Some((program, arguments)) = argv.split_first() else { return Ok(None) };
         let relative = format!("logs/commands/{name}.log");
         let cannot_write = || format!("cannot write {relative}");
-        let mut transcript = Transcript::open(&self.folder.join(&relative), self.secrets).with_context(cannot_write)?;
+        let mut transcript =
+            Transcript::open(&self.folder.join(&relative), &self.secrets).with_context(cannot_write)?;
 
         let mut command = Command::new(program);
         command.args(arguments).stdout(transcript.sink()?).stderr(transcript.sink()?);

@@ -13,9 +13,9 @@ use rollproof_core::text::list;
 use rollproof_scenario::fault::balancer::{Check, IdleTimeout, Keep, Pin, Restart};
 use rollproof_scenario::spec::HealthCheck;
 
+use super::Fault;
 use super::process::hold_down;
-use super::{Effect, Fault};
-use crate::step::Cue;
+use crate::context::{Cue, Effect};
 
 /// Changes the settings, and waits until HAProxy's statistics `show` it.
 async fn tweak(

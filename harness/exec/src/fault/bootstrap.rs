@@ -11,8 +11,8 @@ use rollproof_scenario::fault::bootstrap::{Manner, NODE, Remove};
 
 use super::connect::{connect, proof};
 use super::process::slots_of;
-use super::{Effect, Fault, firewall};
-use crate::step::Cue;
+use super::{Fault, firewall};
+use crate::context::{Cue, Effect};
 
 const GRACE: Duration = Duration::from_secs(15);
 

@@ -16,8 +16,8 @@ use rollproof_core::node::Slot;
 use rollproof_core::text::{count, date, list};
 use rollproof_scenario::fault::clock::Clock;
 
-use super::{Effect, Fault};
-use crate::step::Cue;
+use super::Fault;
+use crate::context::{Cue, Effect};
 
 #[async_trait(?Send)]
 impl Fault for Clock {

@@ -14,9 +14,9 @@ use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::count;
 use rollproof_scenario::fault::connect::Connect;
 
+use super::Fault;
 use super::process::slots_of;
-use super::{Effect, Fault};
-use crate::step::Cue;
+use crate::context::{Cue, Effect};
 
 /// client-go waits up to 30 s between two attempts.
 const RECONNECTION: Duration = Duration::from_secs(45);

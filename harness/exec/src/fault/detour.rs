@@ -8,10 +8,10 @@ use rollproof_cluster::node::shell_beside;
 use rollproof_scenario::fault::detour::{Delay, DropOn};
 use rollproof_scenario::fault::network::Traffic;
 
+use super::Fault;
 use super::firewall::{self, Chain};
 use super::network::{Spared, matches_of};
-use super::{Effect, Fault};
-use crate::step::Cue;
+use crate::context::{Cue, Effect};
 
 const MAKE_DEVICE_FILE: &str = "mkdir -p /dev/net; [ -e /dev/net/tun ] || mknod /dev/net/tun c 10 200";
 

@@ -10,8 +10,8 @@ use rollproof_cluster::node::{DISK, shell};
 use rollproof_core::text::{brief, count};
 use rollproof_scenario::fault::disk::{Calls, Fill, Stall};
 
-use super::{Effect, Fault};
-use crate::step::Cue;
+use super::Fault;
+use crate::context::{Cue, Effect};
 
 /// strace holds each call as it enters the kernel. `-P` limits that to the files that the process has open on the disk.
 /// A process that has been killed cannot end while strace holds a thread of it, so the loop then ends strace.

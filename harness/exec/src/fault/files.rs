@@ -13,9 +13,9 @@ use rollproof_core::component::Component;
 use rollproof_core::node::NodeName;
 use rollproof_scenario::fault::files::{Delete, IssueCertificates, Issuer, Purpose, Replace};
 
+use super::Fault;
 use super::restart::restart_if_started;
-use super::{Effect, Fault};
-use crate::step::Cue;
+use crate::context::{Cue, Effect};
 
 const SET_ASIDE: &str = "[ -e \"$1\" ] || { echo \"there is no $1\"; exit 1; }; mv \"$1\" \"$2\"; [ ! -e \"$1\" ]";
 

@@ -7,8 +7,7 @@ use rollproof_cluster::node::shell_beside;
 use rollproof_core::node::NodeName;
 use rollproof_core::text::count;
 
-use super::Effect;
-use crate::step::Cue;
+use crate::context::{Cue, Effect};
 
 pub struct Chain {
     kind: &'static str,

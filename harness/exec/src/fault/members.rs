@@ -12,8 +12,8 @@ use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_scenario::fault::members::{Add, MoveLeader, OneMember, Promote, Remove};
 
-use super::{Effect, Fault, PATIENCE};
-use crate::step::Cue;
+use super::{Fault, PATIENCE};
+use crate::context::{Cue, Effect};
 
 async fn resolve(member: &OneMember, cue: &Cue, effect: &mut Effect) -> Result<NodeName> {
     let node = cue.node(&member.node).await?;

@@ -10,9 +10,9 @@ use rollproof_core::text::{count, list};
 use rollproof_core::value::{Share, Target};
 use rollproof_scenario::fault::network::{Direction, DropPackets, Loss, Partition, Reject, Reset, Traffic};
 
+use super::Fault;
 use super::firewall::{self, Chain};
-use super::{Effect, Fault};
-use crate::step::Cue;
+use crate::context::{Cue, Effect};
 
 /// Whom a fault without `peers` spares, beside the node itself.
 #[derive(Clone, Copy, PartialEq)]

@@ -15,8 +15,8 @@ use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_scenario::fault::node::{Crash, Nodes, Reboot, Vanish, Wipe};
 
-use super::{Effect, Fault, PATIENCE, firewall, members, process};
-use crate::step::Cue;
+use super::{Fault, PATIENCE, firewall, members, process};
+use crate::context::{Cue, Effect};
 
 async fn crash(targets: &Nodes, cue: &Cue, effect: &mut Effect) -> Result<()> {
     effect.nodes = cue.nodes(&targets.node).await?;

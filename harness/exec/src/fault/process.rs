@@ -14,8 +14,8 @@ use rollproof_core::node::Slot;
 use rollproof_core::value::Signal;
 use rollproof_scenario::fault::process::{KeepDown, Kill, Pause, Processes, SendSignal, Terminate};
 
-use super::{Effect, Fault};
-use crate::step::Cue;
+use super::Fault;
+use crate::context::{Cue, Effect};
 
 pub async fn slots_of(processes: &Processes, cue: &Cue, effect: &mut Effect) -> Result<Vec<Slot>> {
     effect.nodes = cue.nodes(&processes.node).await?;

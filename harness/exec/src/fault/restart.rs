@@ -11,8 +11,8 @@ use rollproof_scenario::fault::restart::Restart;
 use rollproof_scenario::fault::{FaultSettings, Lasting};
 
 use super::process::slots_of;
-use super::{Effect, Fault, PATIENCE};
-use crate::step::Cue;
+use super::{Fault, PATIENCE};
+use crate::context::{Cue, Effect};
 
 /// Returns the new process's id. It does not wait until that is ready, which it may never be.
 pub async fn restart(cluster: &Cluster, slot: Slot, grace: Duration) -> Result<u32> {

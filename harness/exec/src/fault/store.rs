@@ -18,8 +18,8 @@ use rollproof_core::text::{count, list};
 use rollproof_core::value::Flags;
 use rollproof_scenario::fault::store::{Compact, Defragment, Restore, Snapshot};
 
-use super::{Effect, Fault, PATIENCE};
-use crate::step::Cue;
+use super::{Fault, PATIENCE};
+use crate::context::{Cue, Effect};
 
 async fn revision(cluster: &Cluster) -> Result<(NodeName, i64)> {
     let ask = || async {

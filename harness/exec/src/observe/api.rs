@@ -2,99 +2,24 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use http::Method;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube::api::ListParams;
 
-use rollproof_agent::net::{Call, Client};
+use rollproof_agent::net::Call;
 use rollproof_agent::wait::until;
-use rollproof_cluster::api::{Reach, ensure, named};
-use rollproof_cluster::cluster::Cluster;
-use rollproof_core::component::Component;
-use rollproof_core::history::{Answer, Audit, Event};
+use rollproof_core::history::{Audit, Event};
 use rollproof_core::node::NodeName;
 
+use super::access::{ApiAccess, Purpose, Session};
 use super::prober::{Bench, Prober, call, config_maps};
-use super::{AUDIT_TIMEOUT, TIMEOUT, Tasks, ranges};
+use super::{AUDIT_TIMEOUT, Tasks, ranges};
 
 pub const NAMESPACE: &str = "rollproof";
 pub const READ_OBJECT: &str = "probe";
-/// With two kinds of connection, that is ten reads and ten writes a second to each target.
-const PERIOD: Duration = Duration::from_millis(200);
-/// A machine's own apiserver is asked in one round of this many. It has RSA keys, and shares the host with a kubelet
-/// and a runtime for each node: at the full rate, the observers cause the slowness that they report.
-const ROUNDS_FOR_A_MACHINE: u64 = 5;
-
-pub struct Probes {
-    cluster: Arc<Cluster>,
-    pub client: Client,
-}
-
-impl Probes {
-    /// They use an ordinary service account: an administrator is exempt from throttling and would see no 429.
-    pub async fn prepare(cluster: &Arc<Cluster>) -> Result<Self> {
-        let limit = cluster.spec.start_timeout.0;
-        let prepare = async {
-            let account = until(limit, || {
-                cluster.admin.service_account(NAMESPACE, "observer", &[("", "configmaps")], Reach::Namespace)
-            })
-            .await?;
-            let create = |admin| async {
-                ensure(
-                    &Api::namespaced(admin, NAMESPACE),
-                    ConfigMap { metadata: named(READ_OBJECT), ..Default::default() },
-                )
-                .await
-            };
-            until(limit, || cluster.admin.through_any_apiserver(TIMEOUT, create)).await?;
-            let (client, read) = (cluster.pki.client(&account)?, read_call(NAMESPACE));
-            for target in targets(cluster) {
-                until(limit, || async { client.once(&cluster.network.api(target), &read).await.text() })
-                    .await
-                    .context(target)?;
-            }
-            anyhow::Ok(client)
-        };
-        let client = prepare.await.context("the cluster did not come up: it does not serve a service account")?;
-        Ok(Self { cluster: cluster.clone(), client })
-    }
-
-    pub fn start(self, is_quiet: bool, tasks: &Tasks) {
-        let (Self { cluster, client }, mut probers) = (self, HashMap::<NodeName, Vec<Arc<Prober>>>::new());
-        let known = cluster.clone();
-        let bench = Arc::new(Bench {
-            recorder: cluster.recorder.clone(),
-            client,
-            read: read_call(NAMESPACE),
-            namespace: (!is_quiet).then(|| NAMESPACE.to_owned()),
-            identify: Arc::new(move |certificate| known.pki.apiserver_of(certificate)),
-            next_write: 0.into(),
-        });
-        let mut round = 0_u64;
-        tasks.every(PERIOD, move || {
-            round += 1;
-            let targets = targets(&cluster);
-            probers.retain(|target, _| targets.contains(target));
-            for target in targets {
-                probers.entry(target).or_insert_with(|| bench.probers(target, &cluster.network.api(target)));
-            }
-            let is_due = |target| !cluster.spec.is_machine(target) || round.is_multiple_of(ROUNDS_FOR_A_MACHINE);
-            let due = probers.iter().filter(|(target, _)| is_due(**target)).flat_map(|(_, own)| own);
-            due.map(|prober| prober.clone().probe()).collect()
-        });
-    }
-}
-
-fn targets(cluster: &Cluster) -> Vec<NodeName> {
-    // One that is yet to join has no apiserver to ask.
-    let has_run =
-        |node: &NodeName| cluster.nodes.get(*node).is_ok_and(|node| node.process(Component::Apiserver).starts > 0);
-    cluster.nodes.with(Component::Apiserver).into_iter().filter(has_run).chain([NodeName::Balancer]).collect()
-}
 
 /// With no resource version, a read goes to etcd and not to a cache.
 pub fn read_call(namespace: &str) -> Call {
@@ -109,25 +34,7 @@ pub fn touch_call() -> Call {
         .with_header(http::header::CONTENT_TYPE, "application/merge-patch+json")
 }
 
-pub async fn audit(cluster: &Cluster) {
-    let sent = cluster.recorder.now();
-    let read_back = |node| async move {
-        until(AUDIT_TIMEOUT, || async {
-            list_writes(Api::namespaced(cluster.admin.client(node).await?, NAMESPACE)).await
-        })
-        .await
-    };
-    // An apiserver whose member has been removed has no data of its own.
-    let mut servers = cluster.nodes.running(Component::Apiserver);
-    servers.retain(|node| cluster.etcd.voters().contains(node));
-    let audits = servers.into_iter().map(|node| async move {
-        let answer = Answer::from(read_back(node).await);
-        cluster.recorder.record(Event::Audit(Audit { sent, node, answer }));
-    });
-    futures::future::join_all(audits).await;
-}
-
-pub async fn list_writes(objects: Api<ConfigMap>) -> Result<Vec<(u64, u64)>> {
+async fn list_writes(objects: Api<ConfigMap>) -> Result<Vec<(u64, u64)>> {
     let (mut numbers, mut page) = (Vec::new(), ListParams::default().limit(5000));
     loop {
         let list = objects.list_metadata(&page).await?;
@@ -138,4 +45,30 @@ pub async fn list_writes(objects: Api<ConfigMap>) -> Result<Vec<(u64, u64)>> {
             None => return Ok(ranges(numbers)),
         }
     }
+}
+
+pub fn start(access: Arc<dyn ApiAccess>, session: Session, tasks: &Tasks) {
+    let bench = Arc::new(Bench { access: access.clone(), session, next_write: 0.into() });
+    let (mut probers, mut round) = (HashMap::<NodeName, Vec<Arc<Prober>>>::new(), 0_u64);
+    tasks.every(access.periods().probes, move || {
+        round += 1;
+        let targets = access.servers(Purpose::AllProbes);
+        probers.retain(|target, _| targets.contains(target));
+        for target in targets {
+            probers.entry(target).or_insert_with(|| bench.probers(target));
+        }
+        let due = access.servers(Purpose::Probes { round });
+        due.iter().filter_map(|target| probers.get(target)).flatten().map(|prober| prober.clone().probe()).collect()
+    });
+}
+
+/// Reads every write back.
+pub async fn audit(access: &dyn ApiAccess, namespace: &str) {
+    let sent = access.recorder().now();
+    let audit = |node| async move {
+        let list = || async { list_writes(Api::namespaced(access.admin(node).await?, namespace)).await };
+        let answer = until(AUDIT_TIMEOUT, list).await.into();
+        access.recorder().record(Event::Audit(Audit { sent, node, answer }));
+    };
+    futures::future::join_all(access.servers(Purpose::ReadBack).into_iter().map(audit)).await;
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -19,24 +20,36 @@ use rollproof_core::component::Component;
 use rollproof_core::history::{Csr, CsrKind, Csrs, Event};
 use rollproof_core::node::NodeName;
 
+use super::access::ApiAccess;
 use super::errand::{Errands, get};
 use super::{TIMEOUT, Tasks};
 
-pub const LIST_PAUSE: Duration = Duration::from_millis(500);
+const LIST_PAUSE: Duration = Duration::from_millis(500);
 const PROBE_PAUSE: Duration = Duration::from_secs(2);
 /// More that wait would say nothing new, and make each listing longer.
 const MOST_WAITING: usize = 10;
 
-pub fn start(cluster: &Arc<Cluster>, kinds: BTreeSet<CsrKind>, tasks: &Tasks) {
+/// Probes are made only in a `cluster` of rollproof's own: a CSR is no part of a namespace. `has_seen` is set once
+/// there has been a CSR to judge.
+pub async fn start(
+    access: &Arc<dyn ApiAccess>,
+    cluster: Option<Arc<Cluster>>,
+    kinds: BTreeSet<CsrKind>,
+    has_seen: Arc<AtomicBool>,
+    tasks: &Tasks,
+) -> Result<()> {
     let waiting = Arc::<Mutex<Vec<CsrKind>>>::default();
     let lister = Lister {
-        errands: Errands::new(cluster.clone()),
+        errands: Errands::new(access.clone()),
+        cluster: cluster.clone(),
+        earlier: access.earlier_csrs().await?,
+        has_seen,
         versions: csr::VERSIONS,
         finished: BTreeSet::new(),
         asked: BTreeSet::new(),
     };
     tasks.spawn_loop(lister.run(waiting.clone()));
-    let cluster = cluster.clone();
+    let Some(cluster) = cluster else { return Ok(()) };
     tasks.spawn_loop(async move {
         while cluster.admin.admit_joiners().await.is_err() {
             sleep(LIST_PAUSE).await;
@@ -52,6 +65,7 @@ pub fn start(cluster: &Arc<Cluster>, kinds: BTreeSet<CsrKind>, tasks: &Tasks) {
             sleep(PROBE_PAUSE).await;
         }
     });
+    Ok(())
 }
 
 async fn probe(cluster: &Cluster, name: &str, kind: CsrKind) -> Result<()> {
@@ -73,6 +87,9 @@ async fn probe(cluster: &Cluster, name: &str, kind: CsrKind) -> Result<()> {
 
 struct Lister {
     errands: Errands,
+    cluster: Option<Arc<Cluster>>,
+    earlier: BTreeSet<String>,
+    has_seen: Arc<AtomicBool>,
     /// The one that worked last comes first.
     versions: [&'static str; 2],
     finished: BTreeSet<String>,
@@ -90,20 +107,22 @@ pub fn of_nodes(listing: Exchange) -> Result<Vec<Csr>> {
 
 impl Lister {
     async fn run(mut self, waiting: Arc<Mutex<Vec<CsrKind>>>) {
-        let cluster = self.errands.cluster.clone();
+        let recorder = self.errands.access.recorder().clone();
         loop {
-            let sent = cluster.recorder.now();
+            let sent = recorder.now();
             let mut answer = self.list().await;
             let mut spent = None;
             if let Ok(csrs) = &mut answer {
-                let probes = csrs.iter().filter(|csr| csr.node == Csr::PROBE);
+                csrs.retain(|csr| !self.earlier.contains(&csr.name));
+                self.has_seen.fetch_or(!csrs.is_empty(), Ordering::Relaxed);
+                let probes = csrs.iter().filter(|csr| csr.node == Csr::PROBE && self.cluster.is_some());
                 let (done, open): (Vec<_>, Vec<_>) = probes.partition(|csr| csr.state.is_final());
                 *waiting.lock() = open.iter().map(|csr| csr.kind).collect();
                 spent = done.first().map(|csr| format!("{}/{}", csr::collection(self.versions[0]), csr.name));
                 self.asked.extend(csrs.iter().map(|csr| (csr.node.clone(), csr.kind)));
                 csrs.retain(|csr| !csr.state.is_final() || self.finished.insert(csr.name.clone()));
             }
-            cluster.recorder.record(Event::Csrs(Csrs { sent, answer: answer.into(), awaited: self.awaited() }));
+            recorder.record(Event::Csrs(Csrs { sent, answer: answer.into(), awaited: self.awaited() }));
             if let Some(path) = spent {
                 let _ = self.errands.delete(&path).await;
             }
@@ -121,7 +140,7 @@ impl Lister {
     }
 
     fn awaited(&self) -> Vec<(NodeName, CsrKind)> {
-        let cluster = &self.errands.cluster;
+        let Some(cluster) = &self.cluster else { return Vec::new() };
         let is_started = |node: &NodeName| {
             node.runs(Component::Kubelet)
                 && cluster.nodes.live(*node).is_some_and(|node| node.is_started(Component::Kubelet))

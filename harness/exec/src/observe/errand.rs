@@ -7,14 +7,14 @@ use http::Method;
 use serde_json::Value;
 
 use rollproof_agent::net::{Call, Exchange, Kept};
-use rollproof_cluster::cluster::Cluster;
-use rollproof_core::component::Component;
 use rollproof_core::history::{ERRAND_TIMEOUT, Outcome};
 use rollproof_core::node::NodeName;
 
+use super::access::{ApiAccess, Purpose};
+
 /// Each request goes to one apiserver, once. After a failure, the next request goes to the next apiserver.
 pub struct Errands {
-    pub cluster: Arc<Cluster>,
+    pub access: Arc<dyn ApiAccess>,
     current: Option<(NodeName, Kept)>,
     last: Option<NodeName>,
 }
@@ -24,18 +24,18 @@ pub fn get(path: impl Into<String>) -> Call {
 }
 
 impl Errands {
-    pub fn new(cluster: Arc<Cluster>) -> Self {
-        Self { cluster, current: None, last: None }
+    pub fn new(access: Arc<dyn ApiAccess>) -> Self {
+        Self { access, current: None, last: None }
     }
 
     pub async fn send(&mut self, call: &Call) -> Result<Exchange> {
         let (server, connection) = match self.current.take() {
             Some(current) => current,
             None => {
-                let running = self.cluster.nodes.running(Component::Apiserver);
+                let running = self.access.servers(Purpose::Admin);
                 let next = running.iter().find(|node| Some(**node) > self.last).or(running.first());
                 let server = *next.context("no apiserver is running")?;
-                (server, Kept::new(self.cluster.pki.admin_client.clone(), self.cluster.network.api(server)))
+                (server, Kept::new(self.access.admin_http(), self.access.server(server)))
             }
         };
         let exchange = connection.send(call).await;

@@ -16,13 +16,12 @@ use tokio::time::{MissedTickBehavior, interval};
 
 use rollproof_agent::wait::{until, within};
 use rollproof_cluster::cluster::Cluster;
-use rollproof_cluster::recorder::Recorder;
 use rollproof_core::component::Component;
 use rollproof_core::history::{Event, Lease, Leases};
 use rollproof_core::node::Slot;
 use rollproof_scenario::Scenario;
 
-use super::Tasks;
+use super::access::{ApiAccess, Purpose};
 
 const PERIOD: Duration = Duration::from_millis(250);
 
@@ -42,22 +41,16 @@ pub fn beyond_the_control_plane(scenario: &Scenario) -> Others {
     others
 }
 
-pub fn start(cluster: &Arc<Cluster>, others: Others, tasks: &Tasks) {
-    let cluster = cluster.clone();
-    tasks.spawn_loop(poll(cluster.recorder.clone(), others, move |failures| {
-        let (cluster, servers) = (cluster.clone(), cluster.nodes.with(Component::Apiserver));
-        let server = servers.get(failures % servers.len().max(1)).copied();
-        async move { cluster.admin.client(server.context("there is no apiserver")?).await }
-    }));
-}
-
-/// `client` is told how many readings have failed.
-pub async fn poll<F: Future<Output = Result<Client>>>(recorder: Recorder, others: Others, client: impl Fn(usize) -> F) {
+/// After a failure, it goes to the next apiserver.
+pub async fn poll(access: Arc<dyn ApiAccess>, others: Others) {
+    let recorder = access.recorder();
     let (mut ticks, mut failures) = (interval(PERIOD), 0);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         ticks.tick().await;
-        let (sent, client) = (recorder.now(), client(failures));
+        let (sent, servers) = (recorder.now(), access.servers(Purpose::Leases));
+        let server = servers.get(failures % servers.len().max(1)).copied();
+        let client = async { access.admin(server.context("there is no apiserver")?).await };
         let answer = within(Leases::TIMEOUT, async { read(client.await?, &others).await }).await;
         failures += usize::from(answer.is_err());
         recorder.record(Event::Leases(Leases { sent, answer: answer.into() }));

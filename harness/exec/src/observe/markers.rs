@@ -17,40 +17,45 @@ use tokio::time::sleep;
 
 use rollproof_agent::net::{Call, Client, Stream};
 use rollproof_agent::wait::within;
-use rollproof_cluster::cluster::Cluster;
 use rollproof_cluster::recorder::Recorder;
-use rollproof_core::component::Component;
 use rollproof_core::history::{Event, Marker, Protocol, WatchNews, Watched};
 use rollproof_core::node::NodeName;
 use rollproof_core::text::cause;
 
 use super::Tasks;
-use super::api::NAMESPACE;
+use super::access::{ApiAccess, Session};
 use super::errand::{Errands, get};
 use super::prober::config_maps;
 
 const OBJECT: &str = "marker";
-pub const MARKER_PAUSE: Duration = Duration::from_millis(500);
-const OPENING_PAUSE: Duration = Duration::from_millis(100);
+const MARKER_PAUSE: Duration = Duration::from_millis(500);
 
 /// Returns when every watch is open, so that the first step cannot outrun them.
-pub async fn start(cluster: &Arc<Cluster>, client: Client, tasks: &Tasks) -> Result<()> {
-    tasks.spawn_loop(write(Errands::new(cluster.clone())));
+pub async fn start(access: &Arc<dyn ApiAccess>, session: &Session, limit: Duration, tasks: &Tasks) -> Result<()> {
+    let namespace = session.namespace.as_deref().context("there is no namespace to write markers in")?;
+    tasks.spawn_loop(write(Errands::new(access.clone()), namespace.to_owned()));
     let ids = Arc::new(AtomicU64::new(1));
     let each = Protocol::ALL.map(|protocol| {
         let (tell, all_open) = oneshot::channel();
-        tasks.spawn_loop(keep_watching(cluster.clone(), client.clone(), protocol, ids.clone(), tell));
+        tasks.spawn_loop(keep_watching(
+            access.clone(),
+            session.client.clone(),
+            watch_call(namespace),
+            protocol,
+            ids.clone(),
+            tell,
+        ));
         all_open
     });
-    let opened = within(cluster.spec.start_timeout.0, try_join_all(each)).await;
+    let opened = within(limit, try_join_all(each)).await;
     opened.map(drop).context("the cluster did not come up: it does not serve watches")
 }
 
-async fn write(mut errands: Errands) {
+async fn write(mut errands: Errands, namespace: String) {
     for number in 1.. {
-        let sent = errands.cluster.recorder.now();
-        let answer = errands.send(&write_call(NAMESPACE, number)).await.and_then(|answer| answer.text());
-        errands.cluster.recorder.record(Event::Marker(Marker { sent, answer: answer.map(|_| number).into() }));
+        let sent = errands.access.recorder().now();
+        let answer = errands.send(&write_call(&namespace, number)).await.and_then(|answer| answer.text());
+        errands.access.recorder().record(Event::Marker(Marker { sent, answer: answer.map(|_| number).into() }));
         sleep(MARKER_PAUSE).await;
     }
 }
@@ -69,31 +74,31 @@ pub fn watch_call(namespace: &str) -> Call {
 }
 
 async fn keep_watching(
-    cluster: Arc<Cluster>,
+    access: Arc<dyn ApiAccess>,
     client: Client,
+    call: Call,
     protocol: Protocol,
     ids: Arc<AtomicU64>,
     all_open: oneshot::Sender<()>,
 ) {
     let mut all_open = Some(all_open);
-    let call = watch_call(NAMESPACE);
+
     let (mut covered, mut watches) = (BTreeSet::new(), FuturesUnordered::new());
     loop {
-        let is_wanted = |node: NodeName| !covered.contains(&Some(node)) && cluster.balancer.is_meant_to_serve(node);
-        let wanted = cluster.nodes.running(Component::Apiserver).into_iter().any(is_wanted);
+        let wanted = access.to_watch().iter().any(|server| !covered.contains(server));
         all_open.take_if(|_| !wanted).map(|tell| tell.send(()));
         let open = async {
-            sleep(OPENING_PAUSE).await;
+            sleep(access.periods().reopening).await;
             ensure!(wanted, "every apiserver has its watch");
-            client.stream(&cluster.network.api(NodeName::Balancer), protocol, &call).await
+            client.stream(&access.server(NodeName::Balancer), protocol, &call).await
         };
         tokio::select! {
             Some(server) = watches.next() => drop(covered.remove(&server)),
             opened = open => {
                 let Ok(stream) = opened else { continue };
-                let server = stream.peer.as_ref().and_then(|peer| cluster.pki.apiserver_of(peer));
+                let server = stream.peer.as_ref().and_then(|peer| access.apiserver_of(peer));
                 if covered.insert(server) {
-                    watches.push(follow(&cluster.recorder, ids.fetch_add(1, Ordering::Relaxed), protocol, server, stream));
+                    watches.push(follow(access.recorder(), ids.fetch_add(1, Ordering::Relaxed), protocol, server, stream));
                 }
             }
         }
@@ -101,7 +106,7 @@ async fn keep_watching(
 }
 
 /// Returns `served_by` when the watch has ended.
-pub async fn follow(
+async fn follow(
     recorder: &Recorder,
     id: u64,
     protocol: Protocol,

@@ -1,166 +1,177 @@
 //! Watches a cluster as its clients would, and records what they would see.
 
-mod api;
+mod access;
+pub(crate) mod api;
 mod credentials;
-mod csrs;
+pub(crate) mod csrs;
 mod errand;
 mod etcd;
-mod foreign;
-mod leases;
+mod members;
+pub(crate) mod nodes;
+mod open_ended;
+mod own_cluster;
+mod requested;
+mod seats;
+mod tasks;
+
+pub(crate) mod leases;
 mod log_ends;
-mod markers;
+pub(crate) mod markers;
 mod objects;
 mod pressure;
-mod prober;
+pub(crate) mod prober;
 mod progress;
 mod store;
 mod truth;
-mod watches;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::Result;
-use tokio::time::{MissedTickBehavior, interval, sleep};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use anyhow::{Context, Result};
+use futures::FutureExt;
+use futures::future::OptionFuture;
 
-use rollproof_cluster::cluster::Cluster;
 use rollproof_core::history::Event;
 use rollproof_scenario::Scenario;
-use rollproof_scenario::invariant::Observation;
+use rollproof_scenario::invariant::{Check, Invariant, Observation};
 
-pub use foreign::ForeignObservers;
+use self::tasks::Tasks;
+
+pub use access::{ApiAccess, Observed, Periods, Purpose, Session};
 
 /// No request waits longer than this.
-const TIMEOUT: Duration = Duration::from_secs(10);
-
-const JITTER: Duration = Duration::from_millis(250);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// For reading every write back.
 const AUDIT_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Dropping it ends every observer at once.
 pub struct Observers {
-    cluster: Arc<Cluster>,
+    observed: Observed,
+    session: Option<Session>,
     tasks: Tasks,
     reads_keys_back: bool,
     is_quiet: bool,
-}
-
-#[derive(Clone, Default)]
-struct Tasks {
-    tracker: TaskTracker,
-    /// Ask no more.
-    finish: CancellationToken,
-    /// Drop even what has been asked.
-    abort: CancellationToken,
+    /// The invariants that judge CSRs where no probe makes any, and whether a node has made one.
+    awaiting_csrs: Vec<String>,
+    has_seen_csr: Arc<AtomicBool>,
 }
 
 impl Observers {
     /// Gets ready while the cluster `boots`, and returns once it serves the observers, with all of them running.
     pub async fn start(
-        cluster: &Arc<Cluster>,
+        observed: Observed,
         scenario: &Scenario,
         boots: impl Future<Output = Result<()>>,
     ) -> Result<Self> {
-        let reads_keys_back =
-            scenario.invariants.iter().any(|one| one.check.settings().observation() == Some(Observation::Transactions));
-        let this =
-            Self { cluster: cluster.clone(), tasks: Tasks::default(), reads_keys_back, is_quiet: scenario.quiet };
         if scenario.quiet {
-            cluster.recorder.record(Event::Quiet {});
+            observed.recorder.record(Event::Quiet {});
         }
-        let mut client = None;
-        if cluster.spec.driver.has_kubernetes() {
-            let probes = async {
-                cluster.serves_api.wait().await;
-                api::Probes::prepare(cluster).await
-            };
-            let ((), probes) = tokio::try_join!(boots, probes)?;
-            for load in &scenario.load {
-                crate::load::clients(load, cluster).await?.into_iter().for_each(|client| this.tasks.spawn_loop(client));
-            }
-            let others = leases::beyond_the_control_plane(scenario);
-            leases::wait_for_leaders(cluster, &others).await?;
-            client = Some(probes.client.clone());
-            probes.start(scenario.quiet, &this.tasks);
-            leases::start(cluster, others, &this.tasks);
-        } else {
-            boots.await?;
-            if !scenario.quiet {
-                etcd::start_writes(cluster, &this.tasks);
-            }
-        }
-        this.tasks.spawn_loop(pressure::record(cluster.recorder.clone(), Some(cluster.clone())));
-        this.tasks.spawn_loop(log_ends::record(cluster.clone()));
-        etcd::start_status(cluster, &this.tasks);
-        watches::start(cluster, scenario, client, &this.tasks).await?;
+        let open = OptionFuture::from(observed.api.as_ref().map(|api| api.open(scenario.quiet))).map(Option::transpose);
+        let ((), session) = tokio::try_join!(boots, open)?;
+        let invariants = observable(&observed, session.as_ref(), scenario).await?;
+        let observation = |invariant: &&Invariant, wanted: fn(Observation) -> bool| {
+            invariant.check.settings().observation().is_some_and(wanted)
+        };
+        let of_csrs = invariants
+            .iter()
+            .filter(|one| observed.cluster.is_none() && observation(one, |it| matches!(it, Observation::Csrs(_))));
+        let this = Self {
+            reads_keys_back: invariants.iter().any(|one| observation(one, |it| it == Observation::Transactions)),
+            awaiting_csrs: of_csrs.map(|invariant| invariant.name().to_owned()).collect(),
+            has_seen_csr: Arc::default(),
+            is_quiet: scenario.quiet,
+            tasks: Tasks::default(),
+            observed,
+            session,
+        };
+        this.start_standing(scenario, &invariants).await?;
+        requested::start(&this.observed, this.session.as_ref(), scenario, &invariants, &this.has_seen_csr, &this.tasks)
+            .await?;
         Ok(this)
+    }
+
+    /// Those that run whatever the invariants are.
+    async fn start_standing(&self, scenario: &Scenario, invariants: &[&Invariant]) -> Result<()> {
+        let (Observed { recorder, api, cluster }, tasks) = (&self.observed, &self.tasks);
+        if let Some((access, session)) = api.as_ref().zip(self.session.as_ref()) {
+            let others = leases::beyond_the_control_plane(scenario);
+            if let Some(cluster) = cluster {
+                for load in &scenario.load {
+                    crate::load::clients(load, cluster).await?.into_iter().for_each(|client| tasks.spawn_loop(client));
+                }
+                leases::wait_for_leaders(cluster, &others).await?;
+            }
+            api::start(access.clone(), session.clone(), tasks);
+            // Somebody else's cluster is asked only for what is judged.
+            if cluster.is_some() || invariants.iter().any(|one| matches!(one.check, Check::LeaderElected(_))) {
+                tasks.spawn_loop(leases::poll(access.clone(), others));
+            }
+        }
+        tasks.spawn_loop(pressure::record(recorder.clone(), cluster.clone()));
+        if let Some(cluster) = cluster {
+            if api.is_none() && !scenario.quiet {
+                etcd::start_writes(&cluster.etcd, tasks);
+            }
+            tasks.spawn_loop(log_ends::record(cluster.logs.clone(), recorder.clone()));
+            etcd::start_status(&cluster.etcd, tasks);
+        }
+        Ok(())
+    }
+
+    pub fn steps_are_done(&self) {
+        for invariant in self.awaiting_csrs.iter().filter(|_| !self.has_seen_csr.load(Ordering::Relaxed)) {
+            let why = "no node was seen to ask for a certificate".to_owned();
+            self.observed.recorder.record(Event::Unobservable { invariant: invariant.clone(), why });
+        }
     }
 
     /// Waits for the answers that are still due, then reads every write back.
     pub async fn finish(self) {
         self.tasks.wind_up().await;
-        if self.reads_keys_back {
-            store::transactions::audit(&self.cluster).await;
+        let Observed { api, cluster, .. } = &self.observed;
+        if let Some(cluster) = cluster.as_ref().filter(|_| self.reads_keys_back) {
+            store::transactions::audit(&cluster.etcd).await;
         }
-        match self.cluster.spec.driver.has_kubernetes() {
+        let namespace = self.session.as_ref().and_then(|session| session.namespace.as_deref());
+        match (api, namespace, cluster) {
             _ if self.is_quiet => {}
-            true => api::audit(&self.cluster).await,
-            false => etcd::audit(&self.cluster).await,
+            (Some(access), Some(namespace), _) => api::audit(&**access, namespace).await,
+            (None, _, Some(cluster)) => etcd::audit(&cluster.etcd).await,
+            _ => {}
         }
     }
 }
 
 impl Drop for Observers {
     fn drop(&mut self) {
-        self.tasks.abort.cancel();
+        self.tasks.abort();
     }
 }
 
-impl Tasks {
-    async fn wind_up(&self) {
-        self.finish.cancel();
-        self.tracker.close();
-        self.tracker.wait().await;
-    }
-
-    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        self.tracker.spawn(self.abort.clone().run_until_cancelled_owned(work));
-    }
-
-    /// Runs `work` until the observers finish.
-    fn spawn_loop(&self, work: impl Future<Output = ()> + Send + 'static) {
-        let finish = self.finish.clone();
-        self.spawn(async move {
-            finish.run_until_cancelled(work).await;
-        });
-    }
-
-    /// Starts a round of questions every `period`, whether or not the last has been answered: a cluster that hangs
-    /// must not slow its observer down.
-    fn every<F>(&self, period: Duration, mut round: impl FnMut() -> Vec<F> + Send + 'static)
-    where
-        F: Future<Output = ()> + Send + 'static,
+/// Records why the others cannot be observed.
+async fn observable<'a>(
+    observed: &Observed,
+    session: Option<&Session>,
+    scenario: &'a Scenario,
+) -> Result<Vec<&'a Invariant>> {
+    let mut invariants = Vec::new();
+    for invariant in scenario.invariants.iter().filter(|one| scenario.cluster.driver.has_all(one.check.capabilities()))
     {
-        let tasks = self.clone();
-        self.spawn_loop(async move {
-            let mut ticks = interval(period);
-            ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-            loop {
-                ticks.tick().await;
-                for question in round() {
-                    // In a fixed order, a round-robin balancer would always send one kind of request to one backend.
-                    let offset = period.min(JITTER).mul_f64(rand::random());
-                    tasks.spawn(async move {
-                        sleep(offset).await;
-                        question.await;
-                    });
-                }
+        let name = invariant.name();
+        let obstacle = match observed.api.as_ref().zip(session) {
+            Some((access, session)) => {
+                access.obstacle(invariant, session).await.with_context(|| format!("cannot observe {name}"))?
             }
-        });
+            None => None,
+        };
+        match obstacle {
+            Some(why) => observed.recorder.record(Event::Unobservable { invariant: name.to_owned(), why }),
+            None => invariants.push(&invariant.value),
+        }
     }
+    Ok(invariants)
 }
 
 /// Ascending ranges, both ends included.

@@ -6,25 +6,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use http::Method;
 use k8s_openapi::api::core::v1::ConfigMap;
 
-use rollproof_agent::net::{Call, Client, Kept, Server};
+use rollproof_agent::net::{Call, Kept, Server};
 use rollproof_cluster::api::named;
-use rollproof_cluster::recorder::Recorder;
 use rollproof_core::history::{Connection, Event, Request};
 use rollproof_core::node::NodeName;
 
 use super::TIMEOUT;
-
-/// Which apiserver has this certificate, if that can be told.
-pub type Identify = Arc<dyn Fn(&[u8]) -> Option<NodeName> + Send + Sync>;
+use super::access::{ApiAccess, Session};
 
 /// What all the probers of a run share.
 pub struct Bench {
-    pub recorder: Recorder,
-    pub client: Client,
-    pub read: Call,
-    /// Where they write. Without one, they only read.
-    pub namespace: Option<String>,
-    pub identify: Identify,
+    pub access: Arc<dyn ApiAccess>,
+    pub session: Session,
     pub next_write: AtomicU64,
 }
 
@@ -47,19 +40,21 @@ pub fn config_maps(namespace: &str) -> String {
 
 impl Bench {
     /// Reads and writes, each on new connections and on a kept one.
-    pub fn probers(self: &Arc<Self>, to: NodeName, server: &Server) -> Vec<Arc<Prober>> {
+    pub fn probers(self: &Arc<Self>, to: NodeName) -> Vec<Arc<Prober>> {
+        let server = self.access.server(to);
         let kinds = [(false, false), (false, true), (true, false), (true, true)].into_iter();
         let prober = |(writes, keeps): (bool, bool)| {
-            let kept = keeps.then(|| Kept::new(self.client.clone(), server.clone()));
+            let kept = keeps.then(|| Kept::new(self.session.client.clone(), server.clone()));
             Arc::new(Prober { bench: self.clone(), to, server: server.clone(), writes, kept })
         };
-        kinds.filter(|(writes, _)| !writes || self.namespace.is_some()).map(prober).collect()
+        kinds.filter(|(writes, _)| !writes || self.session.writes).map(prober).collect()
     }
 }
 
 impl Prober {
     pub async fn probe(self: Arc<Self>) {
-        let Bench { recorder, client, read, namespace, identify, next_write } = &*self.bench;
+        let Bench { access, session: Session { client, read, namespace, .. }, next_write } = &*self.bench;
+        let recorder = access.recorder();
         let write = self.writes.then(|| next_write.fetch_add(1, Ordering::Relaxed));
         let call = write.zip(namespace.as_ref()).map_or_else(
             || read.clone(),
@@ -78,7 +73,7 @@ impl Prober {
             to: self.to,
             connection,
             write,
-            served_by: exchange.peer.map(|peer| identify(&peer).unwrap_or(self.to)),
+            served_by: exchange.peer.map(|peer| access.apiserver_of(&peer).unwrap_or(self.to)),
             resent: exchange.resent,
             load: false,
             outcome: exchange.outcome,

@@ -1,5 +1,6 @@
 //! Gives the cluster's controllers work, round after round: a Deployment is made, and deleted once its pod is bound.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -47,13 +48,14 @@ fn deployment(name: &str) -> Value {
     json!({"metadata": {"name": name}, "spec": {"selector": {"matchLabels": labels}, "template": template}})
 }
 
-pub async fn run(mut errands: Errands) {
+pub async fn run(cluster: Arc<Cluster>) {
+    let (node, mut errands) = (node(&cluster), Errands::new(cluster));
     for round in 1_u64.. {
         let name = format!("progress-{round}");
         for duty in [Duty::Creation, Duty::Binding, Duty::Collection] {
             let mut given = None;
             for looks in 1_u64.. {
-                if look(&mut errands, &name, duty, &mut given, looks % LOOKS_PER_REMINDER == 0).await {
+                if look(&mut errands, &node, &name, duty, &mut given, looks % LOOKS_PER_REMINDER == 0).await {
                     break;
                 }
                 sleep(POLL).await;
@@ -64,11 +66,18 @@ pub async fn run(mut errands: Errands) {
 }
 
 /// Gives the duty if that is yet to do, and returns whether it is done.
-async fn look(errands: &mut Errands, name: &str, duty: Duty, given: &mut Option<Moment>, remind: bool) -> bool {
-    let recorder = errands.cluster.recorder.clone();
+async fn look(
+    errands: &mut Errands,
+    node: &Value,
+    name: &str,
+    duty: Duty,
+    given: &mut Option<Moment>,
+    remind: bool,
+) -> bool {
+    let recorder = errands.access.recorder().clone();
     let mut sent = recorder.now();
     let ask = async {
-        let is_new = (given.is_none() || remind) && give(errands, name, duty).await?;
+        let is_new = (given.is_none() || remind) && give(errands, node, name, duty).await?;
         if is_new || given.is_none() {
             sent = *given.insert(recorder.now());
         }
@@ -87,11 +96,11 @@ async fn look(errands: &mut Errands, name: &str, duty: Duty, given: &mut Option<
 }
 
 /// Returns whether that changed anything.
-async fn give(errands: &mut Errands, name: &str, duty: Duty) -> Result<bool> {
+async fn give(errands: &mut Errands, node: &Value, name: &str, duty: Duty) -> Result<bool> {
     let deployments = format!("/apis/apps/v1/namespaces/{NAMESPACE}/deployments");
     match duty {
         Duty::Creation | Duty::Binding => {
-            errands.create("/api/v1/nodes", &node(&errands.cluster)).await?;
+            errands.create("/api/v1/nodes", node).await?;
             errands.create(&deployments, &deployment(name)).await
         }
         Duty::Collection => errands.delete(&format!("{deployments}/{name}")).await,

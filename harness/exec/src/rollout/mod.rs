@@ -3,7 +3,7 @@
 mod in_place;
 mod machine;
 mod phases;
-mod provider;
+
 mod upgrade;
 
 use std::time::Duration;
@@ -19,10 +19,9 @@ use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::{cause, seconds};
 use rollproof_scenario::spec::{EtcdEndpoints, Pace};
 
-use crate::step::Cue;
+use crate::context::Cue;
 
-pub use provider::Provider;
-pub use upgrade::upgrade;
+pub use upgrade::PlannedRollouts;
 
 /// A rollout that stalls is the cluster's failure, not the harness's, so a stall is a result and no error.
 pub type Progress = Result<(), Stall>;

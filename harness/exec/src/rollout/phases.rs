@@ -10,7 +10,8 @@ use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::version::Build;
 use rollproof_scenario::spec::EtcdEndpoints;
 
-use super::{HAPROXY, Progress, Provider, Rollout, blame, tiers};
+use super::{HAPROXY, Progress, Rollout, blame, tiers};
+use crate::provider::Provider;
 
 impl Rollout<'_> {
     pub(super) async fn provider(&self) -> Result<&Provider> {

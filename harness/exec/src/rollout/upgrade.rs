@@ -1,21 +1,32 @@
 //! The `upgrade` step: its moves, one after the other.
 
 use anyhow::{Result, anyhow};
+use async_trait::async_trait;
 
 use rollproof_cluster::cluster::Cluster;
 use rollproof_core::component::Component;
 use rollproof_core::history::{Goal, Phase, Stall};
 use rollproof_core::node::{NodeName, Slot};
-use rollproof_scenario::plan::{Layout, Move, plan_rollout};
+use rollproof_scenario::plan::{Layout, LocalVersions, Move, plan_rollout};
 use rollproof_scenario::spec::OnFailure;
 use rollproof_scenario::step::Upgrade;
 
 use super::{Progress, Rollout};
-use crate::step::Cue;
+use crate::context::{BaseCue, Cue, RolloutPerformer};
 
-pub async fn upgrade(cue: &Cue, upgrade: &Upgrade) -> Result<Option<Stall>> {
+/// rollproof performs the rollout itself, by the plan that validation has checked.
+pub struct PlannedRollouts(pub LocalVersions);
+
+#[async_trait(?Send)]
+impl RolloutPerformer for PlannedRollouts {
+    async fn upgrade(&self, cue: &BaseCue, upgrade: &Upgrade) -> Result<Option<Stall>> {
+        roll_out(&cue.on_cluster()?, upgrade, &self.0).await
+    }
+}
+
+async fn roll_out(cue: &Cue, upgrade: &Upgrade, local: &LocalVersions) -> Result<Option<Stall>> {
     let (cluster, before) = (&cue.cluster, cue.cluster.builds.layout());
-    let moves = plan_rollout(&cluster.spec, &before, &upgrade.request(cluster.spec.driver), &cue.director.local)
+    let moves = plan_rollout(&cluster.spec, &before, &upgrade.request(cluster.spec.driver), local)
         .map_err(|problem| anyhow!(problem.message))?;
     let rollout = Rollout::new(cue, upgrade.pace);
     let mut undo = Vec::new();

@@ -10,8 +10,9 @@ use rollproof_core::text::{cause, seconds};
 use rollproof_scenario::condition::Condition;
 use rollproof_scenario::step::assertion::{Expect, Guard};
 
-use super::{Act, Cue};
+use super::Act;
 use crate::condition::{self, Unmet};
+use crate::context::Cue;
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -21,7 +22,7 @@ const LOG_DELAY: Duration = Duration::from_secs(1);
 #[async_trait(?Send)]
 impl Act for Guard {
     async fn perform(&self, cue: &Cue) -> Result<()> {
-        let cue = Cue { logs_since: cue.director.first_logs.clone(), ..cue.clone() }.since(self.since.as_ref())?;
+        let cue = cue.with_logs_since(cue.director.first_logs.clone()).since(self.since.as_ref())?;
         cue.begin_waiting(&format!("step {}", cue.path), self.within.0);
         condition::comes(&self.condition, &cue, self.within.0)
             .await
@@ -57,7 +58,7 @@ async fn is_met(expect: &Expect, cue: &Cue) -> Result<()> {
 #[async_trait(?Send)]
 impl Act for Expect {
     async fn perform(&self, cue: &Cue) -> Result<()> {
-        let (recorder, cue) = (&cue.cluster.recorder, cue.clone().since(self.since.as_ref())?);
+        let (recorder, cue) = (&cue.cluster.recorder, cue.since(self.since.as_ref())?);
         let (sent, length) = (recorder.now(), self.within.0 + self.throughout.0);
         if !length.is_zero() {
             cue.begin_waiting(&format!("step {}", cue.path), length);

@@ -6,8 +6,9 @@ use async_trait::async_trait;
 use rollproof_core::history::{Answer, Event, Ran};
 use rollproof_scenario::step::command::CommandStep;
 
-use super::{Act, Cue};
+use super::Act;
 use crate::condition::command::run_on;
+use crate::context::Cue;
 
 #[async_trait(?Send)]
 impl Act for CommandStep {

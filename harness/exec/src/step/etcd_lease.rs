@@ -12,8 +12,8 @@ use tokio_util::task::AbortOnDropHandle;
 use rollproof_core::value::Period;
 use rollproof_scenario::step::etcd_lease::{Grant, Renew, Revoke};
 
-use super::open::Handle;
-use super::{Act, Cue};
+use super::Act;
+use crate::context::{Cue, Handle};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 

@@ -9,8 +9,8 @@ use rollproof_cluster::etcd::{WatchStream, WatchWish};
 use rollproof_core::history::{EtcdNews, Keys};
 use rollproof_scenario::step::etcd_watch::{EtcdProgress, EtcdWatch};
 
-use super::open::{Handle, Tap};
-use super::{Act, Cue};
+use super::Act;
+use crate::context::{Cue, Handle, Tap};
 
 fn note(tap: &Tap, news: &EtcdNews) {
     let mut seen = tap.lock();

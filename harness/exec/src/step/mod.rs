@@ -2,8 +2,6 @@
 
 mod assertion;
 mod command;
-mod cue;
-mod director;
 mod etcd_lease;
 mod etcd_watch;
 mod flow;
@@ -12,7 +10,7 @@ mod open;
 mod phases;
 mod renew;
 mod request;
-mod results;
+mod runner;
 mod serve;
 mod trigger;
 mod unseal;
@@ -21,19 +19,24 @@ mod watch;
 
 use anyhow::Result;
 use async_trait::async_trait;
+pub use runner::perform_steps;
 
-use crate::fault::Fault;
+use crate::context::{BaseCue, Cue};
 
-pub use cue::Cue;
-pub use director::Director;
-pub use open::Seen;
+/// A step that needs no nodes of rollproof's own.
+#[async_trait(?Send)]
+trait BaseAct {
+    async fn perform(&self, cue: &BaseCue) -> Result<()>;
+}
 
 #[async_trait(?Send)]
-pub trait Act {
+trait Act {
     async fn perform(&self, cue: &Cue) -> Result<()>;
 }
 
-enum Doer<'a> {
-    Step(&'a dyn Act),
-    Fault(&'a dyn Fault),
+#[async_trait(?Send)]
+impl<T: Act> BaseAct for T {
+    async fn perform(&self, cue: &BaseCue) -> Result<()> {
+        Act::perform(self, &cue.on_cluster()?).await
+    }
 }

@@ -10,8 +10,9 @@ use rollproof_cluster::api::objects;
 use rollproof_scenario::spec::ObjectRef;
 use rollproof_scenario::step::objects::{Apply, Delete, Patch, PatchBody};
 
-use super::{Act, Cue};
+use super::Act;
 use crate::condition::object::{filled, record_touch};
+use crate::context::Cue;
 
 #[async_trait(?Send)]
 impl Act for Apply {

@@ -1,91 +1,12 @@
-//! What goes on after its step has ended: watches and renewals. And the steps that pause and close them.
+//! The steps that pause and close watches and renewals.
 
-use std::cell::RefCell;
-use std::rc::Rc;
-use std::sync::Arc;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use async_trait::async_trait;
-use parking_lot::Mutex;
-use tokio::sync::watch;
-use tokio_util::task::AbortOnDropHandle;
 
-use rollproof_cluster::etcd::WatchStream;
-use rollproof_core::value::Name;
 use rollproof_scenario::step::open::{Close, SetReading};
 
-use super::{Act, Cue};
-
-/// Beyond this, the oldest lines of a watch are forgotten.
-const KEPT_BYTES: usize = 4 << 20;
-
-/// What one watch has given so far.
-#[derive(Default)]
-pub struct Seen {
-    pub lines: std::collections::VecDeque<String>,
-    pub has_forgotten: bool,
-    pub events: usize,
-    pub ended: Option<String>,
-    bytes: usize,
-}
-
-impl Seen {
-    pub fn add(&mut self, line: String) {
-        self.bytes += line.len();
-        self.lines.push_back(line);
-        while self.bytes > KEPT_BYTES {
-            self.bytes -= self.lines.pop_front().map_or(self.bytes, |oldest| oldest.len());
-            self.has_forgotten = true;
-        }
-    }
-}
-
-pub type Tap = Arc<Mutex<Seen>>;
-
-pub enum Handle {
-    Etcd(Rc<WatchStream>, u64),
-    Tasks { reads: watch::Sender<bool>, tasks: Vec<AbortOnDropHandle<()>> },
-}
-
-struct Item {
-    id: Option<Name>,
-    taps: Vec<Tap>,
-    handle: Handle,
-}
-
-#[derive(Default)]
-pub struct Open(RefCell<Vec<Item>>);
-
-impl Open {
-    pub fn add(&self, cue: &Cue, taps: Vec<Tap>, handle: Handle) {
-        self.0.borrow_mut().push(Item { id: cue.id.clone(), taps, handle });
-    }
-
-    /// Of a step that is repeated, the latest.
-    fn with<T>(&self, id: &Name, work: impl FnOnce(&mut Item) -> Result<T>) -> Result<T> {
-        let mut items = self.0.borrow_mut();
-        let item = items.iter_mut().rfind(|item| item.id.as_ref() == Some(id));
-        work(item.with_context(|| format!("`{id}` has not been opened"))?)
-    }
-
-    pub fn taps(&self, id: &Name) -> Result<Vec<Tap>> {
-        self.with(id, |item| Ok(item.taps.clone()))
-    }
-
-    pub fn etcd_stream(&self, id: &Name) -> Result<Rc<WatchStream>> {
-        self.with(id, |item| match &item.handle {
-            Handle::Etcd(stream, _) => Ok(stream.clone()),
-            Handle::Tasks { .. } => anyhow::bail!("`{id}` is no watch of etcd"),
-        })
-    }
-
-    fn set_reading(&self, id: &Name, wanted: bool) -> Result<()> {
-        self.with(id, |item| match &item.handle {
-            Handle::Etcd(stream, _) => stream.set_reading(wanted),
-            Handle::Tasks { reads, .. } => reads.send(wanted).context("it has ended"),
-        })
-    }
-}
+use super::Act;
+use crate::context::Cue;
 
 #[async_trait(?Send)]
 impl<const READS: bool> Act for SetReading<READS> {
@@ -97,15 +18,6 @@ impl<const READS: bool> Act for SetReading<READS> {
 #[async_trait(?Send)]
 impl Act for Close {
     async fn perform(&self, cue: &Cue) -> Result<()> {
-        cue.director.open.with(&self.0, |item| {
-            match &mut item.handle {
-                Handle::Etcd(stream, id) => stream.cancel(*id),
-                Handle::Tasks { tasks, .. } => tasks.clear(),
-            }
-            for tap in &item.taps {
-                tap.lock().ended.get_or_insert("its client closed it".into());
-            }
-            Ok(())
-        })
+        cue.director.open.close(&self.0)
     }
 }

@@ -11,7 +11,8 @@ use rollproof_scenario::step::phases::{
     DeleteNode, Drain, HandOver, Join, MoveLeadership, OnNode, Preflight, Promote, RemoveMember, Stop, UpdateEndpoints,
 };
 
-use super::{Act, Cue};
+use super::Act;
+use crate::context::Cue;
 use crate::rollout::{Progress, Rollout};
 
 async fn conduct(cue: &Cue, pace: Pace, goals: Vec<Goal>, work: impl AsyncFnOnce(&Rollout) -> Progress) -> Result<()> {

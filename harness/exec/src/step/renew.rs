@@ -5,7 +5,8 @@ use async_trait::async_trait;
 
 use rollproof_scenario::step::renew::Renew;
 
-use super::{Act, Cue};
+use super::Act;
+use crate::context::Cue;
 use crate::rollout::Rollout;
 
 #[async_trait(?Send)]

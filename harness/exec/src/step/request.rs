@@ -8,9 +8,10 @@ use rollproof_core::history::Event;
 use rollproof_core::text::brief;
 use rollproof_scenario::step::request::{Once, RequestStep};
 
-use super::{Act, Cue};
+use super::Act;
 use crate::condition::Test;
 use crate::condition::request::send;
+use crate::context::Cue;
 
 #[async_trait(?Send)]
 impl Act for RequestStep {

@@ -9,7 +9,8 @@ use rollproof_core::node::NodeName;
 use rollproof_core::value::{Body, Route};
 use rollproof_scenario::step::serve::Serve;
 
-use super::{Act, Cue};
+use super::Act;
+use crate::context::Cue;
 
 #[async_trait(?Send)]
 impl Act for Serve {

@@ -1,72 +1,21 @@
 //! Faults that start at a rollout's phase, on a condition, or after a delay, beside the other steps.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::join_all;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use rollproof_core::history::Phase;
-use rollproof_core::node::NodeName;
 use rollproof_core::value::Period;
 use rollproof_core::yaml::At;
 use rollproof_scenario::step::trigger::{AtPhase, Trigger};
 
-use super::Cue;
+use super::runner::{miss, sequence};
 use crate::condition;
-
-/// A rollout has finished a phase. It goes on when this is dropped.
-pub struct Arrival {
-    node: NodeName,
-    phase: Phase,
-    _release: oneshot::Sender<()>,
-}
-
-/// Where rollouts announce their phases.
-#[derive(Default)]
-pub struct Phases {
-    listeners: RefCell<Vec<mpsc::UnboundedSender<Arrival>>>,
-    latest: Cell<Option<NodeName>>,
-    held: RefCell<Option<Arrival>>,
-}
-
-impl Phases {
-    pub fn latest(&self) -> Option<NodeName> {
-        self.latest.get()
-    }
-
-    fn listen(&self) -> mpsc::UnboundedReceiver<Arrival> {
-        let (listener, arrivals) = mpsc::unbounded_channel();
-        self.listeners.borrow_mut().push(listener);
-        arrivals
-    }
-
-    /// Returns the node that has got there. Its rollout never goes on.
-    pub async fn hold_at(&self, node: Option<NodeName>, phase: Phase) -> NodeName {
-        let mut arrivals = self.listen();
-        while let Some(arrival) = arrivals.recv().await {
-            if arrival.phase == phase && node.is_none_or(|node| node == arrival.node) {
-                return self.held.borrow_mut().insert(arrival).node;
-            }
-        }
-        std::future::pending().await
-    }
-
-    /// Triggers hear of it in the order in which they are written, each when the one before has let go.
-    pub async fn announce(&self, node: NodeName, phase: Phase) {
-        self.latest.set(Some(node));
-        self.listeners.borrow_mut().retain(|listener| !listener.is_closed());
-        let listeners = self.listeners.borrow().clone();
-        for listener in listeners {
-            let (_release, released) = oneshot::channel();
-            drop(listener.send(Arrival { node, phase, _release }));
-            let _ = released.await;
-        }
-    }
-}
+use crate::context::{Arrival, BaseCue, Cue};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scope {
@@ -79,14 +28,14 @@ pub enum Scope {
 /// Does `work` with `triggers` armed, and then waits for those that have struck.
 pub async fn beside<T>(
     triggers: &[At<Trigger>],
-    cue: &Cue,
+    cue: &BaseCue,
     scope: Scope,
     work: impl Future<Output = Result<T>>,
 ) -> Result<T> {
     let over = CancellationToken::new();
     let armed = (1..).zip(triggers).map(|(number, trigger)| {
         let mut cue = cue.part(format!("fault-{number}"));
-        cue.logs_since = cue.cluster.logs.ends().borrow().clone();
+        cue.logs_since = cue.director.log_ends();
         let arrivals = trigger.moment.as_ref().map(|_| cue.director.phases.listen());
         strike(trigger, cue, arrivals, scope, &over)
     });
@@ -96,25 +45,28 @@ pub async fn beside<T>(
 
 async fn strike(
     trigger: &Trigger,
-    mut cue: Cue,
+    mut cue: BaseCue,
     arrivals: Option<mpsc::UnboundedReceiver<Arrival>>,
     scope: Scope,
     over: &CancellationToken,
 ) -> Result<()> {
     let mut arrival = None;
     if let (Some(moment), Some(arrivals)) = (&trigger.moment, arrivals) {
-        arrival = over.run_until_cancelled(arrival_at(moment, &cue, arrivals)).await.flatten();
+        arrival = over.run_until_cancelled(arrival_at(moment, &cue.on_cluster()?, arrivals)).await.flatten();
         let Some(Arrival { node, .. }) = arrival else {
             let who = moment.node.as_ref().map_or("no node".to_owned(), |node| format!("{} never", node.value));
             return record_miss(trigger, &cue, &format!("{who} reached the phase `{}`", moment.phase));
         };
         cue.upgrading = Some(node);
-        cue.logs_since = cue.cluster.logs.ends().borrow().clone();
+        cue.logs_since = cue.director.log_ends();
     }
     let _held = arrival.take_if(|_| trigger.hold);
     cue.arrival = Rc::new(RefCell::new(arrival.filter(|_| trigger.when.is_none() && trigger.after.is_none())));
     if let Some(condition) = &trigger.when
-        && !matches!(over.run_until_cancelled(condition::comes(condition, &cue, FOREVER)).await, Some(Ok(())))
+        && !matches!(
+            over.run_until_cancelled(condition::comes(condition, &cue.on_cluster()?, FOREVER)).await,
+            Some(Ok(()))
+        )
     {
         return record_miss(trigger, &cue, "its condition was never met");
     }
@@ -126,13 +78,13 @@ async fn strike(
             return record_miss(trigger, &cue, "the rollout ended before its delay did");
         }
     }
-    (cue.sequence(&trigger.steps).await, cue.arrival.take()).0
+    (sequence(&cue, &trigger.steps).await, cue.arrival.take()).0
 }
 
-fn record_miss(trigger: &Trigger, cue: &Cue, why: &str) -> Result<()> {
+fn record_miss(trigger: &Trigger, cue: &BaseCue, why: &str) -> Result<()> {
     let faults: Vec<_> = trigger.steps.iter().flat_map(|step| step.faults()).collect();
     let first = trigger.steps.iter().find(|step| step.is_wanted()).map(|step| step.name());
-    cue.miss(if faults.is_empty() { first.into_iter().collect() } else { faults }, why);
+    miss(cue, if faults.is_empty() { first.into_iter().collect() } else { faults }, why);
     Ok(())
 }
 

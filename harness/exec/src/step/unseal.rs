@@ -6,7 +6,8 @@ use async_trait::async_trait;
 use rollproof_agent::wait::until;
 use rollproof_scenario::step::unseal::Unseal;
 
-use super::{Act, Cue};
+use super::Act;
+use crate::context::Cue;
 
 #[async_trait(?Send)]
 impl Act for Unseal {

@@ -5,13 +5,14 @@ use async_trait::async_trait;
 
 use rollproof_scenario::step::Upgrade;
 
+use super::BaseAct;
 use super::trigger::{Scope, beside};
-use super::{Act, Cue};
-use crate::rollout;
+use crate::context::BaseCue;
 
 #[async_trait(?Send)]
-impl Act for Upgrade {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        cue.director.after_rollout(beside(&self.faults, cue, Scope::Rollout, rollout::upgrade(cue, self)).await?)
+impl BaseAct for Upgrade {
+    async fn perform(&self, cue: &BaseCue) -> Result<()> {
+        cue.director
+            .after_rollout(beside(&self.faults, cue, Scope::Rollout, cue.director.rollouts.upgrade(cue, self)).await?)
     }
 }

@@ -12,8 +12,8 @@ use rollproof_core::history::Event;
 use rollproof_core::node::NodeName;
 use rollproof_scenario::step::watch::ApiWatch;
 
-use super::open::{Handle, Tap};
-use super::{Act, Cue};
+use super::Act;
+use crate::context::{Cue, Handle, Tap};
 
 const OPENED_AT_ONCE: usize = 16;
 

@@ -10,7 +10,7 @@ use tracing_subscriber::EnvFilter;
 use rollproof_core::history::{Event, Record, Stage};
 use rollproof_core::node::NodeName;
 use rollproof_core::text::{brief, printable, seconds};
-use rollproof_exec::audience::Audience;
+use rollproof_exec::context::ProgressSink;
 
 /// How often a wait is mentioned where there is no status line.
 const REMINDER: Duration = Duration::from_secs(20);
@@ -79,7 +79,7 @@ impl Progress {
     }
 }
 
-impl Audience for Progress {
+impl ProgressSink for Progress {
     fn event(&self, record: &Record) {
         let succeeded = match &record.event {
             Event::Request(request) if request.to == NodeName::Balancer && !request.load => {

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use rollproof_core::history::Event;
 use rollproof_core::value::Name;
 use rollproof_judge::report::Account;
-use rollproof_scenario::driver::DriverName;
+use rollproof_scenario::driver::Capability;
 use rollproof_scenario::{Choice, Mistakes, Scenario, Source};
 
 #[derive(Clone)]
@@ -40,7 +40,7 @@ impl Job {
     }
 
     pub fn needs_engine(&self) -> bool {
-        self.scenario.cluster.driver != DriverName::External
+        self.scenario.cluster.driver.has(Capability::Nodes)
     }
 
     /// The scenario's name and the variant's, with `joint` between them.

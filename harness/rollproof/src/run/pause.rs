@@ -10,7 +10,7 @@ use serde::de::IntoDeserializer;
 use rollproof_cluster::recorder::Recorder;
 use rollproof_core::history::{Phase, Records};
 use rollproof_core::node::NodeName;
-use rollproof_exec::step::Director;
+use rollproof_exec::context::Phases;
 use rollproof_judge::invariant::{View, judge};
 use rollproof_scenario::Scenario;
 
@@ -51,12 +51,10 @@ impl fmt::Display for Pause {
 
 impl Pause {
     /// Completes when the point has come, and names it. Poll it before the steps, so that they do not get past it.
-    pub async fn comes(self, scenario: &Scenario, director: &Director) -> String {
+    pub async fn comes(self, scenario: &Scenario, recorder: &Recorder, phases: &Phases) -> String {
         match self {
-            Self::Violation => first_violation(scenario, &director.cluster.recorder).await,
-            Self::Phase(node, phase) => {
-                Self::Phase(Some(director.phases.hold_at(node, phase).await), phase).to_string()
-            }
+            Self::Violation => first_violation(scenario, recorder).await,
+            Self::Phase(node, phase) => Self::Phase(Some(phases.hold_at(node, phase).await), phase).to_string(),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rollproof_cluster::recorder::Recorder;
 use rollproof_core::history::Records;
-use rollproof_exec::audience::Audience;
+use rollproof_exec::context::ProgressSink;
 use rollproof_judge::invariant::{View, judge};
 use rollproof_scenario::Scenario;
 
@@ -16,7 +16,7 @@ pub(super) const IDLE_FOR_EACH_BUSY: u32 = 9;
 /// A cluster that flaps gives ever new reasons to wait. None is taken up that comes this long after the first ran out.
 const OVERTIME: Duration = Duration::from_secs(120);
 
-pub async fn until_decided(scenario: &Scenario, recorder: &Recorder, audience: &dyn Audience) {
+pub async fn until_decided(scenario: &Scenario, recorder: &Recorder, audience: &dyn ProgressSink) {
     tokio::time::sleep(SHORTEST).await;
     let (mut records, mut last_call, mut deadline) = (Records::default(), None, recorder.now());
     loop {

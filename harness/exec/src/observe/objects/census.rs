@@ -22,7 +22,7 @@ use crate::observe::prober::config_maps;
 
 const PLANTED: &str = "rollproof-objects";
 
-struct Objects;
+struct Objects(Arc<Cluster>);
 
 fn dependent(namespace: &str, name: &str, owner: Value) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap",
@@ -46,7 +46,7 @@ pub async fn start(cluster: &Arc<Cluster>, tasks: &Tasks) -> Result<()> {
         anyhow::Ok(())
     };
     planted.await.context("the cluster did not come up: it does not store objects")?;
-    tasks.spawn_loop(inspect(Objects, Errands::new(cluster.clone()), Event::Census));
+    tasks.spawn_loop(inspect(Objects(cluster.clone()), Errands::new(cluster.clone()), Event::Census));
     Ok(())
 }
 
@@ -100,16 +100,16 @@ impl Inspector for Objects {
     }
 
     async fn look(&self, errands: &mut Errands) -> Result<Census> {
-        let (all, mut harmed) = (errands.cluster.admin.applied.lock().clone(), Vec::new());
+        let (all, mut harmed) = (self.0.admin.applied.lock().clone(), Vec::new());
         for applied in &all {
             let answer = errands.send(&get(&applied.path)).await?;
-            let Some(harm) = harm(&errands.cluster, applied, answer).await? else { continue };
+            let Some(harm) = harm(&self.0, applied, answer).await? else { continue };
             // An apiserver that can read nothing says nothing of this object.
             if let Harm::Unreadable(_) = harm {
                 errands.send(&get(format!("/api/v1/namespaces/{NAMESPACE}"))).await?.text()?;
             }
             let owners = &applied.owners;
-            if harm == Harm::Deleted && !owners.is_empty() && !has_owner(&errands.cluster, applied, owners).await {
+            if harm == Harm::Deleted && !owners.is_empty() && !has_owner(&self.0, applied, owners).await {
                 continue;
             }
             let Applied { object, since, parents, .. } = applied.clone();

@@ -58,7 +58,7 @@ impl Receipt {
 
 /// A new controller that has yet to lead has harmed nothing, so each look says when one was last seen at work.
 async fn inspect<I: Inspector>(inspector: I, mut errands: Errands, event: fn(Inspection<I::Finding>) -> Event) {
-    let (recorder, mut worked_since) = (errands.cluster.recorder.clone(), None);
+    let (recorder, mut worked_since) = (errands.access.recorder().clone(), None);
     for round in 1.. {
         let given = recorder.now();
         let mut receipts = inspector.give_work(&mut errands, round).await.unwrap_or_default();

@@ -8,8 +8,7 @@ use futures::future::join_all;
 use sha2::{Digest, Sha256};
 
 use rollproof_agent::wait::within;
-use rollproof_cluster::cluster::Cluster;
-use rollproof_cluster::etcd::member_status;
+use rollproof_cluster::etcd::{Etcd, member_status};
 use rollproof_core::component::Component;
 use rollproof_core::history::{Answer, Contents, Event, Keys, KvOp, MemberRole, MemberStatus, Replica, Replicas};
 use rollproof_core::node::NodeName;
@@ -18,27 +17,27 @@ use super::PREFIX;
 
 const PAGE: i64 = 2000;
 
-pub async fn compare(cluster: Arc<Cluster>) {
-    let (cluster, sent, nodes) = (&*cluster, cluster.recorder.now(), cluster.nodes.running(Component::Etcd));
+pub async fn compare(etcd: Arc<Etcd>) {
+    let (etcd, sent, nodes) = (&*etcd, etcd.recorder.now(), etcd.nodes.running(Component::Etcd));
     // Only an answer that has been through the quorum has a revision that must not fall.
     let read = KvOp::Get(Keys::one(PREFIX)).into();
-    let reads = join_all(nodes.iter().map(|node| cluster.etcd.transact(*node, &read, Replicas::TIMEOUT)));
+    let reads = join_all(nodes.iter().map(|node| etcd.transact(*node, &read, Replicas::TIMEOUT)));
     let round = async {
-        let statuses = join_all(nodes.iter().map(|node| status(cluster, *node))).await;
+        let statuses = join_all(nodes.iter().map(|node| status(etcd, *node))).await;
         let led = statuses.iter().flatten().filter(|status| status.role != MemberRole::Leaderless);
         let common = led.map(|status| status.revision).min();
-        join_all(nodes.iter().zip(statuses).map(|(node, status)| replica(cluster, *node, status, common))).await
+        join_all(nodes.iter().zip(statuses).map(|(node, status)| replica(etcd, *node, status, common))).await
     };
     let (_, members) = tokio::join!(reads, round);
-    cluster.recorder.record(Event::Replicas(Replicas { sent, members }));
+    etcd.recorder.record(Event::Replicas(Replicas { sent, members }));
 }
 
-async fn status(cluster: &Cluster, node: NodeName) -> Result<MemberStatus> {
-    Ok(member_status(&cluster.etcd.status(node).await?))
+async fn status(etcd: &Etcd, node: NodeName) -> Result<MemberStatus> {
+    Ok(member_status(&etcd.status(node).await?))
 }
 
 async fn replica(
-    cluster: &Cluster,
+    etcd: &Etcd,
     node: NodeName,
     status: Result<MemberStatus>,
     common: Option<i64>,
@@ -46,8 +45,8 @@ async fn replica(
     let ask = async {
         let MemberStatus { role, revision, .. } = status?;
         let (members, contents) = tokio::join!(
-            within(Replicas::TIMEOUT, cluster.etcd.members_by(node)),
-            within(Replicas::TIMEOUT * 2, contents(cluster, node, common.unwrap_or(revision))),
+            within(Replicas::TIMEOUT, etcd.members_by(node)),
+            within(Replicas::TIMEOUT * 2, contents(etcd, node, common.unwrap_or(revision))),
         );
         Ok(Replica {
             has_leader: role != MemberRole::Leaderless,
@@ -60,8 +59,8 @@ async fn replica(
 }
 
 /// etcd's own hash depends on the member's release, and on how far it has compacted.
-async fn contents(cluster: &Cluster, node: NodeName, revision: i64) -> Result<Contents> {
-    let (mut client, mut hash, mut keys, mut from) = (cluster.etcd.kv_client(node).await?, Sha256::new(), 0, vec![0]);
+async fn contents(etcd: &Etcd, node: NodeName, revision: i64) -> Result<Contents> {
+    let (mut client, mut hash, mut keys, mut from) = (etcd.kv_client(node).await?, Sha256::new(), 0, vec![0]);
     loop {
         let options = GetOptions::new().with_from_key().with_revision(revision).with_serializable().with_limit(PAGE);
         let page = client.get(from, Some(options)).await?;

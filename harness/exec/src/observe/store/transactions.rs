@@ -8,7 +8,7 @@ use futures::future::join_all;
 use parking_lot::Mutex;
 
 use rollproof_agent::wait::until;
-use rollproof_cluster::cluster::Cluster;
+use rollproof_cluster::etcd::Etcd;
 use rollproof_core::component::Component;
 use rollproof_core::history::{Claim, Comparison, Keys, KvOp, Transaction};
 use rollproof_core::node::NodeName;
@@ -24,16 +24,16 @@ const SECONDS_FOR_A_KEY: u64 = 5;
 /// The revision of each key as it was last read.
 type Memory = Mutex<HashMap<String, i64>>;
 
-pub fn start(cluster: &Arc<Cluster>, tasks: &Tasks) {
-    let (cluster, memory, mut numbers) = (cluster.clone(), Arc::new(Memory::default()), 0..);
+pub fn start(etcd: &Arc<Etcd>, tasks: &Tasks) {
+    let (etcd, memory, mut numbers) = (etcd.clone(), Arc::new(Memory::default()), 0..);
     tasks.every(PERIOD, move || {
-        let members = cluster.nodes.running(Component::Etcd).into_iter().zip(&mut numbers);
-        members.map(|(node, number)| ask(cluster.clone(), memory.clone(), node, number)).collect()
+        let members = etcd.nodes.running(Component::Etcd).into_iter().zip(&mut numbers);
+        members.map(|(node, number)| ask(etcd.clone(), memory.clone(), node, number)).collect()
     });
 }
 
-async fn ask(cluster: Arc<Cluster>, memory: Arc<Memory>, node: NodeName, number: u64) {
-    let (era, first) = (cluster.recorder.now().whole_secs() / SECONDS_FOR_A_KEY, rand::random_range(0..KEYS));
+async fn ask(etcd: Arc<Etcd>, memory: Arc<Memory>, node: NodeName, number: u64) {
+    let (era, first) = (etcd.recorder.now().whole_secs() / SECONDS_FOR_A_KEY, rand::random_range(0..KEYS));
     let [key, other] = [first, first + 1].map(|index| format!("{PREFIX}{era}-{}", index % KEYS));
     let put = |key: &String| KvOp::Put { key: key.clone(), value: number.to_string(), lease: None };
     let get = KvOp::Get(Keys::one(&key));
@@ -48,21 +48,20 @@ async fn ask(cluster: Arc<Cluster>, memory: Arc<Memory>, node: NodeName, number:
             Transaction { success: vec![put(&key)], failure: vec![get], compare: vec![Comparison { key, claim }] }
         }
     };
-    if let Ok(committed) = cluster.etcd.transact(node, &transaction, TIMEOUT).await {
+    if let Ok(committed) = etcd.transact(node, &transaction, TIMEOUT).await {
         memory.lock().extend(committed.found.into_iter().flatten().map(|entry| (entry.key, entry.modified)));
     }
 }
 
 /// Reads every key that was written, from every voter, so that a write that was lost late is seen too.
-pub async fn audit(cluster: &Cluster) {
-    let reads: Vec<_> = cluster.etcd.written_keys().chunks(Transaction::MOST_READS).map(Transaction::reading).collect();
+pub async fn audit(etcd: &Etcd) {
+    let reads: Vec<_> = etcd.written_keys().chunks(Transaction::MOST_READS).map(Transaction::reading).collect();
     let read_all = async |node| {
         for transaction in &reads {
-            until(AUDIT_TIMEOUT, || cluster.etcd.transact(node, transaction, TIMEOUT * 2)).await?;
+            until(AUDIT_TIMEOUT, || etcd.transact(node, transaction, TIMEOUT * 2)).await?;
         }
         anyhow::Ok(())
     };
-    let members =
-        cluster.nodes.running(Component::Etcd).into_iter().filter(|node| cluster.etcd.voters().contains(node));
+    let members = etcd.nodes.running(Component::Etcd).into_iter().filter(|node| etcd.voters().contains(node));
     join_all(members.map(&read_all)).await;
 }

@@ -7,8 +7,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use parking_lot::Mutex;
 
-use rollproof_cluster::cluster::Cluster;
-use rollproof_cluster::etcd::{WatchStream, WatchWish};
+use rollproof_cluster::etcd::{Etcd, WatchStream, WatchWish};
 use rollproof_core::component::Component;
 use rollproof_core::history::{EtcdNews, Keys};
 use rollproof_core::node::NodeName;
@@ -42,26 +41,26 @@ impl Place {
 }
 
 impl Watcher {
-    async fn tend(&mut self, cluster: &Cluster, node: NodeName) {
+    async fn tend(&mut self, etcd: &Etcd, node: NodeName) {
         if self.stream.is_none() || self.place.lock().has_ended {
             let (place, revision) = (self.place.clone(), self.place.lock().next);
             let listener = Box::new(move |news: &EtcdNews| place.lock().hear(news));
             let wish = WatchWish { keys: Keys::under(PREFIX), revision, progress: true, listener };
-            self.stream = WatchStream::open(&cluster.etcd, node, false, wish).await.ok().map(|(stream, _)| stream);
+            self.stream = WatchStream::open(etcd, node, false, wish).await.ok().map(|(stream, _)| stream);
         }
         let _ = self.stream.as_ref().map(WatchStream::ask_for_progress);
     }
 }
 
-pub async fn run(cluster: Arc<Cluster>) {
+pub async fn run(etcd: Arc<Etcd>) {
     let mut watchers = BTreeMap::<NodeName, Watcher>::new();
     loop {
-        let running = cluster.nodes.running(Component::Etcd);
+        let running = etcd.nodes.running(Component::Etcd);
         for node in &running {
             watchers.entry(*node).or_default();
         }
         let due = watchers.iter_mut().filter(|(node, _)| running.contains(node));
-        join_all(due.map(|(node, watcher)| watcher.tend(&cluster, *node)).collect::<Vec<_>>()).await;
+        join_all(due.map(|(node, watcher)| watcher.tend(&etcd, *node)).collect::<Vec<_>>()).await;
         tokio::time::sleep(PAUSE).await;
     }
 }

@@ -12,9 +12,10 @@ use rollproof_core::history::Event;
 use rollproof_core::text::cause;
 use rollproof_core::value::Name;
 use rollproof_scenario::fault::Lasting;
+use rollproof_scenario::step::Step;
 
-use super::{Effect, Fault};
-use crate::step::Cue;
+use super::effect::Witness;
+use super::{BaseCue, Effect};
 
 const LOOK_PAUSE: Duration = Duration::from_millis(300);
 
@@ -48,16 +49,23 @@ impl Ledger {
     }
 
     /// A fault that cannot be injected has missed, and the steps go on. Only a failure to undo one is an error.
-    pub async fn inject(&self, fault: &dyn Fault, name: &str, length: Option<Duration>, cue: &Cue) -> Result<()> {
+    pub async fn inject(
+        &self,
+        step: &Step,
+        lasting: Lasting,
+        cue: &BaseCue,
+        inject: impl AsyncFnOnce(&mut Effect) -> Result<()>,
+    ) -> Result<()> {
         self.count.update(|count| count + 1);
         self.fired.borrow_mut().retain(|id| Some(id) != cue.id.as_ref());
-        let (step, name) = (cue.path.clone(), name.to_owned());
+        let (name, length) = (step.name().to_owned(), step.length.map(|length| length.0));
+        let step = cue.path.clone();
         let mut effect = Effect { number: self.count.get(), ..Effect::default() };
-        if let Err(error) = fault.inject(cue, &mut effect).await {
+        if let Err(error) = inject(&mut effect).await {
             self.recorder.record(Event::FaultMissed { step, name, why: cause(&error) });
             return effect.undo().await.context("cannot take back what it had done");
         }
-        let (nodes, lasts) = (effect.nodes.clone(), fault.lasting() != Lasting::Irreversible);
+        let (nodes, lasts) = (effect.nodes.clone(), lasting != Lasting::Irreversible);
         self.recorder.record(Event::FaultBegan { step: step.clone(), name: name.clone(), nodes, lasts });
         if effect.witness.is_none() {
             self.prove(step.clone(), cue.id.clone(), effect.proofs.join("; "));
@@ -65,7 +73,7 @@ impl Ledger {
         if lasts {
             self.active.borrow_mut().push(Active { step, name: name.clone(), id: cue.id.clone(), effect });
         }
-        match (length, fault.lasting()) {
+        match (length, lasting) {
             (Some(length), _) => {
                 cue.begin_waiting(&format!("{name} is in force"), length);
                 tokio::time::sleep(length).await;
@@ -95,7 +103,7 @@ impl Ledger {
             tokio::time::sleep(LOOK_PAUSE).await;
             let awaited = |active: &Active| Some((active.step.clone(), active.effect.witness.clone()?));
             let awaited: Vec<_> = self.active.borrow().iter().filter_map(awaited).collect();
-            let look = |(step, witness): (String, super::Witness)| async move {
+            let look = |(step, witness): (String, Witness)| async move {
                 let proof = witness().await.ok()?;
                 let mut all = self.active.borrow_mut();
                 let active = all.iter_mut().find(|active| active.step == step)?;

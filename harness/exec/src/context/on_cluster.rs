@@ -1,10 +1,7 @@
-//! Where and when one step is performed.
+//! The context of a step that acts on nodes, and the nodes that its targets mean.
 
-use std::cell::RefCell;
-use std::fmt::Display;
-use std::rc::Rc;
+use std::ops::Deref;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
@@ -14,52 +11,37 @@ use rollproof_core::node::NodeName;
 use rollproof_core::value::{Name, Target};
 use rollproof_core::yaml::At;
 
-use super::Director;
-use super::trigger::Arrival;
+use super::BaseCue;
 
 #[derive(Clone)]
 pub struct Cue {
-    pub director: Rc<Director>,
+    pub step: BaseCue,
     pub cluster: Arc<Cluster>,
-    /// Such as `2.fault-1.3`.
-    pub path: String,
-    pub id: Option<Name>,
-    /// From when the step before this one began, since that step may have caused the line that this one waits for.
-    pub logs_since: LogCursor,
-    /// The node whose phase set this step off.
-    pub(super) upgrading: Option<NodeName>,
-    /// While this is there, the rollout holds still.
-    pub(super) arrival: Rc<RefCell<Option<Arrival>>>,
+}
+
+impl Deref for Cue {
+    type Target = BaseCue;
+
+    fn deref(&self) -> &BaseCue {
+        &self.step
+    }
 }
 
 impl Cue {
-    pub(super) fn first(director: Rc<Director>) -> Self {
-        let cluster = director.cluster.clone();
-        let logs_since = cluster.logs.ends().borrow().clone();
-        Self { director, cluster, path: String::new(), id: None, logs_since, upgrading: None, arrival: Rc::default() }
-    }
-
-    pub(super) fn part(&self, name: impl Display) -> Self {
-        let path = if self.path.is_empty() { name.to_string() } else { format!("{}.{name}", self.path) };
-        Self { path, id: None, ..self.clone() }
+    pub fn with_logs_since(&self, logs_since: LogCursor) -> Self {
+        Self { step: BaseCue { logs_since, ..self.step.clone() }, cluster: self.cluster.clone() }
     }
 
     /// With log lines counting from the start of that step, if one is named.
-    pub(super) fn since(self, step: Option<&At<Name>>) -> Result<Self> {
-        let Some(step) = step else { return Ok(self) };
+    pub fn since(&self, step: Option<&At<Name>>) -> Result<Self> {
+        let Some(step) = step else { return Ok(self.clone()) };
         let logs = self.director.logs_by_step.borrow().get(&step.value).cloned();
-        Ok(Self { logs_since: logs.with_context(|| format!("`{}` has not begun", step.value))?, ..self })
+        Ok(self.with_logs_since(logs.with_context(|| format!("`{}` has not begun", step.value))?))
     }
 
     /// The etcd member that a step names, or else the leader.
     pub async fn member(&self, target: Option<&At<Target>>) -> Result<NodeName> {
         self.node(target.unwrap_or(&Target::EtcdLeader.into())).await
-    }
-
-    /// Says that this step now waits for up to `limit`, and lets a rollout that held still for it go on.
-    pub fn begin_waiting(&self, what: &str, limit: Duration) {
-        self.arrival.take();
-        self.director.audience.waiting(what, limit);
     }
 
     /// The nodes that `targets` mean at this moment.
@@ -86,10 +68,6 @@ impl Cue {
         let nodes = self.resolve(targets).await?;
         self.acts_on(&nodes);
         Ok(nodes)
-    }
-
-    pub fn acts_on(&self, nodes: &[NodeName]) {
-        self.director.targets.borrow_mut().extend(self.id.clone().map(|id| (id, nodes.to_vec())));
     }
 
     pub async fn node(&self, target: &At<Target>) -> Result<NodeName> {

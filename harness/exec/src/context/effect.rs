@@ -1,0 +1,51 @@
+//! What a fault leaves: its proof, or a way to look for one, and how to undo it.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+
+use rollproof_core::node::NodeName;
+
+/// Looks for the proof. An error says what it saw instead.
+pub(super) type Witness = Rc<dyn Fn() -> LocalBoxFuture<'static, Result<String>>>;
+
+#[derive(Default)]
+pub struct Effect {
+    /// Counts the run's faults from 1.
+    pub number: u32,
+    pub nodes: Vec<NodeName>,
+    pub(super) proofs: Vec<String>,
+    pub(super) witness: Option<Witness>,
+    pub(super) undo: Vec<LocalBoxFuture<'static, Result<()>>>,
+}
+
+impl Effect {
+    /// A name for whatever it leaves in a node.
+    pub fn key(&self) -> String {
+        format!("fault{}", self.number)
+    }
+
+    pub fn proved(&mut self, proof: impl Into<String>) {
+        self.proofs.push(proof.into());
+    }
+
+    /// For a proof that comes later, such as a packet. `look` is asked until it succeeds, or the fault ends.
+    pub fn awaits_proof<F: Future<Output = Result<String>> + 'static>(&mut self, look: impl Fn() -> F + 'static) {
+        self.witness = Some(Rc::new(move || look().boxed_local()));
+    }
+
+    /// They are done last first.
+    pub fn undone_by(&mut self, undo: impl Future<Output = Result<()>> + 'static) {
+        self.undo.push(undo.boxed_local());
+    }
+
+    pub(super) async fn undo(&mut self) -> Result<()> {
+        let mut result = Ok(());
+        while let Some(undo) = self.undo.pop() {
+            result = result.and(undo.await);
+        }
+        result
+    }
+}

@@ -1,0 +1,69 @@
+//! Where and when a step is performed, and what the steps of a run share.
+
+mod effect;
+mod ledger;
+mod on_cluster;
+mod open;
+mod phases;
+mod results;
+mod state;
+
+use std::cell::RefCell;
+use std::fmt::Display;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use rollproof_cluster::logs::LogCursor;
+use rollproof_core::node::NodeName;
+use rollproof_core::value::Name;
+
+pub use effect::Effect;
+pub use on_cluster::Cue;
+pub use open::{Handle, Seen, Tap};
+pub use phases::{Arrival, Phases};
+pub use state::{Director, ProgressSink, RolloutPerformer};
+
+/// What every step has, whoever made the cluster.
+#[derive(Clone)]
+pub struct BaseCue {
+    pub director: Rc<Director>,
+    /// Such as `2.fault-1.3`.
+    pub path: String,
+    pub id: Option<Name>,
+    /// From when the step before this one began, since that step may have caused the line that this one waits for.
+    pub logs_since: LogCursor,
+    /// The node whose phase set this step off.
+    pub upgrading: Option<NodeName>,
+    /// While this is there, the rollout holds still.
+    pub arrival: Rc<RefCell<Option<Arrival>>>,
+}
+
+impl BaseCue {
+    pub fn first(director: Rc<Director>) -> Self {
+        let logs_since = director.log_ends();
+        Self { director, path: String::new(), id: None, logs_since, upgrading: None, arrival: Rc::default() }
+    }
+
+    /// Validation has refused the steps that need nodes where there are none.
+    pub fn on_cluster(&self) -> Result<Cue> {
+        let cluster = self.director.cluster.clone().context("this step needs nodes of rollproof's own")?;
+        Ok(Cue { step: self.clone(), cluster })
+    }
+
+    pub fn part(&self, name: impl Display) -> Self {
+        let path = if self.path.is_empty() { name.to_string() } else { format!("{}.{name}", self.path) };
+        Self { path, id: None, ..self.clone() }
+    }
+
+    /// Says that this step now waits for up to `limit`, and lets a rollout that held still for it go on.
+    pub fn begin_waiting(&self, what: &str, limit: Duration) {
+        self.arrival.take();
+        self.director.progress.waiting(what, limit);
+    }
+
+    pub fn acts_on(&self, nodes: &[NodeName]) {
+        self.director.targets.borrow_mut().extend(self.id.clone().map(|id| (id, nodes.to_vec())));
+    }
+}

@@ -1,0 +1,115 @@
+//! What one step leaves for another, and whom the steps work with.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+use tokio::sync::OnceCell;
+
+use rollproof_cluster::cluster::Cluster;
+use rollproof_cluster::logs::LogCursor;
+use rollproof_cluster::recorder::Recorder;
+use rollproof_core::history::{Record, Stall};
+use rollproof_core::node::NodeName;
+use rollproof_core::value::Name;
+use rollproof_scenario::Scenario;
+use rollproof_scenario::step::Upgrade;
+
+use super::ledger::Ledger;
+use super::open::Open;
+use super::results::Results;
+use super::{BaseCue, Phases};
+use crate::provider::Provider;
+
+/// Shows a run to whoever is waiting for it.
+pub trait ProgressSink: Send + Sync {
+    fn event(&self, record: &Record);
+    fn waiting(&self, what: &str, left: Duration);
+}
+
+/// Who performs an `upgrade` step: rollproof itself, or a user's command.
+#[async_trait(?Send)]
+pub trait RolloutPerformer {
+    /// Records the rollout's start and end, and announces the phases that it knows of. A rollout that stalls is the
+    /// cluster's failure, and no error.
+    async fn upgrade(&self, cue: &BaseCue, upgrade: &Upgrade) -> Result<Option<Stall>>;
+}
+
+pub struct Director {
+    pub(crate) recorder: Recorder,
+    /// `None` if the cluster is somebody else's.
+    pub(super) cluster: Option<Arc<Cluster>>,
+    pub(crate) rollouts: Box<dyn RolloutPerformer>,
+    pub(crate) progress: Arc<dyn ProgressSink>,
+    pub faults: Ledger,
+    pub phases: Phases,
+    pub(crate) provider: OnceCell<Provider>,
+    pub(crate) open: Open,
+    pub(super) results: Results,
+    /// Where the logs stood when the steps began, and when each step with an `id` last did.
+    pub(crate) first_logs: LogCursor,
+    pub(crate) logs_by_step: RefCell<HashMap<Name, LogCursor>>,
+    /// The latest snapshot of etcd.
+    pub(crate) snapshot: RefCell<Option<Vec<u8>>>,
+    /// The nodes that each step with an `id` acted on.
+    pub(crate) targets: RefCell<HashMap<Name, Vec<NodeName>>>,
+    /// The faults that are yet to have their turn.
+    pub(crate) unbegun: RefCell<HashSet<String>>,
+    /// A phase step has stalled, and a provider would not go on to the next.
+    pub(crate) stuck: Cell<bool>,
+    /// No more steps are to be performed, though none has failed.
+    pub(crate) halted: Cell<bool>,
+    judges_rollouts: bool,
+}
+
+impl Director {
+    pub fn new(
+        scenario: &Scenario,
+        recorder: Recorder,
+        cluster: Option<Arc<Cluster>>,
+        rollouts: Box<dyn RolloutPerformer>,
+        progress: Arc<dyn ProgressSink>,
+    ) -> Rc<Self> {
+        let (phases, provider, snapshot, targets, stuck, halted) = Default::default();
+        let steps = scenario.steps.iter().chain(scenario.faults.iter().flat_map(|trigger| &trigger.steps));
+        Rc::new(Self {
+            unbegun: RefCell::new(steps.flat_map(|step| step.faults()).map(str::to_owned).collect()),
+            faults: Ledger::new(recorder.clone()),
+            open: Open::default(),
+            results: Results::new(scenario),
+            first_logs: log_ends(cluster.as_deref()),
+            logs_by_step: RefCell::default(),
+            judges_rollouts: scenario.judges_rollouts(),
+            recorder,
+            cluster,
+            rollouts,
+            progress,
+            phases,
+            provider,
+            snapshot,
+            targets,
+            stuck,
+            halted,
+        })
+    }
+
+    pub(crate) fn log_ends(&self) -> LogCursor {
+        log_ends(self.cluster.as_deref())
+    }
+
+    /// With nothing to call it a violation, a stall must still not pass for an upgrade that held.
+    pub(crate) fn after_rollout(&self, stall: Option<Stall>) -> Result<()> {
+        match stall {
+            Some(stall) if !self.judges_rollouts => bail!("the rollout stalled: {}", stall.why),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn log_ends(cluster: Option<&Cluster>) -> LogCursor {
+    cluster.map(|cluster| cluster.logs.ends().borrow().clone()).unwrap_or_default()
+}

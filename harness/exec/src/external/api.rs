@@ -1,0 +1,200 @@
+//! The observers' way to somebody else's cluster. They have its one address, and say what they cannot see from there.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use async_trait::async_trait;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Api;
+use kube::api::DynamicObject;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use rollproof_agent::csr;
+use rollproof_agent::net::{Call, Client, Exchange, Kept, Server};
+use rollproof_agent::wait::{until, within};
+use rollproof_cluster::api::{ensure as create, named};
+use rollproof_cluster::recorder::Recorder;
+use rollproof_core::history::{NodeState, Protocol};
+use rollproof_core::node::NodeName;
+use rollproof_core::text::cause;
+use rollproof_scenario::condition::Object;
+use rollproof_scenario::invariant::{Check, Invariant, Observation};
+
+use super::{Access, Workspace};
+use crate::condition::object::read_with;
+use crate::observe::api::{READ_OBJECT, read_call};
+use crate::observe::nodes::node_states;
+use crate::observe::prober::call;
+use crate::observe::{ApiAccess, Periods, Purpose, Session, TIMEOUT, csrs, leases, markers};
+
+/// Slower than on our own clusters, since this one has other work: four reads and four writes a second.
+const PERIOD: Duration = Duration::from_millis(500);
+const NODES_PERIOD: Duration = Duration::from_secs(1);
+const READ_ONLY: &str = "it takes writes, and the run is read-only";
+
+/// Why an invariant cannot be observed, unless it can.
+type Obstacle = Option<String>;
+
+/// A refusal is an obstacle. Any other failure is a cluster that does not work, and must not pass for one.
+fn unless_forbidden<T>(result: Result<T>, look: impl FnOnce(T) -> Obstacle) -> Result<Obstacle> {
+    match result {
+        Err(error) if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 403) => {
+            Ok(Some(cause(&error)))
+        }
+        other => other.map(look),
+    }
+}
+
+pub struct ExternalApi {
+    access: Arc<Access>,
+    /// `None` in a read-only run.
+    workspace: Option<Workspace>,
+    recorder: Recorder,
+    /// Those of the latest answer.
+    known_nodes: Mutex<Vec<String>>,
+}
+
+#[async_trait]
+impl ApiAccess for ExternalApi {
+    fn recorder(&self) -> &Recorder {
+        &self.recorder
+    }
+
+    fn periods(&self) -> Periods {
+        Periods { probes: PERIOD, nodes: NODES_PERIOD, reopening: PERIOD }
+    }
+
+    async fn open(&self, quiet: bool) -> Result<Session> {
+        let account = self.workspace.as_ref().and_then(|workspace| workspace.account.clone());
+        let client = account.unwrap_or_else(|| self.access.user.clone());
+        let read = self.choose_read(&client).await?;
+        let on_http2 = Kept::new(client.clone(), self.access.server.clone()).send(&read).await;
+        on_http2.text().context("the observers need HTTP/2, and the server does not answer on it")?;
+        let namespace = self.workspace.as_ref().map(|workspace| workspace.namespace.clone());
+        Ok(Session { client, read, writes: !quiet && namespace.is_some(), namespace })
+    }
+
+    async fn obstacle(&self, invariant: &Invariant, session: &Session) -> Result<Obstacle> {
+        let admin = self.access.admin.clone();
+        match (&invariant.check, invariant.check.settings().observation(), &session.namespace) {
+            (Check::LeaderElected(_), ..) => {
+                unless_forbidden(within(TIMEOUT, leases::read(admin, &Default::default())).await, |leases| {
+                    let missing = leases.iter().find(|lease| lease.renewed == 0)?;
+                    Some(format!("the cluster shows no lease {}", missing.name))
+                })
+            }
+            (Check::No429Storm(_), ..) => self.exemption(session).await,
+            (Check::NoLostWrites(_), _, None) | (_, Some(Observation::Markers), None) => Ok(Some(READ_ONLY.to_owned())),
+            (_, Some(Observation::Markers), Some(namespace)) => {
+                let call = markers::watch_call(namespace);
+                for protocol in Protocol::ALL {
+                    let opened = until(TIMEOUT, || session.client.stream(&self.access.server, protocol, &call)).await;
+                    ensure!(opened.is_ok(), "it serves no watch on {protocol}");
+                }
+                Ok(None)
+            }
+            (_, Some(Observation::Nodes), _) => unless_forbidden(within(TIMEOUT, node_states(admin)).await, |nodes| {
+                nodes.is_empty().then(|| "the cluster has no Node".to_owned())
+            }),
+            (_, Some(Observation::Csrs(_)), _) => match self.list_csrs().await {
+                listed if listed.has_status(403) || listed.has_status(404) => {
+                    Ok(listed.text().err().as_ref().map(cause))
+                }
+                listed => csrs::of_nodes(listed).map(|_| None),
+            },
+            (_, Some(Observation::Object(object, _)), _) => unless_forbidden(self.read_object(object).await, |_| None),
+            _ => Ok(None),
+        }
+    }
+
+    fn server(&self, _: NodeName) -> Server {
+        self.access.server.clone()
+    }
+
+    fn servers(&self, _: Purpose) -> Vec<NodeName> {
+        vec![NodeName::Balancer]
+    }
+
+    fn to_watch(&self) -> Vec<Option<NodeName>> {
+        vec![None]
+    }
+
+    fn admin_http(&self) -> Client {
+        self.access.user.clone()
+    }
+
+    async fn admin(&self, _: NodeName) -> Result<kube::Client> {
+        Ok(self.access.admin.clone())
+    }
+
+    async fn read_nodes(&self) -> (Vec<String>, Result<BTreeMap<String, NodeState>>) {
+        let answer = within(TIMEOUT, node_states(self.access.admin.clone())).await;
+        let mut known = self.known_nodes.lock();
+        answer.iter().for_each(|nodes| *known = nodes.keys().cloned().collect());
+        (known.clone(), answer)
+    }
+
+    async fn read_object(&self, object: &Object) -> Result<Option<DynamicObject>> {
+        within(TIMEOUT, read_with(object, self.access.admin.clone())).await
+    }
+
+    async fn earlier_csrs(&self) -> Result<BTreeSet<String>> {
+        Ok(csrs::of_nodes(self.list_csrs().await)?.into_iter().map(|csr| csr.name).collect())
+    }
+}
+
+impl ExternalApi {
+    pub fn new(access: Arc<Access>, workspace: Option<Workspace>, recorder: Recorder) -> Self {
+        Self { access, workspace, recorder, known_nodes: Mutex::default() }
+    }
+
+    async fn list_csrs(&self) -> Exchange {
+        self.access.send(&Call::get(csr::collection("v1"), TIMEOUT)).await
+    }
+
+    /// Something that comes from etcd, and that the observers may read.
+    async fn choose_read(&self, client: &Client) -> Result<Call> {
+        let candidates = match self.workspace.as_ref().map(|workspace| &workspace.namespace) {
+            Some(namespace) => {
+                let object = ConfigMap { metadata: named(READ_OBJECT), ..Default::default() };
+                within(TIMEOUT, create(&Api::namespaced(self.access.admin.clone(), namespace), object)).await?;
+                vec![read_call(namespace)]
+            }
+            None => {
+                let own = format!("/api/v1/namespaces/{}/configmaps/kube-root-ca.crt", self.access.namespace);
+                [&own, "/api/v1/namespaces/default", "/api/v1/namespaces/default/services/kubernetes"].map(call).into()
+            }
+        };
+        let mut refusals = Vec::new();
+        for read in candidates {
+            match client.once(&self.access.server, &read).await.text() {
+                Ok(_) => return Ok(read),
+                Err(error) => refusals.push(cause(&error)),
+            }
+        }
+        bail!("the observers can read nothing: {}", refusals.join("; "))
+    }
+
+    /// An identity that is exempt from throttling would see no storm.
+    async fn exemption(&self, session: &Session) -> Result<Obstacle> {
+        let Some(level) = session.client.once(&self.access.server, &session.read).await.priority_level else {
+            return Ok(Some("the answers name no priority level, so the observers may be exempt".to_owned()));
+        };
+        for version in ["v1", "v1beta3", "v1beta2", "v1beta1"] {
+            let path = format!("/apis/flowcontrol.apiserver.k8s.io/{version}/prioritylevelconfigurations/exempt");
+            match self.access.send(&call(&path)).await {
+                answer if answer.has_status(404) => {}
+                // An administrator would have been allowed.
+                answer if answer.has_status(403) => break,
+                answer => {
+                    let is_exempt = answer.json::<Value>()?.pointer("/metadata/uid").is_some_and(|uid| *uid == level);
+                    return Ok(is_exempt.then(|| "these credentials are exempt from throttling".to_owned()));
+                }
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,82 @@
+//! The part of a run that is the same for every driver: observe, perform the steps, and wait for a verdict.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use futures::future::OptionFuture;
+
+use rollproof_cluster::recorder::Recorder;
+use rollproof_core::history::{Ending, Event, Records, Stage};
+use rollproof_exec::context::{Director, ProgressSink, RolloutPerformer};
+use rollproof_exec::observe::{Observed, Observers};
+use rollproof_exec::step::perform_steps;
+use rollproof_judge::invariant::Strain;
+
+use super::{Job, Pause, RunFolder, Venue, pause, settle};
+
+pub struct Run<'a> {
+    pub id: String,
+    pub job: &'a Job,
+    pub venue: &'a Venue,
+    pub folder: &'a RunFolder,
+    pub audience: Arc<dyn ProgressSink>,
+    pub recorder: Recorder,
+    pub is_paused: Cell<bool>,
+}
+
+impl Run<'_> {
+    pub fn enter(&self, stage: Stage) {
+        self.recorder.record(Event::Stage(stage));
+    }
+
+    fn with_starvation(&self, error: anyhow::Error) -> anyhow::Error {
+        let mut records = Records::default();
+        self.recorder.catch_up(&mut records);
+        match Strain::starvation_before(self.recorder.now(), &records.events) {
+            Some(account) => {
+                anyhow!("{error:#}\n  help: {account}; give the run more processors, or run less beside it")
+            }
+            None => error,
+        }
+    }
+
+    pub async fn exercise(
+        &self,
+        observed: Observed,
+        rollouts: Box<dyn RolloutPerformer>,
+        boots: impl Future<Output = Result<()>>,
+    ) -> Result<Ending> {
+        let (scenario, cluster) = (&self.job.scenario, observed.cluster.clone());
+        let observers = Observers::start(observed, scenario, boots).await;
+        let observers = observers.map_err(|error| self.with_starvation(error))?;
+
+        self.enter(Stage::Stepping);
+        // A pause would end a user's command halfway through its upgrade.
+        let wanted_pause = self.venue.pause.filter(|_| cluster.is_some());
+        let director = Director::new(scenario, self.recorder.clone(), cluster, rollouts, self.audience.clone());
+        let play = async {
+            perform_steps(scenario, &director).await;
+            observers.steps_are_done();
+            self.enter(Stage::Settling);
+            settle::until_decided(scenario, &self.recorder, &*self.audience).await;
+        };
+        let pause =
+            OptionFuture::from(wanted_pause.map(|pause| pause.comes(scenario, &self.recorder, &director.phases)));
+        let ending = tokio::select! {
+            biased;
+            Some(point) = pause => Ending::Paused(point),
+            () = play => Ending::Completed,
+            never = director.faults.look_for_proofs() => match never {},
+        };
+
+        self.enter(Stage::Auditing);
+        tokio::join!(director.faults.close(), observers.finish());
+        // The last look may be the first to see a violation, and the audit finds some of its own.
+        let is_awaited = ending == Ending::Completed && wanted_pause == Some(Pause::Violation);
+        let late = is_awaited.then(|| pause::violation(scenario, &self.recorder, &mut Records::default())).flatten();
+        let ending = late.map_or(ending, Ending::Paused);
+        self.is_paused.set(ending != Ending::Completed);
+        Ok(ending)
+    }
+}
