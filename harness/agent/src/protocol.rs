@@ -19,11 +19,11 @@ pub const PROCESS_ENVIRONMENT: &str = "ROLLPROOF_PROCESS_ENVIRONMENT";
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Command {
     pub id: u64,
-    pub order: Order,
+    pub request: AgentRequest,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Order {
+pub enum AgentRequest {
     Ping,
     Usage,
     /// Stay up when the harness has gone.
@@ -41,7 +41,7 @@ pub enum Order {
         place: Place,
     },
     /// Hand the packets that are routed to the device `name` back to it. Without a treatment, remove the device.
-    Detour {
+    Divert {
         name: String,
         treatment: Option<Treatment>,
     },
@@ -50,8 +50,8 @@ pub enum Order {
     /// Answer HTTPS requests on a port. It replaces an earlier stub on that port.
     Serve(Box<Stub>),
     /// Something else starts and restarts this component. Wishes for it are granted by way of that.
-    Adopt(Component, Custody),
-    Process(Component, Wish),
+    Adopt(Component, Supervision),
+    Process(Component, ProcessCommand),
 }
 
 /// A node of a foreign image has two agents.
@@ -64,7 +64,7 @@ pub enum Place {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Custody {
+pub struct Supervision {
     /// A command after which it is not started any more.
     pub withhold: Vec<String>,
     /// A command that takes that back.
@@ -92,7 +92,7 @@ pub enum Treatment {
 
 /// A process runs while it has been started, and nothing holds it down.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Wish {
+pub enum ProcessCommand {
     /// Run it, and run it again whenever it exits.
     Start(Vec<String>),
     /// SIGTERM, then SIGKILL after the grace. The reply comes when it has exited.
@@ -108,11 +108,12 @@ pub enum Wish {
     Signal(Signal),
 }
 
-impl Order {
+impl AgentRequest {
     /// How long it may rightly take, beyond the trip there and back.
     pub fn duration(&self) -> Duration {
         match self {
-            Self::Process(_, Wish::Stop(limit) | Wish::Hold(limit)) | Self::Exec { timeout: limit, .. } => *limit,
+            Self::Process(_, ProcessCommand::Stop(limit) | ProcessCommand::Hold(limit))
+            | Self::Exec { timeout: limit, .. } => *limit,
             _ => Duration::ZERO,
         }
     }

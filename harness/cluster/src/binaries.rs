@@ -6,13 +6,13 @@ use anyhow::{Context, Result};
 
 use rollproof_core::component::Component;
 use rollproof_core::version::{Build, Version};
-use rollproof_engine::image::{Package, Runnable, Stock, Stocked};
+use rollproof_engine::image::{CachedBuild, Package, RunImages, Runnable};
 use rollproof_scenario::plan::LocalVersions;
 use rollproof_scenario::validate::Needs;
 
-pub struct Shelves(pub Stock);
+pub struct Binaries(pub RunImages);
 
-impl Shelves {
+impl Binaries {
     pub fn packages(needs: &Needs) -> BTreeSet<(Package, Build)> {
         let mut packages = BTreeSet::new();
         for (component, build) in &needs.builds {
@@ -26,15 +26,15 @@ impl Shelves {
 
     /// The program that restores snapshots for this build of etcd.
     pub fn snapshot_tool(&self, etcd: &Build) -> Result<String> {
-        let shelves = || self.0.items.iter().filter(|item| item.build == tools_for(etcd));
+        let binaries = || self.0.items.iter().filter(|item| item.build == tools_for(etcd));
         let path = |name| {
-            shelves().find(|item| item.binaries.contains(name)).map(|item| format!("{}/{name}", item.shelf.mount))
+            binaries().find(|item| item.binaries.contains(name)).map(|item| format!("{}/{name}", item.volume.mount))
         };
         path("etcdutl").or_else(|| path("etcdctl")).with_context(|| format!("etcd {etcd} has no etcdctl"))
     }
 
-    pub fn find(&self, component: Component, build: &Build) -> Result<&Stocked> {
-        let holds = |item: &&Stocked| item.build == *build && item.binaries.contains(component.name());
+    pub fn find(&self, component: Component, build: &Build) -> Result<&CachedBuild> {
+        let holds = |item: &&CachedBuild| item.build == *build && item.binaries.contains(component.name());
         self.0.items.iter().find(holds).with_context(|| format!("{build} has no {component}"))
     }
 
@@ -46,7 +46,7 @@ impl Shelves {
     }
 
     pub fn program(&self, component: Component, build: &Build) -> Result<String> {
-        Ok(format!("{}/{component}", self.find(component, build)?.shelf.mount))
+        Ok(format!("{}/{component}", self.find(component, build)?.volume.mount))
     }
 
     pub fn local_versions(&self, builds: &BTreeSet<(Component, Build)>) -> Result<LocalVersions> {
@@ -62,12 +62,12 @@ impl Shelves {
     /// Each volume, and where to mount it.
     pub fn mounts(&self) -> Vec<(String, String)> {
         let own = self.0.programs.values().filter_map(|program| match program {
-            Runnable::Shelved(shelf) => Some(shelf),
+            Runnable::Mounted(volume) => Some(volume),
             Runnable::Image { .. } => None,
         });
-        let kits = self.0.node_images.values().filter_map(|image| Some(&image.kit.as_ref()?.shelf));
-        let shelves = self.0.items.iter().map(|item| &item.shelf).chain(own).chain(kits).chain([&self.0.agent]);
-        BTreeSet::from_iter(shelves.map(|shelf| (shelf.volume.clone(), shelf.mount.clone()))).into_iter().collect()
+        let bundles = self.0.node_images.values().filter_map(|image| Some(&image.bundle.as_ref()?.volume));
+        let binaries = self.0.items.iter().map(|item| &item.volume).chain(own).chain(bundles).chain([&self.0.agent]);
+        BTreeSet::from_iter(binaries.map(|volume| (volume.name.clone(), volume.mount.clone()))).into_iter().collect()
     }
 }
 

@@ -12,17 +12,17 @@ use rollproof_engine::image::NodeImage;
 use rollproof_scenario::plan::Layout;
 use rollproof_scenario::spec::ClusterSpec;
 
-use crate::binaries::Shelves;
+use crate::binaries::Binaries;
 
 pub struct Builds {
-    pub shelves: Shelves,
+    pub binaries: Binaries,
     layout: Mutex<Layout>,
     spec: Arc<ClusterSpec>,
 }
 
 impl Builds {
-    pub(crate) fn new(spec: Arc<ClusterSpec>, shelves: Shelves) -> Self {
-        Self { shelves, layout: Mutex::new(Layout::initial(&spec)), spec }
+    pub(crate) fn new(spec: Arc<ClusterSpec>, binaries: Binaries) -> Self {
+        Self { binaries, layout: Mutex::new(Layout::initial(&spec)), spec }
     }
 
     pub fn layout(&self) -> Layout {
@@ -35,13 +35,13 @@ impl Builds {
     }
 
     pub fn version(&self, slot: Slot) -> Result<Version> {
-        self.shelves.version(slot.component, &self.of(slot)?)
+        self.binaries.version(slot.component, &self.of(slot)?)
     }
 
     /// What `slot` must report once it runs `build`. A node image brings its own etcd.
     pub fn promised(&self, slot: Slot, build: &Build) -> Result<Option<Version>> {
-        let is_images_choice = slot.component == Component::Etcd && self.spec.is_machine(slot.node);
-        (!is_images_choice).then(|| self.shelves.version(slot.component, build)).transpose()
+        let is_images_choice = slot.component == Component::Etcd && self.spec.has_node_image(slot.node);
+        (!is_images_choice).then(|| self.binaries.version(slot.component, build)).transpose()
     }
 
     pub fn of(&self, slot: Slot) -> Result<Build> {
@@ -61,7 +61,7 @@ impl Builds {
     }
 
     pub(crate) fn image_of(&self, version: &Version) -> Result<&NodeImage> {
-        self.shelves.0.node_images.get(version).with_context(|| format!("there is no node image of {version}"))
+        self.binaries.0.node_images.get(version).with_context(|| format!("there is no node image of {version}"))
     }
 
     pub(crate) fn forget(&self, node: NodeName) {

@@ -12,7 +12,7 @@ use rand::{RngExt, SeedableRng};
 use rollproof_core::history::{self, Event};
 use rollproof_core::value::{Offset, Period};
 use rollproof_core::version::Version;
-use rollproof_judge::report::{Account, junit, page, summary};
+use rollproof_judge::report::{RunRecord, junit, page, summary};
 use rollproof_scenario::{Choice, Scenario, Source};
 
 const HISTORY: &str = include_str!("../tests/fixtures/format-1/run/history.jsonl");
@@ -117,9 +117,9 @@ fn fuzz_all(scale: usize) {
     let reports = |text: &str| {
         let Ok(records) = history::read(text.as_bytes()) else { return false };
         let Some(Event::Run(run)) = records.events.first().map(|record| record.event.clone()) else { return false };
-        let account = Account::new(scenario.clone(), *run, records);
-        page::of_run(&account, |_, _| None).unwrap();
-        junit::of_run(&account.result).is_ok() && !summary(&account).markdown().is_empty()
+        let run_record = RunRecord::new(scenario.clone(), *run, records);
+        page::of_run(&run_record, |_, _| None).unwrap();
+        junit::of_run(&run_record.result).is_ok() && !summary(&run_record).markdown().is_empty()
     };
     let accepted = [
         fuzz(2000 * scale, &["1.34.3", "v1.35.0-rc.1+k3s1"], reads_back::<Version>),

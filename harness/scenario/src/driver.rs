@@ -180,7 +180,7 @@ impl DriverName {
     }
 
     /// Whether its nodes run from node images.
-    pub fn has_machines(self) -> bool {
+    pub fn has_node_images(self) -> bool {
         self.row().distribution.is_some()
     }
 

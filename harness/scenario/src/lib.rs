@@ -14,4 +14,4 @@ pub mod step;
 pub mod template;
 pub mod validate;
 
-pub use file::{Choice, Expectation, Mistakes, Review, Scenario, Setting, Source, json_schema, load, review};
+pub use file::{Choice, Expectation, Mistakes, Scenario, Setting, Source, Validation, json_schema, load, validate};

@@ -8,7 +8,7 @@ use rollproof_core::node::NodeName;
 use rollproof_core::value::{Name, Period, Target};
 use rollproof_core::yaml::At;
 
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 /// The balancer takes 2000 connections.
 const MOST_CLIENTS: usize = 1000;
@@ -26,15 +26,15 @@ pub enum Load {
 #[serde(rename = "<short>", rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(rename = "Controllers", extend("x-short" = true))]
 pub struct Controllers {
-    /// How many operators, each with a lease of its own.
+    /// How many operators, each with its own lease in `rollproof-load`.
     pub count: u16,
     /// How many candidates for each lease.
     #[serde(default = "one")]
     pub replicas: u8,
-    /// Of their service account, and the start of their leases' names.
+    /// Of their service account, by default `operator`. The leases are `NAME-1`, `NAME-2` and so on.
     #[serde(default)]
     pub name: Option<Name>,
-    /// By default, the balancer.
+    /// One control plane to connect to. By default, the balancer.
     pub via: Option<At<NodeName>>,
     #[serde(default = "Period::of_secs::<15>")]
     pub lease_duration: Period,
@@ -63,30 +63,38 @@ impl Controllers {
 }
 
 impl Load {
-    pub fn review(&self, loads: &[At<Self>], walk: &mut Walk) {
+    pub fn validate(&self, loads: &[At<Self>], validator: &mut Validator) {
         let Self::Controllers(own) = self;
         let all = || loads.iter().map(|At { value: Self::Controllers(controllers), .. }| controllers);
         let clients: usize = all().map(|one| usize::from(one.count) * usize::from(one.replicas)).sum();
         let namesakes = all().filter(|one| one.name() == own.name()).count();
-        walk.kubernetes();
+        validator.kubernetes();
         if let Some(via) = own.via.filter(|via| via.value != NodeName::Balancer) {
-            walk.node(*via, via.at);
-            walk.runs(&[Target::Node(*via).into()], Component::Apiserver, via.at);
+            validator.node(*via, via.at);
+            validator.runs(&[Target::Node(*via).into()], Component::Apiserver, via.at);
         }
         if clients > MOST_CLIENTS || own.replicas == 0 {
-            walk.refuse(walk.here, format!("the load has {clients} clients"), format!("use 1 to {MOST_CLIENTS}"));
+            validator.refuse(
+                validator.here,
+                format!("the load has {clients} clients"),
+                format!("use 1 to {MOST_CLIENTS}"),
+            );
         }
         let rate: f64 = all().map(Controllers::rounds_a_second).sum();
         if rate > MOST_ROUNDS_A_SECOND {
             let help = format!("stay within {MOST_ROUNDS_A_SECOND}, with a longer retryPeriod or reconcileEvery");
-            walk.refuse(walk.here, format!("the load renews and reconciles {rate:.0} times a second"), help);
+            validator.refuse(validator.here, format!("the load renews and reconciles {rate:.0} times a second"), help);
         }
         if namesakes > 1 {
-            walk.refuse(walk.here, format!("two loads are called `{}`", own.name()), "give this one a `name`");
+            validator.refuse(
+                validator.here,
+                format!("two loads are called `{}`", own.name()),
+                "give this one a `name`",
+            );
         }
         if own.lease_duration <= own.renew_deadline || own.renew_deadline <= own.retry_period {
-            walk.refuse(
-                walk.here,
+            validator.refuse(
+                validator.here,
                 "these times cannot elect a leader",
                 "keep retryPeriod < renewDeadline < leaseDuration",
             );

@@ -10,15 +10,17 @@ use rollproof_core::version::{Build, Product};
 use rollproof_core::yaml::At;
 
 use crate::plan::Layout;
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields, default)]
 #[schemars(rename = "Newcomer", extend("x-short" = true))]
 pub struct Newcomer {
-    /// By default, the next control plane.
+    /// By default, the next control plane or, for `etcd-add-member`, the next etcd node.
     node: Option<At<NodeName>>,
+    /// By default, the version of the newest node.
     kubernetes: Option<At<Build>>,
+    /// By default, the version of the newest node.
     etcd: Option<At<Build>>,
 }
 
@@ -44,16 +46,19 @@ impl Newcomer {
         Ok(node)
     }
 
-    pub fn review(&self, walk: &mut Walk, etcd_alone: bool) {
+    pub fn validate(&self, validator: &mut Validator, etcd_alone: bool) {
         for product in [Product::Kubernetes, Product::Etcd] {
-            self.chosen(product).into_iter().for_each(|build| walk.build(product, build));
+            self.chosen(product).into_iter().for_each(|build| validator.build(product, build));
         }
-        walk.lacks(walk.here, [("etcd", self.etcd.is_some() && !etcd_alone && walk.cluster.driver.has_machines())]);
-        self.kubernetes.iter().for_each(|_| walk.kubernetes());
-        let may_be_gone = walk.loose && self.node.is_some_and(|node| walk.layout.nodes().contains(&node));
-        if let (Err(error), false) = (self.place(&mut walk.layout, etcd_alone), may_be_gone) {
-            walk.miss(walk.here, error.to_string(), "name a new node, or leave `node` out");
+        validator.lacks(
+            validator.here,
+            [("etcd", self.etcd.is_some() && !etcd_alone && validator.cluster.driver.has_node_images())],
+        );
+        self.kubernetes.iter().for_each(|_| validator.kubernetes());
+        let may_be_gone = validator.loose && self.node.is_some_and(|node| validator.layout.nodes().contains(&node));
+        if let (Err(error), false) = (self.place(&mut validator.layout, etcd_alone), may_be_gone) {
+            validator.miss(validator.here, error.to_string(), "name a new node, or leave `node` out");
         }
-        walk.note_builds();
+        validator.note_builds();
     }
 }

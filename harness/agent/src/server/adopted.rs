@@ -14,21 +14,21 @@ use rollproof_core::component::Component;
 use rollproof_core::history::Exit;
 
 use super::supervisor::{Done, SIGNAL_EFFECT, Supervised, forward_output};
-use super::{Reports, chores, pod_logs};
-use crate::protocol::{Custody, LogSource, Reply, Report, Wish};
+use super::{Reports, exec, pod_logs};
+use crate::protocol::{LogSource, ProcessCommand, Reply, Report, Supervision};
 
 const LOOK: Duration = Duration::from_millis(100);
 const CHORE: Duration = Duration::from_secs(20);
 /// The kernel keeps this much of a program's name.
 const NAME_LENGTH: usize = 15;
 
-pub fn adopt(component: Component, custody: Custody, reports: Reports) -> Supervised {
+pub fn adopt(component: Component, custody: Supervision, reports: Reports) -> Supervised {
     match custody.log.clone() {
         LogSource::Pod => drop(tokio::spawn(pod_logs::forward(component, reports.clone()))),
         LogSource::Follower(argv) => {
             let reports = reports.clone();
             tokio::spawn(async move {
-                let (_follower, output) = chores::spawn(&argv)?;
+                let (_follower, output) = exec::spawn(&argv)?;
                 forward_output(component, output, reports).await;
                 anyhow::Ok(())
             });
@@ -66,7 +66,7 @@ impl Running {
 
 struct Ward {
     component: Component,
-    custody: Custody,
+    custody: Supervision,
     reports: Reports,
     want: Want,
     holds: usize,
@@ -79,7 +79,7 @@ struct Ward {
 }
 
 impl Ward {
-    async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<(Wish, Done)>) {
+    async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<(ProcessCommand, Done)>) {
         let mut looks = interval(LOOK);
         looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
@@ -89,23 +89,23 @@ impl Ward {
                     let _ = self.instruct_keeper().await;
                     self.look().await;
                 }
-                wish = inbox.recv() => match wish {
-                    Some((wish, done)) => self.grant(wish, done).await,
+                command = inbox.recv() => match command {
+                    Some((command, done)) => self.grant(command, done).await,
                     None => return,
                 },
             }
         }
     }
 
-    async fn grant(&mut self, wish: Wish, done: Done) {
+    async fn grant(&mut self, command: ProcessCommand, done: Done) {
         self.look().await;
-        match wish {
-            Wish::Start(_) => self.want = Want::Up,
-            Wish::Retire => self.want = Want::Retired,
-            Wish::Release => self.holds = self.holds.saturating_sub(1),
-            Wish::Excuse(exits) => self.excused = exits,
-            Wish::Stop(grace) | Wish::Hold(grace) => {
-                if matches!(wish, Wish::Stop(_)) {
+        match command {
+            ProcessCommand::Start(_) => self.want = Want::Up,
+            ProcessCommand::Retire => self.want = Want::Retired,
+            ProcessCommand::Release => self.holds = self.holds.saturating_sub(1),
+            ProcessCommand::Excuse(exits) => self.excused = exits,
+            ProcessCommand::Stop(grace) | ProcessCommand::Hold(grace) => {
+                if matches!(command, ProcessCommand::Stop(_)) {
                     self.want = Want::Down;
                 } else {
                     self.holds += 1;
@@ -118,7 +118,7 @@ impl Ward {
                     return self.waiting.push(done);
                 }
             }
-            Wish::Signal(signal) => {
+            ProcessCommand::Signal(signal) => {
                 let sent = self.running.as_mut().context("it is not running").map(|running| {
                     running.told_to_end |= matches!(signal.0, Signal::SIGTERM | Signal::SIGINT);
                     if !matches!(signal.0, Signal::SIGSTOP | Signal::SIGCONT) {
@@ -148,7 +148,7 @@ impl Ward {
         let can_wait = if withhold { self.running.is_some() } else { self.want == Want::AsItIs };
         if self.is_withheld != Some(withhold) && !can_wait {
             let command = if withhold { &self.custody.withhold } else { &self.custody.restore };
-            chores::exec(command.clone(), CHORE).await?.success()?;
+            exec::exec(command.clone(), CHORE).await?.success()?;
             self.is_withheld = Some(withhold);
         }
         Ok(())

@@ -3,13 +3,13 @@
 //! That stream passes through the engine's API, so no fault in the cluster's network can touch it.
 
 mod adopted;
-mod chores;
-mod detour;
+mod exec;
 mod pod_logs;
+mod tun;
 
+mod payload_drop;
 mod stub;
 mod supervisor;
-mod trap;
 mod usage;
 
 use std::collections::HashMap;
@@ -28,7 +28,7 @@ use rollproof_core::component::Component;
 
 use self::supervisor::Supervised;
 use crate::clock;
-use crate::protocol::{Command, HEARTBEAT, MISSED_HEARTBEATS, Order, Reply, Report};
+use crate::protocol::{AgentRequest, Command, HEARTBEAT, MISSED_HEARTBEATS, Reply, Report};
 
 type Reports = mpsc::Sender<Report>;
 
@@ -60,7 +60,7 @@ async fn serve() -> Result<()> {
         match line {
             Ok(Ok(Some(line))) => {
                 let command: Command = serde_json::from_str(&line).context("unreadable order")?;
-                kept.fetch_or(matches!(command.order, Order::Outlive), Ordering::Relaxed);
+                kept.fetch_or(matches!(command.request, AgentRequest::Outlive), Ordering::Relaxed);
                 agent.take(command).await;
             }
             _ if kept.load(Ordering::Relaxed) => std::future::pending().await,
@@ -93,34 +93,35 @@ struct Agent {
 
 impl Agent {
     /// Orders are carried out side by side, so that a slow one holds up no other.
-    async fn take(&mut self, Command { id, order }: Command) {
+    async fn take(&mut self, Command { id, request }: Command) {
         let done = |result: Result<()>| ready(result.map(|()| Reply::Done)).boxed();
-        let work = match order {
-            Order::Ping | Order::Outlive => done(Ok(())),
-            Order::Usage => ready(Ok(Reply::Usage(self.meter.read()))).boxed(),
-            Order::Write(files) => done(files.iter().try_for_each(chores::write)),
-            Order::Ask { socket, text } => async move { chores::ask(&socket, &text).await.map(Reply::Text) }.boxed(),
-            Order::Exec { argv, timeout, .. } => chores::exec(argv, timeout).map_ok(Reply::Output).boxed(),
-            Order::Detour { name, treatment } => {
+        let work = match request {
+            AgentRequest::Ping | AgentRequest::Outlive => done(Ok(())),
+            AgentRequest::Usage => ready(Ok(Reply::Usage(self.meter.read()))).boxed(),
+            AgentRequest::Write(files) => done(files.iter().try_for_each(exec::write)),
+            AgentRequest::Ask { socket, text } => {
+                async move { exec::ask(&socket, &text).await.map(Reply::Text) }.boxed()
+            }
+            AgentRequest::Exec { argv, timeout, .. } => exec::exec(argv, timeout).map_ok(Reply::Output).boxed(),
+            AgentRequest::Divert { name, treatment } => {
                 self.end_service(&name).await;
                 done(
-                    treatment
-                        .map_or(Ok(()), |treatment| self.begin_service(name.clone(), detour::open(&name, treatment))),
+                    treatment.map_or(Ok(()), |treatment| self.begin_service(name.clone(), tun::open(&name, treatment))),
                 )
             }
-            Order::Clock(component, shift) => done(clock::turn(&clock::dial(component), shift)),
-            Order::Serve(stub) => {
+            AgentRequest::Clock(component, shift) => done(clock::turn(&clock::dial(component), shift)),
+            AgentRequest::Serve(stub) => {
                 let name = stub.port.to_string();
                 self.end_service(&name).await;
                 done(self.begin_service(name, stub::open(*stub, self.reports.clone()).await))
             }
-            Order::Adopt(component, custody) => {
+            AgentRequest::Adopt(component, custody) => {
                 self.processes.insert(component, adopted::adopt(component, custody, self.reports.clone()));
                 done(Ok(()))
             }
-            Order::Process(component, wish) => {
+            AgentRequest::Process(component, command) => {
                 let supervise = || Supervised::new(component, self.reports.clone());
-                self.processes.entry(component).or_insert_with(supervise).wish(wish).boxed()
+                self.processes.entry(component).or_insert_with(supervise).command(command).boxed()
             }
         };
         let reports = self.reports.clone();

@@ -18,7 +18,7 @@ use rollproof_core::component::Component;
 use rollproof_core::history::Exit;
 
 use super::Reports;
-use crate::protocol::{PROCESS_ENVIRONMENT, Reply, Report, Wish};
+use crate::protocol::{PROCESS_ENVIRONMENT, ProcessCommand, Reply, Report};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(4);
@@ -33,7 +33,7 @@ const CHUNK: usize = 64 << 10;
 pub type Done = oneshot::Sender<Result<Reply>>;
 
 #[derive(Clone)]
-pub struct Supervised(pub mpsc::UnboundedSender<(Wish, Done)>);
+pub struct Supervised(pub mpsc::UnboundedSender<(ProcessCommand, Done)>);
 
 impl Supervised {
     pub fn new(component: Component, reports: Reports) -> Self {
@@ -53,9 +53,9 @@ impl Supervised {
     }
 
     /// Wishes are granted in the order of these calls.
-    pub fn wish(&self, wish: Wish) -> impl Future<Output = Result<Reply>> + use<> {
+    pub fn command(&self, command: ProcessCommand) -> impl Future<Output = Result<Reply>> + use<> {
         let (done, result) = oneshot::channel();
-        let _ = self.0.send((wish, done));
+        let _ = self.0.send((command, done));
         async { result.await.map_err(|_| anyhow!("the supervisor has ended"))? }
     }
 }
@@ -94,44 +94,44 @@ struct Supervisor {
 }
 
 impl Supervisor {
-    async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<(Wish, Done)>) {
+    async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<(ProcessCommand, Done)>) {
         loop {
             let (running, due) = (self.running.as_mut(), self.due);
             tokio::select! {
                 Some(status) = async { running?.child.wait().await.ok() } => self.exited(status).await,
                 Some(()) = async { sleep_until(due?).await; Some(()) } => self.act_when_due().await,
-                wish = inbox.recv() => match wish {
-                    Some((wish, done)) => self.grant(wish, done).await,
+                command = inbox.recv() => match command {
+                    Some((command, done)) => self.grant(command, done).await,
                     None => return,
                 },
             }
         }
     }
 
-    async fn grant(&mut self, wish: Wish, done: Done) {
-        let result = match wish {
-            Wish::Start(argv) => {
+    async fn grant(&mut self, command: ProcessCommand, done: Done) {
+        let result = match command {
+            ProcessCommand::Start(argv) => {
                 (self.argv, self.backoff) = (Some(argv), FIRST_BACKOFF);
                 self.spawn().await.map(|()| Reply::Done)
             }
-            Wish::Release => {
+            ProcessCommand::Release => {
                 self.holds = self.holds.saturating_sub(1);
                 self.spawn().await.map(|()| Reply::Done)
             }
-            Wish::Excuse(_) => Ok(Reply::Done),
-            Wish::Retire => {
+            ProcessCommand::Excuse(_) => Ok(Reply::Done),
+            ProcessCommand::Retire => {
                 self.argv = None;
                 Ok(Reply::Done)
             }
-            Wish::Stop(grace) => {
+            ProcessCommand::Stop(grace) => {
                 self.argv = None;
                 return self.end(grace, done);
             }
-            Wish::Hold(grace) => {
+            ProcessCommand::Hold(grace) => {
                 self.holds += 1;
                 return self.end(grace, done);
             }
-            Wish::Signal(signal) => self.running.as_mut().context("it is not running").map(|running| {
+            ProcessCommand::Signal(signal) => self.running.as_mut().context("it is not running").map(|running| {
                 running.told_to_end |= matches!(signal.0, Signal::SIGTERM | Signal::SIGINT);
                 if !matches!(signal.0, Signal::SIGSTOP | Signal::SIGCONT) {
                     running.signalled = Some(Instant::now());

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
 
-use rollproof_agent::protocol::{File, Order, Reply};
+use rollproof_agent::protocol::{AgentRequest, File, Reply};
 use rollproof_core::component::Component;
 use rollproof_core::node::NodeName;
 use rollproof_core::text::brief;
@@ -140,8 +140,8 @@ impl Balancer {
     }
 
     async fn ask(&self, socket: &str, command: String) -> Result<String> {
-        let order = Order::Ask { socket: socket.into(), text: command + "\n" };
-        match self.nodes.get(NodeName::Balancer)?.order(order).await? {
+        let request = AgentRequest::Ask { socket: socket.into(), text: command + "\n" };
+        match self.nodes.get(NodeName::Balancer)?.request(request).await? {
             Reply::Text(text) => Ok(text),
             other => bail!("the balancer's agent answered {other:?}"),
         }
@@ -152,7 +152,7 @@ impl Balancer {
         let mut applied = self.applied.lock().await;
         change(&mut self.state.lock());
         let (wanted, node) = (self.settings(), self.nodes.get(NodeName::Balancer)?);
-        node.order(Order::Write(vec![self.config(&wanted)])).await?;
+        node.request(AgentRequest::Write(vec![self.config(&wanted)])).await?;
         if node.process(Component::Haproxy).pid.is_none() {
             // It reads the file when it starts.
         } else if wanted.differs_in_weights_alone(&applied) {

@@ -5,7 +5,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use x509_parser::pem::Pem;
 
-use rollproof_agent::protocol::Order;
+use rollproof_agent::protocol::AgentRequest;
 use rollproof_core::component::Component;
 use rollproof_core::history::Certificate;
 use rollproof_core::node::{NodeName, Slot};
@@ -40,7 +40,10 @@ impl Cluster {
 
     /// Writes new files, and restarts nothing.
     pub async fn renew_certificates(&self, node: NodeName) -> Result<()> {
-        self.nodes.get(node)?.mend(Order::Write(self.files_from(node, &self.pki.kubernetes, &self.pki.etcd)?)).await
+        self.nodes
+            .get(node)?
+            .mend(AgentRequest::Write(self.files_from(node, &self.pki.kubernetes, &self.pki.etcd)?))
+            .await
     }
 
     /// Deletes those that the node gets for itself when it starts.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use rollproof_agent::protocol::Order;
+use rollproof_agent::protocol::AgentRequest;
 use rollproof_core::component::Component;
 use rollproof_core::node::NodeName;
-use rollproof_core::value::Power;
+use rollproof_core::value::Privilege;
 use rollproof_engine::docker::{ContainerSpec, Disk, Stdio};
 
 use super::Cluster;
@@ -21,12 +21,13 @@ impl Cluster {
     pub(crate) fn container(&self, name: NodeName) -> ContainerSpec {
         // A shell as the first process reaps the orphans that a container runtime leaves.
         let reaper = ["sh", "-c", "\"$@\" agent; exit $?", "sh"].map(String::from);
-        let for_pods = (name.runs(Component::Containerd) && !self.spec.is_machine(name)).then_some(Power::Containers);
-        let own_image = self.builds.shelves.0.database_image.clone().filter(|_| name == NodeName::Database);
+        let for_pods =
+            (name.runs(Component::Containerd) && !self.spec.has_node_image(name)).then_some(Privilege::Containers);
+        let own_image = self.builds.binaries.0.database_image.clone().filter(|_| name == NodeName::Database);
         ContainerSpec {
             hostname: name.to_string(),
-            image: own_image.unwrap_or_else(|| self.builds.shelves.0.image.clone()),
-            command: reaper.into_iter().chain(self.builds.shelves.0.agent_command.clone()).collect(),
+            image: own_image.unwrap_or_else(|| self.builds.binaries.0.image.clone()),
+            command: reaper.into_iter().chain(self.builds.binaries.0.agent_command.clone()).collect(),
             env: self.environment_of(name),
             host: Some(self.network.host_number(name)),
             neighbours: self
@@ -35,9 +36,9 @@ impl Cluster {
                 .iter()
                 .map(|node| (node.to_string(), self.network.host_number(*node)))
                 .collect(),
-            shelves: self.builds.shelves.mounts(),
+            mounts: self.builds.binaries.mounts(),
             disk: Disk { owner: name.to_string(), path: DISK, bytes: DISK_BYTES },
-            powers: BTreeSet::from_iter(self.needs.powers.iter().copied().chain(for_pods)),
+            privileges: BTreeSet::from_iter(self.needs.privileges.iter().copied().chain(for_pods)),
         }
     }
 
@@ -45,18 +46,18 @@ impl Cluster {
         // No controller can have this name.
         let hostname = "Relay".to_owned();
         ContainerSpec {
-            command: [self.builds.shelves.0.agent_command.clone(), vec!["relay".to_owned()]].concat(),
+            command: [self.builds.binaries.0.agent_command.clone(), vec!["relay".to_owned()]].concat(),
             host: Some(RELAY),
             disk: Disk { owner: hostname.clone(), path: DISK, bytes: DISK_BYTES },
             hostname,
-            powers: BTreeSet::new(),
+            privileges: BTreeSet::new(),
             ..self.container(NodeName::Balancer)
         }
     }
 
     pub(super) async fn create_node(&self, name: NodeName) -> Result<Arc<Node>> {
         let listener = Listener::new(name, &self.spec, self.recorder.clone(), self.logs.clone(), self.lost.clone());
-        let node = Arc::new(Node::new(name, self.spec.is_machine(name), listener));
+        let node = Arc::new(Node::new(name, self.spec.has_node_image(name), listener));
         self.come_up(&node, self.sandbox.start(self.container(name)).await?).await?;
         Ok(node)
     }
@@ -73,7 +74,7 @@ impl Cluster {
             node.attach_guest(self.sandbox.start_guest(self.machine(provisioner, node.name)?).await?);
         } else if let Some(guest) = self.controller_guest(node.name) {
             node.attach_guest(self.sandbox.start_guest(guest).await?);
-            node.order(Order::Write(self.controller_files(node.name, &self.pki.kubernetes)?)).await?;
+            node.request(AgentRequest::Write(self.controller_files(node.name, &self.pki.kubernetes)?)).await?;
         }
         Ok(())
     }

@@ -29,7 +29,7 @@ impl Cluster {
     /// `None` for a stand-in.
     fn runnable(&self, spec: &ControllerSpec) -> Option<&Runnable> {
         let binary = spec.binary.as_ref().map(|path| Program::Binary(path.0.clone()));
-        self.builds.shelves.0.programs.get(&binary.or(spec.image.clone().map(Program::Image))?)
+        self.builds.binaries.0.programs.get(&binary.or(spec.image.clone().map(Program::Image))?)
     }
 
     pub(crate) async fn boot_controllers(&self) -> Result<()> {
@@ -64,13 +64,13 @@ impl Cluster {
 
     pub(crate) fn controller_guest(&self, node: NodeName) -> Option<GuestSpec> {
         let Runnable::Image { id, .. } = self.runnable(self.controller(node).ok()?)? else { return None };
-        let stock = &self.builds.shelves.0;
+        let prepare = &self.builds.binaries.0;
         Some(GuestSpec {
             host: node.to_string(),
             image: id.clone(),
-            command: [stock.agent_command.clone(), vec!["agent".to_owned()]].concat(),
+            command: [prepare.agent_command.clone(), vec!["agent".to_owned()]].concat(),
             env: self.environment_of(node),
-            shelves: vec![(stock.agent.volume.clone(), stock.agent.mount.clone())],
+            mounts: vec![(prepare.agent.name.clone(), prepare.agent.mount.clone())],
             machine: None,
         })
     }
@@ -96,12 +96,13 @@ impl Cluster {
     pub(crate) fn controller_command(&self, slot: Slot) -> Result<Vec<String>> {
         let spec = self.controller(slot.node)?;
         let program = match (self.runnable(spec), spec.stand_in) {
-            (Some(Runnable::Shelved(shelf)), _) => vec![format!("{}/{PROGRAM_NAME}", shelf.mount)],
+            (Some(Runnable::Mounted(volume)), _) => vec![format!("{}/{PROGRAM_NAME}", volume.mount)],
             (Some(Runnable::Image { .. }), _) if !spec.command.is_empty() => spec.command.clone(),
             (Some(Runnable::Image { entrypoint, .. }), _) if !spec.args.is_empty() => entrypoint.clone(),
             (Some(Runnable::Image { entrypoint, arguments, .. }), _) => [&entrypoint[..], arguments].concat(),
             (None, stand_in) => {
-                [self.builds.shelves.0.agent_command.clone(), stand_in.context("it has no program")?.command()].concat()
+                [self.builds.binaries.0.agent_command.clone(), stand_in.context("it has no program")?.command()]
+                    .concat()
             }
         };
         let argv = [program, spec.args.clone(), self.arguments(slot, Flags::default())].concat();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use rollproof_agent::protocol::Order;
+use rollproof_agent::protocol::AgentRequest;
 use rollproof_core::component::Component;
 use rollproof_core::history::Event;
 use rollproof_core::node::NodeName;
@@ -15,7 +15,7 @@ use super::Cluster;
 use crate::node::Link;
 
 /// An idle container that keeps a node's disk, which is in memory, mounted while the node is down.
-pub struct DiskKeeper {
+pub struct VolumeHolder {
     hostname: String,
     _heartbeat: Link,
 }
@@ -24,7 +24,7 @@ impl Cluster {
     /// Starts the node's container and gives it its files. Nothing runs yet but its node agent.
     pub async fn add_node(&self, name: NodeName) -> Result<()> {
         let node = self.create_node(name).await?;
-        node.order(Order::Write(self.files_from(name, &self.pki.kubernetes, &self.pki.etcd)?)).await?;
+        node.request(AgentRequest::Write(self.files_from(name, &self.pki.kubernetes, &self.pki.etcd)?)).await?;
         self.nodes.insert(node);
         self.recorder.record(Event::NodeAdded { node: name, address: self.network.address(name) });
         if let Some(provisioner) = self.provisioner_of(name) {
@@ -38,25 +38,29 @@ impl Cluster {
     }
 
     /// Kills the node's container. Its disk survives for as long as the keeper does.
-    pub async fn crash(&self, name: NodeName) -> Result<DiskKeeper> {
+    pub async fn crash(&self, name: NodeName) -> Result<VolumeHolder> {
         ensure!(self.nodes.get(name)?.is_up(), "{name} is down already");
         let hostname = format!("{name}-disk");
-        let idle =
-            ContainerSpec { hostname: hostname.clone(), host: None, powers: BTreeSet::new(), ..self.container(name) };
-        let keeper = DiskKeeper { hostname, _heartbeat: Link::new(self.sandbox.start(idle).await?, |_| {}) };
+        let idle = ContainerSpec {
+            hostname: hostname.clone(),
+            host: None,
+            privileges: BTreeSet::new(),
+            ..self.container(name)
+        };
+        let holder = VolumeHolder { hostname, _heartbeat: Link::new(self.sandbox.start(idle).await?, |_| {}) };
         self.take_down(name, self.sandbox.kill(&name.to_string())).await?;
         self.recorder.record(Event::NodeDown { node: name });
-        Ok(keeper)
+        Ok(holder)
     }
 
     /// Boots a node that crashed, unless it has been deleted since.
-    pub async fn power_on(&self, name: NodeName, keeper: DiskKeeper) -> Result<()> {
+    pub async fn power_on(&self, name: NodeName, holder: VolumeHolder) -> Result<()> {
         if let Some(node) = self.nodes.get(name).ok().filter(|node| !node.is_up()) {
             let boot = async { self.come_up(&node, self.sandbox.revive(&name.to_string()).await?).await };
             self.or_abandon(boot.await).await;
             self.recorder.record(Event::NodeUp { node: name });
         }
-        self.sandbox.discard(&keeper.hostname).await
+        self.sandbox.discard(&holder.hostname).await
     }
 
     /// Removes the node's container, and with it all that it stored. The cluster still counts it as one of its nodes.

@@ -11,7 +11,7 @@ use futures::future::try_join_all;
 use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::cause;
-use rollproof_engine::docker::{GuestSpec, Machine};
+use rollproof_engine::docker::{GuestSpec, NodeImageOptions};
 
 use super::Cluster;
 use crate::network::NOWHERE;
@@ -26,7 +26,7 @@ const ROUTE: &str = "ip route replace default via \"$1\" dev eth0; shift; exec \
 
 #[async_trait]
 pub trait Provisioner: Sync {
-    fn machine(&self) -> Machine;
+    fn machine(&self) -> NodeImageOptions;
 
     /// A script that starts its arguments, the agent, and whatever the image needs as its first process.
     fn first_process(&self) -> &'static str;
@@ -74,9 +74,9 @@ impl Cluster {
         Ok(GuestSpec {
             host: node.to_string(),
             image: self.builds.image_of(&self.builds.version_of(node)?)?.id.clone(),
-            command: entry(provisioner.first_process(), &gateway, &self.builds.shelves.0.agent_command),
+            command: entry(provisioner.first_process(), &gateway, &self.builds.binaries.0.agent_command),
             env: Vec::new(),
-            shelves: self.builds.shelves.mounts(),
+            mounts: self.builds.binaries.mounts(),
             machine: Some(provisioner.machine()),
         })
     }

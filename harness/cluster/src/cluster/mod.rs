@@ -28,7 +28,7 @@ use rollproof_scenario::validate::Needs;
 
 use crate::api::AdminApi;
 use crate::balancer::Balancer;
-use crate::binaries::Shelves;
+use crate::binaries::Binaries;
 use crate::builds::Builds;
 use crate::clocks::Clocks;
 use crate::etcd::Etcd;
@@ -79,7 +79,7 @@ impl Cluster {
         spec: ClusterSpec,
         needs: Needs,
         sandbox: Arc<Sandbox>,
-        shelves: Shelves,
+        binaries: Binaries,
         recorder: Recorder,
         logs: Logs,
     ) -> Result<Self> {
@@ -88,8 +88,8 @@ impl Cluster {
         secrets.remember(&pki.bootstrap_secret);
         let network = Arc::new(Network::new(&spec, sandbox.clone()));
         let nodes = Arc::new(Nodes::new(spec.clone(), needs.node_agents));
-        let launcher = needs.clocks.then(|| shelves.0.agent_command.clone());
-        let builds = Arc::new(Builds::new(spec.clone(), shelves));
+        let launcher = needs.clocks.then(|| binaries.0.agent_command.clone());
+        let builds = Arc::new(Builds::new(spec.clone(), binaries));
         let etcd = Etcd::new(
             nodes.clone(),
             network.clone(),

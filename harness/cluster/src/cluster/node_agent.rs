@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use rollproof_agent::protocol::{Order, Reply};
+use rollproof_agent::protocol::{AgentRequest, Reply};
 use rollproof_agent::stand_in::NodeReport;
 use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
@@ -23,7 +23,7 @@ impl Cluster {
         let own = vec!["stand-in".to_owned(), "node-agent".to_owned(), format!("--socket={SOCKET}")];
         [
             self.clocks.launcher_of(slot),
-            self.builds.shelves.0.agent_command.clone(),
+            self.builds.binaries.0.agent_command.clone(),
             own,
             Component::ELECTING.map(probe).into(),
         ]
@@ -31,7 +31,7 @@ impl Cluster {
     }
 
     pub async fn ask_node_agent(&self, node: NodeName) -> Result<NodeReport> {
-        match self.nodes.get(node)?.order(Order::Ask { socket: SOCKET.into(), text: String::new() }).await? {
+        match self.nodes.get(node)?.request(AgentRequest::Ask { socket: SOCKET.into(), text: String::new() }).await? {
             Reply::Text(text) => Ok(serde_json::from_str(&text)?),
             other => bail!("the agent of {node} answered {other:?}"),
         }

@@ -38,7 +38,7 @@ impl Cluster {
 
     /// The installed binary of `slot`, with the scenario's flags laid over `flags`.
     pub(crate) fn command_line(&self, slot: Slot, flags: Flags) -> Result<Vec<String>> {
-        let program = self.builds.shelves.program(slot.component, &self.builds.of(slot)?)?;
+        let program = self.builds.binaries.program(slot.component, &self.builds.of(slot)?)?;
         Ok([self.clocks.launcher_of(slot), vec![program], self.arguments(slot, flags)].concat())
     }
 

@@ -22,7 +22,7 @@ use crate::node::Nodes;
 use crate::pki::{Pki, Subject};
 use crate::recorder::Recorder;
 
-pub use store::{WatchStream, WatchWish};
+pub use store::{WatchRequest, WatchStream};
 
 pub const ETCD_DATA: &str = "/var/lib/etcd";
 pub const CLIENT_PORT: u16 = 2379;

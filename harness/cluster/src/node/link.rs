@@ -15,7 +15,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 use tokio_util::task::AbortOnDropHandle;
 
-use rollproof_agent::protocol::{Command, HEARTBEAT, Order, Reply, Report};
+use rollproof_agent::protocol::{AgentRequest, Command, HEARTBEAT, Reply, Report};
 use rollproof_agent::wait::within;
 use rollproof_engine::docker::Stdio;
 
@@ -60,12 +60,12 @@ impl Link {
     }
 
     /// The future does not hold the link, so hanging up ends it.
-    pub fn order(&self, order: Order) -> impl Future<Output = Result<Reply>> + use<> {
+    pub fn request(&self, request: AgentRequest) -> impl Future<Output = Result<Reply>> + use<> {
         let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
         let (asker, reply) = oneshot::channel();
         self.waiting.lock().as_mut().map(|waiting| waiting.insert(id, asker));
-        let limit = ROUND_TRIP + order.duration();
-        let _ = self.commands.send(Command { id, order });
+        let limit = ROUND_TRIP + request.duration();
+        let _ = self.commands.send(Command { id, request });
         within(limit, async { reply.await.map_err(|_| anyhow!("the node is down"))?.map_err(|error| anyhow!(error)) })
     }
 }
@@ -75,7 +75,7 @@ async fn send(mut input: Pin<Box<dyn AsyncWrite + Send>>, mut outbox: mpsc::Unbo
         let command = match tokio::time::timeout(HEARTBEAT, outbox.recv()).await {
             Ok(Some(command)) => command,
             Ok(None) => std::future::pending().await,
-            Err(_) => Command { id: 0, order: Order::Ping },
+            Err(_) => Command { id: 0, request: AgentRequest::Ping },
         };
         input.write_all((serde_json::to_string(&command)? + "\n").as_bytes()).await?;
         input.flush().await?;

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 
 use rollproof_agent::clock::Shift;
-use rollproof_agent::protocol::{Order, Place, Reply, Report, Wish};
+use rollproof_agent::protocol::{AgentRequest, Place, ProcessCommand, Reply, Report};
 use rollproof_core::component::Component;
 use rollproof_core::history::{Exit, Output};
 use rollproof_core::node::NodeName;
@@ -31,13 +31,13 @@ const ONCE: &str = "once";
 const CHORE: Duration = Duration::from_secs(60);
 
 /// Runs `script`, which stops at its first error. What users wrote goes in `arguments`, where it stays text.
-pub fn shell(script: &str, arguments: &[&str]) -> Order {
-    Order::Exec { argv: script_line(script, arguments), timeout: CHORE, place: Place::Node }
+pub fn shell(script: &str, arguments: &[&str]) -> AgentRequest {
+    AgentRequest::Exec { argv: script_line(script, arguments), timeout: CHORE, place: Place::Node }
 }
 
 /// As [`shell`], for a script that needs our tools, and of the node only its network.
-pub fn shell_beside(script: &str, arguments: &[&str]) -> Order {
-    Order::Exec { argv: script_line(script, arguments), timeout: CHORE, place: Place::Beside }
+pub fn shell_beside(script: &str, arguments: &[&str]) -> AgentRequest {
+    AgentRequest::Exec { argv: script_line(script, arguments), timeout: CHORE, place: Place::Beside }
 }
 
 pub(crate) fn script_line(script: &str, arguments: &[&str]) -> Vec<String> {
@@ -50,21 +50,21 @@ pub struct Node {
     link: Mutex<Option<Link>>,
     /// To the container of a node image, or of a controller's own image.
     guest: Mutex<Option<Link>>,
-    is_machine: bool,
+    has_node_image: bool,
     listener: Arc<Listener>,
     /// What it starts when it boots.
     started: Mutex<BTreeMap<Component, Vec<String>>>,
     /// Orders that are given again when it boots, each under a key.
-    standing: Mutex<Vec<(String, Order)>>,
+    standing: Mutex<Vec<(String, AgentRequest)>>,
     /// Its clients go with it, so that a node that is built again gets new connections.
     pub(crate) etcd: tokio::sync::OnceCell<etcd_client::Client>,
     pub(crate) admin: tokio::sync::OnceCell<kube::Client>,
 }
 
 impl Node {
-    pub(crate) fn new(name: NodeName, is_machine: bool, listener: Listener) -> Self {
+    pub(crate) fn new(name: NodeName, has_node_image: bool, listener: Listener) -> Self {
         let (link, guest, started, standing, etcd, admin) = Default::default();
-        Self { name, link, guest, is_machine, listener: Arc::new(listener), started, standing, etcd, admin }
+        Self { name, link, guest, has_node_image, listener: Arc::new(listener), started, standing, etcd, admin }
     }
 
     /// Takes up its container, which has just started.
@@ -84,12 +84,13 @@ impl Node {
 
     /// Gives the standing orders again, and starts what ran before it went down.
     pub(crate) async fn resume(&self) -> Result<()> {
-        let standing: Vec<_> = self.standing.lock().iter().map(|(_, order)| order.clone()).collect();
+        let standing: Vec<_> = self.standing.lock().iter().map(|(_, request)| request.clone()).collect();
         self.standing.lock().retain(|(key, _)| key != ONCE);
         let started = self.started.lock().clone();
-        let starts = started.into_iter().map(|(component, argv)| Order::Process(component, Wish::Start(argv)));
-        for order in standing.into_iter().chain(starts) {
-            self.order(order).await?;
+        let starts =
+            started.into_iter().map(|(component, argv)| AgentRequest::Process(component, ProcessCommand::Start(argv)));
+        for request in standing.into_iter().chain(starts) {
+            self.request(request).await?;
         }
         Ok(())
     }
@@ -115,62 +116,67 @@ impl Node {
         self.link.lock().is_some()
     }
 
-    pub async fn order(&self, order: Order) -> Result<Reply> {
-        let is_for_guest = match &order {
-            Order::Process(..) | Order::Write(_) | Order::Clock(..) => self.is_machine || self.guest.lock().is_some(),
-            Order::Usage | Order::Adopt(..) | Order::Exec { place: Place::Node, .. } => self.is_machine,
+    pub async fn request(&self, request: AgentRequest) -> Result<Reply> {
+        let is_for_guest = match &request {
+            AgentRequest::Process(..) | AgentRequest::Write(_) | AgentRequest::Clock(..) => {
+                self.has_node_image || self.guest.lock().is_some()
+            }
+            AgentRequest::Usage | AgentRequest::Adopt(..) | AgentRequest::Exec { place: Place::Node, .. } => {
+                self.has_node_image
+            }
             _ => false,
         };
-        let reply = if is_for_guest { &self.guest } else { &self.link }.lock().as_ref().map(|link| link.order(order));
+        let reply =
+            if is_for_guest { &self.guest } else { &self.link }.lock().as_ref().map(|link| link.request(request));
         reply.with_context(|| format!("{} is down", self.name))?.await.with_context(|| self.name)
     }
 
     /// Gives `order` now, and again after each boot until `key` is withdrawn.
-    pub async fn stand(&self, key: &str, order: Order) -> Result<Reply> {
-        let reply = match self.order(order.clone()).await? {
+    pub async fn stand(&self, key: &str, request: AgentRequest) -> Result<Reply> {
+        let reply = match self.request(request.clone()).await? {
             Reply::Output(output) => output.success().map(Reply::Text)?,
             reply => reply,
         };
-        self.standing.lock().push((key.to_owned(), order));
+        self.standing.lock().push((key.to_owned(), request));
         Ok(reply)
     }
 
     pub(crate) async fn set_clock(&self, component: Component, shift: Shift) -> Result<()> {
-        let (key, order) = (format!("clock-{component}"), Order::Clock(component, shift));
+        let (key, request) = (format!("clock-{component}"), AgentRequest::Clock(component, shift));
         self.standing.lock().retain(|(own, _)| *own != key);
         // First, since a standing order that releases a process needs its dial.
-        self.standing.lock().insert(0, (key, order.clone()));
-        self.if_up(order).await
+        self.standing.lock().insert(0, (key, request.clone()));
+        self.if_up(request).await
     }
 
     /// Ends the standing orders under `key`, and gives those that `undo` them if the node is up.
-    pub async fn withdraw(&self, key: &str, undo: impl IntoIterator<Item = Order>) -> Result<()> {
+    pub async fn withdraw(&self, key: &str, undo: impl IntoIterator<Item = AgentRequest>) -> Result<()> {
         self.standing.lock().retain(|(own, _)| own != key);
-        for order in undo.into_iter().collect::<Vec<_>>() {
-            self.if_up(order).await?;
+        for request in undo.into_iter().collect::<Vec<_>>() {
+            self.if_up(request).await?;
         }
         Ok(())
     }
 
     /// Gives an order that repairs the node's files: now or, if it is down, when it boots.
-    pub async fn mend(&self, order: Order) -> Result<()> {
+    pub async fn mend(&self, request: AgentRequest) -> Result<()> {
         if self.is_up() {
-            return self.if_up(order).await;
+            return self.if_up(request).await;
         }
-        self.standing.lock().push((ONCE.to_owned(), order));
+        self.standing.lock().push((ONCE.to_owned(), request));
         Ok(())
     }
 
-    async fn if_up(&self, order: Order) -> Result<()> {
-        match self.order(order).await {
+    async fn if_up(&self, request: AgentRequest) -> Result<()> {
+        match self.request(request).await {
             Ok(Reply::Output(output)) => output.success().map(drop),
             Err(error) if self.is_up() => Err(error),
             _ => Ok(()),
         }
     }
 
-    pub async fn output(&self, exec: Order) -> Result<Output> {
-        match self.order(exec).await? {
+    pub async fn output(&self, exec: AgentRequest) -> Result<Output> {
+        match self.request(exec).await? {
             Reply::Output(output) => Ok(output),
             other => bail!("the agent of {} answered {other:?}", self.name),
         }
@@ -189,14 +195,14 @@ impl Node {
     pub(crate) async fn start(&self, component: Component, argv: Vec<String>) -> Result<()> {
         let component = self.listener.process_of(component);
         self.started.lock().insert(component, argv.clone());
-        self.if_up(Order::Process(component, Wish::Start(argv))).await
+        self.if_up(AgentRequest::Process(component, ProcessCommand::Start(argv))).await
     }
 
     pub(crate) async fn stop(&self, component: Component, grace: Duration) -> Result<()> {
         let component = self.listener.process_of(component);
         self.listener.note_stopping(component);
         self.started.lock().remove(&component);
-        self.if_up(Order::Process(component, Wish::Stop(grace))).await
+        self.if_up(AgentRequest::Process(component, ProcessCommand::Stop(grace))).await
     }
 
     /// Does `work`, which makes `component` exit for good if it succeeds.
@@ -205,7 +211,7 @@ impl Node {
         component: Component,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        self.if_up(Order::Process(component, Wish::Retire)).await?;
+        self.if_up(AgentRequest::Process(component, ProcessCommand::Retire)).await?;
         let argv = self.started.lock().remove(&component);
         let result = work.await;
         if let (Err(_), Some(argv)) = (&result, argv) {
@@ -252,7 +258,7 @@ impl Node {
         for link in [&self.guest, &self.link] {
             let link = link.lock().take();
             if let Some(link) = link.filter(|_| kept) {
-                let _ = link.order(Order::Outlive).await;
+                let _ = link.request(AgentRequest::Outlive).await;
             }
         }
     }

@@ -9,7 +9,7 @@ use super::{Answer, Moment};
 use crate::node::NodeName;
 
 /// These observers ask one question at a time, and wait this long for its answer.
-pub const ERRAND_TIMEOUT: Duration = Duration::from_secs(2);
+pub const ADMIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One listing of the CertificateSigningRequests.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

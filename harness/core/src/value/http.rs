@@ -89,9 +89,9 @@ pub struct Route {
     pub abort: bool,
     /// Never answer.
     pub hold: bool,
-    /// Answer as a webhook, in place of `body`.
+    /// Answer as a webhook: `allow` or `deny` an admission, or `convert` objects by changing only their `apiVersion`.
     pub review: Option<Review>,
-    /// A JSON patch, which `review: allow` asks for.
+    /// With `review: allow`, a JSON patch for the object.
     pub patch: Option<serde_json::Value>,
     pub headers: BTreeMap<String, String>,
     /// Take only this many requests, and leave the rest to the routes that follow.

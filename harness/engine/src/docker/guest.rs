@@ -12,24 +12,24 @@ use testcontainers::bollard::query_parameters::{
 };
 
 use rollproof_agent::wait::within;
-use rollproof_core::value::Power;
+use rollproof_core::value::Privilege;
 
 use super::sandbox::{CALL_DEADLINE, no_log, volume_mount};
-use super::{Sandbox, Stdio, power, status_of};
+use super::{Sandbox, Stdio, privilege, status_of};
 
 pub struct GuestSpec {
     pub host: String,
     pub image: String,
     pub command: Vec<String>,
     pub env: Vec<(String, String)>,
-    pub shelves: Vec<(String, String)>,
+    pub mounts: Vec<(String, String)>,
     /// Without this, it shares its host's processes too.
-    pub machine: Option<Machine>,
+    pub machine: Option<NodeImageOptions>,
 }
 
 /// What a guest has that is a whole node.
-pub struct Machine {
-    pub powers: BTreeSet<Power>,
+pub struct NodeImageOptions {
+    pub privileges: BTreeSet<Privilege>,
     /// Folders that outlive its container. Each starts with what the image has there.
     pub volumes: &'static [&'static str],
     /// Where it finds its host's disk.
@@ -48,10 +48,10 @@ impl Sandbox {
     fn guest_config(&self, spec: &GuestSpec) -> HostConfig {
         let shared = Some(format!("container:{}", self.container_name(&spec.host)));
         let mut mounts: Vec<_> =
-            spec.shelves.iter().cloned().map(|(name, path)| volume_mount(name, path, true)).collect();
+            spec.mounts.iter().cloned().map(|(name, path)| volume_mount(name, path, true)).collect();
         let mut config = HostConfig { network_mode: shared.clone(), log_config: Some(no_log()), ..Default::default() };
         if let Some(machine) = &spec.machine {
-            power::grant(&machine.powers, &mut config);
+            privilege::grant(&machine.privileges, &mut config);
             config.init = Some(false);
             mounts.push(volume_mount(self.container_name(&spec.host), machine.hosts_disk.to_owned(), true));
             mounts.extend(machine.volumes.iter().map(|path| Mount {
@@ -91,7 +91,7 @@ impl Sandbox {
         self.kill(&guest_of(host)).await
     }
 
-    /// Removes its container, and these of its [`Machine::volumes`].
+    /// Removes its container, and these of its [`NodeImageOptions::volumes`].
     pub async fn discard_guest(&self, host: &str, volumes: &[&str]) -> Result<()> {
         let (docker, options) = (&self.engine.docker, RemoveContainerOptionsBuilder::new().force(true).v(true).build());
         let discard = async {

@@ -3,7 +3,7 @@
 mod guest;
 mod network;
 mod owner;
-mod power;
+mod privilege;
 mod relay;
 mod sandbox;
 mod sweep;
@@ -18,7 +18,7 @@ use testcontainers::core::client::docker_client_instance;
 use rollproof_agent::wait::within;
 use rollproof_core::text::cause;
 
-pub use guest::{GuestSpec, Machine};
+pub use guest::{GuestSpec, NodeImageOptions};
 pub use network::Traffic;
 
 pub use relay::Relay;

@@ -21,11 +21,11 @@ use tokio::sync::OnceCell;
 use tokio_util::task::TaskTracker;
 
 use rollproof_agent::wait::within;
-use rollproof_core::value::Power;
+use rollproof_core::value::Privilege;
 
 use super::network::{Network, Traffic};
 use super::owner::{self, OWNER_LABEL};
-use super::{Engine, RUN_LABEL, Relay, power};
+use super::{Engine, RUN_LABEL, Relay, privilege};
 
 pub(super) const CALL_DEADLINE: Duration = Duration::from_secs(60);
 const REMOVAL_DEADLINE: Duration = Duration::from_secs(120);
@@ -40,9 +40,9 @@ pub struct ContainerSpec {
     /// Names that it can resolve, each with the last byte of its address.
     pub neighbours: Vec<(String, u8)>,
     /// Shared volumes, and where to mount each read-only.
-    pub shelves: Vec<(String, String)>,
+    pub mounts: Vec<(String, String)>,
     pub disk: Disk,
-    pub powers: BTreeSet<Power>,
+    pub privileges: BTreeSet<Privilege>,
 }
 
 /// A volume that is kept in memory. It loses its contents whenever no running container has it.
@@ -154,8 +154,8 @@ impl Sandbox {
         self.create_disk(&disk, spec.disk.bytes).await?;
         let hosts: Vec<_> =
             spec.neighbours.iter().map(|(name, host)| format!("{name}:{}", self.address(*host))).collect();
-        let shelves = spec.shelves.into_iter().map(|(volume, path)| volume_mount(volume, path, true));
-        let mounts: Vec<_> = shelves.chain([volume_mount(disk, spec.disk.path.to_owned(), false)]).collect();
+        let mounts = spec.mounts.into_iter().map(|(volume, path)| volume_mount(volume, path, true));
+        let mounts: Vec<_> = mounts.chain([volume_mount(disk, spec.disk.path.to_owned(), false)]).collect();
         let (image, tag) = spec.image.rsplit_once(':').unwrap_or((&spec.image, "latest"));
         let request = GenericImage::new(image, tag)
             .with_container_name(&name)
@@ -166,7 +166,7 @@ impl Sandbox {
             .with_host_config_modifier(move |host| {
                 host.mounts = Some(mounts.clone());
                 host.extra_hosts = Some(hosts.clone());
-                power::grant(&spec.powers, host);
+                privilege::grant(&spec.privileges, host);
                 // testcontainers cannot give a fixed address, so the container starts with none and is moved.
                 host.network_mode = Some("none".into());
                 host.publish_all_ports = Some(false);

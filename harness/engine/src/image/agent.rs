@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::checksum::short_digest;
-use super::shelf::{Slot, fingerprint};
 use super::upload::Contents;
+use super::volume::{CacheEntry, fingerprint};
 
 /// Opens the running program even after a rebuild has replaced it on disk.
 const EXECUTABLE: &str = "/proc/self/exe";
@@ -18,7 +18,7 @@ const NAME: &str = "rollproof";
 
 #[derive(Clone)]
 pub struct Agent {
-    pub slot: Slot,
+    pub entry: CacheEntry,
     /// With the loader. Empty for a static executable.
     libraries: BTreeSet<PathBuf>,
 }
@@ -31,12 +31,12 @@ impl Agent {
         let libraries = libraries_in(&String::from_utf8_lossy(&maps));
         // The command line names the loader, so a shelf with another loader will not do.
         let loader = loader_among(&libraries).unwrap_or_default();
-        let slot = Slot::new("agent".to_owned(), &short_digest([fingerprint(&executable), loader]));
-        Ok(Self { slot, libraries })
+        let entry = CacheEntry::new("agent".to_owned(), &short_digest([fingerprint(&executable), loader]));
+        Ok(Self { entry, libraries })
     }
 
     pub fn command(&self) -> Vec<String> {
-        let mount = &self.slot.shelf.mount;
+        let mount = &self.entry.volume.mount;
         let executable = format!("{mount}/{NAME}");
         match loader_among(&self.libraries) {
             Some(loader) => vec![format!("{mount}/{loader}"), "--library-path".to_owned(), mount.clone(), executable],

@@ -13,7 +13,7 @@ use reqwest::{Client, Response, StatusCode, Url};
 
 use super::cache::{cannot_write, part_of};
 use super::checksum::{self, WrongChecksum};
-use super::progress::Progress;
+use super::progress::DownloadBars;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 const STALL_DEADLINE: Duration = Duration::from_secs(30);
@@ -37,11 +37,11 @@ impl From<reqwest::Error> for Failure {
 }
 
 pub struct Downloader {
-    progress: Progress,
+    progress: DownloadBars,
 }
 
 impl Downloader {
-    pub fn new(progress: Progress) -> Self {
+    pub fn new(progress: DownloadBars) -> Self {
         Self { progress }
     }
 

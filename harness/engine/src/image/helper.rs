@@ -16,8 +16,8 @@ use testcontainers::bollard::query_parameters::{
 use testcontainers::bollard::{Docker, body_stream};
 use tokio::time::timeout;
 
-use super::shelf::{CACHE_LABEL, Slot};
 use super::upload::{self, Contents, Sizes};
+use super::volume::{CACHE_LABEL, CacheEntry};
 use super::{ENGINE_DEADLINE, tool};
 use crate::docker::Claim;
 
@@ -35,7 +35,7 @@ pub struct Helper<'a> {
     docker: &'a Docker,
     image: String,
     claim: &'a Claim,
-    slots: Vec<Slot>,
+    slots: Vec<CacheEntry>,
     id: String,
     /// What has been put on each volume.
     uploaded: parking_lot::Mutex<HashMap<String, Sizes>>,
@@ -43,17 +43,17 @@ pub struct Helper<'a> {
 
 impl<'a> Helper<'a> {
     /// Missing volumes are created with the container, so no other run can prune one in between.
-    pub async fn create(docker: &'a Docker, image: &str, claim: &'a Claim, slots: Vec<Slot>) -> Result<Self> {
-        let mounts = slots.iter().map(|slot| mount(slot, false)).collect();
+    pub async fn create(docker: &'a Docker, image: &str, claim: &'a Claim, slots: Vec<CacheEntry>) -> Result<Self> {
+        let mounts = slots.iter().map(|entry| mount(entry, false)).collect();
         let id = create_container(docker, image, claim, mounts, vec!["true".to_owned()]).await?;
         Ok(Self { docker, image: image.to_owned(), claim, slots, id, uploaded: Default::default() })
     }
 
     /// What [`Self::mark`] wrote, or `None` if the shelf has yet to be filled, or is damaged.
-    pub async fn marker<T: DeserializeOwned>(&self, slot: &Slot) -> Result<Option<T>> {
-        let options = DownloadFromContainerOptions { path: format!("{}/{MARKER}", slot.shelf.mount) };
+    pub async fn marker<T: DeserializeOwned>(&self, entry: &CacheEntry) -> Result<Option<T>> {
+        let options = DownloadFromContainerOptions { path: format!("{}/{MARKER}", entry.volume.mount) };
         let chunks = self.docker.download_from_container(&self.id, Some(options)).try_collect::<Vec<_>>();
-        let cannot_read = || format!("the engine cannot read the volume {}", slot.shelf.volume);
+        let cannot_read = || format!("the engine cannot read the volume {}", entry.volume.name);
         let tar = match timeout(ENGINE_DEADLINE, chunks).await.with_context(cannot_read)? {
             Ok(chunks) => chunks.concat(),
             Err(error) if is_not_found(&error) => return Ok(None),
@@ -63,8 +63,8 @@ impl<'a> Helper<'a> {
         let marker = archive.entries()?.next().and_then(|entry| serde_json::from_reader(entry.ok()?).ok());
         let Some(Marker { inventory, sizes }) = marker else { return Ok(None) };
         for (name, size) in &sizes {
-            if !self.is_intact(slot, name, *size).await.with_context(cannot_read)? {
-                tracing::debug!("{name} in the volume {} is damaged", slot.shelf.volume);
+            if !self.is_intact(entry, name, *size).await.with_context(cannot_read)? {
+                tracing::debug!("{name} in the volume {} is damaged", entry.volume.name);
                 return Ok(None);
             }
         }
@@ -72,8 +72,8 @@ impl<'a> Helper<'a> {
     }
 
     /// Any write moves a file's date. A checksum would cost every run seconds.
-    async fn is_intact(&self, slot: &Slot, name: &str, size: u64) -> Result<bool> {
-        let options = ContainerArchiveInfoOptions { path: format!("{}/{name}", slot.shelf.mount) };
+    async fn is_intact(&self, entry: &CacheEntry, name: &str, size: u64) -> Result<bool> {
+        let options = ContainerArchiveInfoOptions { path: format!("{}/{name}", entry.volume.mount) };
         match timeout(ENGINE_DEADLINE, self.docker.get_container_archive_info(&self.id, Some(options))).await? {
             Ok(file) => {
                 // The engine gives it in its own time zone.
@@ -86,37 +86,37 @@ impl<'a> Helper<'a> {
         }
     }
 
-    pub async fn mark(&self, slot: &Slot, inventory: &impl Serialize) -> Result<()> {
-        let sizes = self.uploaded.lock().remove(&slot.shelf.volume).unwrap_or_default();
+    pub async fn mark(&self, entry: &CacheEntry, inventory: &impl Serialize) -> Result<()> {
+        let sizes = self.uploaded.lock().remove(&entry.volume.name).unwrap_or_default();
         let json = serde_json::to_vec(&Marker { inventory, sizes })?;
-        self.upload(slot, move |contents| contents.add_bytes(MARKER, &json)).await
+        self.upload(entry, move |contents| contents.add_bytes(MARKER, &json)).await
     }
 
     pub async fn upload<T: Send + 'static>(
         &self,
-        slot: &Slot,
+        entry: &CacheEntry,
         write: impl FnOnce(&mut Contents) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (tar, writer) = upload::stream(|contents| Ok((write(contents)?, contents.sizes.clone())));
-        let options = UploadToContainerOptions { path: slot.shelf.mount.clone(), ..Default::default() };
+        let options = UploadToContainerOptions { path: entry.volume.mount.clone(), ..Default::default() };
         let uploaded = self.docker.upload_to_container(&self.id, Some(options), body_stream(tar)).await;
-        let cannot_fill = || format!("the engine cannot fill the volume {} (is its disk full?)", slot.shelf.volume);
+        let cannot_fill = || format!("the engine cannot fill the volume {} (is its disk full?)", entry.volume.name);
         let (outcome, sizes) = match timeout(COMMAND_DEADLINE, writer).await.with_context(cannot_fill)?? {
             Err(error) if !upload::was_cut_off(&error) => return Err(error),
             written => uploaded.map_err(anyhow::Error::from).and(written).with_context(cannot_fill)?,
         };
-        self.uploaded.lock().insert(slot.shelf.volume.clone(), sizes);
+        self.uploaded.lock().insert(entry.volume.name.clone(), sizes);
         Ok(outcome)
     }
 
     /// Runs a command beside the shelf, in a container with no network, and returns what it printed.
-    pub async fn output_of(&self, slot: &Slot, command: Vec<String>) -> Result<String> {
-        self.run(&self.image, mount(slot, true), command, COMMAND_DEADLINE).await
+    pub async fn output_of(&self, entry: &CacheEntry, command: Vec<String>) -> Result<String> {
+        self.run(&self.image, mount(entry, true), command, COMMAND_DEADLINE).await
     }
 
     /// The same in `image`, and with leave to write to the shelf.
-    pub async fn fill_from(&self, image: &str, slot: &Slot, command: Vec<String>) -> Result<String> {
-        self.run(image, mount(slot, false), command, ENGINE_DEADLINE).await
+    pub async fn fill_from(&self, image: &str, entry: &CacheEntry, command: Vec<String>) -> Result<String> {
+        self.run(image, mount(entry, false), command, ENGINE_DEADLINE).await
     }
 
     async fn run(&self, image: &str, mount: Mount, command: Vec<String>, limit: Duration) -> Result<String> {
@@ -127,12 +127,12 @@ impl<'a> Helper<'a> {
     }
 
     /// Removes the shelves that `slot` replaces. The engine refuses for one that a container still has.
-    pub async fn prune_family_of(&self, slot: &Slot) {
-        let filters = HashMap::from([("label".to_owned(), vec![format!("{CACHE_LABEL}={}", slot.family)])]);
+    pub async fn prune_family_of(&self, entry: &CacheEntry) {
+        let filters = HashMap::from([("label".to_owned(), vec![format!("{CACHE_LABEL}={}", entry.family)])]);
         let Ok(family) = self.docker.list_volumes(Some(ListVolumesOptions { filters: Some(filters) })).await else {
             return;
         };
-        for volume in family.volumes.into_iter().flatten().filter(|volume| volume.name != slot.shelf.volume) {
+        for volume in family.volumes.into_iter().flatten().filter(|volume| volume.name != entry.volume.name) {
             self.remove_volume(&volume.name).await;
         }
     }
@@ -140,9 +140,9 @@ impl<'a> Helper<'a> {
     /// Removes this container and the unfilled volumes, so that a mistyped version leaves nothing behind.
     pub async fn abandon(self) {
         let mut unfilled = Vec::new();
-        for slot in &self.slots {
-            if matches!(self.marker::<serde::de::IgnoredAny>(slot).await, Ok(None)) {
-                unfilled.push(&slot.shelf.volume);
+        for entry in &self.slots {
+            if matches!(self.marker::<serde::de::IgnoredAny>(entry).await, Ok(None)) {
+                unfilled.push(&entry.volume.name);
             }
         }
         self.remove_container(&self.id).await;
@@ -206,12 +206,12 @@ async fn create_container(
     Ok(created.context("the engine cannot create a helper container")?.id)
 }
 
-fn mount(slot: &Slot, read_only: bool) -> Mount {
-    let labels = HashMap::from([(CACHE_LABEL.to_owned(), slot.family.clone())]);
+fn mount(entry: &CacheEntry, read_only: bool) -> Mount {
+    let labels = HashMap::from([(CACHE_LABEL.to_owned(), entry.family.clone())]);
     Mount {
         typ: Some(MountType::VOLUME),
-        source: Some(slot.shelf.volume.clone()),
-        target: Some(slot.shelf.mount.clone()),
+        source: Some(entry.volume.name.clone()),
+        target: Some(entry.volume.mount.clone()),
         read_only: Some(read_only),
         volume_options: Some(MountVolumeOptions { no_copy: Some(true), labels: Some(labels), ..Default::default() }),
         ..Default::default()

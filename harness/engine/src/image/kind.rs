@@ -15,7 +15,7 @@ use super::base::{Recipe, has_image};
 use super::checksum::short_digest;
 use super::helper::run_to_end;
 use super::upload::Contents;
-use super::{ENGINE_DEADLINE, Images, Package, Stocked};
+use super::{CachedBuild, ENGINE_DEADLINE, Images, Package};
 use crate::docker::Claim;
 
 macro_rules! recipe {
@@ -53,7 +53,7 @@ impl Images {
         let packages = [Package::ControlPlane, Package::Node, Package::Kubectl].map(|package| (package, kubernetes));
         let wanted = packages.into_iter().chain([(Package::Etcd, etcd)]);
         let wanted = wanted.map(|(package, version)| (package, Build::Release(version.clone()))).collect();
-        let items = self.stock(&wanted, &BTreeSet::new(), claim).await?.items;
+        let items = self.prepare(&wanted, &BTreeSet::new(), claim).await?.items;
         let body = builder(self.image(Recipe::KIND).ensure().await?, [kubernetes, etcd], &items);
         let _spinner = self.progress.spinner(format!("building the image {name} (needed only once)"));
         // It goes on to its end even if the run does not, since no label leads the sweep to its container.
@@ -63,14 +63,14 @@ impl Images {
 }
 
 /// It has no run's label, which would pass to the image, and from there to the containers that kind itself makes.
-fn builder(base: String, versions: [&Version; 2], items: &[Stocked]) -> ContainerCreateBody {
+fn builder(base: String, versions: [&Version; 2], items: &[CachedBuild]) -> ContainerCreateBody {
     let binaries =
-        items.iter().flat_map(|item| item.binaries.iter().map(|name| format!("{}/{name}", item.shelf.mount)));
+        items.iter().flat_map(|item| item.binaries.iter().map(|name| format!("{}/{name}", item.volume.mount)));
     let command = ["sh", "/recipe/build.sh"].map(String::from).into_iter().chain(versions.map(Version::to_string));
-    let mount = |item: &Stocked| Mount {
+    let mount = |item: &CachedBuild| Mount {
         typ: Some(MountType::VOLUME),
-        source: Some(item.shelf.volume.clone()),
-        target: Some(item.shelf.mount.clone()),
+        source: Some(item.volume.name.clone()),
+        target: Some(item.volume.mount.clone()),
         read_only: Some(true),
         ..Default::default()
     };

@@ -10,8 +10,8 @@ use anyhow::{Context, Result, bail, ensure};
 use rollproof_core::version::Version;
 
 use super::checksum::short_digest;
-use super::shelf::fingerprint;
 use super::upload::Contents;
+use super::volume::fingerprint;
 use super::{Package, architecture, tool};
 
 #[derive(Clone, Debug)]

@@ -9,6 +9,7 @@ mod base;
 mod cache;
 mod checksum;
 mod download;
+mod filler;
 mod helper;
 mod kind;
 mod kubectl;
@@ -18,11 +19,10 @@ mod package;
 mod program;
 mod progress;
 mod prune;
-mod shelf;
 mod source;
-mod stocker;
 mod tool;
 mod upload;
+mod volume;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -38,28 +38,28 @@ use rollproof_core::version::{Build, Version};
 
 use self::agent::Agent;
 use self::base::{BaseImage, Recipe};
+use self::filler::{VolumeFiller, WantedBuild};
 use self::helper::Helper;
-use self::progress::Progress;
+use self::progress::DownloadBars;
 use self::source::Sources;
-use self::stocker::{Order, Stocker};
 use crate::docker::Claim;
 
 pub use self::cache::{Cache, Lock, cache_dir};
-pub use self::node_image::{Kit, NodeImage};
+pub use self::node_image::{NodeImage, UpgradeBundle};
 pub use self::package::Package;
 pub use self::program::{NAME as PROGRAM_NAME, Runnable};
 pub use self::prune::Pruner;
-pub use self::shelf::Shelf;
+pub use self::volume::BinaryVolume;
 
 /// The engine answers an upload or an import only once it has stored all of it.
 const ENGINE_DEADLINE: Duration = Duration::from_secs(15 * 60);
 
 /// One build of one package, ready to mount.
 #[derive(Clone, Debug)]
-pub struct Stocked {
+pub struct CachedBuild {
     pub build: Build,
     /// The binaries are at `{mount}/{name}`.
-    pub shelf: Shelf,
+    pub volume: BinaryVolume,
     /// The names on the shelf. A user's own build may hold only part of its package.
     pub binaries: BTreeSet<String>,
     pub version: Version,
@@ -69,15 +69,15 @@ pub struct Stocked {
 
 /// All that the containers of one run are made from.
 #[derive(Clone, Debug)]
-pub struct Stock {
+pub struct RunImages {
     /// The base image, as `name:tag`.
     pub image: String,
     /// If Vault is wanted.
     pub database_image: Option<String>,
-    pub agent: Shelf,
+    pub agent: BinaryVolume,
     /// The start of a command line that runs this very executable in a container that mounts `agent`.
     pub agent_command: Vec<String>,
-    pub items: Vec<Stocked>,
+    pub items: Vec<CachedBuild>,
     pub programs: BTreeMap<Program, Runnable>,
     pub node_images: BTreeMap<Version, NodeImage>,
 }
@@ -85,14 +85,14 @@ pub struct Stock {
 pub struct Images {
     docker: Docker,
     cache: Cache,
-    progress: Progress,
+    progress: DownloadBars,
     sources: Sources,
 }
 
 impl Images {
     pub fn new(docker: Docker, bars: MultiProgress) -> Result<Self> {
         let cache = Cache::at(cache_dir()?);
-        let progress = Progress::new(bars);
+        let progress = DownloadBars::new(bars);
         let sources = Sources::from_environment(cache.clone(), progress.clone())?;
         Ok(Self { docker: docker.with_timeout(ENGINE_DEADLINE), cache, progress, sources })
     }
@@ -101,14 +101,15 @@ impl Images {
     ///
     /// Leaves behind one stopped container under `claim`, which keeps other runs from pruning these shelves. The
     /// caller removes it when the run ends.
-    pub async fn stock(
+    pub async fn prepare(
         &self,
         wanted: &BTreeSet<(Package, Build)>,
         own: &BTreeSet<Program>,
         claim: &Claim,
-    ) -> Result<Stock> {
+    ) -> Result<RunImages> {
         let (agent, _share) = (Agent::of_this_process()?, self.cache.share().await?);
-        let orders = wanted.iter().map(|(package, build)| Order::new(*package, build)).collect::<Result<Vec<_>>>()?;
+        let wanted_builds =
+            wanted.iter().map(|(package, build)| WantedBuild::new(*package, build)).collect::<Result<Vec<_>>>()?;
         let image = self.image(Recipe::BASE).ensure().await?;
         let mut database_image = None;
         if wanted.iter().any(|(package, _)| *package == Package::Vault) {
@@ -120,25 +121,27 @@ impl Images {
             let runnable = match program {
                 Program::Image(name) => program::image(&self.docker, &self.progress, name).await?,
                 Program::Binary(path) => {
-                    let slot = program::slot(path)?;
-                    binaries.push((slot.clone(), path));
-                    Runnable::Shelved(slot.shelf)
+                    let entry = program::entry(path)?;
+                    binaries.push((entry.clone(), path));
+                    Runnable::Mounted(entry.volume)
                 }
             };
             programs.insert(program.clone(), runnable);
         }
 
-        let slots = orders.iter().map(|order| &order.slot).chain(binaries.iter().map(|(slot, _)| slot));
-        let helper = Helper::create(&self.docker, &image, claim, slots.chain([&agent.slot]).cloned().collect()).await?;
-        let stocker = Stocker { helper: &helper, cache: &self.cache, sources: &self.sources, progress: &self.progress };
-        let items = try_join_all(orders.iter().map(|order| stocker.package(order)));
-        let copies = try_join_all(binaries.iter().map(|(slot, path)| stocker.program(slot, path.to_path_buf())));
-        match futures::future::try_join3(items, copies, stocker.agent(&agent)).await {
-            Ok((items, ..)) => Ok(Stock {
+        let slots = wanted_builds.iter().map(|wanted| &wanted.entry).chain(binaries.iter().map(|(entry, _)| entry));
+        let helper =
+            Helper::create(&self.docker, &image, claim, slots.chain([&agent.entry]).cloned().collect()).await?;
+        let filler =
+            VolumeFiller { helper: &helper, cache: &self.cache, sources: &self.sources, progress: &self.progress };
+        let items = try_join_all(wanted_builds.iter().map(|wanted| filler.package(wanted)));
+        let copies = try_join_all(binaries.iter().map(|(entry, path)| filler.program(entry, path.to_path_buf())));
+        match futures::future::try_join3(items, copies, filler.agent(&agent)).await {
+            Ok((items, ..)) => Ok(RunImages {
                 image,
                 database_image,
                 agent_command: agent.command(),
-                agent: agent.slot.shelf,
+                agent: agent.entry.volume,
                 items,
                 programs,
                 node_images: BTreeMap::new(),

@@ -11,7 +11,7 @@ use rollproof_core::version::Version;
 use super::base::{Recipe, has_image};
 use super::checksum::short_digest;
 use super::helper::Helper;
-use super::shelf::{Shelf, Slot};
+use super::volume::{BinaryVolume, CacheEntry};
 use super::{Images, Runnable, kind, program};
 use crate::docker::Claim;
 
@@ -19,13 +19,13 @@ use crate::docker::Claim;
 pub struct NodeImage {
     pub name: String,
     pub id: String,
-    pub kit: Option<Kit>,
+    pub bundle: Option<UpgradeBundle>,
 }
 
 /// What an older kind node needs to become an image's version: `kubeadm`, `kubelet`, `kubectl` and `images.tar`.
 #[derive(Clone, Debug)]
-pub struct Kit {
-    pub shelf: Shelf,
+pub struct UpgradeBundle {
+    pub volume: BinaryVolume,
     /// If it is not the one that kubeadm asks for.
     pub etcd_tag: Option<String>,
     pub has_dns: bool,
@@ -48,12 +48,12 @@ impl Images {
             let Runnable::Image { id, .. } = program::image(&self.docker, &self.progress, &name).await? else {
                 bail!("{name} is no image");
             };
-            let mut kit = None;
+            let mut bundle = None;
             if wanted.distribution == Distribution::Kind {
-                let made = self.kit(version, &id, claim).await;
-                kit = Some(made.with_context(|| format!("cannot use {name} as a kind node of {version}"))?);
+                let made = self.bundle(version, &id, claim).await;
+                bundle = Some(made.with_context(|| format!("cannot use {name} as a kind node of {version}"))?);
             }
-            images.insert(version.clone(), NodeImage { name, id, kit });
+            images.insert(version.clone(), NodeImage { name, id, bundle });
         }
         Ok(images)
     }
@@ -83,19 +83,19 @@ impl Images {
         Ok(own)
     }
 
-    async fn kit(&self, version: &Version, image: &str, claim: &Claim) -> Result<Kit> {
+    async fn bundle(&self, version: &Version, image: &str, claim: &Claim) -> Result<UpgradeBundle> {
         let script = include_str!("../../../../images/kind/kit.sh");
-        let slot = Slot::new(format!("kind-{version}"), &short_digest([image, script]));
+        let entry = CacheEntry::new(format!("kind-{version}"), &short_digest([image, script]));
         let base = self.image(Recipe::BASE).ensure().await?;
-        let helper = Helper::create(&self.docker, &base, claim, vec![slot.clone()]).await?;
-        let _lock = self.cache.lock(&format!("shelf-{}", slot.family)).await?;
-        let command = ["sh", "-c", script, "sh", &slot.shelf.mount].map(String::from).into();
-        let contents = helper.fill_from(image, &slot, command).await?;
-        helper.prune_family_of(&slot).await;
+        let helper = Helper::create(&self.docker, &base, claim, vec![entry.clone()]).await?;
+        let _lock = self.cache.lock(&format!("shelf-{}", entry.family)).await?;
+        let command = ["sh", "-c", script, "sh", &entry.volume.mount].map(String::from).into();
+        let contents = helper.fill_from(image, &entry, command).await?;
+        helper.prune_family_of(&entry).await;
         let mut lines = contents.lines();
         let found: Version = lines.next().unwrap_or_default().parse().context("its /kind/version is unreadable")?;
         ensure!(found == *version, "it has Kubernetes {found}");
         let etcd_tag = lines.next().filter(|tag| !tag.is_empty()).map(str::to_owned);
-        Ok(Kit { shelf: slot.shelf, etcd_tag, has_dns: lines.any(|name| name.contains("/coredns")) })
+        Ok(UpgradeBundle { volume: entry.volume, etcd_tag, has_dns: lines.any(|name| name.contains("/coredns")) })
     }
 }

@@ -12,25 +12,25 @@ use rollproof_agent::wait::within;
 use super::ENGINE_DEADLINE;
 use super::checksum::short_digest;
 use super::helper::is_not_found;
-use super::progress::Progress;
-use super::shelf::{Shelf, Slot, fingerprint};
+use super::progress::DownloadBars;
+use super::volume::{BinaryVolume, CacheEntry, fingerprint};
 
 /// A binary's name on its shelf.
 pub const NAME: &str = "program";
 
 #[derive(Clone, Debug)]
 pub enum Runnable {
-    Shelved(Shelf),
+    Mounted(BinaryVolume),
     Image { id: String, entrypoint: Vec<String>, arguments: Vec<String> },
 }
 
-pub fn slot(binary: &Path) -> Result<Slot> {
+pub fn entry(binary: &Path) -> Result<CacheEntry> {
     let metadata = std::fs::metadata(binary).with_context(|| format!("cannot read {}", binary.display()))?;
     let family = format!("program-{}", short_digest([binary.as_os_str().as_encoded_bytes()]));
-    Ok(Slot::new(family, &short_digest([fingerprint(&metadata)])))
+    Ok(CacheEntry::new(family, &short_digest([fingerprint(&metadata)])))
 }
 
-pub async fn image(docker: &Docker, progress: &Progress, name: &str) -> Result<Runnable> {
+pub async fn image(docker: &Docker, progress: &DownloadBars, name: &str) -> Result<Runnable> {
     if docker.inspect_image(name).await.is_err_and(|error| is_not_found(&error)) {
         let _spinner = progress.spinner(format!("pulling {name}"));
         // Without a tag, the engine would pull them all.

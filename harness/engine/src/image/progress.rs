@@ -5,11 +5,11 @@ use std::time::Duration;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
 #[derive(Clone)]
-pub struct Progress {
+pub struct DownloadBars {
     bars: MultiProgress,
 }
 
-impl Progress {
+impl DownloadBars {
     pub fn new(bars: MultiProgress) -> Self {
         Self { bars }
     }

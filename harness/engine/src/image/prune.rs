@@ -15,7 +15,7 @@ use rollproof_agent::wait::within;
 
 use super::base::Recipe;
 use super::cache::{Cache, Lock, cache_dir};
-use super::shelf::CACHE_LABEL;
+use super::volume::CACHE_LABEL;
 use super::{ENGINE_DEADLINE, kind};
 
 pub enum Cached {

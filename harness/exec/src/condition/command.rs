@@ -3,23 +3,26 @@
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 
-use rollproof_agent::protocol::{Order, Place};
+use rollproof_agent::protocol::{AgentRequest, Place};
 use rollproof_cluster::cluster::Cluster;
 use rollproof_cluster::secret::{Secrets, safe_cut};
 use rollproof_core::history::Output;
 use rollproof_core::node::NodeName;
 use rollproof_scenario::condition::command::{Command, is_matched};
 
-use super::Test;
-use crate::context::Cue;
+use super::Evaluate;
+use crate::context::ClusterContext;
 
 /// How much of the output is kept and matched, from its end.
 const KEPT_BYTES: usize = 16 << 10;
 
 pub async fn run_on(command: &Command, cluster: &Cluster, node: NodeName) -> Result<Output> {
     let argv = ["sh", "-c", &command.run].map(String::from).into();
-    let mut output =
-        cluster.nodes.get(node)?.output(Order::Exec { argv, timeout: command.timeout.0, place: Place::Node }).await?;
+    let mut output = cluster
+        .nodes
+        .get(node)?
+        .output(AgentRequest::Exec { argv, timeout: command.timeout.0, place: Place::Node })
+        .await?;
     let excess = output.text.ceil_char_boundary(output.text.len().saturating_sub(KEPT_BYTES));
     output.text.drain(..safe_cut(&output.text, excess));
     Ok(output)
@@ -34,10 +37,10 @@ pub fn hidden_match(command: &Command, output: &Output, secrets: &Secrets) -> Op
 }
 
 #[async_trait(?Send)]
-impl Test for Command {
-    async fn holds(&self, cue: &Cue) -> Result<()> {
-        for node in cue.resolve(&self.node).await? {
-            super::unmet(self.check(&run_on(self, &cue.cluster, node).await?).context(node))?;
+impl Evaluate for Command {
+    async fn holds(&self, ctx: &ClusterContext) -> Result<()> {
+        for node in ctx.resolve(&self.node).await? {
+            super::unmet(self.check(&run_on(self, &ctx.cluster, node).await?).context(node))?;
         }
         Ok(())
     }

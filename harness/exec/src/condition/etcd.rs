@@ -9,34 +9,34 @@ use rollproof_core::history::{Claim, Committed, Comparison, Keys, KvOp, Transact
 use rollproof_core::text::{brief, count};
 use rollproof_scenario::condition::etcd::{Compare, Delete, Get, OnMember, Part, Put, Txn};
 
-use super::{Test, unmet};
-use crate::context::Cue;
+use super::{Evaluate, unmet};
+use crate::context::ClusterContext;
 
 trait Operation {
-    fn transaction(&self, cue: &Cue, n: u32) -> Result<Transaction>;
+    fn transaction(&self, ctx: &ClusterContext, n: u32) -> Result<Transaction>;
 
-    fn check(&self, _: &Cue, _n: u32, _: &Committed) -> Result<()> {
+    fn check(&self, _: &ClusterContext, _n: u32, _: &Committed) -> Result<()> {
         Ok(())
     }
 }
 
 #[async_trait(?Send)]
-impl<T: Operation> Test for OnMember<T> {
-    async fn holds(&self, cue: &Cue) -> Result<()> {
-        let node = cue.member(self.node.as_ref()).await?;
+impl<T: Operation> Evaluate for OnMember<T> {
+    async fn holds(&self, ctx: &ClusterContext) -> Result<()> {
+        let node = ctx.member(self.node.as_ref()).await?;
         let attempt = async |n| {
-            let transaction = self.operation.transaction(cue, n)?;
-            let checked = match (cue.cluster.etcd.transact(node, &transaction, self.timeout.0).await, &self.error) {
+            let transaction = self.operation.transaction(ctx, n)?;
+            let checked = match (ctx.cluster.etcd.transact(node, &transaction, self.timeout.0).await, &self.error) {
                 (Err(error), Some(wanted)) if wanted.is_in(&error.to_string()) => Ok(()),
                 (Err(_), None) if self.may_fail => Ok(()),
                 (Err(error), _) => Err(error),
                 (Ok(_), Some(wanted)) => Err(anyhow::anyhow!("it succeeded, and did not fail with `{wanted}`")),
                 (Ok(committed), None) => {
                     let first = committed.found.iter().flatten().next();
-                    cue.keep(json!({"revision": committed.revision, "succeeded": committed.succeeded,
+                    ctx.keep(json!({"revision": committed.revision, "succeeded": committed.succeeded,
                         "count": committed.found.iter().flatten().count(), "value": first.map(|own| &own.value),
                         "modRevision": first.map_or(0, |own| own.modified)}));
-                    self.operation.check(cue, n, &committed)
+                    self.operation.check(ctx, n, &committed)
                 }
             };
             unmet(checked.with_context(|| format!("{transaction} on {node}")))
@@ -45,20 +45,20 @@ impl<T: Operation> Test for OnMember<T> {
     }
 }
 
-fn keys_of(range: &Delete, cue: &Cue, n: u32) -> Result<Keys> {
-    Ok(Keys { key: cue.fill(&range.key, n)?, prefix: range.prefix })
+fn keys_of(range: &Delete, ctx: &ClusterContext, n: u32) -> Result<Keys> {
+    Ok(Keys { key: ctx.fill(&range.key, n)?, prefix: range.prefix })
 }
 
 impl Operation for Delete {
-    fn transaction(&self, cue: &Cue, n: u32) -> Result<Transaction> {
-        Ok(KvOp::Delete(keys_of(self, cue, n)?).into())
+    fn transaction(&self, ctx: &ClusterContext, n: u32) -> Result<Transaction> {
+        Ok(KvOp::Delete(keys_of(self, ctx, n)?).into())
     }
 }
 
 impl Operation for Get {
-    fn transaction(&self, cue: &Cue, n: u32) -> Result<Transaction> {
-        let (keys, serializable) = (Keys { key: cue.fill(&self.key, n)?, prefix: self.prefix }, self.serializable);
-        let revision = self.revision.as_ref().map(|revision| cue.revision(revision)).transpose()?;
+    fn transaction(&self, ctx: &ClusterContext, n: u32) -> Result<Transaction> {
+        let (keys, serializable) = (Keys { key: ctx.fill(&self.key, n)?, prefix: self.prefix }, self.serializable);
+        let revision = self.revision.as_ref().map(|revision| ctx.revision(revision)).transpose()?;
         Ok(if serializable || revision.is_some() {
             KvOp::Peek { keys, revision, serializable }
         } else {
@@ -67,12 +67,12 @@ impl Operation for Get {
         .into())
     }
 
-    fn check(&self, cue: &Cue, n: u32, committed: &Committed) -> Result<()> {
+    fn check(&self, ctx: &ClusterContext, n: u32, committed: &Committed) -> Result<()> {
         let values: Vec<_> = committed.found.iter().flatten().map(|entry| entry.value.as_str()).collect();
         let wanted = self.absent.then_some(0).or(self.count);
         ensure!(wanted.is_none_or(|wanted| wanted == values.len()), "it found {}", count(values.len(), "key"));
         if let Some(wanted) = &self.equals {
-            let (wanted, first) = (cue.fill(wanted, n)?, values.first().context("it found no key")?);
+            let (wanted, first) = (ctx.fill(wanted, n)?, values.first().context("it found no key")?);
             ensure!(values.iter().all(|value| *value == wanted), "it read `{}`, not `{wanted}`", brief(first, 80));
         }
         if let Some(pattern) = &self.matches {
@@ -88,40 +88,40 @@ impl Operation for Get {
 }
 
 impl Operation for Put {
-    fn transaction(&self, cue: &Cue, n: u32) -> Result<Transaction> {
-        let mut value = self.value.as_ref().map_or_else(|| Ok(format!("{}#{n}", cue.path)), |own| cue.fill(own, n))?;
+    fn transaction(&self, ctx: &ClusterContext, n: u32) -> Result<Transaction> {
+        let mut value = self.value.as_ref().map_or_else(|| Ok(format!("{}#{n}", ctx.path)), |own| ctx.fill(own, n))?;
         value += &".".repeat((self.size.unwrap_or(0) as usize).saturating_sub(value.len()));
-        let lease = self.lease.as_ref().map(|grant| cue.lease(grant)).transpose()?;
-        Ok(KvOp::Put { key: cue.fill(&self.key, n)?, value, lease }.into())
+        let lease = self.lease.as_ref().map(|grant| ctx.lease(grant)).transpose()?;
+        Ok(KvOp::Put { key: ctx.fill(&self.key, n)?, value, lease }.into())
     }
 }
 
-fn comparisons(compare: &Compare, cue: &Cue, n: u32) -> Result<Vec<Comparison>> {
+fn comparisons(compare: &Compare, ctx: &ClusterContext, n: u32) -> Result<Vec<Comparison>> {
     let claims = [
-        compare.value.as_ref().map(|value| cue.fill(value, n).map(Claim::Value)),
-        compare.mod_revision.as_ref().map(|revision| cue.revision(revision).map(Claim::Modified)),
+        compare.value.as_ref().map(|value| ctx.fill(value, n).map(Claim::Value)),
+        compare.mod_revision.as_ref().map(|revision| ctx.revision(revision).map(Claim::Modified)),
         compare.exists.map(|exists| Ok(Claim::Exists(exists))),
     ];
     claims
         .into_iter()
         .flatten()
-        .map(|claim| Ok(Comparison { key: cue.fill(&compare.key, n)?, claim: claim? }))
+        .map(|claim| Ok(Comparison { key: ctx.fill(&compare.key, n)?, claim: claim? }))
         .collect()
 }
 
 impl Operation for Txn {
-    fn transaction(&self, cue: &Cue, n: u32) -> Result<Transaction> {
+    fn transaction(&self, ctx: &ClusterContext, n: u32) -> Result<Transaction> {
         let operations = |part: &Part| match part {
-            Part::Get(keys) => Ok(vec![KvOp::Get(keys_of(keys, cue, n)?)]),
-            Part::Delete(keys) => Ok(vec![KvOp::Delete(keys_of(keys, cue, n)?)]),
-            Part::Put(put) => put.transaction(cue, n).map(|lone| lone.success),
+            Part::Get(keys) => Ok(vec![KvOp::Get(keys_of(keys, ctx, n)?)]),
+            Part::Delete(keys) => Ok(vec![KvOp::Delete(keys_of(keys, ctx, n)?)]),
+            Part::Put(put) => put.transaction(ctx, n).map(|lone| lone.success),
         };
         let branch = |parts: &[Part]| anyhow::Ok(parts.iter().map(&operations).collect::<Result<Vec<_>>>()?.concat());
-        let compare = self.compare.iter().map(|own| comparisons(own, cue, n)).collect::<Result<Vec<_>>>()?.concat();
+        let compare = self.compare.iter().map(|own| comparisons(own, ctx, n)).collect::<Result<Vec<_>>>()?.concat();
         Ok(Transaction { compare, success: branch(&self.success)?, failure: branch(&self.failure)? })
     }
 
-    fn check(&self, _: &Cue, _: u32, Committed { succeeded, .. }: &Committed) -> Result<()> {
+    fn check(&self, _: &ClusterContext, _: u32, Committed { succeeded, .. }: &Committed) -> Result<()> {
         ensure!(self.succeeds.is_none_or(|wanted| wanted == *succeeded), "its comparisons were {succeeded}");
         Ok(())
     }

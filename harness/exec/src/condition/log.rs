@@ -7,8 +7,8 @@ use rollproof_cluster::logs::{LogCursor, Logs};
 use rollproof_core::node::Slot;
 use rollproof_scenario::condition::log::Lines;
 
-use super::Test;
-use crate::context::Cue;
+use super::Evaluate;
+use crate::context::ClusterContext;
 
 /// The lines that match, from `cursor` on, in the logs of the components that are meant on any node.
 pub fn matching_lines(lines: &Lines, logs: &Logs, cursor: &mut LogCursor) -> Result<Vec<(Slot, Vec<String>)>> {
@@ -24,16 +24,16 @@ pub fn matching_lines(lines: &Lines, logs: &Logs, cursor: &mut LogCursor) -> Res
 }
 
 #[async_trait(?Send)]
-impl Test for Lines {
+impl Evaluate for Lines {
     /// Returns only when a line has matched.
-    async fn holds(&self, cue: &Cue) -> Result<()> {
-        let (logs, mut cursor) = (&cue.cluster.logs, cue.logs_since.clone());
+    async fn holds(&self, ctx: &ClusterContext) -> Result<()> {
+        let (logs, mut cursor) = (&ctx.cluster.logs, ctx.logs_since.clone());
         let mut ends = logs.ends();
         loop {
             let mut matched = matching_lines(self, logs, &mut cursor)?;
             matched.retain(|(_, lines)| !lines.is_empty());
             if !matched.is_empty() {
-                let nodes = cue.resolve(&self.node).await.unwrap_or_default();
+                let nodes = ctx.resolve(&self.node).await.unwrap_or_default();
                 if self.node.is_empty() || matched.iter().any(|(slot, _)| nodes.contains(&slot.node)) {
                     return Ok(());
                 }

@@ -10,8 +10,8 @@ use rollproof_cluster::cluster::Cluster;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_scenario::condition::metric::Metric;
 
-use super::{Test, Unmet};
-use crate::context::Cue;
+use super::{Evaluate, Unmet};
+use crate::context::ClusterContext;
 
 /// An apiserver's page is large enough that asking more often would itself be a load.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -41,12 +41,12 @@ pub async fn read(metric: &Metric, cluster: &Cluster, node: NodeName) -> Result<
     Ok(samples(&page, &metric.series).filter(|(labels, _)| fits(labels)).map(|(_, value)| value).reduce(|a, b| a + b))
 }
 
-async fn ask(metric: &Metric, cue: &Cue) -> Result<()> {
-    let running = || cue.cluster.nodes.running(*metric.component);
-    let nodes = if metric.node.is_empty() { running() } else { cue.resolve(&metric.node).await? };
+async fn ask(metric: &Metric, ctx: &ClusterContext) -> Result<()> {
+    let running = || ctx.cluster.nodes.running(*metric.component);
+    let nodes = if metric.node.is_empty() { running() } else { ctx.resolve(&metric.node).await? };
     ensure!(!nodes.is_empty(), "no {} runs", *metric.component);
     for node in nodes {
-        let value = metric.value(read(metric, &cue.cluster, node).await?);
+        let value = metric.value(read(metric, &ctx.cluster, node).await?);
         let value = value.with_context(|| format!("{node} has no such series of {}", metric.series))?;
         ensure!(
             metric.allows(value),
@@ -57,9 +57,9 @@ async fn ask(metric: &Metric, cue: &Cue) -> Result<()> {
 }
 
 #[async_trait(?Send)]
-impl Test for Metric {
-    async fn holds(&self, cue: &Cue) -> Result<()> {
-        let result = ask(self, cue).await;
+impl Evaluate for Metric {
+    async fn holds(&self, ctx: &ClusterContext) -> Result<()> {
+        let result = ask(self, ctx).await;
         if result.is_err() {
             tokio::time::sleep(PAUSE).await;
         }

@@ -18,7 +18,7 @@ use async_trait::async_trait;
 use rollproof_agent::wait::until;
 use rollproof_scenario::condition::Condition;
 
-use crate::context::Cue;
+use crate::context::ClusterContext;
 
 /// The question was put, and the answer is not the one that is wanted. Any other error says nothing of the cluster.
 #[derive(Debug, thiserror::Error)]
@@ -30,25 +30,25 @@ fn unmet(checked: Result<()>) -> Result<()> {
 }
 
 #[async_trait(?Send)]
-pub trait Test {
+pub trait Evaluate {
     /// Asks once. An error says how things are instead.
-    async fn holds(&self, cue: &Cue) -> Result<()>;
+    async fn holds(&self, ctx: &ClusterContext) -> Result<()>;
 }
 
-fn test_of(condition: &Condition) -> &dyn Test {
+fn evaluator(condition: &Condition) -> &dyn Evaluate {
     rollproof_scenario::dispatch_condition!(condition)
 }
 
-pub async fn holds(condition: &Condition, cue: &Cue) -> Result<()> {
-    test_of(condition).holds(cue).await
+pub async fn holds(condition: &Condition, ctx: &ClusterContext) -> Result<()> {
+    evaluator(condition).holds(ctx).await
 }
 
-pub async fn comes(condition: &Condition, cue: &Cue, limit: Duration) -> Result<()> {
+pub async fn comes(condition: &Condition, ctx: &ClusterContext, limit: Duration) -> Result<()> {
     match condition {
         // Not polled, so that a fault can follow a line within milliseconds.
         Condition::Log(lines) => {
-            tokio::time::timeout(limit, lines.holds(cue)).await.unwrap_or_else(|_| unmet(Err(lines.absence())))
+            tokio::time::timeout(limit, lines.holds(ctx)).await.unwrap_or_else(|_| unmet(Err(lines.absence())))
         }
-        _ => until(limit, || test_of(condition).holds(cue)).await,
+        _ => until(limit, || evaluator(condition).holds(ctx)).await,
     }
 }

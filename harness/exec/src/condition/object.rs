@@ -16,14 +16,14 @@ use rollproof_core::value::FieldPath;
 use rollproof_scenario::condition::object::Object;
 use rollproof_scenario::spec::ObjectRef;
 
-use super::Test;
-use crate::context::Cue;
+use super::Evaluate;
+use crate::context::ClusterContext;
 
 const CALL: Duration = Duration::from_secs(10);
 
-pub fn filled(object: &ObjectRef, cue: &Cue) -> Result<ObjectRef> {
-    let namespace = object.namespace.as_ref().map(|namespace| cue.fill(namespace, 1)).transpose()?;
-    Ok(ObjectRef { name: cue.fill(&object.name, 1)?, namespace, ..object.clone() })
+pub fn filled(object: &ObjectRef, ctx: &ClusterContext) -> Result<ObjectRef> {
+    let namespace = object.namespace.as_ref().map(|namespace| ctx.fill(namespace, 1)).transpose()?;
+    Ok(ObjectRef { name: ctx.fill(&object.name, 1)?, namespace, ..object.clone() })
 }
 
 /// Says that what now happens to it was asked for.
@@ -33,11 +33,11 @@ pub fn record_touch(object: &ObjectRef, cluster: &Cluster, deletes: bool) {
 }
 
 #[async_trait(?Send)]
-impl Test for Object {
-    async fn holds(&self, cue: &Cue) -> Result<()> {
-        let equals = self.equals.as_ref().map(|wanted| cue.fill_json(wanted, 1)).transpose()?;
-        let wanted = Self { object: filled(&self.object, cue)?, equals, ..self.clone() };
-        super::unmet(check(&wanted, read(&wanted, &cue.cluster).await?))
+impl Evaluate for Object {
+    async fn holds(&self, ctx: &ClusterContext) -> Result<()> {
+        let equals = self.equals.as_ref().map(|wanted| ctx.fill_json(wanted, 1)).transpose()?;
+        let wanted = Self { object: filled(&self.object, ctx)?, equals, ..self.clone() };
+        super::unmet(check(&wanted, read(&wanted, &ctx.cluster).await?))
     }
 }
 

@@ -11,30 +11,30 @@ use rollproof_core::text::brief;
 use rollproof_core::value::{Body, UrlPath};
 use rollproof_scenario::condition::request::Request;
 
-use super::{Test, unmet};
-use crate::context::Cue;
+use super::{Evaluate, unmet};
+use crate::context::ClusterContext;
 
-fn call_of(request: &Request, cue: &Cue, n: u32) -> Result<Call> {
-    let (path, body) = (cue.fill(&request.path.to_string(), n)?, Body(cue.fill_json(&request.body.0, n)?));
+fn call_of(request: &Request, ctx: &ClusterContext, n: u32) -> Result<Call> {
+    let (path, body) = (ctx.fill(&request.path.to_string(), n)?, Body(ctx.fill_json(&request.body.0, n)?));
     let path = path.parse::<UrlPath>().map_err(anyhow::Error::msg)?.to_string();
     let mut call = Call::get(path, request.timeout.0).with_json(request.method.0.clone(), body.bytes());
     if request.method.0 == http::Method::PATCH {
         call = call.with_header(http::header::CONTENT_TYPE, "application/merge-patch+json");
     }
-    call.headers.extend(request.headers(|value| cue.fill(value, n))?);
+    call.headers.extend(request.headers(|value| ctx.fill(value, n))?);
     Ok(call)
 }
 
 /// Ends at the first answer that is not as expected.
-pub async fn send(request: &Request, cue: &Cue, note: impl Fn(NodeName, &Exchange)) -> Result<()> {
-    let client = cue.client_as(&request.identity).await?;
-    let servers = if request.to.is_empty() { vec![NodeName::Balancer] } else { cue.nodes(&request.to).await? };
+pub async fn send(request: &Request, ctx: &ClusterContext, note: impl Fn(NodeName, &Exchange)) -> Result<()> {
+    let client = ctx.client_as(&request.identity).await?;
+    let servers = if request.to.is_empty() { vec![NodeName::Balancer] } else { ctx.nodes(&request.to).await? };
     let ask = async |(n, server)| {
-        let call = call_of(request, cue, n)?;
-        let sent = cue.cluster.recorder.now();
-        let exchange = client.once(&cue.cluster.network.api(server), &call).await;
+        let call = call_of(request, ctx, n)?;
+        let sent = ctx.cluster.recorder.now();
+        let exchange = client.once(&ctx.cluster.network.api(server), &call).await;
         let touched = touch(&call, sent).filter(|_| !matches!(exchange.outcome, Outcome::Status(400..500)));
-        touched.into_iter().for_each(|touch| cue.cluster.recorder.record(Event::Touched(touch)));
+        touched.into_iter().for_each(|touch| ctx.cluster.recorder.record(Event::Touched(touch)));
         note(server, &exchange);
         unmet(check(request, &call, server, &exchange))
     };
@@ -75,8 +75,8 @@ fn touch(call: &Call, sent: Moment) -> Option<Touch> {
 }
 
 #[async_trait(?Send)]
-impl Test for Request {
-    async fn holds(&self, cue: &Cue) -> Result<()> {
-        send(self, cue, |_, _| ()).await
+impl Evaluate for Request {
+    async fn holds(&self, ctx: &ClusterContext) -> Result<()> {
+        send(self, ctx, |_, _| ()).await
     }
 }

@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use rollproof_core::text::{brief, count};
 use rollproof_scenario::condition::watched::Watched;
 
-use super::{Test, unmet};
-use crate::context::{Cue, Seen};
+use super::{Evaluate, unmet};
+use crate::context::{ClusterContext, Seen};
 
 fn check(watched: &Watched, seen: &Seen) -> Result<()> {
     let (name, events) = (&watched.watch.value, count(seen.events, "event"));
@@ -26,9 +26,9 @@ fn check(watched: &Watched, seen: &Seen) -> Result<()> {
 }
 
 #[async_trait(?Send)]
-impl Test for Watched {
-    async fn holds(&self, cue: &Cue) -> Result<()> {
-        cue.director.open.taps(&self.watch)?.iter().try_for_each(|tap| {
+impl Evaluate for Watched {
+    async fn holds(&self, ctx: &ClusterContext) -> Result<()> {
+        ctx.runner.open.taps(&self.watch)?.iter().try_for_each(|tap| {
             let seen = tap.lock();
             ensure!(!seen.has_forgotten || !self.reads_lines(), "the watch has delivered too much to keep and match");
             unmet(check(self, &seen))

@@ -15,7 +15,7 @@ use rollproof_scenario::fault::Lasting;
 use rollproof_scenario::step::Step;
 
 use super::effect::Witness;
-use super::{BaseCue, Effect};
+use super::{Effect, StepContext};
 
 const LOOK_PAUSE: Duration = Duration::from_millis(300);
 
@@ -53,13 +53,13 @@ impl Ledger {
         &self,
         step: &Step,
         lasting: Lasting,
-        cue: &BaseCue,
+        ctx: &StepContext,
         inject: impl AsyncFnOnce(&mut Effect) -> Result<()>,
     ) -> Result<()> {
         self.count.update(|count| count + 1);
-        self.fired.borrow_mut().retain(|id| Some(id) != cue.id.as_ref());
+        self.fired.borrow_mut().retain(|id| Some(id) != ctx.id.as_ref());
         let (name, length) = (step.name().to_owned(), step.length.map(|length| length.0));
-        let step = cue.path.clone();
+        let step = ctx.path.clone();
         let mut effect = Effect { number: self.count.get(), ..Effect::default() };
         if let Err(error) = inject(&mut effect).await {
             self.recorder.record(Event::FaultMissed { step, name, why: cause(&error) });
@@ -68,20 +68,20 @@ impl Ledger {
         let (nodes, lasts) = (effect.nodes.clone(), lasting != Lasting::Irreversible);
         self.recorder.record(Event::FaultBegan { step: step.clone(), name: name.clone(), nodes, lasts });
         if effect.witness.is_none() {
-            self.prove(step.clone(), cue.id.clone(), effect.proofs.join("; "));
+            self.prove(step.clone(), ctx.id.clone(), effect.proofs.join("; "));
         }
         if lasts {
-            self.active.borrow_mut().push(Active { step, name: name.clone(), id: cue.id.clone(), effect });
+            self.active.borrow_mut().push(Active { step, name: name.clone(), id: ctx.id.clone(), effect });
         }
         match (length, lasting) {
             (Some(length), _) => {
-                cue.begin_waiting(&format!("{name} is in force"), length);
+                ctx.begin_waiting(&format!("{name} is in force"), length);
                 tokio::time::sleep(length).await;
             }
             (None, Lasting::Momentary) => {}
             (None, _) => return Ok(()),
         }
-        self.heal(|active| active.step == cue.path).await
+        self.heal(|active| active.step == ctx.path).await
     }
 
     /// Undoes the faults that are `meant`, the latest first.

@@ -20,15 +20,15 @@ use rollproof_core::node::NodeName;
 use rollproof_core::value::Name;
 
 pub use effect::Effect;
-pub use on_cluster::Cue;
+pub use on_cluster::ClusterContext;
 pub use open::{Handle, Seen, Tap};
 pub use phases::{Arrival, Phases};
-pub use state::{Director, ProgressSink, RolloutPerformer};
+pub use state::{ProgressSink, RolloutPerformer, StepRunner};
 
 /// What every step has, whoever made the cluster.
 #[derive(Clone)]
-pub struct BaseCue {
-    pub director: Rc<Director>,
+pub struct StepContext {
+    pub runner: Rc<StepRunner>,
     /// Such as `2.fault-1.3`.
     pub path: String,
     pub id: Option<Name>,
@@ -40,16 +40,16 @@ pub struct BaseCue {
     pub arrival: Rc<RefCell<Option<Arrival>>>,
 }
 
-impl BaseCue {
-    pub fn first(director: Rc<Director>) -> Self {
-        let logs_since = director.log_ends();
-        Self { director, path: String::new(), id: None, logs_since, upgrading: None, arrival: Rc::default() }
+impl StepContext {
+    pub fn first(runner: Rc<StepRunner>) -> Self {
+        let logs_since = runner.log_ends();
+        Self { runner, path: String::new(), id: None, logs_since, upgrading: None, arrival: Rc::default() }
     }
 
     /// Validation has refused the steps that need nodes where there are none.
-    pub fn on_cluster(&self) -> Result<Cue> {
-        let cluster = self.director.cluster.clone().context("this step needs nodes of rollproof's own")?;
-        Ok(Cue { step: self.clone(), cluster })
+    pub fn on_cluster(&self) -> Result<ClusterContext> {
+        let cluster = self.runner.cluster.clone().context("this step needs nodes of rollproof's own")?;
+        Ok(ClusterContext { step: self.clone(), cluster })
     }
 
     pub fn part(&self, name: impl Display) -> Self {
@@ -60,10 +60,10 @@ impl BaseCue {
     /// Says that this step now waits for up to `limit`, and lets a rollout that held still for it go on.
     pub fn begin_waiting(&self, what: &str, limit: Duration) {
         self.arrival.take();
-        self.director.progress.waiting(what, limit);
+        self.runner.progress.waiting(what, limit);
     }
 
     pub fn acts_on(&self, nodes: &[NodeName]) {
-        self.director.targets.borrow_mut().extend(self.id.clone().map(|id| (id, nodes.to_vec())));
+        self.runner.targets.borrow_mut().extend(self.id.clone().map(|id| (id, nodes.to_vec())));
     }
 }

@@ -11,31 +11,31 @@ use rollproof_core::node::NodeName;
 use rollproof_core::value::{Name, Target};
 use rollproof_core::yaml::At;
 
-use super::BaseCue;
+use super::StepContext;
 
 #[derive(Clone)]
-pub struct Cue {
-    pub step: BaseCue,
+pub struct ClusterContext {
+    pub step: StepContext,
     pub cluster: Arc<Cluster>,
 }
 
-impl Deref for Cue {
-    type Target = BaseCue;
+impl Deref for ClusterContext {
+    type Target = StepContext;
 
-    fn deref(&self) -> &BaseCue {
+    fn deref(&self) -> &StepContext {
         &self.step
     }
 }
 
-impl Cue {
+impl ClusterContext {
     pub fn with_logs_since(&self, logs_since: LogCursor) -> Self {
-        Self { step: BaseCue { logs_since, ..self.step.clone() }, cluster: self.cluster.clone() }
+        Self { step: StepContext { logs_since, ..self.step.clone() }, cluster: self.cluster.clone() }
     }
 
     /// With log lines counting from the start of that step, if one is named.
     pub fn since(&self, step: Option<&At<Name>>) -> Result<Self> {
         let Some(step) = step else { return Ok(self.clone()) };
-        let logs = self.director.logs_by_step.borrow().get(&step.value).cloned();
+        let logs = self.runner.logs_by_step.borrow().get(&step.value).cloned();
         Ok(self.with_logs_since(logs.with_context(|| format!("`{}` has not begun", step.value))?))
     }
 
@@ -50,10 +50,10 @@ impl Cue {
         for target in targets {
             let found = match &target.value {
                 Target::Upgrading => {
-                    vec![self.upgrading.or(self.director.phases.latest()).context("no node is being upgraded")?]
+                    vec![self.upgrading.or(self.runner.phases.latest()).context("no node is being upgraded")?]
                 }
                 Target::OfStep(id) => {
-                    let known = self.director.targets.borrow().get(id).cloned();
+                    let known = self.runner.targets.borrow().get(id).cloned();
                     known.with_context(|| format!("the step `{id}` has not acted on any node"))?
                 }
                 other => self.cluster.resolve(other).await?,

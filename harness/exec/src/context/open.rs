@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use rollproof_cluster::etcd::WatchStream;
 use rollproof_core::value::Name;
 
-use super::Cue;
+use super::ClusterContext;
 
 /// Beyond this, the oldest lines of a watch are forgotten.
 const KEPT_BYTES: usize = 4 << 20;
@@ -55,8 +55,8 @@ struct Item {
 pub struct Open(RefCell<Vec<Item>>);
 
 impl Open {
-    pub fn add(&self, cue: &Cue, taps: Vec<Tap>, handle: Handle) {
-        self.0.borrow_mut().push(Item { id: cue.id.clone(), taps, handle });
+    pub fn add(&self, ctx: &ClusterContext, taps: Vec<Tap>, handle: Handle) {
+        self.0.borrow_mut().push(Item { id: ctx.id.clone(), taps, handle });
     }
 
     pub fn close(&self, id: &Name) -> Result<()> {

@@ -13,7 +13,7 @@ use rollproof_core::value::{Identity, Name, Revision};
 use rollproof_scenario::Scenario;
 use rollproof_scenario::template::{split, substitute};
 
-use super::Cue;
+use super::ClusterContext;
 
 /// Every id of the scenario, with what its step last got.
 pub struct Results(RefCell<HashMap<Name, Option<Value>>>);
@@ -35,14 +35,14 @@ impl Results {
     }
 }
 
-impl Cue {
+impl ClusterContext {
     pub fn keep(&self, result: Value) {
-        self.director.results.0.borrow_mut().extend(self.id.clone().map(|id| (id, Some(result))));
+        self.runner.results.0.borrow_mut().extend(self.id.clone().map(|id| (id, Some(result))));
     }
 
     /// `n` counts the requests of a step that makes several, from 1.
     pub fn fill(&self, text: &str, n: u32) -> Result<String> {
-        let results = &self.director.results;
+        let results = &self.runner.results;
         substitute(text, |name| match name {
             "n" => Some(Ok(n.to_string())),
             "round" => self.path.rsplit('.').find_map(|part| Some(Ok(part.strip_prefix("round-")?.to_owned()))),
@@ -68,7 +68,7 @@ impl Cue {
             Revision::Number(number) => return Ok(*number),
             Revision::Of(step) => step,
         };
-        let get = |field| self.director.results.get(&step.of, field);
+        let get = |field| self.runner.results.get(&step.of, field);
         let text = match &step.field {
             Some(field) => get(field)?,
             None => get("metadata.resourceVersion").or_else(|_| get("revision"))?,
@@ -78,11 +78,11 @@ impl Cue {
     }
 
     pub fn lease(&self, grant: &Name) -> Result<i64> {
-        Ok(self.director.results.get(grant, "lease")?.parse()?)
+        Ok(self.runner.results.get(grant, "lease")?.parse()?)
     }
 
     pub async fn client_as(&self, identity: &Identity) -> Result<Client> {
         let Identity::Token(step) = identity else { return self.cluster.admin.client_as(identity).await };
-        self.cluster.pki.client(&Credentials::Token(self.director.results.get(step, "status.token")?))
+        self.cluster.pki.client(&Credentials::Token(self.runner.results.get(step, "status.token")?))
     }
 }

@@ -22,7 +22,7 @@ use rollproof_scenario::step::Upgrade;
 use super::ledger::Ledger;
 use super::open::Open;
 use super::results::Results;
-use super::{BaseCue, Phases};
+use super::{Phases, StepContext};
 use crate::provider::Provider;
 
 /// Shows a run to whoever is waiting for it.
@@ -36,10 +36,10 @@ pub trait ProgressSink: Send + Sync {
 pub trait RolloutPerformer {
     /// Records the rollout's start and end, and announces the phases that it knows of. A rollout that stalls is the
     /// cluster's failure, and no error.
-    async fn upgrade(&self, cue: &BaseCue, upgrade: &Upgrade) -> Result<Option<Stall>>;
+    async fn upgrade(&self, ctx: &StepContext, upgrade: &Upgrade) -> Result<Option<Stall>>;
 }
 
-pub struct Director {
+pub struct StepRunner {
     pub(crate) recorder: Recorder,
     /// `None` if the cluster is somebody else's.
     pub(super) cluster: Option<Arc<Cluster>>,
@@ -66,7 +66,7 @@ pub struct Director {
     judges_rollouts: bool,
 }
 
-impl Director {
+impl StepRunner {
     pub fn new(
         scenario: &Scenario,
         recorder: Recorder,

@@ -18,7 +18,7 @@ use rollproof_scenario::step::Upgrade;
 
 use super::Access;
 use super::command::Commands;
-use crate::context::{BaseCue, RolloutPerformer};
+use crate::context::{RolloutPerformer, StepContext};
 
 const API: Slot = Slot { node: NodeName::Balancer, component: Component::Apiserver };
 
@@ -36,8 +36,8 @@ pub struct CommandRollouts {
 
 #[async_trait(?Send)]
 impl RolloutPerformer for CommandRollouts {
-    async fn upgrade(&self, cue: &BaseCue, upgrade: &Upgrade) -> Result<Option<Stall>> {
-        let (recorder, step, to) = (&cue.director.recorder, cue.path.clone(), upgrade.to.as_deref());
+    async fn upgrade(&self, ctx: &StepContext, upgrade: &Upgrade) -> Result<Option<Stall>> {
+        let (recorder, step, to) = (&ctx.runner.recorder, ctx.path.clone(), upgrade.to.as_deref());
         recorder.record(Event::RolloutBegan { step: step.clone() });
         let failure = match self.commands.run("upgrade", &self.commands.spec.upgrade, to).await {
             Ok(failure) => failure,
@@ -55,7 +55,7 @@ impl RolloutPerformer for CommandRollouts {
             (vec![Goal { slot: API, version: wanted.cloned() }], failure.map(|why| Stall { slot: None, why }));
         recorder.record(Event::RolloutEnded { step, goals, stall: stall.clone() });
         // A later command must not go on from a cluster that is half upgraded.
-        cue.director.halted.set(stall.is_some());
+        ctx.runner.halted.set(stall.is_some());
         Ok(stall)
     }
 }

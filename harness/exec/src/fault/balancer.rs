@@ -13,31 +13,31 @@ use rollproof_core::text::list;
 use rollproof_scenario::fault::balancer::{Check, IdleTimeout, Keep, Pin, Restart};
 use rollproof_scenario::spec::HealthCheck;
 
-use super::Fault;
+use super::Inject;
 use super::process::hold_down;
-use crate::context::{Cue, Effect};
+use crate::context::{ClusterContext, Effect};
 
 /// Changes the settings, and waits until HAProxy's statistics `show` it.
 async fn tweak(
-    cue: &Cue,
+    ctx: &ClusterContext,
     effect: &mut Effect,
     tweaks: Vec<Tweak>,
     show: impl AsyncFn() -> Result<String>,
 ) -> Result<()> {
-    let (cluster, key) = (cue.cluster.clone(), effect.key());
+    let (cluster, key) = (ctx.cluster.clone(), effect.key());
     effect.nodes.push(NodeName::Balancer);
     effect.undone_by(async move { cluster.balancer.untweak(&key).await });
-    cue.cluster.balancer.tweak(&effect.key(), tweaks).await?;
+    ctx.cluster.balancer.tweak(&effect.key(), tweaks).await?;
     effect.proved(until(Duration::from_secs(10), || show()).await?);
     Ok(())
 }
 
 #[async_trait(?Send)]
-impl Fault for Check {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+impl Inject for Check {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
         let layer = if self.check == HealthCheck::Tcp { "L4OK" } else { "L7" };
         let show = async || {
-            let results = cue.cluster.balancer.column("check_status").await?;
+            let results = ctx.cluster.balancer.column("check_status").await?;
             ensure!(
                 results.values().any(|result| result.contains(layer)),
                 "its checks end in {}",
@@ -45,57 +45,57 @@ impl Fault for Check {
             );
             Ok(format!("its checks end in {}", list(results.values())))
         };
-        tweak(cue, effect, vec![Tweak::Check(self.check)], show).await
+        tweak(ctx, effect, vec![Tweak::Check(self.check)], show).await
     }
 }
 
 #[async_trait(?Send)]
-impl Fault for IdleTimeout {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+impl Inject for IdleTimeout {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
         let show = async || {
-            cue.cluster.balancer.serving().await?;
+            ctx.cluster.balancer.serving().await?;
             Ok(format!("HAProxy has reloaded with an idle timeout of {}", self.timeout))
         };
-        tweak(cue, effect, vec![Tweak::IdleTimeout(self.timeout)], show).await
+        tweak(ctx, effect, vec![Tweak::IdleTimeout(self.timeout)], show).await
     }
 }
 
 #[async_trait(?Send)]
-impl Fault for Pin {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        let node = cue.node(&self.node).await?;
+impl Inject for Pin {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        let node = ctx.node(&self.node).await?;
         effect.nodes = vec![node];
         let show = async || {
-            let mut weights = cue.cluster.balancer.column("weight").await?;
+            let mut weights = ctx.cluster.balancer.column("weight").await?;
             weights.retain(|_, weight| weight != "0");
             ensure!(weights.keys().eq([&node]), "it sends to {}", list(weights.keys()));
             Ok(format!("{node} is the one backend with any weight"))
         };
-        tweak(cue, effect, vec![Tweak::Pin(node)], show).await
+        tweak(ctx, effect, vec![Tweak::Pin(node)], show).await
     }
 }
 
 #[async_trait(?Send)]
-impl Fault for Keep {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        let nodes = cue.nodes(&self.0.node).await?;
+impl Inject for Keep {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        let nodes = ctx.nodes(&self.0.node).await?;
         effect.nodes = nodes.clone();
         let show = async || {
-            let statuses = cue.cluster.balancer.column("status").await?;
+            let statuses = ctx.cluster.balancer.column("status").await?;
             ensure!(
                 nodes.iter().all(|node| statuses.get(node).is_some_and(|status| status == "no check")),
                 "it still checks"
             );
             Ok(format!("it no longer checks {}", list(&nodes)))
         };
-        tweak(cue, effect, nodes.iter().copied().map(Tweak::Keep).collect(), show).await
+        tweak(ctx, effect, nodes.iter().copied().map(Tweak::Keep).collect(), show).await
     }
 }
 
 #[async_trait(?Send)]
-impl Fault for Restart {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+impl Inject for Restart {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
         effect.nodes = vec![NodeName::Balancer];
-        hold_down(cue, effect, &[Slot::new(NodeName::Balancer, Component::Haproxy)], Duration::ZERO, true).await
+        hold_down(ctx, effect, &[Slot::new(NodeName::Balancer, Component::Haproxy)], Duration::ZERO, true).await
     }
 }

@@ -11,8 +11,8 @@ use rollproof_scenario::fault::bootstrap::{Manner, NODE, Remove};
 
 use super::connect::{connect, proof};
 use super::process::slots_of;
-use super::{Fault, firewall};
-use crate::context::{Cue, Effect};
+use super::{Inject, firewall};
+use crate::context::{ClusterContext, Effect};
 
 const GRACE: Duration = Duration::from_secs(15);
 
@@ -20,20 +20,20 @@ const GRACE: Duration = Duration::from_secs(15);
 const FIRST_PACKET: Duration = Duration::from_secs(10);
 
 #[async_trait(?Send)]
-impl Fault for Remove {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        let (cluster, mut clients) = (&cue.cluster, Vec::<Slot>::new());
+impl Inject for Remove {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        let (cluster, mut clients) = (&ctx.cluster, Vec::<Slot>::new());
         for named in &self.clients {
-            clients.extend(slots_of(named, cue, effect).await?);
+            clients.extend(slots_of(named, ctx, effect).await?);
         }
         effect.nodes = vec![NODE];
-        cue.acts_on(&[NODE]);
+        ctx.acts_on(&[NODE]);
         for client in &clients {
             connect(cluster, &effect.key(), *client, NODE).await?;
         }
         // Nothing can connect to a node that has vanished, so what is connected afterwards was so at that moment.
         if self.how == Manner::Vanish {
-            firewall::isolate(cue, effect, NODE).await?;
+            firewall::isolate(ctx, effect, NODE).await?;
         }
         for client in clients {
             effect.proved(proof(cluster, client, NODE).await?);

@@ -16,17 +16,17 @@ use rollproof_core::node::Slot;
 use rollproof_core::text::{count, date, list};
 use rollproof_scenario::fault::clock::Clock;
 
-use super::Fault;
-use crate::context::{Cue, Effect};
+use super::Inject;
+use crate::context::{ClusterContext, Effect};
 
 #[async_trait(?Send)]
-impl Fault for Clock {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        let (cluster, key) = (cue.cluster.clone(), effect.key());
+impl Inject for Clock {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        let (cluster, key) = (ctx.cluster.clone(), effect.key());
         let (gain, per) = self.drift.map_or((0, Duration::ZERO), |drift| (drift.by.nanos(), drift.per.0));
         let change = ClockChange {
             key: key.clone(),
-            nodes: cue.nodes(&self.node).await?,
+            nodes: ctx.nodes(&self.node).await?,
             components: self.component.iter().map(|component| **component).collect(),
             shift: Shift::new(SystemTime::now(), self.by.nanos(), gain, per),
         };

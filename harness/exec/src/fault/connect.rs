@@ -14,9 +14,9 @@ use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::count;
 use rollproof_scenario::fault::connect::Connect;
 
-use super::Fault;
+use super::Inject;
 use super::process::slots_of;
-use crate::context::{Cue, Effect};
+use crate::context::{ClusterContext, Effect};
 
 /// client-go waits up to 30 s between two attempts.
 const RECONNECTION: Duration = Duration::from_secs(45);
@@ -59,12 +59,12 @@ pub async fn connect(cluster: &Cluster, key: &str, client: Slot, server: NodeNam
 }
 
 #[async_trait(?Send)]
-impl Fault for Connect {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        let clients = slots_of(&self.clients, cue, effect).await?;
-        let server = cue.node(&self.to).await?;
+impl Inject for Connect {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        let clients = slots_of(&self.clients, ctx, effect).await?;
+        let server = ctx.node(&self.to).await?;
         for client in clients {
-            let proof = connect(&cue.cluster, &effect.key(), client, server).await?;
+            let proof = connect(&ctx.cluster, &effect.key(), client, server).await?;
             effect.proved(proof);
         }
         Ok(())

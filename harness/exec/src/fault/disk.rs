@@ -10,8 +10,8 @@ use rollproof_cluster::node::{DISK, shell};
 use rollproof_core::text::{brief, count};
 use rollproof_scenario::fault::disk::{Calls, Fill, Stall};
 
-use super::Fault;
-use crate::context::{Cue, Effect};
+use super::Inject;
+use crate::context::{ClusterContext, Effect};
 
 /// strace holds each call as it enters the kernel. `-P` limits that to the files that the process has open on the disk.
 /// A process that has been killed cannot end while strace holds a thread of it, so the loop then ends strace.
@@ -31,15 +31,15 @@ const RELEASE: &str = "pkill -INT -f \"^strace .* -o $1 \" || true
 const UNTIL_HEALED: Duration = Duration::from_secs(1_000_000);
 
 #[async_trait(?Send)]
-impl Fault for Stall {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        effect.nodes = cue.nodes(&self.nodes.node).await?;
+impl Inject for Stall {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        effect.nodes = ctx.nodes(&self.nodes.node).await?;
         let calls = match self.calls {
             Calls::Fsync => "fsync,fdatasync",
             Calls::Writes => "write,pwrite64,writev,pwritev",
         };
         let (trace, micros) = (format!("/tmp/{}", effect.key()), self.by.map_or(UNTIL_HEALED, |by| by.0).as_micros());
-        let hosts = effect.nodes.iter().map(|node| cue.cluster.nodes.get(*node)).collect::<Result<Vec<_>>>()?;
+        let hosts = effect.nodes.iter().map(|node| ctx.cluster.nodes.get(*node)).collect::<Result<Vec<_>>>()?;
         for host in &hosts {
             let pid = host
                 .process(*self.component)
@@ -77,12 +77,12 @@ const FILL: &str = "fallocate -l \"$(df --output=avail -B1 \"$2\" | tail -n 1)\"
     stat -c %s \"$1\"; [ \"$(df --output=avail -k \"$2\" | tail -n 1)\" -lt 64 ]";
 
 #[async_trait(?Send)]
-impl Fault for Fill {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        effect.nodes = cue.nodes(&self.0.node).await?;
+impl Inject for Fill {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        effect.nodes = ctx.nodes(&self.0.node).await?;
         let file = format!("{DISK}/{}.filler", effect.key());
         for name in effect.nodes.clone() {
-            let node = cue.cluster.nodes.get(name)?;
+            let node = ctx.cluster.nodes.get(name)?;
             let (owner, remove) = (node.clone(), shell("rm -f \"$1\"", &[&file]));
             effect.undone_by(async move { owner.mend(remove).await });
             let bytes = node.run(FILL, &[&file, DISK]).await.context("the disk is not full")?;

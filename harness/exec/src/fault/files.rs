@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 
-use rollproof_agent::protocol::{File, Order};
+use rollproof_agent::protocol::{AgentRequest, File};
 use rollproof_cluster::cluster::Cluster;
 use rollproof_cluster::node::{Node, shell};
 use rollproof_cluster::pki::Authority;
@@ -13,9 +13,9 @@ use rollproof_core::component::Component;
 use rollproof_core::node::NodeName;
 use rollproof_scenario::fault::files::{Delete, IssueCertificates, Issuer, Purpose, Replace};
 
-use super::Fault;
+use super::Inject;
 use super::restart::restart_if_started;
-use crate::context::{Cue, Effect};
+use crate::context::{ClusterContext, Effect};
 
 const SET_ASIDE: &str = "[ -e \"$1\" ] || { echo \"there is no $1\"; exit 1; }; mv \"$1\" \"$2\"; [ ! -e \"$1\" ]";
 
@@ -26,14 +26,14 @@ const GRACE: Duration = Duration::from_secs(15);
 /// Sets each file aside, and then lets `next` put something in its place.
 async fn set_aside(
     files: &Delete,
-    cue: &Cue,
+    ctx: &ClusterContext,
     effect: &mut Effect,
     next: impl AsyncFn(&Node, &str) -> Result<&'static str>,
 ) -> Result<()> {
-    effect.nodes = cue.nodes(&files.nodes.node).await?;
+    effect.nodes = ctx.nodes(&files.nodes.node).await?;
     for name in effect.nodes.clone() {
         for (number, path) in files.path.iter().enumerate() {
-            let (node, aside) = (cue.cluster.nodes.get(name)?, format!("/var/tmp/{}-{number}", effect.key()));
+            let (node, aside) = (ctx.cluster.nodes.get(name)?, format!("/var/tmp/{}-{number}", effect.key()));
             node.run(SET_ASIDE, &[path, &aside]).await?;
             let (owner, put_back) = (node.clone(), shell(PUT_BACK, &[path, &aside]));
             effect.undone_by(async move { owner.mend(put_back).await });
@@ -44,22 +44,22 @@ async fn set_aside(
 }
 
 #[async_trait(?Send)]
-impl Fault for Delete {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        set_aside(self, cue, effect, async |_, _| Ok("is gone")).await
+impl Inject for Delete {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        set_aside(self, ctx, effect, async |_, _| Ok("is gone")).await
     }
 }
 
 #[async_trait(?Send)]
-impl Fault for Replace {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+impl Inject for Replace {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
         let write = async |node: &Node, path: &str| {
-            node.order(Order::Write(vec![File::new(path, &self.content)])).await?;
+            node.request(AgentRequest::Write(vec![File::new(path, &self.content)])).await?;
             let size = node.run("stat -c %s \"$1\"", &[path]).await?;
             ensure!(size.trim() == self.content.len().to_string(), "{path} has {} bytes", size.trim());
             Ok("has the new content")
         };
-        set_aside(&self.files, cue, effect, write).await
+        set_aside(&self.files, ctx, effect, write).await
     }
 }
 
@@ -78,7 +78,7 @@ async fn issue(purpose: Purpose, cluster: &Cluster, name: NodeName, authority: &
         Purpose::Kubernetes => cluster.files_from(name, authority, &cluster.pki.etcd)?,
     };
     files.retain(|file| file.path.contains("etcd") == (purpose == Purpose::Etcd));
-    node.mend(Order::Write(files)).await?;
+    node.mend(AgentRequest::Write(files)).await?;
     let reads_them = |component| match purpose {
         Purpose::Etcd => matches!(component, Component::Etcd | Component::Apiserver),
         Purpose::Kubernetes => !matches!(component, Component::Etcd | Component::Containerd),
@@ -90,20 +90,20 @@ async fn issue(purpose: Purpose, cluster: &Cluster, name: NodeName, authority: &
 }
 
 #[async_trait(?Send)]
-impl Fault for IssueCertificates {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        effect.nodes = cue.nodes(&self.nodes.node).await?;
+impl Inject for IssueCertificates {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        effect.nodes = ctx.nodes(&self.nodes.node).await?;
         let (foreign, purpose) =
-            (Authority::new("foreign-ca", cue.cluster.spec.certificates.lifetimes.of_authority())?, self.of);
+            (Authority::new("foreign-ca", ctx.cluster.spec.certificates.lifetimes.of_authority())?, self.of);
         let (authority, whose) = match self.ca {
             Issuer::Foreign => (&foreign, "a foreign"),
-            Issuer::Cluster => (authority_for(purpose, &cue.cluster), "the cluster's"),
+            Issuer::Cluster => (authority_for(purpose, &ctx.cluster), "the cluster's"),
         };
         for name in effect.nodes.clone() {
-            let cluster = cue.cluster.clone();
+            let cluster = ctx.cluster.clone();
             effect.undone_by(async move { issue(purpose, &cluster, name, authority_for(purpose, &cluster)).await });
-            issue(purpose, &cue.cluster, name, authority).await?;
-            let trusted = cue
+            issue(purpose, &ctx.cluster, name, authority).await?;
+            let trusted = ctx
                 .cluster
                 .nodes
                 .get(name)?

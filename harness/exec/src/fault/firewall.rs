@@ -7,7 +7,7 @@ use rollproof_cluster::node::shell_beside;
 use rollproof_core::node::NodeName;
 use rollproof_core::text::count;
 
-use crate::context::{Cue, Effect};
+use crate::context::{ClusterContext, Effect};
 
 pub struct Chain {
     kind: &'static str,
@@ -26,11 +26,11 @@ impl Chain {
     }
 }
 
-pub async fn install(cue: &Cue, effect: &mut Effect, name: NodeName, chains: &[Chain]) -> Result<()> {
+pub async fn install(ctx: &ClusterContext, effect: &mut Effect, name: NodeName, chains: &[Chain]) -> Result<()> {
     let chain = |Chain { kind, hook, rules }: &Chain| {
         format!("chain {hook} {{\ntype {kind} hook {hook} priority -150\n{}\n}}\n", rules.join("\n"))
     };
-    let (key, node) = (effect.key(), cue.cluster.nodes.get(name)?);
+    let (key, node) = (effect.key(), ctx.cluster.nodes.get(name)?);
     let table = format!("table ip {key} {{\n{}}}", chains.iter().map(chain).collect::<String>());
     node.stand(&key, shell_beside("echo \"$1\" | nft -f /dev/stdin", &[&table])).await?;
     // Adding it first makes this succeed on a node that has been rebuilt since.
@@ -40,16 +40,16 @@ pub async fn install(cue: &Cue, effect: &mut Effect, name: NodeName, chains: &[C
 }
 
 /// Nothing enters or leaves the node, not even a reset.
-pub async fn isolate(cue: &Cue, effect: &mut Effect, name: NodeName) -> Result<()> {
+pub async fn isolate(ctx: &ClusterContext, effect: &mut Effect, name: NodeName) -> Result<()> {
     let chains = [
         Chain::filter("prerouting", vec!["iifname eth0 counter drop".into()]),
         Chain::filter("postrouting", vec!["oifname eth0 counter drop".into()]),
     ];
-    install(cue, effect, name, &chains).await
+    install(ctx, effect, name, &chains).await
 }
 
-pub fn await_packets(cue: &Cue, effect: &mut Effect) {
-    let (cluster, key, nodes) = (cue.cluster.clone(), effect.key(), effect.nodes.clone());
+pub fn await_packets(ctx: &ClusterContext, effect: &mut Effect) {
+    let (cluster, key, nodes) = (ctx.cluster.clone(), effect.key(), effect.nodes.clone());
     effect.awaits_proof(move || {
         let (cluster, key, nodes) = (cluster.clone(), key.clone(), nodes.clone());
         async move { count_packets(&cluster, &key, &nodes).await }

@@ -12,11 +12,11 @@ use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_scenario::fault::members::{Add, MoveLeader, OneMember, Promote, Remove};
 
-use super::{Fault, PATIENCE};
-use crate::context::{Cue, Effect};
+use super::{Inject, PATIENCE};
+use crate::context::{ClusterContext, Effect};
 
-async fn resolve(member: &OneMember, cue: &Cue, effect: &mut Effect) -> Result<NodeName> {
-    let node = cue.node(&member.node).await?;
+async fn resolve(member: &OneMember, ctx: &ClusterContext, effect: &mut Effect) -> Result<NodeName> {
+    let node = ctx.node(&member.node).await?;
     effect.nodes = vec![node];
     Ok(node)
 }
@@ -49,11 +49,11 @@ pub async fn rejoin(cluster: &Cluster, node: NodeName, voting: bool) -> Result<(
 }
 
 #[async_trait(?Send)]
-impl Fault for Add {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        let (cluster, mut layout) = (cue.cluster.clone(), cue.cluster.builds.layout());
+impl Inject for Add {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        let (cluster, mut layout) = (ctx.cluster.clone(), ctx.cluster.builds.layout());
         let node = self.newcomer.place(&mut layout, true)?;
-        cue.acts_on(&[node]);
+        ctx.acts_on(&[node]);
         effect.nodes = vec![node];
         layout
             .builds_on(node)
@@ -64,20 +64,20 @@ impl Fault for Add {
             remove(&cluster, node).await?;
             if cluster.nodes.get(node).is_ok() { cluster.delete_node(node).await } else { Ok(()) }
         });
-        until(PATIENCE, || cue.cluster.etcd.add_member(node, self.learner)).await?;
+        until(PATIENCE, || ctx.cluster.etcd.add_member(node, self.learner)).await?;
         if self.start {
-            cue.cluster.start(Slot::new(node, Component::Etcd)).await?;
+            ctx.cluster.start(Slot::new(node, Component::Etcd)).await?;
         }
-        let role = if cue.cluster.etcd.voters().contains(&node) { "voter" } else { "learner" };
+        let role = if ctx.cluster.etcd.voters().contains(&node) { "voter" } else { "learner" };
         effect.proved(format!("etcd answered with {node} as a {role}"));
         Ok(())
     }
 }
 
 #[async_trait(?Send)]
-impl Fault for Promote {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        let (cluster, node) = (cue.cluster.clone(), resolve(&self.0, cue, effect).await?);
+impl Inject for Promote {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        let (cluster, node) = (ctx.cluster.clone(), resolve(&self.0, ctx, effect).await?);
         let is_learner = || async { Ok(cluster.etcd.member(node).await?.is_some_and(|member| member.learner)) };
         ensure!(until(PATIENCE, is_learner).await?, "{node} is no learner");
         until(PATIENCE, || cluster.etcd.promote_member(node)).await?;
@@ -90,9 +90,9 @@ impl Fault for Promote {
 }
 
 #[async_trait(?Send)]
-impl Fault for Remove {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        let (cluster, node) = (cue.cluster.clone(), resolve(&self.0, cue, effect).await?);
+impl Inject for Remove {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        let (cluster, node) = (ctx.cluster.clone(), resolve(&self.0, ctx, effect).await?);
         let member =
             until(PATIENCE, || cluster.etcd.member(node)).await?.with_context(|| format!("{node} is no member"))?;
         remove(&cluster, node).await?;
@@ -112,9 +112,9 @@ async fn lead(cluster: &Cluster, node: NodeName) -> Result<()> {
 }
 
 #[async_trait(?Send)]
-impl Fault for MoveLeader {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        let (cluster, successor) = (cue.cluster.clone(), cue.node(&self.to).await?);
+impl Inject for MoveLeader {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        let (cluster, successor) = (ctx.cluster.clone(), ctx.node(&self.to).await?);
         let leader = until(PATIENCE, || cluster.etcd.leader()).await?;
         ensure!(leader != successor, "{leader} leads already");
         effect.nodes = vec![successor];

@@ -4,10 +4,10 @@ mod balancer;
 mod bootstrap;
 mod clock;
 mod connect;
-mod detour;
 mod disk;
 mod files;
 mod firewall;
+mod tun;
 
 mod members;
 mod network;
@@ -23,13 +23,13 @@ use async_trait::async_trait;
 
 use rollproof_scenario::fault::FaultSettings;
 
-use crate::context::{Cue, Effect};
+use crate::context::{ClusterContext, Effect};
 
 /// How long a fault keeps asking a cluster that refuses, as etcd does for 5 s after any change of its members.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 #[async_trait(?Send)]
-pub trait Fault: FaultSettings {
+pub trait Inject: FaultSettings {
     /// Adds to `effect` as it goes, so that a fault that fails halfway can be taken back.
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()>;
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()>;
 }

@@ -10,9 +10,9 @@ use rollproof_core::text::{count, list};
 use rollproof_core::value::{Share, Target};
 use rollproof_scenario::fault::network::{Direction, DropPackets, Loss, Partition, Reject, Reset, Traffic};
 
-use super::Fault;
+use super::Inject;
 use super::firewall::{self, Chain};
-use crate::context::{Cue, Effect};
+use crate::context::{ClusterContext, Effect};
 
 /// Whom a fault without `peers` spares, beside the node itself.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,13 +44,18 @@ impl Matches {
     }
 }
 
-async fn peers_of(traffic: &Traffic, cue: &Cue, effect: &mut Effect, spared: Spared) -> Result<Vec<(NodeName, Peers)>> {
-    effect.nodes = cue.nodes(&traffic.node).await?;
-    let cluster = &cue.cluster;
+async fn peers_of(
+    traffic: &Traffic,
+    ctx: &ClusterContext,
+    effect: &mut Effect,
+    spared: Spared,
+) -> Result<Vec<(NodeName, Peers)>> {
+    effect.nodes = ctx.nodes(&traffic.node).await?;
+    let cluster = &ctx.cluster;
     let addresses = |nodes: &[NodeName]| nodes.iter().map(|node| cluster.network.address(*node)).collect::<Vec<_>>();
     let (observers, nodes): (Vec<_>, Vec<_>) =
         traffic.peers.iter().cloned().partition(|peer| peer.value == Target::Observers);
-    let mut named = addresses(&cue.resolve(&nodes).await?);
+    let mut named = addresses(&ctx.resolve(&nodes).await?);
     named.extend(observers.first().map(|_| cluster.network.observer_address()));
     // A node's traffic with itself, such as its apiserver's with its etcd, counts only if it is the one peer.
     let of_node = |node: &NodeName| match (&named[..], spared) {
@@ -64,7 +69,12 @@ async fn peers_of(traffic: &Traffic, cue: &Cue, effect: &mut Effect, spared: Spa
     Ok(effect.nodes.iter().map(|node| (*node, of_node(node))).collect())
 }
 
-pub async fn matches_of(traffic: &Traffic, cue: &Cue, effect: &mut Effect, spared: Spared) -> Result<Vec<Matches>> {
+pub async fn matches_of(
+    traffic: &Traffic,
+    ctx: &ClusterContext,
+    effect: &mut Effect,
+    spared: Spared,
+) -> Result<Vec<Matches>> {
     let ports = list(&traffic.ports);
     let services = match &traffic.ports[..] {
         [] => vec![String::new()],
@@ -82,80 +92,86 @@ pub async fn matches_of(traffic: &Traffic, cue: &Cue, effect: &mut Effect, spare
             (one_way("iifname", "saddr", Direction::Out), one_way("oifname", "daddr", Direction::In));
         Matches { node, inbound, outbound }
     };
-    Ok(peers_of(traffic, cue, effect, spared).await?.into_iter().map(of_node).collect())
+    Ok(peers_of(traffic, ctx, effect, spared).await?.into_iter().map(of_node).collect())
 }
 
-async fn drop_packets(traffic: &Traffic, cue: &Cue, effect: &mut Effect, spared: Spared, which: &str) -> Result<()> {
+async fn drop_packets(
+    traffic: &Traffic,
+    ctx: &ClusterContext,
+    effect: &mut Effect,
+    spared: Spared,
+    which: &str,
+) -> Result<()> {
     let action = format!("{which} counter drop");
-    for matches in matches_of(traffic, cue, effect, spared).await? {
+    for matches in matches_of(traffic, ctx, effect, spared).await? {
         let chains = [
             Chain::filter("prerouting", matches.inbound(&action)),
             Chain::filter("postrouting", matches.outbound(&action)),
         ];
-        firewall::install(cue, effect, matches.node, &chains).await?;
+        firewall::install(ctx, effect, matches.node, &chains).await?;
     }
-    firewall::await_packets(cue, effect);
+    firewall::await_packets(ctx, effect);
     Ok(())
 }
 
 #[async_trait(?Send)]
-impl Fault for Partition {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        drop_packets(&self.0, cue, effect, Spared::OwnSide, "").await
+impl Inject for Partition {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        drop_packets(&self.0, ctx, effect, Spared::OwnSide, "").await
     }
 }
 
 #[async_trait(?Send)]
-impl Fault for DropPackets {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        drop_packets(&self.0, cue, effect, Spared::Nobody, "").await
+impl Inject for DropPackets {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        drop_packets(&self.0, ctx, effect, Spared::Nobody, "").await
     }
 }
 
 #[async_trait(?Send)]
-impl Fault for Loss {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+impl Inject for Loss {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
         let some = format!("numgen random mod {} offset 1 <= {}", Share::WHOLE, self.share.parts());
-        drop_packets(&self.traffic, cue, effect, Spared::Nobody, &some).await
+        drop_packets(&self.traffic, ctx, effect, Spared::Nobody, &some).await
     }
 }
 
 #[async_trait(?Send)]
-impl Fault for Reject {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+impl Inject for Reject {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
         const ACTION: &str = "meta l4proto tcp counter reject with tcp reset";
         // The resets themselves must get through.
         let chain =
             |hook, rules| Chain::filter(hook, [vec!["tcp flags & rst == rst accept".to_owned()], rules].concat());
-        for matches in matches_of(&self.0, cue, effect, Spared::Nobody).await? {
+        for matches in matches_of(&self.0, ctx, effect, Spared::Nobody).await? {
             let chains = [chain("input", matches.inbound(ACTION)), chain("output", matches.outbound(ACTION))];
-            firewall::install(cue, effect, matches.node, &chains).await?;
+            firewall::install(ctx, effect, matches.node, &chains).await?;
         }
-        firewall::await_packets(cue, effect);
+        firewall::await_packets(ctx, effect);
         Ok(())
     }
 }
 
 #[async_trait(?Send)]
-impl Fault for Reset {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+impl Inject for Reset {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
         let any = |terms: Vec<String>| format!("( {} )", terms.join(" or "));
         let to_any = |peers: &[Ipv4Addr]| any(peers.iter().map(|peer| format!("dst {peer}")).collect());
         let ports: Vec<_> = self.0.ports.iter().map(|port| format!("sport = :{port} or dport = :{port}")).collect();
         let service = if ports.is_empty() { String::new() } else { format!(" and {}", any(ports)) };
         let mut reset = 0;
-        for (node, peers) in peers_of(&self.0, cue, effect, Spared::Nobody).await? {
+        for (node, peers) in peers_of(&self.0, ctx, effect, Spared::Nobody).await? {
             let who = match peers {
                 // Its connections to itself include those on loopback, such as an apiserver's own.
-                Peers::Only(peers) if peers == [cue.cluster.network.address(node)] => {
-                    any(vec![to_any(&[cue.cluster.network.address(node), Ipv4Addr::LOCALHOST]), "dst [::1]".into()])
+                Peers::Only(peers) if peers == [ctx.cluster.network.address(node)] => {
+                    any(vec![to_any(&[ctx.cluster.network.address(node), Ipv4Addr::LOCALHOST]), "dst [::1]".into()])
                 }
                 Peers::Only(peers) => to_any(&peers),
                 Peers::AllBut(spared) => format!("not {}", to_any(&[spared, vec![Ipv4Addr::LOCALHOST]].concat())),
             };
             // It lists the sockets that the kernel did destroy.
             let destroy = "ss --kill --no-header --tcp --numeric state established \"$1\" 2>/dev/null";
-            reset += cue.cluster.nodes.get(node)?.run_beside(destroy, &[&(who + &service)]).await?.lines().count();
+            reset += ctx.cluster.nodes.get(node)?.run_beside(destroy, &[&(who + &service)]).await?.lines().count();
         }
         ensure!(reset > 0, "no such connection was open, or the kernel lacks CONFIG_INET_DIAG_DESTROY");
         effect.proved(format!("the kernel destroyed {}", count(reset, "socket")));

@@ -15,16 +15,16 @@ use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_scenario::fault::node::{Crash, Nodes, Reboot, Vanish, Wipe};
 
-use super::{Fault, PATIENCE, firewall, members, process};
-use crate::context::{Cue, Effect};
+use super::{Inject, PATIENCE, firewall, members, process};
+use crate::context::{ClusterContext, Effect};
 
-async fn crash(targets: &Nodes, cue: &Cue, effect: &mut Effect) -> Result<()> {
-    effect.nodes = cue.nodes(&targets.node).await?;
+async fn crash(targets: &Nodes, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+    effect.nodes = ctx.nodes(&targets.node).await?;
     let (nodes, mut result) = (effect.nodes.clone(), Ok(()));
-    for (node, crashed) in nodes.iter().copied().zip(join_all(nodes.iter().map(|node| cue.cluster.crash(*node))).await)
+    for (node, crashed) in nodes.iter().copied().zip(join_all(nodes.iter().map(|node| ctx.cluster.crash(*node))).await)
     {
         result = result.and(crashed.map(|disk| {
-            let cluster = cue.cluster.clone();
+            let cluster = ctx.cluster.clone();
             effect.undone_by(async move { cluster.power_on(node, disk).await });
             effect.proved(format!("the container of {node} has stopped"));
         }));
@@ -33,44 +33,44 @@ async fn crash(targets: &Nodes, cue: &Cue, effect: &mut Effect) -> Result<()> {
 }
 
 #[async_trait(?Send)]
-impl Fault for Crash {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        crash(&self.0, cue, effect).await
+impl Inject for Crash {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        crash(&self.0, ctx, effect).await
     }
 }
 
 #[async_trait(?Send)]
-impl Fault for Reboot {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        crash(&self.0, cue, effect).await
+impl Inject for Reboot {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        crash(&self.0, ctx, effect).await
     }
 }
 
 #[async_trait(?Send)]
-impl Fault for Vanish {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        effect.nodes = cue.nodes(&self.0.node).await?;
+impl Inject for Vanish {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        effect.nodes = ctx.nodes(&self.0.node).await?;
         for name in effect.nodes.clone() {
-            firewall::isolate(cue, effect, name).await?;
-            for component in cue.cluster.nodes.get(name)?.running() {
-                process::freeze(cue, effect, Slot::new(name, component)).await?;
+            firewall::isolate(ctx, effect, name).await?;
+            for component in ctx.cluster.nodes.get(name)?.running() {
+                process::freeze(ctx, effect, Slot::new(name, component)).await?;
             }
         }
-        firewall::await_packets(cue, effect);
+        firewall::await_packets(ctx, effect);
         Ok(())
     }
 }
 
 #[async_trait(?Send)]
-impl Fault for Wipe {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        effect.nodes = cue.nodes(&self.0.node).await?;
+impl Inject for Wipe {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        effect.nodes = ctx.nodes(&self.0.node).await?;
         for name in effect.nodes.clone() {
-            let node = cue.cluster.nodes.get(name)?;
+            let node = ctx.cluster.nodes.get(name)?;
             let started: Vec<_> =
-                cue.cluster.nodes.slots_on(name).into_iter().filter(|slot| node.is_started(slot.component)).collect();
-            cue.cluster.destroy(name).await?;
-            effect.undone_by(rebuild(cue.cluster.clone(), name, started));
+                ctx.cluster.nodes.slots_on(name).into_iter().filter(|slot| node.is_started(slot.component)).collect();
+            ctx.cluster.destroy(name).await?;
+            effect.undone_by(rebuild(ctx.cluster.clone(), name, started));
             effect.proved(format!("the container of {name} has been removed"));
         }
         Ok(())

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
 
-use rollproof_agent::protocol::{Order, Reply, Wish};
+use rollproof_agent::protocol::{AgentRequest, ProcessCommand, Reply};
 use rollproof_agent::wait::until;
 use rollproof_cluster::node::Node;
 use rollproof_core::component::Component;
@@ -14,19 +14,19 @@ use rollproof_core::node::Slot;
 use rollproof_core::value::Signal;
 use rollproof_scenario::fault::process::{KeepDown, Kill, Pause, Processes, SendSignal, Terminate};
 
-use super::Fault;
-use crate::context::{Cue, Effect};
+use super::Inject;
+use crate::context::{ClusterContext, Effect};
 
-pub async fn slots_of(processes: &Processes, cue: &Cue, effect: &mut Effect) -> Result<Vec<Slot>> {
-    effect.nodes = cue.nodes(&processes.node).await?;
+pub async fn slots_of(processes: &Processes, ctx: &ClusterContext, effect: &mut Effect) -> Result<Vec<Slot>> {
+    effect.nodes = ctx.nodes(&processes.node).await?;
     let mut slots = Vec::new();
     for name in &effect.nodes {
-        let node = cue.cluster.nodes.get(*name)?;
+        let node = ctx.cluster.nodes.get(*name)?;
         let is_meant = |slot: &Slot| match &processes.component[..] {
             [] => node.is_started(slot.component),
             named => named.iter().any(|component| **component == slot.component),
         };
-        let own: Vec<_> = cue.cluster.nodes.slots_on(*name).into_iter().filter(is_meant).collect();
+        let own: Vec<_> = ctx.cluster.nodes.slots_on(*name).into_iter().filter(is_meant).collect();
         ensure!(!own.is_empty(), "{name} runs no such component");
         slots.extend(own);
     }
@@ -36,26 +36,34 @@ pub async fn slots_of(processes: &Processes, cue: &Cue, effect: &mut Effect) -> 
 /// Ends them all at once, and keeps them down until the fault is undone.
 async fn hold_all_down(
     processes: &Processes,
-    cue: &Cue,
+    ctx: &ClusterContext,
     effect: &mut Effect,
     grace: Duration,
     must_run: bool,
 ) -> Result<()> {
-    let slots = slots_of(processes, cue, effect).await?;
-    hold_down(cue, effect, &slots, grace, must_run).await
+    let slots = slots_of(processes, ctx, effect).await?;
+    hold_down(ctx, effect, &slots, grace, must_run).await
 }
 
-pub async fn hold_down(cue: &Cue, effect: &mut Effect, slots: &[Slot], grace: Duration, must_run: bool) -> Result<()> {
+pub async fn hold_down(
+    ctx: &ClusterContext,
+    effect: &mut Effect,
+    slots: &[Slot],
+    grace: Duration,
+    must_run: bool,
+) -> Result<()> {
     let key = &effect.key();
     let hold = |slot: Slot| async move {
-        let node = cue.cluster.nodes.get(slot.node)?;
-        anyhow::Ok((node.stand(key, Order::Process(slot.component, Wish::Hold(grace))).await?, node))
+        let node = ctx.cluster.nodes.get(slot.node)?;
+        anyhow::Ok((node.stand(key, AgentRequest::Process(slot.component, ProcessCommand::Hold(grace))).await?, node))
     };
     let (mut result, held) = (Ok(()), futures::future::join_all(slots.iter().copied().map(hold)).await);
     for (slot, held) in slots.iter().copied().zip(held) {
         result = result.and(held.and_then(|(reply, node)| {
             let key = effect.key();
-            effect.undone_by(async move { node.withdraw(&key, [Order::Process(slot.component, Wish::Release)]).await });
+            effect.undone_by(async move {
+                node.withdraw(&key, [AgentRequest::Process(slot.component, ProcessCommand::Release)]).await
+            });
             match reply {
                 Reply::Exited(exit) => effect.proved(format!("{slot} exited with {exit}")),
                 _ if must_run => bail!("{slot} was not running"),
@@ -68,46 +76,46 @@ pub async fn hold_down(cue: &Cue, effect: &mut Effect, slots: &[Slot], grace: Du
 }
 
 #[async_trait(?Send)]
-impl Fault for Kill {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        hold_all_down(&self.0, cue, effect, Duration::ZERO, true).await
+impl Inject for Kill {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        hold_all_down(&self.0, ctx, effect, Duration::ZERO, true).await
     }
 }
 
 #[async_trait(?Send)]
-impl Fault for Terminate {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        hold_all_down(&self.processes, cue, effect, self.grace.0, true).await
+impl Inject for Terminate {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        hold_all_down(&self.processes, ctx, effect, self.grace.0, true).await
     }
 }
 
 #[async_trait(?Send)]
-impl Fault for KeepDown {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        hold_all_down(&self.processes, cue, effect, self.grace.0, false).await
+impl Inject for KeepDown {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        hold_all_down(&self.processes, ctx, effect, self.grace.0, false).await
     }
 }
 
 async fn signal(node: &Node, component: Component, signal: Signal) -> Result<u32> {
-    match node.order(Order::Process(component, Wish::Signal(signal))).await.context(component)? {
+    match node.request(AgentRequest::Process(component, ProcessCommand::Signal(signal))).await.context(component)? {
         Reply::Pid(pid) => Ok(pid),
         other => bail!("the agent of {} answered {other:?}", node.name),
     }
 }
 
 #[async_trait(?Send)]
-impl Fault for SendSignal {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        for slot in slots_of(&self.processes, cue, effect).await? {
-            let pid = signal(&*cue.cluster.nodes.get(slot.node)?, slot.component, *self.signal).await?;
+impl Inject for SendSignal {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        for slot in slots_of(&self.processes, ctx, effect).await? {
+            let pid = signal(&*ctx.cluster.nodes.get(slot.node)?, slot.component, *self.signal).await?;
             effect.proved(format!("{slot}, process {pid}, got {}", *self.signal));
         }
         Ok(())
     }
 }
 
-pub async fn freeze(cue: &Cue, effect: &mut Effect, slot: Slot) -> Result<()> {
-    let node = cue.cluster.nodes.get(slot.node)?;
+pub async fn freeze(ctx: &ClusterContext, effect: &mut Effect, slot: Slot) -> Result<()> {
+    let node = ctx.cluster.nodes.get(slot.node)?;
     let pid = signal(&node, slot.component, Signal(SIGSTOP)).await?;
     node.count_freeze(slot.component, 1);
     let thawed = node.clone();
@@ -128,10 +136,10 @@ pub async fn freeze(cue: &Cue, effect: &mut Effect, slot: Slot) -> Result<()> {
 }
 
 #[async_trait(?Send)]
-impl Fault for Pause {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        for slot in slots_of(&self.0, cue, effect).await? {
-            freeze(cue, effect, slot).await?;
+impl Inject for Pause {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        for slot in slots_of(&self.0, ctx, effect).await? {
+            freeze(ctx, effect, slot).await?;
         }
         Ok(())
     }

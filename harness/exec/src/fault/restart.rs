@@ -11,8 +11,8 @@ use rollproof_scenario::fault::restart::Restart;
 use rollproof_scenario::fault::{FaultSettings, Lasting};
 
 use super::process::slots_of;
-use super::{Fault, PATIENCE};
-use crate::context::{Cue, Effect};
+use super::{Inject, PATIENCE};
+use crate::context::{ClusterContext, Effect};
 
 /// Returns the new process's id. It does not wait until that is ready, which it may never be.
 pub async fn restart(cluster: &Cluster, slot: Slot, grace: Duration) -> Result<u32> {
@@ -20,7 +20,7 @@ pub async fn restart(cluster: &Cluster, slot: Slot, grace: Duration) -> Result<u
     let node = cluster.nodes.get(slot.node)?;
     let before = node.process(slot.component).starts;
     cluster.start(slot).await?;
-    if cluster.spec.is_machine(slot.node) {
+    if cluster.spec.has_node_image(slot.node) {
         let _ = tokio::time::timeout(PATIENCE, node.process_becomes(slot.component, |own| own.starts > before)).await;
     }
     let process = node.process(slot.component);
@@ -38,12 +38,12 @@ pub async fn restart_if_started(cluster: &Cluster, slot: Slot, grace: Duration) 
 }
 
 #[async_trait(?Send)]
-impl Fault for Restart {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+impl Inject for Restart {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
         let grace = self.grace.0;
-        for slot in slots_of(&self.processes, cue, effect).await? {
+        for slot in slots_of(&self.processes, ctx, effect).await? {
             if self.lasting() == Lasting::UntilHealed {
-                let (cluster, key, before) = (cue.cluster.clone(), effect.key(), cue.cluster.builds.of(slot).ok());
+                let (cluster, key, before) = (ctx.cluster.clone(), effect.key(), ctx.cluster.builds.of(slot).ok());
                 let during = self.version.as_ref().map(|build| build.value.clone());
                 cluster.set_extra_flags(&key, slot, self.flags.as_ref().map(|flags| flags.value.clone()));
                 during.iter().for_each(|build| cluster.builds.install(slot, build.clone()));
@@ -57,7 +57,7 @@ impl Fault for Restart {
                     restart_if_started(&cluster, slot, grace).await
                 });
             }
-            let pid = restart(&cue.cluster, slot, grace).await.context("it did not restart")?;
+            let pid = restart(&ctx.cluster, slot, grace).await.context("it did not restart")?;
             let version = self.version.iter().map(|build| build.to_string());
             let changes: String = version
                 .chain(self.flags.iter().flat_map(|flags| flags.arguments()))

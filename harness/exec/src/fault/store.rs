@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use etcd_client::{CompactionOptions, GetOptions};
 use futures::future::try_join_all;
 
-use rollproof_agent::protocol::{File, Order};
+use rollproof_agent::protocol::{AgentRequest, File};
 use rollproof_agent::wait::{until, within};
 use rollproof_cluster::cluster::Cluster;
 use rollproof_cluster::etcd::{ETCD_DATA, member_status};
@@ -18,8 +18,8 @@ use rollproof_core::text::{count, list};
 use rollproof_core::value::Flags;
 use rollproof_scenario::fault::store::{Compact, Defragment, Restore, Snapshot};
 
-use super::{Fault, PATIENCE};
-use crate::context::{Cue, Effect};
+use super::{Inject, PATIENCE};
+use crate::context::{ClusterContext, Effect};
 
 async fn revision(cluster: &Cluster) -> Result<(NodeName, i64)> {
     let ask = || async {
@@ -30,14 +30,14 @@ async fn revision(cluster: &Cluster) -> Result<(NodeName, i64)> {
 }
 
 #[async_trait(?Send)]
-impl Fault for Compact {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        let (leader, newest) = revision(&cue.cluster).await?;
-        let node = if self.node.is_some() { cue.member(self.node.as_ref()).await? } else { leader };
-        let oldest = self.revision.as_ref().map_or(Ok(newest - i64::from(self.keep)), |own| cue.revision(own))?;
+impl Inject for Compact {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        let (leader, newest) = revision(&ctx.cluster).await?;
+        let node = if self.node.is_some() { ctx.member(self.node.as_ref()).await? } else { leader };
+        let oldest = self.revision.as_ref().map_or(Ok(newest - i64::from(self.keep)), |own| ctx.revision(own))?;
         ensure!(oldest > 1, "nothing is older than revision {oldest}; etcd is at {newest}");
-        let (mut client, options) = (cue.cluster.etcd.client(node).await?, CompactionOptions::new());
-        effect.nodes = cue.cluster.etcd.voters();
+        let (mut client, options) = (ctx.cluster.etcd.client(node).await?, CompactionOptions::new());
+        effect.nodes = ctx.cluster.etcd.voters();
         within(PATIENCE, client.compact(oldest, Some(if self.physical { options.with_physical() } else { options })))
             .await?;
         let read = within(PATIENCE, client.get("health", Some(GetOptions::new().with_revision(oldest - 1)))).await;
@@ -52,13 +52,13 @@ impl Fault for Compact {
 }
 
 #[async_trait(?Send)]
-impl Fault for Defragment {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        effect.nodes = cue.nodes(&self.0.node).await?;
+impl Inject for Defragment {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        effect.nodes = ctx.nodes(&self.0.node).await?;
         for node in effect.nodes.clone() {
-            let size = async || anyhow::Ok(cue.cluster.etcd.status(node).await?.db_size());
+            let size = async || anyhow::Ok(ctx.cluster.etcd.status(node).await?.db_size());
             let before = size().await?;
-            within(PATIENCE, cue.cluster.etcd.client(node).await?.defragment()).await?;
+            within(PATIENCE, ctx.cluster.etcd.client(node).await?.defragment()).await?;
             effect.proved(format!("the database of {node} went from {before} to {} bytes", size().await?));
         }
         Ok(())
@@ -66,12 +66,12 @@ impl Fault for Defragment {
 }
 
 #[async_trait(?Send)]
-impl Fault for Snapshot {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        let (leader, revision) = revision(&cue.cluster).await?;
+impl Inject for Snapshot {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        let (leader, revision) = revision(&ctx.cluster).await?;
         effect.nodes = vec![leader];
         let take = async {
-            let (mut stream, mut bytes) = (cue.cluster.etcd.client(leader).await?.snapshot().await?, Vec::new());
+            let (mut stream, mut bytes) = (ctx.cluster.etcd.client(leader).await?.snapshot().await?, Vec::new());
             while let Some(part) = stream.message().await? {
                 bytes.extend(part.blob());
             }
@@ -79,7 +79,7 @@ impl Fault for Snapshot {
         };
         let bytes = within(PATIENCE, take).await?;
         effect.proved(format!("{leader} sent {}, of revision {revision} or later", count(bytes.len(), "byte")));
-        cue.director.snapshot.replace(Some(bytes));
+        ctx.runner.snapshot.replace(Some(bytes));
         Ok(())
     }
 }
@@ -100,12 +100,12 @@ async fn swap_data(cluster: &Cluster, members: &[NodeName], script: &str, argume
 }
 
 #[async_trait(?Send)]
-impl Fault for Restore {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        let (cluster, members) = (cue.cluster.clone(), cue.cluster.etcd.voters());
+impl Inject for Restore {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        let (cluster, members) = (ctx.cluster.clone(), ctx.cluster.etcd.voters());
         let [file, restored, earlier] =
             ["db", "restored", "earlier"].map(|part| format!("{DISK}/{}.{part}", effect.key()));
-        let snapshot = File::new(&file, cue.director.snapshot.borrow().as_ref().context("no snapshot was taken")?);
+        let snapshot = File::new(&file, ctx.runner.snapshot.borrow().as_ref().context("no snapshot was taken")?);
         effect.nodes = members.clone();
         for node in &members {
             let mut flags = Flags::default();
@@ -115,9 +115,9 @@ impl Fault for Restore {
                 .set("initial-cluster", cluster.etcd.initial_cluster(members.clone()))
                 .set("initial-advertise-peer-urls", cluster.etcd.peer_url(*node))
                 .overlay(&self.flags);
-            let tool = cluster.builds.shelves.snapshot_tool(&cluster.builds.of(Slot::new(*node, Component::Etcd))?)?;
+            let tool = cluster.builds.binaries.snapshot_tool(&cluster.builds.of(Slot::new(*node, Component::Etcd))?)?;
             let (host, arguments) = (cluster.nodes.get(*node)?, [vec![tool, file.clone()], flags.arguments()].concat());
-            host.order(Order::Write(vec![snapshot.clone()])).await?;
+            host.request(AgentRequest::Write(vec![snapshot.clone()])).await?;
             host.run(RESTORE, &arguments.iter().map(String::as_str).collect::<Vec<_>>()).await?;
         }
         swap_data(&cluster, &members, "mv \"$1\" \"$2\"; mv \"$3\" \"$1\"", &[ETCD_DATA, &earlier, &restored]).await?;
@@ -125,7 +125,7 @@ impl Fault for Restore {
         effect.undone_by(async move {
             swap_data(&cluster, &members, "rm -rf \"$1\"; mv \"$2\" \"$1\"", &[ETCD_DATA, &earlier]).await
         });
-        let (_, now) = revision(&cue.cluster).await?;
+        let (_, now) = revision(&ctx.cluster).await?;
         effect.proved(format!("{names} came back at revision {now}"));
         Ok(())
     }

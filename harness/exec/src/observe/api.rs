@@ -15,7 +15,7 @@ use rollproof_core::history::{Audit, Event};
 use rollproof_core::node::NodeName;
 
 use super::access::{ApiAccess, Purpose, Session};
-use super::prober::{Bench, Prober, call, config_maps};
+use super::prober::{Prober, ProberShared, call, config_maps};
 use super::{AUDIT_TIMEOUT, Tasks, ranges};
 
 pub const NAMESPACE: &str = "rollproof";
@@ -48,14 +48,14 @@ async fn list_writes(objects: Api<ConfigMap>) -> Result<Vec<(u64, u64)>> {
 }
 
 pub fn start(access: Arc<dyn ApiAccess>, session: Session, tasks: &Tasks) {
-    let bench = Arc::new(Bench { access: access.clone(), session, next_write: 0.into() });
+    let shared = Arc::new(ProberShared { access: access.clone(), session, next_write: 0.into() });
     let (mut probers, mut round) = (HashMap::<NodeName, Vec<Arc<Prober>>>::new(), 0_u64);
     tasks.every(access.periods().probes, move || {
         round += 1;
         let targets = access.servers(Purpose::AllProbes);
         probers.retain(|target, _| targets.contains(target));
         for target in targets {
-            probers.entry(target).or_insert_with(|| bench.probers(target));
+            probers.entry(target).or_insert_with(|| shared.probers(target));
         }
         let due = access.servers(Purpose::Probes { round });
         due.iter().filter_map(|target| probers.get(target)).flatten().map(|prober| prober.clone().probe()).collect()

@@ -21,7 +21,7 @@ use rollproof_core::history::{Csr, CsrKind, Csrs, Event};
 use rollproof_core::node::NodeName;
 
 use super::access::ApiAccess;
-use super::errand::{Errands, get};
+use super::admin_client::{AdminClient, get};
 use super::{TIMEOUT, Tasks};
 
 const LIST_PAUSE: Duration = Duration::from_millis(500);
@@ -40,7 +40,7 @@ pub async fn start(
 ) -> Result<()> {
     let waiting = Arc::<Mutex<Vec<CsrKind>>>::default();
     let lister = Lister {
-        errands: Errands::new(access.clone()),
+        admin: AdminClient::new(access.clone()),
         cluster: cluster.clone(),
         earlier: access.earlier_csrs().await?,
         has_seen,
@@ -86,7 +86,7 @@ async fn probe(cluster: &Cluster, name: &str, kind: CsrKind) -> Result<()> {
 }
 
 struct Lister {
-    errands: Errands,
+    admin: AdminClient,
     cluster: Option<Arc<Cluster>>,
     earlier: BTreeSet<String>,
     has_seen: Arc<AtomicBool>,
@@ -107,7 +107,7 @@ pub fn of_nodes(listing: Exchange) -> Result<Vec<Csr>> {
 
 impl Lister {
     async fn run(mut self, waiting: Arc<Mutex<Vec<CsrKind>>>) {
-        let recorder = self.errands.access.recorder().clone();
+        let recorder = self.admin.access.recorder().clone();
         loop {
             let sent = recorder.now();
             let mut answer = self.list().await;
@@ -124,17 +124,17 @@ impl Lister {
             }
             recorder.record(Event::Csrs(Csrs { sent, answer: answer.into(), awaited: self.awaited() }));
             if let Some(path) = spent {
-                let _ = self.errands.delete(&path).await;
+                let _ = self.admin.delete(&path).await;
             }
             sleep(LIST_PAUSE).await;
         }
     }
 
     async fn list(&mut self) -> Result<Vec<Csr>> {
-        let mut answer = self.errands.send(&get(csr::collection(self.versions[0]))).await?;
+        let mut answer = self.admin.send(&get(csr::collection(self.versions[0]))).await?;
         if answer.has_status(404) {
             self.versions.reverse();
-            answer = self.errands.send(&get(csr::collection(self.versions[0]))).await?;
+            answer = self.admin.send(&get(csr::collection(self.versions[0]))).await?;
         }
         of_nodes(answer)
     }

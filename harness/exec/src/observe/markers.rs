@@ -24,7 +24,7 @@ use rollproof_core::text::cause;
 
 use super::Tasks;
 use super::access::{ApiAccess, Session};
-use super::errand::{Errands, get};
+use super::admin_client::{AdminClient, get};
 use super::prober::config_maps;
 
 const OBJECT: &str = "marker";
@@ -33,7 +33,7 @@ const MARKER_PAUSE: Duration = Duration::from_millis(500);
 /// Returns when every watch is open, so that the first step cannot outrun them.
 pub async fn start(access: &Arc<dyn ApiAccess>, session: &Session, limit: Duration, tasks: &Tasks) -> Result<()> {
     let namespace = session.namespace.as_deref().context("there is no namespace to write markers in")?;
-    tasks.spawn_loop(write(Errands::new(access.clone()), namespace.to_owned()));
+    tasks.spawn_loop(write(AdminClient::new(access.clone()), namespace.to_owned()));
     let ids = Arc::new(AtomicU64::new(1));
     let each = Protocol::ALL.map(|protocol| {
         let (tell, all_open) = oneshot::channel();
@@ -51,11 +51,11 @@ pub async fn start(access: &Arc<dyn ApiAccess>, session: &Session, limit: Durati
     opened.map(drop).context("the cluster did not come up: it does not serve watches")
 }
 
-async fn write(mut errands: Errands, namespace: String) {
+async fn write(mut admin: AdminClient, namespace: String) {
     for number in 1.. {
-        let sent = errands.access.recorder().now();
-        let answer = errands.send(&write_call(&namespace, number)).await.and_then(|answer| answer.text());
-        errands.access.recorder().record(Event::Marker(Marker { sent, answer: answer.map(|_| number).into() }));
+        let sent = admin.access.recorder().now();
+        let answer = admin.send(&write_call(&namespace, number)).await.and_then(|answer| answer.text());
+        admin.access.recorder().record(Event::Marker(Marker { sent, answer: answer.map(|_| number).into() }));
         sleep(MARKER_PAUSE).await;
     }
 }

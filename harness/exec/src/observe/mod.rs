@@ -1,10 +1,10 @@
 //! Watches a cluster as its clients would, and records what they would see.
 
 mod access;
+mod admin_client;
 pub(crate) mod api;
 mod credentials;
 pub(crate) mod csrs;
-mod errand;
 mod etcd;
 mod members;
 pub(crate) mod nodes;

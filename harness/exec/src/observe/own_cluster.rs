@@ -57,7 +57,7 @@ impl ApiAccess for Cluster {
             Purpose::AllProbes => targets(self),
             Purpose::Probes { round } => {
                 let is_due =
-                    |node: &NodeName| !self.spec.is_machine(*node) || round.is_multiple_of(ROUNDS_FOR_A_MACHINE);
+                    |node: &NodeName| !self.spec.has_node_image(*node) || round.is_multiple_of(ROUNDS_FOR_A_MACHINE);
                 targets(self).into_iter().filter(is_due).collect()
             }
             Purpose::Leases => self.nodes.with(Component::Apiserver),
@@ -135,5 +135,5 @@ fn owes_a_node(cluster: &Cluster, name: NodeName) -> bool {
             && cluster.nodes.get(name).is_ok_and(|node| node.process(slot.component).starts > 0)
     };
     cluster.spec.has_kubelet(name)
-        && (!cluster.spec.is_machine(name) || cluster.nodes.slots_on(name).iter().any(has_run))
+        && (!cluster.spec.has_node_image(name) || cluster.nodes.slots_on(name).iter().any(has_run))
 }

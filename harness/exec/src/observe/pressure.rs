@@ -10,7 +10,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use tokio::time::sleep;
 
-use rollproof_agent::protocol::{MachineUsage, Order, Reply, Usage};
+use rollproof_agent::protocol::{AgentRequest, MachineUsage, Reply, Usage};
 use rollproof_cluster::cluster::Cluster;
 use rollproof_cluster::recorder::Recorder;
 use rollproof_core::history::{Event, Moment, Pressure};
@@ -54,7 +54,7 @@ async fn tick() -> Duration {
 }
 
 async fn ask_nodes(cluster: &Cluster, late: &mut Duration) -> BTreeMap<NodeName, Usage> {
-    let ask = async |name| match cluster.nodes.live(name)?.order(Order::Usage).await {
+    let ask = async |name| match cluster.nodes.live(name)?.request(AgentRequest::Usage).await {
         Ok(Reply::Usage(usage)) => Some((name, usage)),
         _ => None,
     };

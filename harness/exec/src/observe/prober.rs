@@ -15,14 +15,14 @@ use super::TIMEOUT;
 use super::access::{ApiAccess, Session};
 
 /// What all the probers of a run share.
-pub struct Bench {
+pub struct ProberShared {
     pub access: Arc<dyn ApiAccess>,
     pub session: Session,
     pub next_write: AtomicU64,
 }
 
 pub struct Prober {
-    bench: Arc<Bench>,
+    shared: Arc<ProberShared>,
     to: NodeName,
     server: Server,
     writes: bool,
@@ -38,14 +38,14 @@ pub fn config_maps(namespace: &str) -> String {
     format!("/api/v1/namespaces/{namespace}/configmaps")
 }
 
-impl Bench {
+impl ProberShared {
     /// Reads and writes, each on new connections and on a kept one.
     pub fn probers(self: &Arc<Self>, to: NodeName) -> Vec<Arc<Prober>> {
         let server = self.access.server(to);
         let kinds = [(false, false), (false, true), (true, false), (true, true)].into_iter();
         let prober = |(writes, keeps): (bool, bool)| {
             let kept = keeps.then(|| Kept::new(self.session.client.clone(), server.clone()));
-            Arc::new(Prober { bench: self.clone(), to, server: server.clone(), writes, kept })
+            Arc::new(Prober { shared: self.clone(), to, server: server.clone(), writes, kept })
         };
         kinds.filter(|(writes, _)| !writes || self.session.writes).map(prober).collect()
     }
@@ -53,7 +53,7 @@ impl Bench {
 
 impl Prober {
     pub async fn probe(self: Arc<Self>) {
-        let Bench { access, session: Session { client, read, namespace, .. }, next_write } = &*self.bench;
+        let ProberShared { access, session: Session { client, read, namespace, .. }, next_write } = &*self.shared;
         let recorder = access.recorder();
         let write = self.writes.then(|| next_write.fetch_add(1, Ordering::Relaxed));
         let call = write.zip(namespace.as_ref()).map_or_else(

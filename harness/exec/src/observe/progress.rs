@@ -12,8 +12,8 @@ use tokio::time::sleep;
 use rollproof_cluster::cluster::Cluster;
 use rollproof_core::history::{Duty, Event, Moment, Progress};
 
+use super::admin_client::{AdminClient, get};
 use super::api::NAMESPACE;
-use super::errand::{Errands, get};
 
 /// A Node with no kubelet, so that a pod can be bound in a cluster without workers, and nothing has to run.
 const NODE: &str = "rollproof-probe";
@@ -24,7 +24,7 @@ const LOOKS_PER_REMINDER: u64 = 8;
 
 pub fn node(cluster: &Cluster) -> Value {
     // kubeadm upgrades no cluster that has a Node of no version, or of one that is too old.
-    let version = cluster.builds.shelves.0.node_images.keys().max().map(|version| format!("v{version}"));
+    let version = cluster.builds.binaries.0.node_images.keys().max().map(|version| format!("v{version}"));
     json!({
         // Without the second label, it would count towards the share of unhealthy Nodes that slows evictions down.
         "metadata": {"name": NODE, "labels": {LABEL: NODE, "node.kubernetes.io/exclude-disruption": ""}},
@@ -49,13 +49,13 @@ fn deployment(name: &str) -> Value {
 }
 
 pub async fn run(cluster: Arc<Cluster>) {
-    let (node, mut errands) = (node(&cluster), Errands::new(cluster));
+    let (node, mut admin) = (node(&cluster), AdminClient::new(cluster));
     for round in 1_u64.. {
         let name = format!("progress-{round}");
         for duty in [Duty::Creation, Duty::Binding, Duty::Collection] {
             let mut given = None;
             for looks in 1_u64.. {
-                if look(&mut errands, &node, &name, duty, &mut given, looks % LOOKS_PER_REMINDER == 0).await {
+                if look(&mut admin, &node, &name, duty, &mut given, looks % LOOKS_PER_REMINDER == 0).await {
                     break;
                 }
                 sleep(POLL).await;
@@ -67,22 +67,22 @@ pub async fn run(cluster: Arc<Cluster>) {
 
 /// Gives the duty if that is yet to do, and returns whether it is done.
 async fn look(
-    errands: &mut Errands,
+    admin: &mut AdminClient,
     node: &Value,
     name: &str,
     duty: Duty,
     given: &mut Option<Moment>,
     remind: bool,
 ) -> bool {
-    let recorder = errands.access.recorder().clone();
+    let recorder = admin.access.recorder().clone();
     let mut sent = recorder.now();
     let ask = async {
-        let is_new = (given.is_none() || remind) && give(errands, node, name, duty).await?;
+        let is_new = (given.is_none() || remind) && give(admin, node, name, duty).await?;
         if is_new || given.is_none() {
             sent = *given.insert(recorder.now());
         }
         let list = get(format!("/api/v1/namespaces/{NAMESPACE}/pods?labelSelector={LABEL}%3D{name}"));
-        let pods = errands.send(&list).await?.json::<List<Pod>>()?.items;
+        let pods = admin.send(&list).await?.json::<List<Pod>>()?.items;
         Ok(match duty {
             Duty::Creation => !pods.is_empty(),
             Duty::Binding => pods.iter().filter_map(|pod| pod.spec.as_ref()).any(|spec| spec.node_name.is_some()),
@@ -96,13 +96,13 @@ async fn look(
 }
 
 /// Returns whether that changed anything.
-async fn give(errands: &mut Errands, node: &Value, name: &str, duty: Duty) -> Result<bool> {
+async fn give(admin: &mut AdminClient, node: &Value, name: &str, duty: Duty) -> Result<bool> {
     let deployments = format!("/apis/apps/v1/namespaces/{NAMESPACE}/deployments");
     match duty {
         Duty::Creation | Duty::Binding => {
-            errands.create("/api/v1/nodes", node).await?;
-            errands.create(&deployments, &deployment(name)).await
+            admin.create("/api/v1/nodes", node).await?;
+            admin.create(&deployments, &deployment(name)).await
         }
-        Duty::Collection => errands.delete(&format!("{deployments}/{name}")).await,
+        Duty::Collection => admin.delete(&format!("{deployments}/{name}")).await,
     }
 }

@@ -6,10 +6,10 @@ use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::cause;
 use rollproof_scenario::plan::Move;
 
-use super::{HAPROXY, Progress, Rollout, tiers};
+use super::{HAPROXY, Rollout, RolloutResult, tiers};
 
 impl Rollout<'_> {
-    pub(super) async fn in_place(&self, next: &Move, drain_balancer: bool) -> Progress {
+    pub(super) async fn in_place(&self, next: &Move, drain_balancer: bool) -> RolloutResult {
         let node = next.node;
         if let Some(provisioner) = self.cluster.provisioner_of(node) {
             return self.upgrade_machine(provisioner, next, drain_balancer).await;
@@ -33,7 +33,7 @@ impl Rollout<'_> {
     }
 
     /// Restarts all that runs on each of `nodes`, one node at a time, however unwell the others are.
-    pub async fn restart_renewed(&self, nodes: &[NodeName], self_signed: bool) -> Progress {
+    pub async fn restart_renewed(&self, nodes: &[NodeName], self_signed: bool) -> RolloutResult {
         for node in nodes.iter().copied() {
             let mut components = node.components().to_vec();
             components.retain(|component| *component != Component::Containerd);
@@ -53,7 +53,7 @@ impl Rollout<'_> {
     }
 
     /// Evicts a worker's pods, and takes a control plane out of the balancer if that is wanted.
-    pub(super) async fn take_work_from(&self, node: NodeName, drain_balancer: bool) -> Progress {
+    pub(super) async fn take_work_from(&self, node: NodeName, drain_balancer: bool) -> RolloutResult {
         let what = format!("drain {node}");
         if self.cluster.spec.has_kubelet(node) {
             let evict = || async { self.provider().await?.evict_from(node).await };
@@ -67,12 +67,12 @@ impl Rollout<'_> {
         Ok(())
     }
 
-    pub(super) async fn uncordon(&self, node: NodeName) -> Progress {
+    pub(super) async fn uncordon(&self, node: NodeName) -> RolloutResult {
         let uncordon = || async { self.provider().await?.cordon(node, false).await };
         self.insist(HAPROXY, &format!("uncordon {node}"), uncordon).await
     }
 
-    pub(super) async fn hand_over(&self, node: NodeName) -> Progress {
+    pub(super) async fn hand_over(&self, node: NodeName) -> RolloutResult {
         let slot = Slot::new(node, Component::Etcd);
         self.insist(slot, "move etcd's leadership", || self.cluster.etcd.move_leader_from(node)).await?;
         self.reach(node, Phase::LeadershipMoved).await;

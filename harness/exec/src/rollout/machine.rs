@@ -9,7 +9,7 @@ use rollproof_core::history::Phase;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_scenario::plan::Move;
 
-use super::{HAPROXY, Progress, Rollout, blame};
+use super::{HAPROXY, Rollout, RolloutResult, blame};
 
 impl Rollout<'_> {
     pub(super) async fn upgrade_machine(
@@ -17,7 +17,7 @@ impl Rollout<'_> {
         provisioner: &dyn Provisioner,
         next: &Move,
         drain_balancer: bool,
-    ) -> Progress {
+    ) -> RolloutResult {
         let (node, is_control_plane) = (next.node, next.node.runs(Component::Apiserver));
         // kubeadm itself goes through the balancer.
         let drains = drain_balancer && self.cluster.nodes.with(Component::Apiserver).len() > 1;
@@ -59,7 +59,7 @@ impl Rollout<'_> {
     ///
     /// Its controllers give their leases up first. One that led through the restart would back off from its watches for
     /// longer than kubeadm waits for the Job of its health check.
-    async fn shed_clients(&self, node: NodeName) -> Progress {
+    async fn shed_clients(&self, node: NodeName) -> RolloutResult {
         let (apiserver, electing) =
             (Slot::new(node, Component::Apiserver), Component::ELECTING.map(|component| Slot::new(node, component)));
         self.stop_tier(&electing).await?;
@@ -81,7 +81,7 @@ impl Rollout<'_> {
     }
 
     /// A control plane is a voter by the end of it, and runs all its components.
-    pub(super) async fn join_machine(&self, provisioner: &dyn Provisioner, node: NodeName) -> Progress {
+    pub(super) async fn join_machine(&self, provisioner: &dyn Provisioner, node: NodeName) -> RolloutResult {
         let joined = provisioner.join(self.cluster, node, self.pace.timeout.0).await;
         joined.map_err(blame(Slot::new(node, provisioner.tool())))?;
         self.reach(node, Phase::Joined).await;
@@ -92,12 +92,12 @@ impl Rollout<'_> {
         Ok(())
     }
 
-    pub(super) async fn update_add_ons(&self, newcomer: NodeName) -> Progress {
+    pub(super) async fn update_add_ons(&self, newcomer: NodeName) -> RolloutResult {
         let Some(provisioner) = self.cluster.provisioner_of(newcomer) else { return Ok(()) };
         self.insist(HAPROXY, "update the add-ons", || provisioner.update_add_ons(self.cluster)).await
     }
 
-    async fn put_to_work(&self, node: NodeName) -> Progress {
+    async fn put_to_work(&self, node: NodeName) -> RolloutResult {
         if node.runs(Component::Apiserver) {
             self.put_in_service(node).await?;
         }

@@ -19,12 +19,12 @@ use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::{cause, seconds};
 use rollproof_scenario::spec::{EtcdEndpoints, Pace};
 
-use crate::context::Cue;
+use crate::context::ClusterContext;
 
 pub use upgrade::PlannedRollouts;
 
 /// A rollout that stalls is the cluster's failure, not the harness's, so a stall is a result and no error.
-pub type Progress = Result<(), Stall>;
+pub type RolloutResult = Result<(), Stall>;
 
 const GRACE: Duration = Duration::from_secs(15);
 const HAPROXY: Slot = Slot { node: NodeName::Balancer, component: Component::Haproxy };
@@ -39,7 +39,7 @@ const TIERS: [&[Component]; 5] = [
 ];
 
 pub struct Rollout<'a> {
-    cue: &'a Cue,
+    ctx: &'a ClusterContext,
     cluster: &'a Cluster,
     pace: Pace,
 }
@@ -58,13 +58,13 @@ fn tiers(node: NodeName, components: &[Component]) -> Vec<Vec<Slot>> {
 }
 
 impl<'a> Rollout<'a> {
-    pub fn new(cue: &'a Cue, pace: Pace) -> Self {
-        Self { cue, cluster: &cue.cluster, pace }
+    pub fn new(ctx: &'a ClusterContext, pace: Pace) -> Self {
+        Self { ctx, cluster: &ctx.cluster, pace }
     }
 
     /// Does `work` as one rollout of the history, and then asks each of `goals` how it is.
-    pub async fn conduct(&self, goals: Vec<Goal>, work: impl Future<Output = Progress>) -> Option<Stall> {
-        let step = self.cue.path.clone();
+    pub async fn conduct(&self, goals: Vec<Goal>, work: impl Future<Output = RolloutResult>) -> Option<Stall> {
+        let step = self.ctx.path.clone();
         self.cluster.recorder.record(Event::RolloutBegan { step: step.clone() });
         let whole = async {
             work.await?;
@@ -81,11 +81,11 @@ impl<'a> Rollout<'a> {
     /// The faults that are tied to this phase strike before it returns.
     async fn reach(&self, node: NodeName, phase: Phase) {
         self.cluster.recorder.record(Event::Phase { node, phase });
-        self.cue.director.phases.announce(node, phase).await;
+        self.ctx.runner.phases.announce(node, phase).await;
     }
 
     /// Keeps trying `attempt` for as long as one phase may take.
-    async fn insist<F>(&self, slot: Slot, what: &str, attempt: impl FnMut() -> F) -> Progress
+    async fn insist<F>(&self, slot: Slot, what: &str, attempt: impl FnMut() -> F) -> RolloutResult
     where
         F: Future<Output = Result<()>>,
     {
@@ -94,24 +94,24 @@ impl<'a> Rollout<'a> {
         until(limit, attempt).await.map_err(context).map_err(blame(slot))
     }
 
-    async fn all_ready(&self, slots: impl IntoIterator<Item = Slot>) -> Progress {
+    async fn all_ready(&self, slots: impl IntoIterator<Item = Slot>) -> RolloutResult {
         let ready = |slot| async move { self.cluster.wait_ready(slot, self.pace.timeout.0).await.map_err(blame(slot)) };
         try_join_all(slots.into_iter().map(ready)).await.map(drop)
     }
 
-    async fn in_balancer(&self, node: NodeName) -> Progress {
+    async fn in_balancer(&self, node: NodeName) -> RolloutResult {
         let balancer = &self.cluster.balancer;
         self.insist(HAPROXY, &format!("see {node} in service"), || balancer.check_serving(node)).await
     }
 
-    async fn put_in_service(&self, node: NodeName) -> Progress {
+    async fn put_in_service(&self, node: NodeName) -> RolloutResult {
         let balancer = &self.cluster.balancer;
         self.insist(HAPROXY, &format!("put {node} in service"), || balancer.serve(node)).await?;
         self.in_balancer(node).await
     }
 
     /// Waits until every control plane but those `excused` is well.
-    async fn others_well(&self, excused: &[NodeName]) -> Progress {
+    async fn others_well(&self, excused: &[NodeName]) -> RolloutResult {
         let mut others = self.cluster.nodes.with(Component::Etcd);
         others.retain(|node| !excused.contains(node));
         self.all_ready(others.iter().flat_map(|node| node.slots())).await?;
@@ -121,7 +121,7 @@ impl<'a> Rollout<'a> {
         Ok(())
     }
 
-    async fn start_tiers(&self, node: NodeName, components: &[Component]) -> Progress {
+    async fn start_tiers(&self, node: NodeName, components: &[Component]) -> RolloutResult {
         for (index, tier) in tiers(node, components).into_iter().enumerate() {
             for slot in &tier {
                 self.cluster.start(*slot).await.map_err(blame(*slot))?;
@@ -141,7 +141,7 @@ impl<'a> Rollout<'a> {
         Ok(())
     }
 
-    async fn stop_tier(&self, tier: &[Slot]) -> Progress {
+    async fn stop_tier(&self, tier: &[Slot]) -> RolloutResult {
         let stop = |slot: Slot| async move { self.cluster.stop(slot, self.grace(slot)).await.map_err(blame(slot)) };
         try_join_all(tier.iter().copied().map(stop)).await.map(drop)
     }
@@ -166,7 +166,7 @@ impl<'a> Rollout<'a> {
         verdict
     }
 
-    async fn confirm(&self, slot: Slot) -> Progress {
+    async fn confirm(&self, slot: Slot) -> RolloutResult {
         self.insist(slot, &format!("see {slot} ready"), || self.record_health(slot)).await
     }
 }

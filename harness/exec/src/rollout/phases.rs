@@ -10,15 +10,15 @@ use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::version::Build;
 use rollproof_scenario::spec::EtcdEndpoints;
 
-use super::{HAPROXY, Progress, Rollout, blame, tiers};
+use super::{HAPROXY, Rollout, RolloutResult, blame, tiers};
 use crate::provider::Provider;
 
 impl Rollout<'_> {
     pub(super) async fn provider(&self) -> Result<&Provider> {
-        self.cue.director.provider.get_or_try_init(|| Provider::new(self.cluster)).await
+        self.ctx.runner.provider.get_or_try_init(|| Provider::new(self.cluster)).await
     }
 
-    async fn declare(&self, node: NodeName, intent: Phase) -> Progress {
+    async fn declare(&self, node: NodeName, intent: Phase) -> RolloutResult {
         if !self.cluster.spec.driver.has_kubernetes() {
             return Ok(());
         }
@@ -27,13 +27,13 @@ impl Rollout<'_> {
     }
 
     /// Neither `node` nor the `leaver` whose place it is to take need be well.
-    pub async fn preflight(&self, node: NodeName, leaver: Option<NodeName>) -> Progress {
+    pub async fn preflight(&self, node: NodeName, leaver: Option<NodeName>) -> RolloutResult {
         self.others_well(&[node, leaver.unwrap_or(node)]).await?;
         self.reach(node, Phase::Preflight).await;
         Ok(())
     }
 
-    async fn provision(&self, node: NodeName, builds: &BTreeMap<Component, Build>) -> Progress {
+    async fn provision(&self, node: NodeName, builds: &BTreeMap<Component, Build>) -> RolloutResult {
         self.declare(node, Phase::Joined).await?;
         builds
             .iter()
@@ -44,7 +44,7 @@ impl Rollout<'_> {
     }
 
     /// Makes a worker and starts it, without waiting to see whether it joins.
-    pub async fn launch(&self, node: NodeName, builds: &BTreeMap<Component, Build>) -> Progress {
+    pub async fn launch(&self, node: NodeName, builds: &BTreeMap<Component, Build>) -> RolloutResult {
         self.provision(node, builds).await?;
         let (runtime, kubelet) = (Slot::new(node, Component::Containerd), Slot::new(node, Component::Kubelet));
         self.cluster.start(runtime).await.map_err(blame(runtime))?;
@@ -55,7 +55,7 @@ impl Rollout<'_> {
     }
 
     /// A control plane then runs etcd alone. A worker is ready.
-    pub async fn join(&self, node: NodeName, builds: &BTreeMap<Component, Build>, learner: bool) -> Progress {
+    pub async fn join(&self, node: NodeName, builds: &BTreeMap<Component, Build>, learner: bool) -> RolloutResult {
         self.provision(node, builds).await?;
         if let Some(provisioner) = self.cluster.provisioner_of(node) {
             self.join_machine(provisioner, node).await?;
@@ -73,7 +73,7 @@ impl Rollout<'_> {
     }
 
     /// Also starts the rest of the control plane, which needs a voting member.
-    pub async fn promote(&self, node: NodeName) -> Progress {
+    pub async fn promote(&self, node: NodeName) -> RolloutResult {
         self.declare(node, Phase::Promoted).await?;
         let slot = Slot::new(node, Component::Etcd);
         self.insist(slot, &format!("promote {node}"), || self.cluster.etcd.promote_member(node)).await?;
@@ -84,17 +84,17 @@ impl Rollout<'_> {
         Ok(())
     }
 
-    pub async fn move_leadership(&self, node: NodeName) -> Progress {
+    pub async fn move_leadership(&self, node: NodeName) -> RolloutResult {
         self.declare(node, Phase::LeadershipMoved).await?;
         self.hand_over(node).await
     }
 
-    pub async fn drain(&self, node: NodeName, balancer: bool) -> Progress {
+    pub async fn drain(&self, node: NodeName, balancer: bool) -> RolloutResult {
         self.declare(node, Phase::Drained).await?;
         self.take_work_from(node, balancer).await
     }
 
-    pub async fn remove_member(&self, node: NodeName) -> Progress {
+    pub async fn remove_member(&self, node: NodeName) -> RolloutResult {
         self.declare(node, Phase::MemberRemoved).await?;
         let slot = Slot::new(node, Component::Etcd);
         self.insist(slot, &format!("remove {node} from etcd"), || self.cluster.remove_member(node)).await?;
@@ -102,7 +102,7 @@ impl Rollout<'_> {
         Ok(())
     }
 
-    pub async fn stop(&self, node: NodeName, components: &[Component]) -> Progress {
+    pub async fn stop(&self, node: NodeName, components: &[Component]) -> RolloutResult {
         self.declare(node, Phase::Stopped).await?;
         for tier in tiers(node, components).iter().rev() {
             self.stop_tier(tier).await?;
@@ -111,7 +111,7 @@ impl Rollout<'_> {
         Ok(())
     }
 
-    pub async fn delete(&self, node: NodeName) -> Progress {
+    pub async fn delete(&self, node: NodeName) -> RolloutResult {
         self.declare(node, Phase::Deleted).await?;
         if node.runs(Component::Apiserver) {
             let balancer = &self.cluster.balancer;
@@ -127,7 +127,7 @@ impl Rollout<'_> {
     }
 
     /// The permanent control planes take over. The bootstrap node's apiserver serves on for those who are connected.
-    pub async fn relieve_bootstrap(&self) -> Progress {
+    pub async fn relieve_bootstrap(&self) -> RolloutResult {
         let node = NodeName::Bootstrap;
         for heir in self.cluster.nodes.with(Component::Apiserver).into_iter().filter(|heir| *heir != node) {
             self.all_ready(heir.slots()).await?;
@@ -140,7 +140,7 @@ impl Rollout<'_> {
     }
 
     /// Restarts, one at a time, each apiserver whose `--etcd-servers` are not the voting members.
-    pub async fn update_endpoints(&self) -> Progress {
+    pub async fn update_endpoints(&self) -> RolloutResult {
         if self.cluster.spec.etcd_endpoints == EtcdEndpoints::Local {
             return Ok(());
         }

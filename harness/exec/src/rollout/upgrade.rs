@@ -11,24 +11,24 @@ use rollproof_scenario::plan::{Layout, LocalVersions, Move, plan_rollout};
 use rollproof_scenario::spec::OnFailure;
 use rollproof_scenario::step::Upgrade;
 
-use super::{Progress, Rollout};
-use crate::context::{BaseCue, Cue, RolloutPerformer};
+use super::{Rollout, RolloutResult};
+use crate::context::{ClusterContext, RolloutPerformer, StepContext};
 
 /// rollproof performs the rollout itself, by the plan that validation has checked.
 pub struct PlannedRollouts(pub LocalVersions);
 
 #[async_trait(?Send)]
 impl RolloutPerformer for PlannedRollouts {
-    async fn upgrade(&self, cue: &BaseCue, upgrade: &Upgrade) -> Result<Option<Stall>> {
-        roll_out(&cue.on_cluster()?, upgrade, &self.0).await
+    async fn upgrade(&self, ctx: &StepContext, upgrade: &Upgrade) -> Result<Option<Stall>> {
+        roll_out(&ctx.on_cluster()?, upgrade, &self.0).await
     }
 }
 
-async fn roll_out(cue: &Cue, upgrade: &Upgrade, local: &LocalVersions) -> Result<Option<Stall>> {
-    let (cluster, before) = (&cue.cluster, cue.cluster.builds.layout());
+async fn roll_out(ctx: &ClusterContext, upgrade: &Upgrade, local: &LocalVersions) -> Result<Option<Stall>> {
+    let (cluster, before) = (&ctx.cluster, ctx.cluster.builds.layout());
     let moves = plan_rollout(&cluster.spec, &before, &upgrade.request(cluster.spec.driver), local)
         .map_err(|problem| anyhow!(problem.message))?;
-    let rollout = Rollout::new(cue, upgrade.pace);
+    let rollout = Rollout::new(ctx, upgrade.pace);
     let mut undo = Vec::new();
     let forward = async {
         for next in &moves {
@@ -66,7 +66,7 @@ fn goals(cluster: &Cluster, before: &Layout, moves: &[Move]) -> Result<Vec<Goal>
     let goals = after.builds.iter().map(goal).collect::<Result<Vec<_>>>()?;
     let with_kubelet = goals
         .iter()
-        .filter(|goal| goal.slot.component == Component::Apiserver && cluster.spec.is_machine(goal.slot.node));
+        .filter(|goal| goal.slot.component == Component::Apiserver && cluster.spec.has_node_image(goal.slot.node));
     let kubelets: Vec<_> =
         with_kubelet.map(|goal| Goal { slot: Slot::new(goal.slot.node, Component::Kubelet), ..goal.clone() }).collect();
     Ok([goals, kubelets].concat())
@@ -74,7 +74,7 @@ fn goals(cluster: &Cluster, before: &Layout, moves: &[Move]) -> Result<Vec<Goal>
 
 impl Rollout<'_> {
     /// Cluster API's order.
-    async fn replace(&self, upgrade: &Upgrade, next: &Move, successor: NodeName) -> Progress {
+    async fn replace(&self, upgrade: &Upgrade, next: &Move, successor: NodeName) -> RolloutResult {
         let (leaver, is_member) = (next.node, next.node.runs(Component::Etcd));
         let arrive = async {
             self.preflight(successor, Some(leaver)).await?;

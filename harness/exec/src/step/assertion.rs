@@ -10,9 +10,9 @@ use rollproof_core::text::{cause, seconds};
 use rollproof_scenario::condition::Condition;
 use rollproof_scenario::step::assertion::{Expect, Guard};
 
-use super::Act;
+use super::PerformOnCluster;
 use crate::condition::{self, Unmet};
-use crate::context::Cue;
+use crate::context::ClusterContext;
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -20,25 +20,25 @@ const POLL: Duration = Duration::from_millis(200);
 const LOG_DELAY: Duration = Duration::from_secs(1);
 
 #[async_trait(?Send)]
-impl Act for Guard {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        let cue = cue.with_logs_since(cue.director.first_logs.clone()).since(self.since.as_ref())?;
-        cue.begin_waiting(&format!("step {}", cue.path), self.within.0);
-        condition::comes(&self.condition, &cue, self.within.0)
+impl PerformOnCluster for Guard {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        let ctx = ctx.with_logs_since(ctx.runner.first_logs.clone()).since(self.since.as_ref())?;
+        ctx.begin_waiting(&format!("step {}", ctx.path), self.within.0);
+        condition::comes(&self.condition, &ctx, self.within.0)
             .await
             .context("the state that this guards was not reached")
     }
 }
 
 /// Only a question that is asked after the time is up can find it late, so a slow harness accuses nobody.
-async fn is_met(expect: &Expect, cue: &Cue) -> Result<()> {
+async fn is_met(expect: &Expect, ctx: &ClusterContext) -> Result<()> {
     let (began, limit) = (Instant::now(), expect.within.0);
     if let Condition::Log(_) = expect.condition {
-        return condition::comes(&expect.condition, cue, limit + LOG_DELAY).await;
+        return condition::comes(&expect.condition, ctx, limit + LOG_DELAY).await;
     }
     loop {
         let is_last = began.elapsed() >= limit;
-        match condition::holds(&expect.condition, cue).await {
+        match condition::holds(&expect.condition, ctx).await {
             Ok(()) => break,
             Err(error) if is_last && limit.is_zero() => return Err(error),
             Err(error) if is_last => return Err(error.context(format!("after {}", seconds(limit)))),
@@ -48,7 +48,7 @@ async fn is_met(expect: &Expect, cue: &Cue) -> Result<()> {
     let met = Instant::now();
     while met.elapsed() < expect.throughout.0 {
         tokio::time::sleep(POLL).await;
-        condition::holds(&expect.condition, cue)
+        condition::holds(&expect.condition, ctx)
             .await
             .with_context(|| format!("it was met for {}", seconds(met.elapsed())))?;
     }
@@ -56,19 +56,19 @@ async fn is_met(expect: &Expect, cue: &Cue) -> Result<()> {
 }
 
 #[async_trait(?Send)]
-impl Act for Expect {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        let (recorder, cue) = (&cue.cluster.recorder, cue.since(self.since.as_ref())?);
+impl PerformOnCluster for Expect {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        let (recorder, ctx) = (&ctx.cluster.recorder, ctx.since(self.since.as_ref())?);
         let (sent, length) = (recorder.now(), self.within.0 + self.throughout.0);
         if !length.is_zero() {
-            cue.begin_waiting(&format!("step {}", cue.path), length);
+            ctx.begin_waiting(&format!("step {}", ctx.path), length);
         }
-        let unmet = match is_met(self, &cue).await {
+        let unmet = match is_met(self, &ctx).await {
             Ok(()) => None,
             Err(error) if error.is::<Unmet>() => Some(cause(&error)),
             Err(error) => return Err(error.context("it could not be asked")),
         };
-        recorder.record(Event::Expected(Expected { sent, step: cue.path.clone(), id: cue.id.clone(), unmet }));
+        recorder.record(Event::Expected(Expected { sent, step: ctx.path.clone(), id: ctx.id.clone(), unmet }));
         Ok(())
     }
 }

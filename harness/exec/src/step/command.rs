@@ -6,24 +6,24 @@ use async_trait::async_trait;
 use rollproof_core::history::{Answer, Event, Ran};
 use rollproof_scenario::step::command::CommandStep;
 
-use super::Act;
+use super::PerformOnCluster;
 use crate::condition::command::run_on;
-use crate::context::Cue;
+use crate::context::ClusterContext;
 
 #[async_trait(?Send)]
-impl Act for CommandStep {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        for node in cue.nodes(&self.0.node).await? {
-            let sent = cue.cluster.recorder.now();
-            let output = run_on(&self.0, &cue.cluster, node).await?;
+impl PerformOnCluster for CommandStep {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        for node in ctx.nodes(&self.0.node).await? {
+            let sent = ctx.cluster.recorder.now();
+            let output = run_on(&self.0, &ctx.cluster, node).await?;
             let ran = Ran {
                 sent,
-                watch: format!("step {}", cue.path),
+                watch: format!("step {}", ctx.path),
                 node,
                 answer: Answer::Ok(output.clone()),
                 matched: None,
             };
-            cue.cluster.recorder.record(Event::Ran(Box::new(ran)));
+            ctx.cluster.recorder.record(Event::Ran(Box::new(ran)));
             self.0.check(&output).context(node)?;
         }
         Ok(())

@@ -12,25 +12,25 @@ use tokio_util::task::AbortOnDropHandle;
 use rollproof_core::value::Period;
 use rollproof_scenario::step::etcd_lease::{Grant, Renew, Revoke};
 
-use super::Act;
-use crate::context::{Cue, Handle};
+use super::PerformOnCluster;
+use crate::context::{ClusterContext, Handle};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[async_trait(?Send)]
-impl Act for Grant {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        let lease = cue.cluster.etcd.grant_lease(cue.member(self.node.as_ref()).await?, self.ttl.0, TIMEOUT).await?;
-        cue.keep(json!({"lease": lease}));
+impl PerformOnCluster for Grant {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        let lease = ctx.cluster.etcd.grant_lease(ctx.member(self.node.as_ref()).await?, self.ttl.0, TIMEOUT).await?;
+        ctx.keep(json!({"lease": lease}));
         Ok(())
     }
 }
 
 #[async_trait(?Send)]
-impl Act for Renew {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        let (cluster, lease) = (cue.cluster.clone(), cue.lease(&self.of.lease)?);
-        let node = cue.member(self.of.node.as_ref()).await?;
+impl PerformOnCluster for Renew {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        let (cluster, lease) = (ctx.cluster.clone(), ctx.lease(&self.of.lease)?);
+        let node = ctx.member(self.of.node.as_ref()).await?;
         ensure!(cluster.etcd.renew_lease(node, lease, TIMEOUT).await?, "the lease is gone");
         let Some(Period(pause)) = self.every.map(|every| every.value) else { return Ok(()) };
         let renewals = tokio::spawn(async move {
@@ -44,14 +44,14 @@ impl Act for Renew {
             }
         });
         let handle = Handle::Tasks { reads: watch::Sender::new(true), tasks: vec![AbortOnDropHandle::new(renewals)] };
-        cue.director.open.add(cue, Vec::new(), handle);
+        ctx.runner.open.add(ctx, Vec::new(), handle);
         Ok(())
     }
 }
 
 #[async_trait(?Send)]
-impl Act for Revoke {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        cue.cluster.etcd.revoke_lease(cue.member(self.0.node.as_ref()).await?, cue.lease(&self.0.lease)?, TIMEOUT).await
+impl PerformOnCluster for Revoke {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        ctx.cluster.etcd.revoke_lease(ctx.member(self.0.node.as_ref()).await?, ctx.lease(&self.0.lease)?, TIMEOUT).await
     }
 }

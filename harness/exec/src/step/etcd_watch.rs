@@ -5,12 +5,12 @@ use std::rc::Rc;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use rollproof_cluster::etcd::{WatchStream, WatchWish};
+use rollproof_cluster::etcd::{WatchRequest, WatchStream};
 use rollproof_core::history::{EtcdNews, Keys};
 use rollproof_scenario::step::etcd_watch::{EtcdProgress, EtcdWatch};
 
-use super::Act;
-use crate::context::{Cue, Handle, Tap};
+use super::PerformOnCluster;
+use crate::context::{ClusterContext, Handle, Tap};
 
 fn note(tap: &Tap, news: &EtcdNews) {
     let mut seen = tap.lock();
@@ -30,36 +30,36 @@ fn note(tap: &Tap, news: &EtcdNews) {
 }
 
 #[async_trait(?Send)]
-impl Act for EtcdWatch {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
+impl PerformOnCluster for EtcdWatch {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
         let tap = Tap::default();
         let own = tap.clone();
-        let wish = WatchWish {
-            keys: Keys { key: cue.fill(&self.key, 1)?, prefix: self.prefix },
-            revision: self.revision.as_ref().map(|revision| cue.revision(revision)).transpose()?,
+        let request = WatchRequest {
+            keys: Keys { key: ctx.fill(&self.key, 1)?, prefix: self.prefix },
+            revision: self.revision.as_ref().map(|revision| ctx.revision(revision)).transpose()?,
             progress: self.progress_notify,
             listener: Box::new(move |news| note(&own, news)),
         };
         let (stream, id) = match &self.stream {
             Some(first) => {
-                let stream = cue.director.open.etcd_stream(first)?;
-                cue.acts_on(&[stream.node]);
-                (stream.clone(), stream.add(&cue.cluster.etcd, wish).await?)
+                let stream = ctx.runner.open.etcd_stream(first)?;
+                ctx.acts_on(&[stream.node]);
+                (stream.clone(), stream.add(&ctx.cluster.etcd, request).await?)
             }
             None => {
-                let node = cue.member(self.node.as_ref()).await?;
-                let (stream, id) = WatchStream::open(&cue.cluster.etcd, node, self.require_leader, wish).await?;
+                let node = ctx.member(self.node.as_ref()).await?;
+                let (stream, id) = WatchStream::open(&ctx.cluster.etcd, node, self.require_leader, request).await?;
                 (Rc::new(stream), id)
             }
         };
-        cue.director.open.add(cue, vec![tap], Handle::Etcd(stream, id));
+        ctx.runner.open.add(ctx, vec![tap], Handle::Etcd(stream, id));
         Ok(())
     }
 }
 
 #[async_trait(?Send)]
-impl Act for EtcdProgress {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        cue.director.open.etcd_stream(&self.0)?.ask_for_progress()
+impl PerformOnCluster for EtcdProgress {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        ctx.runner.open.etcd_stream(&self.0)?.ask_for_progress()
     }
 }

@@ -9,38 +9,38 @@ use rollproof_scenario::step::Chaos;
 use rollproof_scenario::step::flow::{Heal, Observe, Parallel, Repeat, Sequence, Wait};
 
 use super::runner::{perform, sequence};
-use super::{Act, BaseAct};
+use super::{Perform, PerformOnCluster};
 use crate::condition;
-use crate::context::{BaseCue, Cue};
+use crate::context::{ClusterContext, StepContext};
 
 #[async_trait(?Send)]
-impl BaseAct for Observe {
-    async fn perform(&self, cue: &BaseCue) -> Result<()> {
-        cue.begin_waiting("observing", self.0.0);
+impl Perform for Observe {
+    async fn perform(&self, ctx: &StepContext) -> Result<()> {
+        ctx.begin_waiting("observing", self.0.0);
         tokio::time::sleep(self.0.0).await;
         Ok(())
     }
 }
 
 #[async_trait(?Send)]
-impl Act for Wait {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        cue.begin_waiting(&format!("step {}", cue.path), self.within.0);
-        let cue = &cue.since(self.since.as_ref())?;
-        condition::comes(&self.condition, cue, self.within.0)
+impl PerformOnCluster for Wait {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        ctx.begin_waiting(&format!("step {}", ctx.path), self.within.0);
+        let ctx = &ctx.since(self.since.as_ref())?;
+        condition::comes(&self.condition, ctx, self.within.0)
             .await
             .with_context(|| format!("waited {}", seconds(self.within.0)))
     }
 }
 
 #[async_trait(?Send)]
-impl BaseAct for Repeat {
-    async fn perform(&self, cue: &BaseCue) -> Result<()> {
-        let mut since = cue.logs_since.clone();
+impl Perform for Repeat {
+    async fn perform(&self, ctx: &StepContext) -> Result<()> {
+        let mut since = ctx.logs_since.clone();
         for round in 1..=*self.times {
-            let round = BaseCue { logs_since: since, ..cue.part(format!("round-{round}")) };
+            let round = StepContext { logs_since: since, ..ctx.part(format!("round-{round}")) };
             sequence(&round, &self.steps).await?;
-            since = cue.director.log_ends();
+            since = ctx.runner.log_ends();
             // Steps that wait for nothing must not keep Ctrl-C from being heard.
             tokio::task::yield_now().await;
         }
@@ -49,35 +49,35 @@ impl BaseAct for Repeat {
 }
 
 #[async_trait(?Send)]
-impl BaseAct for Sequence {
-    async fn perform(&self, cue: &BaseCue) -> Result<()> {
-        sequence(cue, &self.0).await
+impl Perform for Sequence {
+    async fn perform(&self, ctx: &StepContext) -> Result<()> {
+        sequence(ctx, &self.0).await
     }
 }
 
 #[async_trait(?Send)]
-impl BaseAct for Parallel {
+impl Perform for Parallel {
     /// One that fails does not cut the others short, which could leave a fault half made.
-    async fn perform(&self, cue: &BaseCue) -> Result<()> {
+    async fn perform(&self, ctx: &StepContext) -> Result<()> {
         let wanted = (1..).zip(&self.0).filter(|(_, step)| step.is_wanted());
-        join_all(wanted.map(|(number, step)| perform(cue.part(number), step))).await.into_iter().collect()
+        join_all(wanted.map(|(number, step)| perform(ctx.part(number), step))).await.into_iter().collect()
     }
 }
 
 #[async_trait(?Send)]
-impl BaseAct for Chaos {
-    async fn perform(&self, _: &BaseCue) -> Result<()> {
+impl Perform for Chaos {
+    async fn perform(&self, _: &StepContext) -> Result<()> {
         anyhow::bail!("its faults have not been drawn")
     }
 }
 
 #[async_trait(?Send)]
-impl BaseAct for Heal {
-    async fn perform(&self, cue: &BaseCue) -> Result<()> {
+impl Perform for Heal {
+    async fn perform(&self, ctx: &StepContext) -> Result<()> {
         for id in &self.0 {
-            ensure!(!cue.director.unbegun.borrow().contains(id.as_str()), "`{}` has not begun yet", id.value);
+            ensure!(!ctx.runner.unbegun.borrow().contains(id.as_str()), "`{}` has not begun yet", id.value);
         }
-        cue.director
+        ctx.runner
             .faults
             .heal(|fault| self.0.is_empty() || self.0.iter().any(|id| Some(&id.value) == fault.id.as_ref()))
             .await

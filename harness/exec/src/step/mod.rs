@@ -21,22 +21,22 @@ use anyhow::Result;
 use async_trait::async_trait;
 pub use runner::perform_steps;
 
-use crate::context::{BaseCue, Cue};
+use crate::context::{ClusterContext, StepContext};
 
 /// A step that needs no nodes of rollproof's own.
 #[async_trait(?Send)]
-trait BaseAct {
-    async fn perform(&self, cue: &BaseCue) -> Result<()>;
+trait Perform {
+    async fn perform(&self, ctx: &StepContext) -> Result<()>;
 }
 
 #[async_trait(?Send)]
-trait Act {
-    async fn perform(&self, cue: &Cue) -> Result<()>;
+trait PerformOnCluster {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()>;
 }
 
 #[async_trait(?Send)]
-impl<T: Act> BaseAct for T {
-    async fn perform(&self, cue: &BaseCue) -> Result<()> {
-        Act::perform(self, &cue.on_cluster()?).await
+impl<T: PerformOnCluster> Perform for T {
+    async fn perform(&self, ctx: &StepContext) -> Result<()> {
+        PerformOnCluster::perform(self, &ctx.on_cluster()?).await
     }
 }

@@ -10,17 +10,17 @@ use rollproof_cluster::api::objects;
 use rollproof_scenario::spec::ObjectRef;
 use rollproof_scenario::step::objects::{Apply, Delete, Patch, PatchBody};
 
-use super::Act;
+use super::PerformOnCluster;
 use crate::condition::object::{filled, record_touch};
-use crate::context::Cue;
+use crate::context::ClusterContext;
 
 #[async_trait(?Send)]
-impl Act for Apply {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
+impl PerformOnCluster for Apply {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
         for manifest in &self.0 {
-            let manifest = cue.fill_json(manifest, 1)?;
-            record_touch(&ObjectRef::of_manifest(&manifest)?, &cue.cluster, false);
-            cue.keep(objects::apply(&cue.cluster.admin, &manifest).await?);
+            let manifest = ctx.fill_json(manifest, 1)?;
+            record_touch(&ObjectRef::of_manifest(&manifest)?, &ctx.cluster, false);
+            ctx.keep(objects::apply(&ctx.cluster.admin, &manifest).await?);
         }
         Ok(())
     }
@@ -35,12 +35,12 @@ fn patch_of(patch: &Patch) -> Result<api::Patch<&Value>> {
 }
 
 #[async_trait(?Send)]
-impl Act for Patch {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        let fill = |patch: &Option<Value>| patch.as_ref().map(|patch| cue.fill_json(patch, 1)).transpose();
-        let (object, merge, strategic) = (filled(&self.object, cue)?, fill(&self.merge)?, fill(&self.strategic)?);
+impl PerformOnCluster for Patch {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        let fill = |patch: &Option<Value>| patch.as_ref().map(|patch| ctx.fill_json(patch, 1)).transpose();
+        let (object, merge, strategic) = (filled(&self.object, ctx)?, fill(&self.merge)?, fill(&self.strategic)?);
         let resolved = Self { object, merge, strategic, json: fill(&self.json)?, subresource: None };
-        record_touch(&resolved.object, &cue.cluster, false);
+        record_touch(&resolved.object, &ctx.cluster, false);
         let (name, params, patch) = (&resolved.object.name, &PatchParams::default(), &patch_of(&resolved)?);
         let change = |api: Api<DynamicObject>| async move {
             match &self.subresource {
@@ -48,16 +48,16 @@ impl Act for Patch {
                 None => api.patch(name, params, patch).await.map(drop),
             }
         };
-        objects::insist(&cue.cluster.admin, &resolved.object, change).await
+        objects::insist(&ctx.cluster.admin, &resolved.object, change).await
     }
 }
 
 #[async_trait(?Send)]
-impl Act for Delete {
+impl PerformOnCluster for Delete {
     /// An object that is not there is an error, since its name may be a slip.
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        let object = filled(&self.0, cue)?;
-        record_touch(&object, &cue.cluster, true);
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        let object = filled(&self.0, ctx)?;
+        record_touch(&object, &ctx.cluster, true);
         let (name, seen) = (&object.name, &std::cell::Cell::new(false));
         let change = |api: Api<DynamicObject>| async move {
             if !seen.get() {
@@ -69,6 +69,6 @@ impl Act for Delete {
                 deleted => deleted.map(drop),
             }
         };
-        objects::insist(&cue.cluster.admin, &object, change).await
+        objects::insist(&ctx.cluster.admin, &object, change).await
     }
 }

@@ -5,19 +5,19 @@ use async_trait::async_trait;
 
 use rollproof_scenario::step::open::{Close, SetReading};
 
-use super::Act;
-use crate::context::Cue;
+use super::PerformOnCluster;
+use crate::context::ClusterContext;
 
 #[async_trait(?Send)]
-impl<const READS: bool> Act for SetReading<READS> {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        cue.director.open.set_reading(&self.0, READS)
+impl<const READS: bool> PerformOnCluster for SetReading<READS> {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        ctx.runner.open.set_reading(&self.0, READS)
     }
 }
 
 #[async_trait(?Send)]
-impl Act for Close {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        cue.director.open.close(&self.0)
+impl PerformOnCluster for Close {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        ctx.runner.open.close(&self.0)
     }
 }

@@ -11,127 +11,136 @@ use rollproof_scenario::step::phases::{
     DeleteNode, Drain, HandOver, Join, MoveLeadership, OnNode, Preflight, Promote, RemoveMember, Stop, UpdateEndpoints,
 };
 
-use super::Act;
-use crate::context::Cue;
-use crate::rollout::{Progress, Rollout};
+use super::PerformOnCluster;
+use crate::context::ClusterContext;
+use crate::rollout::{Rollout, RolloutResult};
 
-async fn conduct(cue: &Cue, pace: Pace, goals: Vec<Goal>, work: impl AsyncFnOnce(&Rollout) -> Progress) -> Result<()> {
-    let rollout = Rollout::new(cue, pace);
+async fn conduct(
+    ctx: &ClusterContext,
+    pace: Pace,
+    goals: Vec<Goal>,
+    work: impl AsyncFnOnce(&Rollout) -> RolloutResult,
+) -> Result<()> {
+    let rollout = Rollout::new(ctx, pace);
     let stall = rollout.conduct(goals, work(&rollout)).await;
-    cue.director.stuck.set(stall.is_some());
-    cue.director.after_rollout(stall)
+    ctx.runner.stuck.set(stall.is_some());
+    ctx.runner.after_rollout(stall)
 }
 
-async fn conduct_on(on: &OnNode, cue: &Cue, work: impl AsyncFnOnce(&Rollout, NodeName) -> Progress) -> Result<()> {
-    conduct_towards(on, cue, on.pace(), |_| Ok(Vec::new()), work).await
+async fn conduct_on(
+    on: &OnNode,
+    ctx: &ClusterContext,
+    work: impl AsyncFnOnce(&Rollout, NodeName) -> RolloutResult,
+) -> Result<()> {
+    conduct_towards(on, ctx, on.pace(), |_| Ok(Vec::new()), work).await
 }
 
 async fn conduct_towards(
     on: &OnNode,
-    cue: &Cue,
+    ctx: &ClusterContext,
     pace: Pace,
     goals: impl FnOnce(NodeName) -> Result<Vec<Goal>>,
-    work: impl AsyncFnOnce(&Rollout, NodeName) -> Progress,
+    work: impl AsyncFnOnce(&Rollout, NodeName) -> RolloutResult,
 ) -> Result<()> {
-    if cue.director.stuck.get() {
+    if ctx.runner.stuck.get() {
         return Ok(());
     }
-    let node = cue.node(&on.node).await?;
-    conduct(cue, pace, goals(node)?, async |rollout| work(rollout, node).await).await
+    let node = ctx.node(&on.node).await?;
+    conduct(ctx, pace, goals(node)?, async |rollout| work(rollout, node).await).await
 }
 
 #[async_trait(?Send)]
-impl Act for Preflight {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        conduct_on(&self.0, cue, async |rollout, node| rollout.preflight(node, None).await).await
+impl PerformOnCluster for Preflight {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        conduct_on(&self.0, ctx, async |rollout, node| rollout.preflight(node, None).await).await
     }
 }
 
 #[async_trait(?Send)]
-impl Act for MoveLeadership {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        conduct_on(&self.0, cue, async |rollout, node| rollout.move_leadership(node).await).await
+impl PerformOnCluster for MoveLeadership {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        conduct_on(&self.0, ctx, async |rollout, node| rollout.move_leadership(node).await).await
     }
 }
 
 #[async_trait(?Send)]
-impl Act for RemoveMember {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        conduct_on(&self.0, cue, async |rollout, node| rollout.remove_member(node).await).await
+impl PerformOnCluster for RemoveMember {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        conduct_on(&self.0, ctx, async |rollout, node| rollout.remove_member(node).await).await
     }
 }
 
 #[async_trait(?Send)]
-impl Act for DeleteNode {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        conduct_on(&self.0, cue, async |rollout, node| rollout.delete(node).await).await
+impl PerformOnCluster for DeleteNode {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        conduct_on(&self.0, ctx, async |rollout, node| rollout.delete(node).await).await
     }
 }
 
 #[async_trait(?Send)]
-impl Act for Promote {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        let goal = |slot| Ok(Goal { slot, version: cue.cluster.builds.promised(slot, &cue.cluster.builds.of(slot)?)? });
+impl PerformOnCluster for Promote {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        let goal = |slot| Ok(Goal { slot, version: ctx.cluster.builds.promised(slot, &ctx.cluster.builds.of(slot)?)? });
         let goals = |node: NodeName| node.slots().map(goal).collect();
-        conduct_towards(&self.0, cue, self.0.pace(), goals, async |rollout, node| rollout.promote(node).await).await
+        conduct_towards(&self.0, ctx, self.0.pace(), goals, async |rollout, node| rollout.promote(node).await).await
     }
 }
 
 #[async_trait(?Send)]
-impl Act for Drain {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        conduct_on(&self.on, cue, async |rollout, node| rollout.drain(node, self.balancer).await).await
+impl PerformOnCluster for Drain {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        conduct_on(&self.on, ctx, async |rollout, node| rollout.drain(node, self.balancer).await).await
     }
 }
 
 #[async_trait(?Send)]
-impl Act for Stop {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
+impl PerformOnCluster for Stop {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
         let pace = Pace { stop_timeout: self.stop_timeout, ..self.on.pace() };
         let named: Vec<_> = self.components.iter().map(|component| **component).collect();
         let stop = async |rollout: &Rollout, node: NodeName| {
             rollout.stop(node, if named.is_empty() { node.components() } else { &named }).await
         };
-        conduct_towards(&self.on, cue, pace, |_| Ok(Vec::new()), stop).await
+        conduct_towards(&self.on, ctx, pace, |_| Ok(Vec::new()), stop).await
     }
 }
 
 #[async_trait(?Send)]
-impl Act for Join {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        if cue.director.stuck.get() {
+impl PerformOnCluster for Join {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        if ctx.runner.stuck.get() {
             return Ok(());
         }
-        let mut layout = cue.cluster.builds.layout();
+        let mut layout = ctx.cluster.builds.layout();
         let node = self.newcomer.place(&mut layout, false)?;
-        cue.acts_on(&[node]);
+        ctx.acts_on(&[node]);
         let builds = layout.builds_on(node);
         let kubelet =
-            builds.get(&Component::Kubelet).map(|build| cue.cluster.builds.shelves.version(Component::Kubelet, build));
+            builds.get(&Component::Kubelet).map(|build| ctx.cluster.builds.binaries.version(Component::Kubelet, build));
         let slot = Slot::new(node, Component::Kubelet);
         let goal = kubelet.transpose()?.map(|version| Goal { slot, version: Some(version) });
         let pace = Pace { timeout: self.timeout, ..Pace::default() };
         if !self.wait && goal.is_some() {
-            return conduct(cue, pace, Vec::new(), async |rollout| rollout.launch(node, &builds).await).await;
+            return conduct(ctx, pace, Vec::new(), async |rollout| rollout.launch(node, &builds).await).await;
         }
-        conduct(cue, pace, goal.into_iter().collect(), async |rollout| rollout.join(node, &builds, self.learner).await)
+        conduct(ctx, pace, goal.into_iter().collect(), async |rollout| rollout.join(node, &builds, self.learner).await)
             .await
     }
 }
 
 #[async_trait(?Send)]
-impl Act for UpdateEndpoints {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        if cue.director.stuck.get() {
+impl PerformOnCluster for UpdateEndpoints {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        if ctx.runner.stuck.get() {
             return Ok(());
         }
-        conduct(cue, self.0, Vec::new(), async |rollout| rollout.update_endpoints().await).await
+        conduct(ctx, self.0, Vec::new(), async |rollout| rollout.update_endpoints().await).await
     }
 }
 
 #[async_trait(?Send)]
-impl Act for HandOver {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        conduct(cue, self.0, Vec::new(), async |rollout| rollout.relieve_bootstrap().await).await
+impl PerformOnCluster for HandOver {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        conduct(ctx, self.0, Vec::new(), async |rollout| rollout.relieve_bootstrap().await).await
     }
 }

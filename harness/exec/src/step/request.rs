@@ -8,31 +8,31 @@ use rollproof_core::history::Event;
 use rollproof_core::text::brief;
 use rollproof_scenario::step::request::{Once, RequestStep};
 
-use super::Act;
-use crate::condition::Test;
+use super::PerformOnCluster;
+use crate::condition::Evaluate;
 use crate::condition::request::send;
-use crate::context::Cue;
+use crate::context::ClusterContext;
 
 #[async_trait(?Send)]
-impl Act for RequestStep {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
+impl PerformOnCluster for RequestStep {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
         let note = |to, exchange: &Exchange| {
             let (outcome, body) = (exchange.outcome.clone(), exchange.shown_body());
-            cue.cluster.recorder.record(Event::Answered {
-                step: cue.path.clone(),
+            ctx.cluster.recorder.record(Event::Answered {
+                step: ctx.path.clone(),
                 to,
                 outcome,
                 body: brief(&body, 400),
             });
-            cue.keep(serde_json::from_slice(&exchange.body).unwrap_or(body.into()));
+            ctx.keep(serde_json::from_slice(&exchange.body).unwrap_or(body.into()));
         };
-        send(&self.0, cue, note).await
+        send(&self.0, ctx, note).await
     }
 }
 
 #[async_trait(?Send)]
-impl<T: Test> Act for Once<T> {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        self.0.holds(cue).await
+impl<T: Evaluate> PerformOnCluster for Once<T> {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        self.0.holds(ctx).await
     }
 }

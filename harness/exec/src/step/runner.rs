@@ -10,58 +10,58 @@ use rollproof_core::yaml::At;
 use rollproof_scenario::step::Step;
 use rollproof_scenario::{Scenario, dispatch_action};
 
-use super::BaseAct;
+use super::Perform;
 use super::trigger::{self, Scope};
-use crate::context::{BaseCue, Director, Effect};
-use crate::fault::Fault;
+use crate::context::{Effect, StepContext, StepRunner};
+use crate::fault::Inject;
 
 /// A step that fails ends the steps, and keeps the run from holding.
-pub async fn perform_steps(scenario: &Scenario, director: &Rc<Director>) {
-    let cue = BaseCue::first(director.clone());
-    let _ = trigger::beside(&scenario.faults, &cue, Scope::Run, sequence(&cue, &scenario.steps)).await;
+pub async fn perform_steps(scenario: &Scenario, runner: &Rc<StepRunner>) {
+    let ctx = StepContext::first(runner.clone());
+    let _ = trigger::beside(&scenario.faults, &ctx, Scope::Run, sequence(&ctx, &scenario.steps)).await;
 }
 
 /// Performs `steps` in order, until one fails.
-pub(super) async fn sequence(parent: &BaseCue, steps: &[At<Step>]) -> Result<()> {
+pub(super) async fn sequence(parent: &StepContext, steps: &[At<Step>]) -> Result<()> {
     let (mut since, mut result) = (parent.logs_since.clone(), Ok(()));
     for (number, step) in (1..).zip(steps).filter(|(_, step)| step.is_wanted()) {
-        let mut cue = parent.part(number);
-        cue.logs_since = std::mem::replace(&mut since, parent.director.log_ends());
+        let mut ctx = parent.part(number);
+        ctx.logs_since = std::mem::replace(&mut since, parent.runner.log_ends());
         match result {
-            Ok(()) if parent.director.halted.get() => break,
-            Ok(()) => result = perform(cue, step).await,
-            Err(_) => miss(&cue, step.faults(), "an earlier step failed"),
+            Ok(()) if parent.runner.halted.get() => break,
+            Ok(()) => result = perform(ctx, step).await,
+            Err(_) => miss(&ctx, step.faults(), "an earlier step failed"),
         }
     }
     result
 }
 
 enum Performer<'a> {
-    Step(&'a dyn BaseAct),
-    Fault(&'a dyn Fault),
+    Step(&'a dyn Perform),
+    Fault(&'a dyn Inject),
 }
 
-pub(super) async fn perform(mut cue: BaseCue, step: &Step) -> Result<()> {
-    cue.id = step.id.clone();
-    let (director, path) = (&cue.director, || cue.path.clone());
-    director.logs_by_step.borrow_mut().extend(cue.id.clone().map(|id| (id, director.log_ends())));
-    director.recorder.record(Event::StepBegan { step: path(), id: step.id.clone(), what: step.describe() });
+pub(super) async fn perform(mut ctx: StepContext, step: &Step) -> Result<()> {
+    ctx.id = step.id.clone();
+    let (runner, path) = (&ctx.runner, || ctx.path.clone());
+    runner.logs_by_step.borrow_mut().extend(ctx.id.clone().map(|id| (id, runner.log_ends())));
+    runner.recorder.record(Event::StepBegan { step: path(), id: step.id.clone(), what: step.describe() });
     let result = match dispatch_action!(&step.action => Performer) {
-        Performer::Step(act) => act.perform(&cue).await,
+        Performer::Step(act) => act.perform(&ctx).await,
         Performer::Fault(fault) => {
-            director.unbegun.borrow_mut().remove(step.name());
-            let inject = async |effect: &mut Effect| fault.inject(&cue.on_cluster()?, effect).await;
-            director.faults.inject(step, fault.lasting(), &cue, inject).await
+            runner.unbegun.borrow_mut().remove(step.name());
+            let inject = async |effect: &mut Effect| fault.inject(&ctx.on_cluster()?, effect).await;
+            runner.faults.inject(step, fault.lasting(), &ctx, inject).await
         }
     };
-    director.recorder.record(Event::StepEnded { step: path(), error: result.as_ref().err().map(cause) });
+    runner.recorder.record(Event::StepEnded { step: path(), error: result.as_ref().err().map(cause) });
     result
 }
 
-pub(super) fn miss(cue: &BaseCue, faults: Vec<&str>, why: &str) {
+pub(super) fn miss(ctx: &StepContext, faults: Vec<&str>, why: &str) {
     for (number, name) in (1..).zip(faults) {
-        cue.director.unbegun.borrow_mut().remove(name);
-        let step = format!("{}.missed-{number}", cue.path);
-        cue.director.recorder.record(Event::FaultMissed { step, name: name.to_owned(), why: why.to_owned() });
+        ctx.runner.unbegun.borrow_mut().remove(name);
+        let step = format!("{}.missed-{number}", ctx.path);
+        ctx.runner.recorder.record(Event::FaultMissed { step, name: name.to_owned(), why: why.to_owned() });
     }
 }

@@ -3,23 +3,23 @@
 use anyhow::Result;
 use async_trait::async_trait;
 
-use rollproof_agent::protocol::{Order, Stub};
+use rollproof_agent::protocol::{AgentRequest, Stub};
 use rollproof_cluster::pki::Subject;
 use rollproof_core::node::NodeName;
 use rollproof_core::value::{Body, Route};
 use rollproof_scenario::step::serve::Serve;
 
-use super::Act;
-use crate::context::Cue;
+use super::PerformOnCluster;
+use crate::context::ClusterContext;
 
 #[async_trait(?Send)]
-impl Act for Serve {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
-        let (cluster, host) = (&cue.cluster, NodeName::Balancer);
+impl PerformOnCluster for Serve {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
+        let (cluster, host) = (&ctx.cluster, NodeName::Balancer);
         let pair = cluster.pki.kubernetes.issue(&Subject::server(host, [cluster.network.address(host).to_string()]))?;
-        let fill = |route: &Route| Ok(Route { body: Body(cue.fill_json(&route.body.0, 1)?), ..route.clone() });
+        let fill = |route: &Route| Ok(Route { body: Body(ctx.fill_json(&route.body.0, 1)?), ..route.clone() });
         let routes = self.routes.iter().map(fill).collect::<Result<_>>()?;
         let stub = Stub { port: *self.port, cert: pair.cert, key: pair.key, routes };
-        cluster.nodes.get(host)?.stand("stub", Order::Serve(Box::new(stub))).await.map(drop)
+        cluster.nodes.get(host)?.stand("stub", AgentRequest::Serve(Box::new(stub))).await.map(drop)
     }
 }

@@ -15,7 +15,7 @@ use rollproof_scenario::step::trigger::{AtPhase, Trigger};
 
 use super::runner::{miss, sequence};
 use crate::condition;
-use crate::context::{Arrival, BaseCue, Cue};
+use crate::context::{Arrival, ClusterContext, StepContext};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scope {
@@ -28,16 +28,16 @@ pub enum Scope {
 /// Does `work` with `triggers` armed, and then waits for those that have struck.
 pub async fn beside<T>(
     triggers: &[At<Trigger>],
-    cue: &BaseCue,
+    ctx: &StepContext,
     scope: Scope,
     work: impl Future<Output = Result<T>>,
 ) -> Result<T> {
     let over = CancellationToken::new();
     let armed = (1..).zip(triggers).map(|(number, trigger)| {
-        let mut cue = cue.part(format!("fault-{number}"));
-        cue.logs_since = cue.director.log_ends();
-        let arrivals = trigger.moment.as_ref().map(|_| cue.director.phases.listen());
-        strike(trigger, cue, arrivals, scope, &over)
+        let mut ctx = ctx.part(format!("fault-{number}"));
+        ctx.logs_since = ctx.runner.log_ends();
+        let arrivals = trigger.moment.as_ref().map(|_| ctx.runner.phases.listen());
+        strike(trigger, ctx, arrivals, scope, &over)
     });
     let (struck, result) = tokio::join!(biased; join_all(armed), async { (work.await, over.cancel()).0 });
     struck.into_iter().collect::<Result<()>>().and(result)
@@ -45,58 +45,62 @@ pub async fn beside<T>(
 
 async fn strike(
     trigger: &Trigger,
-    mut cue: BaseCue,
+    mut ctx: StepContext,
     arrivals: Option<mpsc::UnboundedReceiver<Arrival>>,
     scope: Scope,
     over: &CancellationToken,
 ) -> Result<()> {
     let mut arrival = None;
     if let (Some(moment), Some(arrivals)) = (&trigger.moment, arrivals) {
-        arrival = over.run_until_cancelled(arrival_at(moment, &cue.on_cluster()?, arrivals)).await.flatten();
+        arrival = over.run_until_cancelled(arrival_at(moment, &ctx.on_cluster()?, arrivals)).await.flatten();
         let Some(Arrival { node, .. }) = arrival else {
             let who = moment.node.as_ref().map_or("no node".to_owned(), |node| format!("{} never", node.value));
-            return record_miss(trigger, &cue, &format!("{who} reached the phase `{}`", moment.phase));
+            return record_miss(trigger, &ctx, &format!("{who} reached the phase `{}`", moment.phase));
         };
-        cue.upgrading = Some(node);
-        cue.logs_since = cue.director.log_ends();
+        ctx.upgrading = Some(node);
+        ctx.logs_since = ctx.runner.log_ends();
     }
     let _held = arrival.take_if(|_| trigger.hold);
-    cue.arrival = Rc::new(RefCell::new(arrival.filter(|_| trigger.when.is_none() && trigger.after.is_none())));
+    ctx.arrival = Rc::new(RefCell::new(arrival.filter(|_| trigger.when.is_none() && trigger.after.is_none())));
     if let Some(condition) = &trigger.when
         && !matches!(
-            over.run_until_cancelled(condition::comes(condition, &cue.on_cluster()?, FOREVER)).await,
+            over.run_until_cancelled(condition::comes(condition, &ctx.on_cluster()?, FOREVER)).await,
             Some(Ok(()))
         )
     {
-        return record_miss(trigger, &cue, "its condition was never met");
+        return record_miss(trigger, &ctx, "its condition was never met");
     }
     if let Some(Period(delay)) = trigger.after {
         let delay = tokio::time::sleep(delay);
         if scope == Scope::Run {
             delay.await;
         } else if over.run_until_cancelled(delay).await.is_none() {
-            return record_miss(trigger, &cue, "the rollout ended before its delay did");
+            return record_miss(trigger, &ctx, "the rollout ended before its delay did");
         }
     }
-    (sequence(&cue, &trigger.steps).await, cue.arrival.take()).0
+    (sequence(&ctx, &trigger.steps).await, ctx.arrival.take()).0
 }
 
-fn record_miss(trigger: &Trigger, cue: &BaseCue, why: &str) -> Result<()> {
+fn record_miss(trigger: &Trigger, ctx: &StepContext, why: &str) -> Result<()> {
     let faults: Vec<_> = trigger.steps.iter().flat_map(|step| step.faults()).collect();
     let first = trigger.steps.iter().find(|step| step.is_wanted()).map(|step| step.name());
-    miss(cue, if faults.is_empty() { first.into_iter().collect() } else { faults }, why);
+    miss(ctx, if faults.is_empty() { first.into_iter().collect() } else { faults }, why);
     Ok(())
 }
 
 /// A trigger's wait ends with its scope.
 const FOREVER: Duration = Duration::from_secs(100 * 366 * 86_400);
 
-async fn arrival_at(moment: &AtPhase, cue: &Cue, mut arrivals: mpsc::UnboundedReceiver<Arrival>) -> Option<Arrival> {
+async fn arrival_at(
+    moment: &AtPhase,
+    ctx: &ClusterContext,
+    mut arrivals: mpsc::UnboundedReceiver<Arrival>,
+) -> Option<Arrival> {
     loop {
         let arrival = arrivals.recv().await?;
         let is_meant = || async {
             moment.node.is_none()
-                || cue.resolve(moment.node.as_slice()).await.is_ok_and(|nodes| nodes.contains(&arrival.node))
+                || ctx.resolve(moment.node.as_slice()).await.is_ok_and(|nodes| nodes.contains(&arrival.node))
         };
         if arrival.phase == moment.phase && is_meant().await {
             return Some(arrival);

@@ -5,14 +5,14 @@ use async_trait::async_trait;
 
 use rollproof_scenario::step::Upgrade;
 
-use super::BaseAct;
+use super::Perform;
 use super::trigger::{Scope, beside};
-use crate::context::BaseCue;
+use crate::context::StepContext;
 
 #[async_trait(?Send)]
-impl BaseAct for Upgrade {
-    async fn perform(&self, cue: &BaseCue) -> Result<()> {
-        cue.director
-            .after_rollout(beside(&self.faults, cue, Scope::Rollout, cue.director.rollouts.upgrade(cue, self)).await?)
+impl Perform for Upgrade {
+    async fn perform(&self, ctx: &StepContext) -> Result<()> {
+        ctx.runner
+            .after_rollout(beside(&self.faults, ctx, Scope::Rollout, ctx.runner.rollouts.upgrade(ctx, self)).await?)
     }
 }

@@ -12,32 +12,32 @@ use rollproof_core::history::Event;
 use rollproof_core::node::NodeName;
 use rollproof_scenario::step::watch::ApiWatch;
 
-use super::Act;
-use crate::context::{Cue, Handle, Tap};
+use super::PerformOnCluster;
+use crate::context::{ClusterContext, Handle, Tap};
 
 const OPENED_AT_ONCE: usize = 16;
 
 #[async_trait(?Send)]
-impl Act for ApiWatch {
-    async fn perform(&self, cue: &Cue) -> Result<()> {
+impl PerformOnCluster for ApiWatch {
+    async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
         let to = match &self.to {
-            Some(target) => cue.node(target).await?,
+            Some(target) => ctx.node(target).await?,
             None => NodeName::Balancer,
         };
         let (client, server, reads) =
-            (cue.client_as(&self.identity).await?, cue.cluster.network.api(to), watch::Sender::new(true));
+            (ctx.client_as(&self.identity).await?, ctx.cluster.network.api(to), watch::Sender::new(true));
         let open = async |n| {
-            let mut path = cue.fill(&self.path.to_string(), n)?;
+            let mut path = ctx.fill(&self.path.to_string(), n)?;
             if !path.split(['?', '&']).any(|part| part.starts_with("watch=")) {
                 path += if path.contains('?') { "&watch=true" } else { "?watch=true" };
             }
             let opened = client.stream(&server, self.protocol, &Call::get(&path, self.timeout.0)).await;
             let (stream, tap) = (opened.with_context(|| format!("{path} from {to}"))?, Tap::default());
-            let reader = read(stream, tap.clone(), reads.subscribe(), cue.cluster.recorder.clone(), cue.path.clone());
+            let reader = read(stream, tap.clone(), reads.subscribe(), ctx.cluster.recorder.clone(), ctx.path.clone());
             anyhow::Ok((tap, AbortOnDropHandle::new(tokio::spawn(reader))))
         };
         let (taps, tasks) = stream::iter(1..=self.times).map(&open).buffered(OPENED_AT_ONCE).try_collect().await?;
-        cue.director.open.add(cue, taps, Handle::Tasks { reads, tasks });
+        ctx.runner.open.add(ctx, taps, Handle::Tasks { reads, tasks });
         Ok(())
     }
 }

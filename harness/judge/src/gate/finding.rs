@@ -10,7 +10,7 @@ use rollproof_core::text::count;
 
 use super::{Notes, Scorecard, Sides};
 use crate::report::{Block, Cell, Document};
-use crate::stats::{Contest, Decision, Pairs, Question, percent};
+use crate::stats::{Decision, Pairs, Question, SequentialTest, percent};
 
 /// `gate.json`.
 #[derive(Serialize)]
@@ -107,7 +107,7 @@ impl Comparison {
 impl Score {
     fn new(card: &Scorecard, decision: Decision) -> Self {
         let compare = |(question, pairs)| {
-            let standing = if decision == Decision::Regressed && Contest::is_telling(pairs) {
+            let standing = if decision == Decision::Regressed && SequentialTest::is_telling(pairs) {
                 Decision::Regressed
             } else if card.contest.is_settled(question, pairs) {
                 Decision::NoRegression

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::invariant::Verdict;
 use crate::report::{Finished, InvariantResult};
-use crate::stats::{Contest, Decision, Question, Shift};
+use crate::stats::{Decision, Question, SequentialTest, Shift};
 
 pub use finding::Finding;
 
@@ -38,7 +38,7 @@ impl<T> Sides<Option<T>> {
 /// One scenario's score.
 pub struct Scorecard {
     title: String,
-    contest: Contest,
+    contest: SequentialTest,
     tolerance: Duration,
     notes: IndexMap<Question, Notes>,
     pairs: usize,
@@ -58,7 +58,7 @@ struct Notes {
 impl Scorecard {
     pub fn new(title: String, invariants: &[String], margin: f64, tolerance: Duration) -> Self {
         let (notes, pairs, lost, undecided) = Default::default();
-        Self { title, contest: Contest::new(invariants, margin), tolerance, notes, pairs, lost, undecided }
+        Self { title, contest: SequentialTest::new(invariants, margin), tolerance, notes, pairs, lost, undecided }
     }
 
     pub fn add(&mut self, runs: &Sides<Finished>) {
@@ -115,7 +115,7 @@ impl Scorecard {
     }
 
     pub fn decide(cards: &[Self]) -> Decision {
-        match Contest::decide(cards.iter().map(|card| &card.contest)) {
+        match SequentialTest::decide(cards.iter().map(|card| &card.contest)) {
             Decision::NoRegression if !cards.iter().all(Self::is_clear) => Decision::CannotTell,
             decision => decision,
         }
@@ -126,7 +126,7 @@ impl Scorecard {
 mod tests {
     use super::*;
     use crate::invariant::fixture::*;
-    use crate::report::Account;
+    use crate::report::RunRecord;
     use rollproof_core::history::{Ending, Event, Outcome};
 
     /// Its limit is 5 s. `None` is a history that was cut short.
@@ -138,7 +138,7 @@ mod tests {
             Some(0.01)
         });
         let history = if outage.is_some() { history.with(31.0, Event::Ended(Ending::Completed)) } else { history };
-        Finished { result: Account::of_test(history).result, folder: "run".into(), kept: None }
+        Finished { result: RunRecord::of_test(history).result, folder: "run".into(), kept: None }
     }
 
     /// Goes through `pairs` again and again.

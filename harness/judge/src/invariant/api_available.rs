@@ -10,7 +10,7 @@ use rollproof_core::text::seconds;
 use rollproof_scenario::invariant::ApiAvailable;
 
 use super::view::OBSERVER_GAP;
-use super::{Doubt, Evidence, Finding, Rule, Strain, View};
+use super::{Evidence, Finding, HostContention, InconclusiveReason, Rule, View};
 
 /// A client that waits this long has an outage, even if its request succeeds in the end.
 pub(super) const STALL: Duration = Duration::from_secs(1);
@@ -54,7 +54,7 @@ fn too_many(
     failed: &[&Sample],
     blind: &[Span],
     view: &View,
-) -> (Option<Finding>, Option<Doubt>) {
+) -> (Option<Finding>, Option<InconclusiveReason>) {
     // A request that was under way while the harness stood still may have timed out for that reason.
     let blind = Span::union(blind.iter().copied());
     let excused = |(span, request): &Sample| {
@@ -63,10 +63,10 @@ fn too_many(
     };
     let mut counted: Vec<_> = failed.iter().copied().filter(|sample| !excused(sample)).collect();
     let Some(all) = excess(settings, &counted) else { return (None, None) };
-    let (strain, unserved, mut doubt) = (Strain::of(view), without_apiserver(view), None);
+    let (contention, unserved, mut doubt) = (HostContention::of(view), without_apiserver(view), None);
     counted.retain(|(span, _)| {
         let is_served = Span::instant(span.from).among(&unserved).is_empty();
-        let excuse = strain.explains_symptom(*span, &all.what).filter(|_| is_served);
+        let excuse = contention.explains_symptom(*span, &all.what).filter(|_| is_served);
         let counts = excuse.is_none();
         doubt = doubt.take().or(excuse);
         counts

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use rollproof_core::component::Component;
-use rollproof_core::history::{Duty, ERRAND_TIMEOUT, Event, Progress, Span};
+use rollproof_core::history::{ADMIN_TIMEOUT, Duty, Event, Progress, Span};
 use rollproof_core::text::{count, seconds};
 use rollproof_scenario::invariant::ControllersProgress;
 
 use super::view::OBSERVER_GAP;
-use super::{Doubt, Evidence, Finding, Rule, View};
+use super::{Evidence, Finding, InconclusiveReason, Rule, View};
 
 /// There is always more work, so the newest piece is no reason to go on unless it has waited this long.
 const FRESH: Duration = Duration::from_secs(5);
@@ -57,12 +57,12 @@ impl Rule for ControllersProgress {
             [Duty::Creation, Duty::Binding, Duty::Collection].into_iter().find(|duty| !proved.contains(duty));
         // The duties come one after the other, so each may have to wait for the one before.
         let latest = done.last().map_or(view.steps_ended, |span| span.to.max(view.steps_ended));
-        let doubt = unproved.map(|duty| Doubt {
+        let doubt = unproved.map(|duty| InconclusiveReason {
             why: format!("since the last step, {}", undone(duty).0),
             until: Some(latest + self.within.0 + FRESH),
         });
         // Giving a duty and looking at it take up to three requests.
-        let blind = view.gaps(&looks, OBSERVER_GAP + Progress::REST + ERRAND_TIMEOUT * 3);
+        let blind = view.gaps(&looks, OBSERVER_GAP + Progress::REST + ADMIN_TIMEOUT * 3);
         let mut evidence = Evidence { blind, unknown, doubt, ..Evidence::of_spells("wait", spells, self.within.0) };
         evidence.summary += &format!("; {} of work done", count(done.len(), "piece"));
         evidence

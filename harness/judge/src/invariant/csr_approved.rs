@@ -5,12 +5,12 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use rollproof_core::component::Component;
-use rollproof_core::history::{Csr, CsrKind, CsrState, Csrs, ERRAND_TIMEOUT, Event, Moment, Span};
+use rollproof_core::history::{ADMIN_TIMEOUT, Csr, CsrKind, CsrState, Csrs, Event, Moment, Span};
 use rollproof_core::text::{count, seconds};
 use rollproof_scenario::invariant::CsrApproved;
 
 use super::view::OBSERVER_GAP;
-use super::{Doubt, Evidence, Finding, Rule, View};
+use super::{Evidence, Finding, InconclusiveReason, Rule, View};
 
 /// Listings this far apart leave the time between them unknown.
 const LISTING_GAP: Duration = Duration::from_secs(1);
@@ -88,7 +88,7 @@ impl Rule for CsrApproved {
         }
         let mut evidence = Evidence {
             breaches,
-            blind: view.gaps(&polls, OBSERVER_GAP + ERRAND_TIMEOUT * 2),
+            blind: view.gaps(&polls, OBSERVER_GAP + ADMIN_TIMEOUT * 2),
             unknown,
             doubt: unasked(self, view, &polls, &issued),
             ..Evidence::of_spells("wait", spells, self.within.0)
@@ -111,7 +111,12 @@ fn probes<'a>(settings: &'a CsrApproved, view: &View) -> &'a [CsrKind] {
 }
 
 /// An approver that nobody has asked anything since the last step may be deaf.
-fn unasked(settings: &CsrApproved, view: &View, polls: &[(Span, &Csrs)], issued: &[&Life]) -> Option<Doubt> {
+fn unasked(
+    settings: &CsrApproved,
+    view: &View,
+    polls: &[(Span, &Csrs)],
+    issued: &[&Life],
+) -> Option<InconclusiveReason> {
     let is_late_probe = |life: &Life| life.csr.node == Csr::PROBE && life.unissued >= Some(view.steps_ended);
     let unproved = probes(settings, view)
         .iter()
@@ -125,7 +130,7 @@ fn unasked(settings: &CsrApproved, view: &View, polls: &[(Span, &Csrs)], issued:
     };
     // A kubelet asks for its serving certificate only when it has the other.
     let of_kubelets = issued.iter().filter(|life| life.csr.node != Csr::PROBE).map(|life| life.waited.to);
-    Some(Doubt { why, until: of_kubelets.chain([view.steps_ended]).max().map(|could| could + ASKING) })
+    Some(InconclusiveReason { why, until: of_kubelets.chain([view.steps_ended]).max().map(|could| could + ASKING) })
 }
 
 #[cfg(test)]

@@ -25,7 +25,7 @@ pub struct Evidence {
     pub unknown: Vec<Span>,
     /// For a rule that is met by something happening, when it did.
     pub met_at: Option<Moment>,
-    pub doubt: Option<Doubt>,
+    pub doubt: Option<InconclusiveReason>,
 }
 
 impl Evidence {
@@ -47,13 +47,13 @@ pub struct Finding {
 
 /// Why the history does not settle the matter.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Doubt {
+pub struct InconclusiveReason {
     pub why: String,
     /// Until when it is worth observing longer.
     pub until: Option<Moment>,
 }
 
-impl Doubt {
+impl InconclusiveReason {
     pub fn lasting(why: impl Into<String>) -> Self {
         Self { why: why.into(), until: None }
     }

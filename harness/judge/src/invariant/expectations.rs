@@ -5,7 +5,7 @@ use rollproof_core::text::count;
 use rollproof_core::value::Name;
 use rollproof_scenario::invariant::Expectations;
 
-use super::{Doubt, Evidence, Finding, Rule, View};
+use super::{Evidence, Finding, InconclusiveReason, Rule, View};
 
 impl Rule for Expectations {
     fn assess(&self, view: &View) -> Evidence {
@@ -20,7 +20,7 @@ impl Rule for Expectations {
         let symptoms: Vec<_> = symptoms.collect();
         let unasked = self.of.iter().find(|id| asked.iter().all(|(_, own)| own.id.as_ref() != Some(id)));
         let doubt = unasked.map(|id| format!("`{}` was never asked", id.value));
-        let doubt = doubt.or(asked.is_empty().then(|| "nothing was asked".to_owned())).map(Doubt::lasting);
+        let doubt = doubt.or(asked.is_empty().then(|| "nothing was asked".to_owned())).map(InconclusiveReason::lasting);
         let summary = format!("{} of {} met", asked.len() - symptoms.len(), count(asked.len(), "expectation"));
         Evidence { summary, symptoms, doubt, ..Evidence::default() }
     }

@@ -10,7 +10,7 @@ use rollproof_core::text::seconds;
 use rollproof_scenario::invariant::{Eventually, Invariant};
 
 use super::window::narrow;
-use super::{Doubt, Evidence, Finding, Rule, Strain, View, rule};
+use super::{Evidence, Finding, HostContention, InconclusiveReason, Rule, View, rule};
 
 /// An observer that was away for longer than this cannot vouch for the run, however wide the limit.
 const LONGEST_BLINDNESS: Duration = Duration::from_secs(5);
@@ -44,9 +44,9 @@ pub struct Judged {
     pub spells: Vec<Finding>,
     /// Earliest first.
     pub violations: Vec<Finding>,
-    pub doubt: Option<Doubt>,
+    pub doubt: Option<InconclusiveReason>,
     /// What a run that is still going should wait for.
-    pub pending: Option<Doubt>,
+    pub pending: Option<InconclusiveReason>,
 }
 
 impl Judged {
@@ -74,7 +74,7 @@ pub fn judge(invariant: &Invariant, view: &View) -> Judged {
     let counted_from = if invariant.window.is_some() { view.window.from } else { view.steps_ended };
     let judged = match invariant.eventually.filter(|_| invariant.check.settings().can_recover()) {
         Some(eventually) => judge_eventually(eventually, rule, &view, counted_from),
-        None => always(rule.assess(&view), &view, &Strain::of(&view)),
+        None => always(rule.assess(&view), &view, &HostContention::of(&view)),
     };
     match due.filter(|_| judged.violations.is_empty()) {
         Some(due) => judged.awaiting("its window is not over".to_owned(), due + LAST_MOMENT),
@@ -90,13 +90,13 @@ impl Judged {
             measured: None,
             spells: Vec::new(),
             violations: Vec::new(),
-            doubt: Some(Doubt::lasting(why)),
+            doubt: Some(InconclusiveReason::lasting(why)),
             pending: None,
         }
     }
 
     fn awaiting(self, why: String, until: Moment) -> Self {
-        let doubt = Doubt { why, until: Some(until) };
+        let doubt = InconclusiveReason { why, until: Some(until) };
         Self { violations: Vec::new(), doubt: Some(doubt.clone()), pending: Some(doubt), ..self }
     }
 }
@@ -105,7 +105,7 @@ fn judge_eventually(eventually: Eventually, rule: &dyn Rule, view: &View, counte
     let (deadline, end, limit) = (counted_from + eventually.within.0, view.window.to, seconds(eventually.within.0));
     let unless_explained = |judged: Judged, over| {
         let what = format!("it was not met within {limit}");
-        match Strain::of(view).explains_delay(Span::new(counted_from, over), eventually.within.0, &what) {
+        match HostContention::of(view).explains_delay(Span::new(counted_from, over), eventually.within.0, &what) {
             None => judged,
             doubt => Judged { violations: Vec::new(), doubt, ..judged },
         }
@@ -115,7 +115,7 @@ fn judge_eventually(eventually: Eventually, rule: &dyn Rule, view: &View, counte
     loop {
         let evidence = rule.assess(&rest);
         let met_at = evidence.met_at.unwrap_or(rest.window.from).max(counted_from);
-        let judged = always(evidence, &rest, &Strain::default());
+        let judged = always(evidence, &rest, &HostContention::default());
         let Some(last) = judged.violations.iter().max_by_key(|violation| violation.span.to) else {
             let summary =
                 format!("met after {} of {limit} allowed; {}", seconds(met_at - counted_from), judged.summary);
@@ -140,9 +140,12 @@ fn judge_eventually(eventually: Eventually, rule: &dyn Rule, view: &View, counte
             let judged = Judged { summary, measured, violations: late.collect(), doubt: None, pending: None, ..judged };
             let judged = if over > deadline { unless_explained(judged, over) } else { judged };
             // One that goes on may yet outlast what the machine explains.
-            let until = deadline + Strain::of(view).grace(Span::new(counted_from, end)) + LAST_MOMENT * 2;
+            let until = deadline + HostContention::of(view).grace(Span::new(counted_from, end)) + LAST_MOMENT * 2;
             let pending = judged.doubt.clone().filter(|_| over >= end && until > end);
-            return Judged { pending: pending.map(|doubt| Doubt { until: Some(until), ..doubt }), ..judged };
+            return Judged {
+                pending: pending.map(|doubt| InconclusiveReason { until: Some(until), ..doubt }),
+                ..judged
+            };
         }
         if over >= end {
             return judged.awaiting(why, deadline + LAST_MOMENT * 2);
@@ -151,24 +154,24 @@ fn judge_eventually(eventually: Eventually, rule: &dyn Rule, view: &View, counte
     }
 }
 
-fn always(mut evidence: Evidence, view: &View, strain: &Strain) -> Judged {
+fn always(mut evidence: Evidence, view: &View, contention: &HostContention) -> Judged {
     evidence.blind = Span::union(evidence.blind);
-    let (violations, excuse) = violations(&evidence, strain);
+    let (violations, excuse) = violations(&evidence, contention);
     let is_open = |span: Span| span.to >= view.window.to && !view.is_closed;
     let spells = evidence.spells.iter().map(|spell| (spell.span, spell.what.as_str()));
     let silences = evidence.unknown.iter().map(|span| (*span, "the cluster gives no answer"));
     let open = spells.chain(silences).filter(|(span, _)| is_open(*span)).min_by_key(|(span, _)| *span);
-    let unfinished = |(span, what): (Span, &str)| Doubt {
+    let unfinished = |(span, what): (Span, &str)| InconclusiveReason {
         why: format!("still going on at the end, after {}: {what}", seconds(span.length())),
-        until: Some(span.from + evidence.allowed + strain.grace(span) + LAST_MOMENT * 2),
+        until: Some(span.from + evidence.allowed + contention.grace(span) + LAST_MOMENT * 2),
     };
     let awaiting_answers = evidence.blind.last().filter(|gap| is_open(**gap));
-    let pending = (open.map(|(span, what)| Doubt { why: what.to_owned(), ..unfinished((span, what)) }))
+    let pending = (open.map(|(span, what)| InconclusiveReason { why: what.to_owned(), ..unfinished((span, what)) }))
         .or_else(|| awaiting_answers.map(|_| view.doubt_for_now("requests are still under way".to_owned())))
         .or_else(|| evidence.doubt.clone());
-    let starved_gap = evidence.blind.iter().find(|gap| strain.starved(**gap));
-    let with_cause = |doubt: Doubt| match starved_gap.filter(|_| !doubt.why.starts_with("the machine")) {
-        Some(gap) => Doubt { why: format!("{}; {}", doubt.why, strain.account_of(*gap)), ..doubt },
+    let starved_gap = evidence.blind.iter().find(|gap| contention.starved(**gap));
+    let with_cause = |doubt: InconclusiveReason| match starved_gap.filter(|_| !doubt.why.starts_with("the machine")) {
+        Some(gap) => InconclusiveReason { why: format!("{}; {}", doubt.why, contention.account_of(*gap)), ..doubt },
         None => doubt,
     };
     let doubt = excuse
@@ -186,12 +189,12 @@ fn always(mut evidence: Evidence, view: &View, strain: &Strain) -> Judged {
 }
 
 /// Only the observed part of a spell counts against the cluster. Also gives the first that the machine explains.
-fn violations(evidence: &Evidence, strain: &Strain) -> (Vec<Finding>, Option<Doubt>) {
+fn violations(evidence: &Evidence, contention: &HostContention) -> (Vec<Finding>, Option<InconclusiveReason>) {
     let unseen = |span: Span| span.among(&evidence.blind).iter().map(|gap| gap.overlap(span)).sum();
     let observed = |span: Span| span.length().saturating_sub(unseen(span));
     let too_long = evidence.spells.iter().filter(|spell| observed(spell.span) > evidence.allowed);
-    let delays = too_long.map(|spell| (spell, strain.explains_delay(spell.span, evidence.allowed, &spell.what)));
-    let symptoms = evidence.symptoms.iter().map(|one| (one, strain.explains_symptom(one.span, &one.what)));
+    let delays = too_long.map(|spell| (spell, contention.explains_delay(spell.span, evidence.allowed, &spell.what)));
+    let symptoms = evidence.symptoms.iter().map(|one| (one, contention.explains_symptom(one.span, &one.what)));
     let (mut violations, mut excuse) = (Vec::new(), None);
     for (finding, explained) in delays.chain(symptoms).chain(evidence.breaches.iter().map(|breach| (breach, None))) {
         violations.extend(explained.is_none().then(|| finding.clone()));
@@ -202,7 +205,7 @@ fn violations(evidence: &Evidence, strain: &Strain) -> (Vec<Finding>, Option<Dou
 }
 
 /// A doubt, if what was not seen could hide a violation.
-fn unobserved(evidence: &Evidence) -> Option<Doubt> {
+fn unobserved(evidence: &Evidence) -> Option<InconclusiveReason> {
     let Evidence { spells, blind, unknown, allowed, .. } = evidence;
     let at_worst = Span::union(spells.iter().map(|spell| spell.span).chain(blind.iter().chain(unknown).copied()));
     let could_hide =
@@ -210,5 +213,5 @@ fn unobserved(evidence: &Evidence) -> Option<Doubt> {
     let observer_gap = blind.iter().find(|gap| gap.length() > LONGEST_BLINDNESS || could_hide(gap));
     let why = (observer_gap.map(|gap| format!("the observer has a gap {gap}")))
         .or_else(|| unknown.iter().find(|gap| could_hide(gap)).map(|gap| format!("the cluster gave no answer {gap}")));
-    why.map(Doubt::lasting)
+    why.map(InconclusiveReason::lasting)
 }

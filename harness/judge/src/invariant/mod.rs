@@ -3,21 +3,21 @@
 //! Each invariant has a file here, with a [`Rule`] that says when its condition did not hold. What that means for the
 //! verdict is decided once, in [`judge`].
 
+mod contention;
 mod evidence;
 #[cfg(test)]
 pub mod fixture;
 mod inspections;
 mod judge;
 mod series;
-mod strain;
 mod view;
 mod window;
 
 use rollproof_scenario::invariant::Check;
 
-pub use evidence::{Doubt, Evidence, Finding};
+pub use contention::HostContention;
+pub use evidence::{Evidence, Finding, InconclusiveReason};
 pub use judge::{Verdict, judge};
-pub use strain::Strain;
 pub use view::View;
 
 mod api_available;

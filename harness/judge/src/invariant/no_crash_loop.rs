@@ -8,7 +8,7 @@ use rollproof_core::node::Slot;
 use rollproof_core::text::{count, seconds};
 use rollproof_scenario::invariant::NoCrashLoop;
 
-use super::{Doubt, Evidence, Finding, Rule, Strain, View};
+use super::{Evidence, Finding, HostContention, InconclusiveReason, Rule, View};
 
 /// How long after an exit it is too soon to say that the component stays up. Above the supervisor's longest back-off.
 const PROBATION: Duration = Duration::from_secs(10);
@@ -22,19 +22,21 @@ impl Rule for NoCrashLoop {
             }
         }
         let most = exits.values().map(|exits| densest(self, exits).len()).max().unwrap_or(0);
-        let (strain, mut breaches, mut excuse) = (Strain::of(view), Vec::new(), None);
+        let (contention, mut breaches, mut excuse) = (HostContention::of(view), Vec::new(), None);
         for (slot, exits) in &exits {
             let Some(all) = crash_loop(self, *slot, exits) else { continue };
-            let explained = |(at, _): &(Moment, Exit)| strain.explains_symptom(Span::instant(*at), &all.what);
+            let explained = |(at, _): &(Moment, Exit)| contention.explains_symptom(Span::instant(*at), &all.what);
             let own: Vec<_> = exits.iter().copied().filter(|exit| explained(exit).is_none()).collect();
             breaches.extend(crash_loop(self, *slot, &own));
             excuse = excuse.or_else(|| exits.iter().find_map(explained));
         }
         let latest = exits.iter().filter_map(|(slot, exits)| Some((exits.last()?.0, slot))).max();
         let on_probation =
-            latest.filter(|(at, _)| view.window.to - *at < PROBATION && !view.is_closed).map(|(at, slot)| Doubt {
-                why: format!("{slot} exited at {at}, and may do so again"),
-                until: Some(at + PROBATION),
+            latest.filter(|(at, _)| view.window.to - *at < PROBATION && !view.is_closed).map(|(at, slot)| {
+                InconclusiveReason {
+                    why: format!("{slot} exited at {at}, and may do so again"),
+                    until: Some(at + PROBATION),
+                }
             });
         let supervised = view.records.iter().any(|record| matches!(record.event, Event::ProcessStarted { .. }));
         Evidence {
@@ -47,7 +49,7 @@ impl Rule for NoCrashLoop {
             doubt: if supervised {
                 excuse.or(on_probation)
             } else {
-                Some(Doubt::lasting("no supervisor reported a process"))
+                Some(InconclusiveReason::lasting("no supervisor reported a process"))
             },
             ..Evidence::default()
         }

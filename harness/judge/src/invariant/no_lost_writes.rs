@@ -8,7 +8,7 @@ use rollproof_core::node::Slot;
 use rollproof_scenario::invariant::NoLostWrites;
 
 use super::view::OBSERVER_GAP;
-use super::{Doubt, Evidence, Finding, Rule, View};
+use super::{Evidence, Finding, InconclusiveReason, Rule, View};
 
 impl Rule for NoLostWrites {
     /// A write that got no answer, or an error, may or may not have happened. Either is right.
@@ -27,7 +27,9 @@ impl Rule for NoLostWrites {
             _ => None,
         });
         let unread = audits.clone().find_map(|Audit { node, answer, .. }| match answer {
-            Answer::Error(why) => Some(Doubt::lasting(format!("the writes could not be read back from {node}: {why}"))),
+            Answer::Error(why) => {
+                Some(InconclusiveReason::lasting(format!("the writes could not be read back from {node}: {why}")))
+            }
             Answer::Ok(_) => None,
         });
         let doubt = (view.too_few(acknowledged.len(), "acknowledged writes"))
@@ -53,7 +55,7 @@ impl Rule for NoLostWrites {
             let summary = format!("{} acknowledged writes", acknowledged.len());
             return Evidence {
                 summary,
-                doubt: doubt.or(Some(Doubt::lasting("the writes were not read back"))),
+                doubt: doubt.or(Some(InconclusiveReason::lasting("the writes were not read back"))),
                 ..Evidence::default()
             };
         };

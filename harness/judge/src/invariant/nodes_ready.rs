@@ -8,7 +8,7 @@ use rollproof_core::node::Slot;
 use rollproof_scenario::invariant::NodesReady;
 
 use super::series::{Series, State};
-use super::{Doubt, Evidence, Rule, View};
+use super::{Evidence, InconclusiveReason, Rule, View};
 
 /// With default settings, the controller-manager has marked a silent Node by then, even after an election.
 const NOTICED: Duration = Duration::from_secs(90);
@@ -51,14 +51,14 @@ impl Rule for NodesReady {
 }
 
 /// A dead worker's Node stays Ready for most of a minute, so Ready counts only with a heartbeat after the last step.
-fn unheard(view: &View, polls: &[(Span, &Nodes)]) -> Option<Doubt> {
+fn unheard(view: &View, polls: &[(Span, &Nodes)]) -> Option<InconclusiveReason> {
     let late = || polls.iter().filter(|(span, _)| span.from >= view.steps_ended).map(|(_, nodes)| nodes);
     let is_silent = |node: &&String| {
         let mut beats = late().filter_map(|nodes| Some(nodes.answer.ok()?.get(node.as_str())?.heartbeat));
         beats.next().is_some_and(|first| beats.all(|beat| beat == first))
     };
     let silent = late().next_back()?.expected.iter().find(is_silent).filter(|_| !view.is_closed)?;
-    Some(Doubt {
+    Some(InconclusiveReason {
         why: format!("{silent} has sent no heartbeat since the last step"),
         until: Some(view.steps_ended + NOTICED),
     })

@@ -54,10 +54,10 @@ impl Rule for ObjectsSurvive {
             spells.extend(earlier.into_values());
             last = Some(census);
         }
-        let unread = unreadable
-            .values()
-            .next()
-            .map(|spell| super::Doubt { why: spell.what.clone(), until: Some(spell.span.from + self.within.0 * 2) });
+        let unread = unreadable.values().next().map(|spell| super::InconclusiveReason {
+            why: spell.what.clone(),
+            until: Some(spell.span.from + self.within.0 * 2),
+        });
         let (objects, kinds) = last.map_or((0, 0), |census| (census.objects, census.kinds));
         Evidence {
             summary: format!(

@@ -8,7 +8,7 @@ use rollproof_core::node::Slot;
 use rollproof_core::text::seconds;
 
 use super::view::OBSERVER_GAP;
-use super::{Doubt, Evidence, Finding, View};
+use super::{Evidence, Finding, InconclusiveReason, View};
 
 const SLOWEST_ANSWER: Duration = Duration::from_secs(6);
 
@@ -40,7 +40,8 @@ impl Series {
         let answers: Vec<_> =
             samples.iter().filter(|(_, (_, state))| *state != State::Unknown).map(|(span, _)| (*span, ())).collect();
         let doubt = view.none_at_the_end(&answers, "there is no answer");
-        let doubt = doubt.map(|doubt| Doubt { until: doubt.until.map(|until| until + self.pace), ..doubt });
+        let doubt =
+            doubt.map(|doubt| InconclusiveReason { until: doubt.until.map(|until| until + self.pace), ..doubt });
         let newest = samples.last().map(|(span, _)| span.from);
         samples
             .into_iter()
@@ -78,8 +79,9 @@ impl Series {
                 .is_some_and(|(span, _)| span.from < view.steps_ended && view.steps_ended - span.to < SLOWEST_ANSWER)
         };
         let is_early = view.window.to < heard_by && !view.is_closed && subjects.values().any(is_awaited);
-        let doubt =
-            doubt.or(is_early.then(|| Doubt { why: "answers are still under way".into(), until: Some(heard_by) }));
+        let doubt = doubt
+            .or(is_early
+                .then(|| InconclusiveReason { why: "answers are still under way".into(), until: Some(heard_by) }));
         Evidence { blind, unknown, doubt, ..Evidence::of_spells(self.noun, spells, self.allowed) }
     }
 }

@@ -7,7 +7,7 @@ use rollproof_core::text::seconds;
 use rollproof_core::value::Name;
 use rollproof_scenario::invariant::Timing;
 
-use super::{Doubt, Evidence, Finding, Rule, View};
+use super::{Evidence, Finding, InconclusiveReason, Rule, View};
 
 /// Each time that the step was done, and whether it got to its end.
 fn occasions(view: &View, id: &Name) -> Vec<(Span, bool)> {
@@ -50,7 +50,7 @@ impl Rule for Timing {
             culprit: None,
         });
         let doubt = (times.is_empty() || times.iter().any(|(_, is_done)| !is_done))
-            .then(|| Doubt::lasting(format!("`{}` did not come to its end{after}", self.of.value)));
+            .then(|| InconclusiveReason::lasting(format!("`{}` did not come to its end{after}", self.of.value)));
         let mut evidence = Evidence::of_spells("time", spells, self.max.map_or(Duration::MAX, |max| max.0));
         let bounds =
             [self.min.map(|min| format!(", at least {min} needed")), self.max.map(|max| format!(", {max} allowed"))];

@@ -8,7 +8,7 @@ use rollproof_core::node::Slot;
 use rollproof_core::text::seconds;
 use rollproof_scenario::invariant::UpgradeComplete;
 
-use super::{Doubt, Evidence, Finding, Rule, Strain, View};
+use super::{Evidence, Finding, HostContention, InconclusiveReason, Rule, View};
 
 const STANDSTILL: Duration = Duration::from_secs(5);
 
@@ -75,9 +75,11 @@ impl Rule for UpgradeComplete {
     fn assess(&self, view: &View) -> Evidence {
         let rollouts = rollouts(view);
         let mut evidence = Evidence::default();
-        let (standstills, strain) = (standstills(view), Strain::of(view));
-        let met: usize =
-            rollouts.iter().map(|rollout| assess_rollout(self, rollout, &standstills, &strain, &mut evidence)).sum();
+        let (standstills, contention) = (standstills(view), HostContention::of(view));
+        let met: usize = rollouts
+            .iter()
+            .map(|rollout| assess_rollout(self, rollout, &standstills, &contention, &mut evidence))
+            .sum();
         let goals: usize = rollouts.iter().map(|rollout| rollout.goals.len()).sum();
         let longest = rollouts.iter().map(|rollout| rollout.span.length()).max().unwrap_or_default();
         evidence.measured = Some(longest);
@@ -88,7 +90,7 @@ impl Rule for UpgradeComplete {
             seconds(self.within.0)
         );
         if rollouts.is_empty() {
-            evidence.doubt = Some(Doubt::lasting("no rollout began"));
+            evidence.doubt = Some(InconclusiveReason::lasting("no rollout began"));
         }
         evidence
     }
@@ -99,7 +101,7 @@ fn assess_rollout(
     settings: &UpgradeComplete,
     rollout: &Rollout,
     standstills: &[Span],
-    strain: &Strain,
+    contention: &HostContention,
     evidence: &mut Evidence,
 ) -> usize {
     let lost: Duration = rollout.span.among(standstills).iter().map(|gap| gap.overlap(rollout.span)).sum();
@@ -110,21 +112,22 @@ fn assess_rollout(
         None => is_late && rollout.span.length().saturating_sub(lost) <= settings.within.0,
     };
     if is_excused {
-        evidence.doubt = Some(Doubt::lasting(format!("the harness stood still for {} of the rollout", seconds(lost))));
+        evidence.doubt =
+            Some(InconclusiveReason::lasting(format!("the harness stood still for {} of the rollout", seconds(lost))));
         return 0;
     }
     let mut excuse = None;
-    let mut breach = |explained: Option<Doubt>, what, culprit| match explained {
+    let mut breach = |explained: Option<InconclusiveReason>, what, culprit| match explained {
         None => evidence.breaches.push(Finding { span: rollout.span, what, culprit }),
         _ => excuse = explained,
     };
     let mut doubt = (!rollout.ended).then(|| "the rollout did not end".to_owned());
     if let Some(stall) = rollout.stall {
         let what = format!("the rollout stalled: {}", stall.why);
-        breach(strain.explains_symptom(Span::new(rollout.advanced, rollout.span.to), &what), what, stall.slot);
+        breach(contention.explains_symptom(Span::new(rollout.advanced, rollout.span.to), &what), what, stall.slot);
     } else if is_late {
         let what = format!("the rollout was not done after {}", seconds(settings.within.0));
-        breach(strain.explains_delay(rollout.span, settings.within.0, &what), what, None);
+        breach(contention.explains_delay(rollout.span, settings.within.0, &what), what, None);
     }
     let finished = rollout.ended && rollout.stall.is_none();
     let mut met = 0;
@@ -132,7 +135,7 @@ fn assess_rollout(
         match (rollout.last_health.get(slot), wanted) {
             (Some(Health { not_ready: Some(why), .. }), _) if finished => {
                 let what = format!("{slot} is not ready: {why}");
-                breach(strain.explains_symptom(Span::instant(rollout.span.to), &what), what, Some(*slot));
+                breach(contention.explains_symptom(Span::instant(rollout.span.to), &what), what, Some(*slot));
             }
             (Some(Health { not_ready: Some(_), .. }), _) => {}
             (Some(Health { version: Some(version), .. }), Some(wanted)) if version != wanted => {
@@ -146,7 +149,7 @@ fn assess_rollout(
             _ => met += 1,
         }
     }
-    evidence.doubt = evidence.doubt.take().or(excuse).or(doubt.map(Doubt::lasting));
+    evidence.doubt = evidence.doubt.take().or(excuse).or(doubt.map(InconclusiveReason::lasting));
     met
 }
 

@@ -6,7 +6,7 @@ use rollproof_core::component::Component;
 use rollproof_core::history::{Asked, Event, Moment, Record, Records, Span, Stage, stage_start};
 use rollproof_core::node::{NodeName, Slot};
 
-use super::Doubt;
+use super::InconclusiveReason;
 
 /// Observers ask several times a second. This long without a question is a gap.
 pub const OBSERVER_GAP: Duration = Duration::from_millis(1500);
@@ -76,7 +76,7 @@ impl<'a> View<'a> {
     }
 
     /// A doubt, unless something that `counts` was asked for after the last step.
-    pub fn none_at_the_end<T>(&self, counts: &[(Span, T)], what: &str) -> Option<Doubt> {
+    pub fn none_at_the_end<T>(&self, counts: &[(Span, T)], what: &str) -> Option<InconclusiveReason> {
         let is_seen = counts.last().is_some_and(|(span, _)| span.from >= self.steps_ended);
         (!is_seen).then(|| self.doubt_for_now(format!("{what} after the last step")))
     }
@@ -150,12 +150,12 @@ impl<'a> View<'a> {
         stretches.map(|(from, to)| Span::new(from, to)).filter(|gap| gap.length() > longest).collect()
     }
 
-    pub fn too_few(&self, count: usize, samples: &str) -> Option<Doubt> {
+    pub fn too_few(&self, count: usize, samples: &str) -> Option<InconclusiveReason> {
         (count < FEWEST_SAMPLES).then(|| self.doubt_for_now(format!("too few {samples}: {count}")))
     }
 
     /// A doubt that a few more samples may lift.
-    pub fn doubt_for_now(&self, why: String) -> Doubt {
-        Doubt { why, until: Some(self.steps_ended + PATIENCE) }
+    pub fn doubt_for_now(&self, why: String) -> InconclusiveReason {
+        InconclusiveReason { why, until: Some(self.steps_ended + PATIENCE) }
     }
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rollproof_core::component::Component;
-use rollproof_core::history::{ERRAND_TIMEOUT, Event, Marker, Moment, Protocol, Span, WatchNews, Watched};
+use rollproof_core::history::{ADMIN_TIMEOUT, Event, Marker, Moment, Protocol, Span, WatchNews, Watched};
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::{count, seconds};
 use rollproof_scenario::invariant::WatchCurrent;
 
 use super::view::OBSERVER_GAP;
-use super::{Doubt, Evidence, Finding, Rule, View};
+use super::{Evidence, Finding, InconclusiveReason, Rule, View};
 
 /// Markers this far apart leave the time between them unknown.
 const MARKER_GAP: Duration = Duration::from_secs(1);
@@ -88,10 +88,10 @@ impl Rule for WatchCurrent {
             let newest = own().filter_map(|life| life.deliveries.last()).map(|(_, number)| number).max();
             if first_late.is_none() || newest < first_late {
                 let why = format!("no watch on {protocol} has delivered a write from after the last step");
-                doubt = Some(Doubt { why, until: Some(view.steps_ended + self.within.0 + ERRAND_TIMEOUT) });
+                doubt = Some(InconclusiveReason { why, until: Some(view.steps_ended + self.within.0 + ADMIN_TIMEOUT) });
             }
         }
-        let blind = view.gaps(&writes, OBSERVER_GAP + ERRAND_TIMEOUT);
+        let blind = view.gaps(&writes, OBSERVER_GAP + ADMIN_TIMEOUT);
         let mut evidence = Evidence { blind, unknown, doubt, ..Evidence::of_spells("lag", spells, self.within.0) };
         evidence.summary += &format!("; {} on {} watches", count(markers.len(), "marker"), lives.len());
         evidence

@@ -10,7 +10,7 @@ use rollproof_core::text::{count, list};
 use rollproof_scenario::invariant::WorkloadsUndisturbed;
 
 use super::inspections::{touches, unless_at_work};
-use super::{Doubt, Evidence, Finding, Rule, View};
+use super::{Evidence, Finding, InconclusiveReason, Rule, View};
 
 const NEXT_LOOK: Duration = Duration::from_secs(30);
 
@@ -114,9 +114,9 @@ impl Rule for WorkloadsUndisturbed {
         let fresh = breaches
             .extract_if(.., |name, _| is_fresh(name))
             .last()
-            .map(|(_, own)| Doubt { why: own.what, until: Some(own.span.to + NEXT_LOOK) });
+            .map(|(_, own)| InconclusiveReason { why: own.what, until: Some(own.span.to + NEXT_LOOK) });
         let judged = BTreeSet::from_iter(pods.iter().map(|(workload, _)| workload)).len();
-        let idle = (judged == 0).then(|| Doubt::lasting("no workload had all its pods"));
+        let idle = (judged == 0).then(|| InconclusiveReason::lasting("no workload had all its pods"));
         Evidence {
             summary: format!(
                 "{} of {} disturbed, with {}",

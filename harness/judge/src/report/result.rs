@@ -302,7 +302,7 @@ mod tests {
     use crate::invariant::fixture::*;
 
     fn result(history: History) -> RunResult {
-        super::super::Account::of_test(history).result
+        super::super::RunRecord::of_test(history).result
     }
 
     fn answering(status: u16) -> History {

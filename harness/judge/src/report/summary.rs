@@ -3,7 +3,7 @@
 use rollproof_core::history::Span;
 
 use super::faults::FaultResult;
-use super::{Account, Block, Cell, Document, RunResult};
+use super::{Block, Cell, Document, RunRecord, RunResult};
 use crate::invariant::Verdict;
 
 const FAULTS_SHOWN: usize = 100;
@@ -11,9 +11,9 @@ const FAULTS_SHOWN: usize = 100;
 /// It needs no path, so it is still right when the folder has come from another machine.
 const REPLAY: &str = "rollproof replay .";
 
-pub fn summary(account: &Account) -> Document {
-    let result = &account.result;
-    let blocks = [headline(result), findings(result), provenance(account)].into_iter().flatten().collect();
+pub fn summary(run_record: &RunRecord) -> Document {
+    let result = &run_record.result;
+    let blocks = [headline(result), findings(result), provenance(run_record)].into_iter().flatten().collect();
     Document { title: format!("{}: {}", result.title(), result.verdict), blocks }
 }
 
@@ -45,9 +45,9 @@ pub(super) fn findings(result: &RunResult) -> Vec<Block> {
     blocks
 }
 
-pub(super) fn provenance(account: &Account) -> Vec<Block> {
-    let Account { run, result, .. } = account;
-    let facts = [format!("Versions: {}", account.versions()), format!("Seed: {}", run.seed)].into_iter();
+pub(super) fn provenance(run_record: &RunRecord) -> Vec<Block> {
+    let RunRecord { run, result, .. } = run_record;
+    let facts = [format!("Versions: {}", run_record.versions()), format!("Seed: {}", run.seed)].into_iter();
     let facts = facts
         .chain(result.draws.iter().take(FAULTS_SHOWN).map(|(place, value)| format!("Drawn: {place} is {value}")))
         .chain(result.sources.iter().map(|source| format!("Used: {source}")))

@@ -9,7 +9,7 @@ use crate::invariant::fixture::*;
 
 const HOSTILE: &str = "</script><img src=x onerror=alert(1)> ]]> \u{1b}[2J\u{0} | `a` @all [b](http://c)\n# d";
 
-impl Account {
+impl RunRecord {
     /// Judged by `api-available` alone.
     pub fn of_test(history: History) -> Self {
         let text = "apiVersion: rollproof/v1\nkind: Scenario\nname: a\ncluster: {kubernetes: 1.33.4}\ninvariants: [api-available]";
@@ -30,9 +30,9 @@ fn answering(status: u16) -> History {
 
 fn entry(name: &str, versions: &str, status: Option<u16>) -> Entry {
     let ending = if status.is_some() { Ending::Completed } else { Ending::Interrupted };
-    let mut account = Account::of_test(answering(status.unwrap_or(200)).with(21.0, Event::Ended(ending)));
-    account.result.scenario = name.parse().unwrap();
-    Entry { versions: versions.into(), ..account.into_entry(name.into()) }
+    let mut run_record = RunRecord::of_test(answering(status.unwrap_or(200)).with(21.0, Event::Ended(ending)));
+    run_record.result.scenario = name.parse().unwrap();
+    Entry { versions: versions.into(), ..run_record.into_entry(name.into()) }
 }
 
 #[test]
@@ -40,16 +40,16 @@ fn text_from_a_scenario_a_cluster_or_a_log_stays_text() {
     let history = answering(500)
         .with(1.0, Event::FaultBegan { step: "1".into(), name: HOSTILE.into(), nodes: vec![CP1], lasts: true })
         .with(2.0, Event::StepEnded { step: "1".into(), error: Some(HOSTILE.into()) });
-    let mut account = Account::of_test(history);
-    account.scenario.description = Some(HOSTILE.into());
-    let violation = &mut account.result.invariants[0].violations[0];
+    let mut run_record = RunRecord::of_test(history);
+    run_record.scenario.description = Some(HOSTILE.into());
+    let violation = &mut run_record.result.invariants[0].violations[0];
     violation.what = HOSTILE.into();
     violation.log = Some("logs/cp-1/etcd.log".into());
     violation.culprit = Some(rollproof_core::node::Slot::new(CP1, rollproof_core::component::Component::Etcd));
 
-    let page = page::of_run(&account, |_, _| Some(Excerpt::new(HOSTILE.as_bytes(), HOSTILE.as_bytes()))).unwrap();
-    let (xml, markdown) = (junit::of_run(&account.result).unwrap(), summary(&account).markdown());
-    for text in [&page, &xml, &markdown, &render(&account.result, "run".as_ref())] {
+    let page = page::of_run(&run_record, |_, _| Some(Excerpt::new(HOSTILE.as_bytes(), HOSTILE.as_bytes()))).unwrap();
+    let (xml, markdown) = (junit::of_run(&run_record.result).unwrap(), summary(&run_record).markdown());
+    for text in [&page, &xml, &markdown, &render(&run_record.result, "run".as_ref())] {
         assert!(text.contains("onerror") && !text.contains("\u{1b}[2J") && !text.contains('\0'), "{text}");
     }
     assert!(!page.contains("<img") && page.matches("</script>").count() == 1);

@@ -1,14 +1,14 @@
 //! What many runs prove. Nothing here knows of clusters.
 
-mod contest;
 mod paired;
 mod rate;
 mod separation;
+mod sequential;
 
-pub use contest::{Contest, Decision, Question};
 pub use paired::{Pairs, Shift};
 pub use rate::{Rate, percent};
 pub use separation::{Separation, separations};
+pub use sequential::{Decision, Question, SequentialTest};
 
 /// The chance of a false finding that every test here allows itself.
 const ALPHA: f64 = 0.05;

@@ -96,11 +96,11 @@ impl Collection {
         for path in &self.runs {
             let (folder, link) = (RunFolder::existing(path)?, link(seen_from, path));
             match folder.open() {
-                Ok(account) => {
+                Ok(run_record) => {
                     if refresh {
-                        folder.write_reports(&account)?;
+                        folder.write_reports(&run_record)?;
                     }
-                    entries.push(account.into_entry(link));
+                    entries.push(run_record.into_entry(link));
                 }
                 Err(error) => absent.push(Absent { name: link, why: cause(&error), is_excused: false }),
             }

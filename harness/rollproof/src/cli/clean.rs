@@ -34,9 +34,9 @@ struct Cleaned {
 }
 
 pub fn clean(arguments: &CleanArgs) -> Result<Status, Failure> {
-    let Session { runtime, venue } = Session::open(true)?;
-    let runs = runtime.block_on(arguments.clean_runs(venue.engine()?))?;
-    let cache = if arguments.cache { runtime.block_on(arguments.prune(venue.engine()?))? } else { Vec::new() };
+    let Session { runtime, environment } = Session::open(true)?;
+    let runs = runtime.block_on(arguments.clean_runs(environment.engine()?))?;
+    let cache = if arguments.cache { runtime.block_on(arguments.prune(environment.engine()?))? } else { Vec::new() };
     arguments.output.show(&serde_json::json!({"runs": runs, "cache": cache}), || {
         let notes: Vec<_> = runs.iter().chain(&cache).map(|one| printable(&one.note)).collect();
         if notes.is_empty() { "nothing to remove".to_owned() } else { notes.join("\n") }

@@ -8,7 +8,7 @@ use crate::run::Job;
 
 #[derive(Args)]
 pub struct Consent {
-    /// Let a scenario of the external driver run its commands on this machine
+    /// Let a scenario of the external driver run its commands on this host
     #[arg(long)]
     allow_commands: bool,
 }

@@ -12,7 +12,7 @@ use rollproof_judge::report::table;
 
 use super::session::Session;
 use super::{Failure, Output, Status};
-use crate::run::Venue;
+use crate::run::Environment;
 
 /// The base image, two Kubernetes releases and etcd, with room to unpack them.
 const CACHE_NEEDS: u64 = 2 << 30;
@@ -28,11 +28,11 @@ pub fn doctor(output: Output) -> Result<Status, Failure> {
     let mut checks = vec![("cache", cache())];
     match Session::open(true) {
         Err(error) => checks.push(("engine", Err(error))),
-        Ok(Session { runtime, venue }) => runtime.block_on(async {
-            checks.push(("engine", async { venue.engine()?.describe().await }.await));
-            checks.push(("network", network(&venue).await));
-            checks.push(("base image", base_image(&venue).await));
-            checks.push(("leftovers", leftovers(&venue).await));
+        Ok(Session { runtime, environment }) => runtime.block_on(async {
+            checks.push(("engine", async { environment.engine()?.describe().await }.await));
+            checks.push(("network", network(&environment).await));
+            checks.push(("base image", base_image(&environment).await));
+            checks.push(("leftovers", leftovers(&environment).await));
         }),
     }
     let status = if checks.iter().all(|(_, result)| result.is_ok()) { Status::Held } else { Status::EnvironmentFailed };
@@ -61,22 +61,22 @@ fn cache() -> Result<String> {
     Ok(detail)
 }
 
-async fn network(venue: &Venue) -> Result<String> {
-    let sandbox = Sandbox::new(venue.engine()?.clone(), crate::run::new_id());
+async fn network(environment: &Environment) -> Result<String> {
+    let sandbox = Sandbox::new(environment.engine()?.clone(), crate::run::new_id());
     let opened = within(Duration::from_secs(30), sandbox.open(Traffic::OfNodes)).await;
     let way = if sandbox.is_adjacent() { "this machine is on them" } else { "runs reach them through a relay" };
     sandbox.remove().await?;
     opened.map(|()| format!("the engine makes private networks, and {way}"))
 }
 
-async fn base_image(venue: &Venue) -> Result<String> {
-    let present = venue.images()?.base_image_present().await?;
+async fn base_image(environment: &Environment) -> Result<String> {
+    let present = environment.images()?.base_image_present().await?;
     Ok(if present { "present" } else { "the first run builds it, from debian:trixie-slim or else with mmdebstrap" }
         .into())
 }
 
-async fn leftovers(venue: &Venue) -> Result<String> {
-    Ok(match venue.engine()?.runs().await?.values().filter(|state| **state == RunState::Over).count() {
+async fn leftovers(environment: &Environment) -> Result<String> {
+    Ok(match environment.engine()?.runs().await?.values().filter(|state| **state == RunState::Over).count() {
         0 => "none".to_owned(),
         over => format!("{} kept or cut short; `rollproof clean` removes them", count(over, "run")),
     })

@@ -27,22 +27,22 @@ use crate::run::{Job, RunFolder, write_json};
 pub struct GateArgs {
     #[command(flatten)]
     selection: Selection,
-    /// A param's value on the side that is trusted
+    /// A param's value on the trusted side; may be repeated
     #[arg(long, value_name = "PARAM=VALUE", required = true)]
     baseline: Vec<Setting>,
-    /// A param's value on the side that is in question
+    /// A param's value on the side under test; may be repeated
     #[arg(long, value_name = "PARAM=VALUE", required = true)]
     candidate: Vec<Setting>,
-    /// The most runs of each scenario on each side
+    /// The most pairs of runs for each scenario
     #[arg(long, default_value_t = 40, value_parser = clap::value_parser!(u64).range(1..=10_000))]
     runs: u64,
     /// Begin no pair of runs that would end after this long
     #[arg(long, value_name = "DURATION", default_value = "2h")]
     time: Period,
-    /// Pass once a rise of this many points in any failure rate is ruled out
+    /// Pass once a rise of this many percentage points in any failure rate is ruled out
     #[arg(long, value_name = "SHARE", default_value = "30%")]
     margin: Share,
-    /// Two measured times count as the same if they differ by no more than this, or than 20%
+    /// Two measured times count as equal if they differ by at most this, or by at most 20%
     #[arg(long, value_name = "DURATION", default_value = "5s")]
     tolerance: Period,
     /// The first seed; the others follow it [default: random]
@@ -103,7 +103,7 @@ pub fn gate(arguments: &GateArgs) -> Result<Status, Failure> {
     arguments.output.show(&finding, || finding.document().plain());
     played?;
     Ok(match finding.decision {
-        Decision::CannotTell if gate.session.venue.interrupt.is_cancelled() => Status::Interrupted,
+        Decision::CannotTell if gate.session.environment.interrupt.is_cancelled() => Status::Interrupted,
         Decision::CannotTell => Status::Inconclusive,
         Decision::NoRegression => Status::Held,
         Decision::Regressed => Status::Violated,
@@ -147,8 +147,8 @@ impl Gate<'_> {
         let began = Instant::now();
         for seed in (0..self.arguments.runs).map(|number| first.wrapping_add(number)) {
             for (number, bout) in bouts.iter_mut().enumerate() {
-                let is_over =
-                    Scorecard::decide(cards) != Decision::CannotTell || self.session.venue.interrupt.is_cancelled();
+                let is_over = Scorecard::decide(cards) != Decision::CannotTell
+                    || self.session.environment.interrupt.is_cancelled();
                 let has_time = began.elapsed() + bout.pace <= self.arguments.time.0;
                 if let Some(card) = cards.get_mut(number).filter(|card| !is_over && has_time && !card.is_clear())
                     && let Some(pair) = self.pair(bout, seed)?

@@ -38,7 +38,7 @@ pub struct HuntArgs {
     /// The first seed; the others follow it [default: random]
     #[arg(long)]
     seed: Option<u64>,
-    /// How many clusters at once [default: as many as the cores and the memory allow]
+    /// How many clusters at once; three native control planes need 2 cores and 2 GiB [default: as many as fit]
     #[arg(long, short)]
     jobs: Option<NonZeroUsize>,
     /// Then drop faults and steps while the commonest failure persists, and write minimized.yaml
@@ -71,7 +71,7 @@ pub fn hunt(arguments: &HuntArgs) -> Result<Status, Failure> {
     let mut session = Session::for_jobs(sample.needs_engine(), true)?;
     let width = arguments.jobs.map_or_else(|| room_for(&sample.scenario), NonZeroUsize::get).min(jobs.len());
     if width > 1 {
-        session.venue.seats = crate::run::Seats::Unlimited;
+        session.environment.concurrency = crate::run::ConcurrencyLimit::Unlimited;
     }
     note(format!("{}: {} seeds from {first}, {width} at a time, in {}", sample.name("/"), jobs.len(), out.display()));
     let (runs, mishap) = side_by_side(&session, &jobs, width, &out);
@@ -88,7 +88,11 @@ pub fn hunt(arguments: &HuntArgs) -> Result<Status, Failure> {
     arguments.output.show(&found, || found.document().plain());
     let of_mishap = mishap.map(|error| Failure::from(error).report());
     let worst = runs.iter().map(|run| Status::of_run(&run.result)).chain(of_mishap).max();
-    Ok(if session.venue.interrupt.is_cancelled() { Status::Interrupted } else { worst.unwrap_or(Status::Inconclusive) })
+    Ok(if session.environment.interrupt.is_cancelled() {
+        Status::Interrupted
+    } else {
+        worst.unwrap_or(Status::Inconclusive)
+    })
 }
 
 /// A cluster that is short of processor time fails for reasons of its own, and those are not what is hunted.
@@ -96,7 +100,7 @@ fn room_for(scenario: &Scenario) -> usize {
     let cluster = &scenario.cluster;
     let weigh = |node: &rollproof_core::node::NodeName| if node.runs(Component::Apiserver) { 4 } else { 1 };
     let weight: usize = cluster.first_nodes().iter().map(weigh).sum();
-    let weight = if cluster.driver.has_machines() { weight * 2 } else { weight };
+    let weight = if cluster.driver.has_node_images() { weight * 2 } else { weight };
     // Three control planes weigh 12, and take 2 cores and 2 GiB.
     let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
     let memory = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
@@ -110,7 +114,8 @@ fn room_for(scenario: &Scenario) -> usize {
 /// The runs in the order of their seeds, and what ended the hunt early, if anything did.
 fn side_by_side(session: &Session, jobs: &[Job], width: usize, out: &Path) -> (Vec<Finished>, Option<anyhow::Error>) {
     let (due, done, mishap) = (Mutex::new(jobs.iter()), Mutex::new(Vec::<Finished>::new()), Mutex::new(None));
-    let next = || due.lock().next().filter(|_| mishap.lock().is_none() && !session.venue.interrupt.is_cancelled());
+    let next =
+        || due.lock().next().filter(|_| mishap.lock().is_none() && !session.environment.interrupt.is_cancelled());
     let attempt = |job: &Job| {
         let finished = session.run(job, &RunFolder::vacant(out.join(format!("seed-{}", job.seed)))?)?;
         let mut done = done.lock();
@@ -152,7 +157,7 @@ fn minimize(session: &Session, jobs: &[Job], group: &Group, most_runs: usize, ou
         let Ok(job) = Job::repeating(&failing, &Source::new("the smaller scenario", yaml::to_string(smaller)?)) else {
             return anyhow::Ok(Trial::Passes);
         };
-        if runs == most_runs || session.venue.interrupt.is_cancelled() {
+        if runs == most_runs || session.environment.interrupt.is_cancelled() {
             return Ok(Trial::GiveUp);
         }
         runs += 1;

@@ -62,7 +62,7 @@ enum Command {
         #[command(flatten)]
         output: Output,
     },
-    /// Judge a run again from its folder; needs no engine
+    /// Judge a run again from its folder; needs no engine, and writes nothing
     Check {
         #[arg(value_name = "RUN_DIR")]
         folder: PathBuf,
@@ -72,9 +72,9 @@ enum Command {
     /// Run every variant of every scenario, and compare it with what it expects
     #[command(after_help = "Cases run one at a time, unless you give --test-threads.")]
     Test(test::TestArgs),
-    /// Write the reports of runs again, and an index of many; merges shards
+    /// Rewrite the reports of runs, and write an index of many; merges shards and needs no engine
     Report(report::ReportArgs),
-    /// Try many seeds, and say how often a scenario fails and which draws make it
+    /// Try many seeds, and say how often a scenario fails and which drawn values cause it
     #[command(override_usage = "rollproof hunt [OPTIONS] <SCENARIO>")]
     Hunt(hunt::HuntArgs),
     /// Repeat a run from its folder, and say whether the same invariants break
@@ -82,13 +82,13 @@ enum Command {
     /// Say whether a candidate does worse than a baseline
     #[command(after_help = "Exit codes: 0 no regression, 1 regressed, 3 it cannot tell within its budget.")]
     Gate(gate::GateArgs),
-    /// Observe somebody else's cluster while a command upgrades it
+    /// Observe your own cluster while a command upgrades it
     Watch(watch::WatchArgs),
     /// Build a kind node image from the catalogue's components, and print its name
     NodeImage(node_image::NodeImageArgs),
     /// Remove the containers, networks and volumes of runs that are over
     Clean(clean::CleanArgs),
-    /// Check that this machine can run clusters
+    /// Check the cache, the engine, its networks and the base image, and look for leftovers
     Doctor(Output),
     /// Write a commented scenario to start from
     Init {

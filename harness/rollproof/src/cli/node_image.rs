@@ -21,11 +21,11 @@ pub struct NodeImageArgs {
 }
 
 pub fn build(NodeImageArgs { kubernetes, etcd, output }: &NodeImageArgs) -> Result<Status, Failure> {
-    let Session { runtime, venue } = Session::for_jobs(true, false)?;
-    let (sandbox, images) = (Sandbox::new(venue.engine()?.clone(), crate::run::new_id()), venue.images()?);
+    let Session { runtime, environment } = Session::for_jobs(true, false)?;
+    let (sandbox, images) = (Sandbox::new(environment.engine()?.clone(), crate::run::new_id()), environment.images()?);
     let claim = sandbox.claim();
     let built =
-        runtime.block_on(venue.interrupt.run_until_cancelled(images.build_kind_image(kubernetes, etcd, &claim)));
+        runtime.block_on(environment.interrupt.run_until_cancelled(images.build_kind_image(kubernetes, etcd, &claim)));
     runtime.block_on(sandbox.remove())?;
     let show = |name| output.show(&serde_json::json!({"image": name}), || name);
     Ok(built.transpose()?.as_ref().map(show).map_or(Status::Interrupted, |()| Status::Held))

@@ -38,7 +38,7 @@ impl Write for AboveBars {
     }
 }
 
-pub struct Progress {
+pub struct Terminal {
     status: ProgressBar,
     state: Mutex<State>,
 }
@@ -51,7 +51,7 @@ struct State {
     reminded: Option<Instant>,
 }
 
-impl Progress {
+impl Terminal {
     pub fn new(bars: &MultiProgress) -> Self {
         let status = if tracing::enabled!(tracing::Level::INFO) {
             bars.add(ProgressBar::new_spinner())
@@ -79,7 +79,7 @@ impl Progress {
     }
 }
 
-impl ProgressSink for Progress {
+impl ProgressSink for Terminal {
     fn event(&self, record: &Record) {
         let succeeded = match &record.event {
             Event::Request(request) if request.to == NodeName::Balancer && !request.load => {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use rollproof_cluster::secret::HIDDEN;
 use rollproof_core::history::{Ending, Event};
 use rollproof_core::text::{list, printable};
-use rollproof_judge::report::{Account, RunResult};
+use rollproof_judge::report::{RunRecord, RunResult};
 use rollproof_scenario::Mistakes;
 
 use super::output::Output;
@@ -56,7 +56,7 @@ pub fn replay(arguments: &ReplayArgs) -> Result<Status, Failure> {
     let folder = RunFolder::vacant(folder).map_err(Failure::bad_input)?;
 
     let mut session = Session::for_jobs(job.needs_engine(), false)?;
-    (session.venue.keep, session.venue.pause) = (arguments.keep, arguments.pause_at);
+    (session.environment.keep, session.environment.pause) = (arguments.keep, arguments.pause_at);
     let finished = session.run(&job, &folder)?;
     let (before, now) = (&earlier.result, &finished.result);
     let replayed = Replayed {
@@ -75,7 +75,7 @@ pub fn replay(arguments: &ReplayArgs) -> Result<Status, Failure> {
 }
 
 impl ReplayArgs {
-    fn check(&self, job: &Job, earlier: &Account) -> Result<(), Mistakes> {
+    fn check(&self, job: &Job, earlier: &RunRecord) -> Result<(), Mistakes> {
         let has_come = |wanted: Pause| {
             let is_it = |event: &Event| match event {
                 Event::Phase { node, phase } => {

@@ -23,7 +23,7 @@ pub struct ReportArgs {
     /// Where the index goes [default: DIR, if there is one]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Say what newly fails beside the runs in this folder
+    /// Say what newly fails compared with the runs in this folder
     #[arg(long, value_name = "DIR")]
     compare: Option<PathBuf>,
     #[command(flatten)]
@@ -67,8 +67,8 @@ pub fn report(ReportArgs { folders, out, compare, output }: &ReportArgs) -> Resu
 }
 
 fn of_one(folder: &RunFolder, output: Output) -> Result<Status, Failure> {
-    let account = folder.open().map_err(Failure::bad_input)?;
-    folder.write_reports(&account)?;
-    output.show(&Shown::new(&account.result, folder.path()), || render(&account.result, folder.path()));
+    let run_record = folder.open().map_err(Failure::bad_input)?;
+    folder.write_reports(&run_record)?;
+    output.show(&Shown::new(&run_record.result, folder.path()), || render(&run_record.result, folder.path()));
     Ok(Status::Held)
 }

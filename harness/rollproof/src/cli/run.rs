@@ -19,13 +19,13 @@ use crate::run::{Job, RunFolder};
 pub struct RunArgs {
     #[command(flatten)]
     selection: Selection,
-    /// The seed of whatever the scenario leaves to chance [default: random]
+    /// The seed of the scenario's ranges and choices, which is recorded [default: random]
     #[arg(long)]
     seed: Option<u64>,
     /// The run's folder; with several scenarios, the folder of their folders [default: under reports/runs]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Leave the cluster up, and print how to reach it
+    /// Leave the cluster up, with any unhealed faults, and print a kubectl command; an interrupted run is not kept
     #[arg(long)]
     keep: bool,
     #[command(flatten)]
@@ -48,14 +48,14 @@ pub fn run(arguments: &RunArgs) -> Result<Status, Failure> {
     let folders = jobs.iter().map(folder_of).collect::<Result<Vec<_>, _>>().map_err(Failure::bad_input)?;
 
     let mut session = Session::for_jobs(jobs.iter().any(Job::needs_engine), false)?;
-    session.venue.keep = arguments.keep;
+    session.environment.keep = arguments.keep;
     let mut worst = Status::Held;
     for (job, folder) in jobs.iter().zip(&folders) {
         worst = worst.max(match session.run(job, folder) {
             Ok(finished) => show(&finished, arguments.output),
             Err(error) => Failure::from(error).report(),
         });
-        if session.venue.interrupt.is_cancelled() {
+        if session.environment.interrupt.is_cancelled() {
             return Ok(Status::Interrupted);
         }
     }

@@ -15,22 +15,22 @@ use rollproof_core::text::brief;
 use rollproof_engine::docker::Engine;
 use rollproof_judge::report::{Finished, RunResult};
 
-use super::progress::{self, Progress};
-use crate::run::{self, Allowance, Job, RunFolder, Seats, Venue};
+use super::progress::{self, Terminal};
+use crate::run::{self, Allowance, ConcurrencyLimit, Environment, Job, RunFolder};
 
 const DEFAULT_RUNS: &str = "reports/runs";
 const ECHO: Duration = Duration::from_millis(500);
 
 pub struct Session {
     pub runtime: Runtime,
-    pub venue: Venue,
+    pub environment: Environment,
 }
 
 impl Session {
     /// A `quiet` session shows warnings only.
     pub fn open(quiet: bool) -> Result<Self> {
         let mut this = Self::without_engine(quiet)?;
-        this.venue.engine = Some(this.runtime.block_on(Engine::connect())?);
+        this.environment.engine = Some(this.runtime.block_on(Engine::connect())?);
         Ok(this)
     }
 
@@ -47,12 +47,12 @@ impl Session {
         let (runtime, allowance) = (Runtime::new()?, Allowance::from_environment()?);
         Ok(Self {
             runtime,
-            venue: Venue {
+            environment: Environment {
                 engine: None,
                 bars,
                 interrupt: CancellationToken::new(),
                 allowance,
-                seats: Seats::from_environment()?,
+                concurrency: ConcurrencyLimit::from_environment()?,
                 keep: false,
                 pause: None,
             },
@@ -63,7 +63,7 @@ impl Session {
     pub fn catch_signals(self) -> Result<Self> {
         for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
             let mut signals = self.runtime.block_on(async { signal(kind) })?;
-            let interrupt = self.venue.interrupt.clone();
+            let interrupt = self.environment.interrupt.clone();
             self.runtime.spawn(async move {
                 signals.recv().await;
                 interrupt.cancel();
@@ -80,8 +80,8 @@ impl Session {
     }
 
     pub fn run(&self, job: &Job, folder: &RunFolder) -> Result<Finished> {
-        let progress = Arc::new(Progress::new(&self.venue.bars));
-        let finished = self.runtime.block_on(run::run(job, &self.venue, folder, progress.clone()));
+        let progress = Arc::new(Terminal::new(&self.environment.bars));
+        let finished = self.runtime.block_on(run::run(job, &self.environment, folder, progress.clone()));
         progress.clear();
         finished
     }

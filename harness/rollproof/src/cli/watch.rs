@@ -24,7 +24,7 @@ pub struct WatchArgs {
     /// Write nothing to the cluster
     #[arg(long)]
     read_only: bool,
-    /// The version that the API must report afterwards
+    /// The version that the API must report afterwards; a provider's suffix, as in 1.34.3-eks-1, is ignored
     #[arg(long, value_name = "VERSION")]
     to: Option<Version>,
     /// The longest outage of the API that is allowed

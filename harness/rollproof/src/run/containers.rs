@@ -4,18 +4,18 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail};
 
-use rollproof_cluster::binaries::Shelves;
+use rollproof_cluster::binaries::Binaries;
 use rollproof_cluster::cluster::Cluster;
 use rollproof_cluster::drivers;
 use rollproof_cluster::logs::Logs;
 use rollproof_core::history::{Ending, Event, Stage};
 use rollproof_core::text::list;
 use rollproof_engine::docker::{Sandbox, Traffic};
-use rollproof_engine::image::{Cache, Lock, Stock, cache_dir};
+use rollproof_engine::image::{Cache, Lock, RunImages, cache_dir};
 use rollproof_exec::observe::Observed;
 use rollproof_exec::rollout::PlannedRollouts;
 use rollproof_scenario::plan::LocalVersions;
-use rollproof_scenario::review;
+use rollproof_scenario::validate;
 use rollproof_scenario::validate::Needs;
 
 use super::exercise::Run;
@@ -29,13 +29,17 @@ pub struct ContainerRun<'a> {
 
 impl<'a> ContainerRun<'a> {
     pub fn new(run: &'a Run<'a>) -> Result<Self> {
-        Ok(Self { run, sandbox: Sandbox::new(run.venue.engine()?.clone(), run.id.clone()), cluster: OnceLock::new() })
+        Ok(Self {
+            run,
+            sandbox: Sandbox::new(run.environment.engine()?.clone(), run.id.clone()),
+            cluster: OnceLock::new(),
+        })
     }
 
     pub async fn perform(&self) -> Result<Ending> {
         self.run.enter(Stage::Preparing);
-        let _seat = self.take_seat().await?;
-        let (shelves, needs, local) = self.prepare().await?;
+        let _turn = self.wait_for_turn().await?;
+        let (binaries, needs, local) = self.prepare().await?;
         self.run.enter(Stage::Booting);
         self.sandbox.open(if needs.node_images.is_some() { Traffic::OfPodsToo } else { Traffic::OfNodes }).await?;
         let spec = self.run.job.scenario.cluster.value.clone();
@@ -46,7 +50,7 @@ impl<'a> ContainerRun<'a> {
             spec,
             needs,
             self.sandbox.clone(),
-            shelves,
+            binaries,
             self.run.recorder.clone(),
             logs,
         )?);
@@ -59,56 +63,64 @@ impl<'a> ContainerRun<'a> {
         }
     }
 
-    async fn take_seat(&self) -> Result<Option<Lock>> {
+    async fn wait_for_turn(&self) -> Result<Option<Lock>> {
         if !self.run.job.scenario.cluster.driver.has_kubernetes() {
             return Ok(None);
         }
-        self.run.venue.seats.take(&Cache::at(cache_dir()?), self.run.venue.engine()?.processors().await?).await
+        self.run
+            .environment
+            .concurrency
+            .take(&Cache::at(cache_dir()?), self.run.environment.engine()?.processors().await?)
+            .await
     }
 
-    async fn prepare(&self) -> Result<(Shelves, Needs, LocalVersions)> {
+    async fn prepare(&self) -> Result<(Binaries, Needs, LocalVersions)> {
         let mut local = LocalVersions::default();
         loop {
             // A user's own build shows its version only once it has run, and that can change the way to it.
-            let planned = review(&self.run.job.scenario, &local);
+            let planned = validate(&self.run.job.scenario, &local);
             if !planned.problems.is_empty() {
                 bail!(
                     "with the versions that your own builds report, {}",
                     list(planned.problems.iter().map(|problem| &problem.message))
                 );
             }
-            let (packages, claim) = (Shelves::packages(&planned.needs), self.sandbox.claim());
-            let (images, mut node_images) = (self.run.venue.images()?, Default::default());
+            let (packages, claim) = (Binaries::packages(&planned.needs), self.sandbox.claim());
+            let (images, mut node_images) = (self.run.environment.images()?, Default::default());
             if let Some(wanted) = &planned.needs.node_images {
                 node_images = images.node_images(wanted, &claim).await?;
             }
-            let shelves =
-                Shelves(Stock { node_images, ..images.stock(&packages, &planned.needs.programs, &claim).await? });
-            let reported = shelves.local_versions(&planned.needs.builds)?;
+            let binaries = Binaries(RunImages {
+                node_images,
+                ..images.prepare(&packages, &planned.needs.programs, &claim).await?
+            });
+            let reported = binaries.local_versions(&planned.needs.builds)?;
             if reported.0.keys().all(|build| local.0.contains_key(build)) {
-                for item in &shelves.0.items {
+                for item in &binaries.0.items {
                     self.run
                         .recorder
                         .record(Event::Sourced { version: item.version.clone(), origin: item.origin.clone() });
                 }
-                for (version, image) in &shelves.0.node_images {
+                for (version, image) in &binaries.0.node_images {
                     self.run.recorder.record(Event::Sourced { version: version.clone(), origin: image.name.clone() });
                 }
-                return Ok((shelves, planned.needs, local));
+                return Ok((binaries, planned.needs, local));
             }
             local.0.extend(reported.0);
         }
     }
 
     pub async fn tear_down(&self) -> Result<Option<String>> {
-        let (cluster, keep) = (self.cluster.get(), self.run.venue.keeps() || self.run.is_paused.get());
+        let (cluster, keep) = (self.cluster.get(), self.run.environment.keeps() || self.run.is_paused.get());
         if let Some(cluster) = cluster {
             cluster.nodes.release(keep).await;
         }
         match cluster.filter(|_| keep) {
             Some(cluster) => {
                 self.sandbox.keep().await;
-                kept::instructions(&self.run.id, cluster, &self.sandbox, &self.run.venue.images()?).await.map(Some)
+                kept::instructions(&self.run.id, cluster, &self.sandbox, &self.run.environment.images()?)
+                    .await
+                    .map(Some)
             }
             None => self.sandbox.remove().await.map(|()| None),
         }

@@ -8,19 +8,19 @@ use futures::future::OptionFuture;
 
 use rollproof_cluster::recorder::Recorder;
 use rollproof_core::history::{Ending, Event, Records, Stage};
-use rollproof_exec::context::{Director, ProgressSink, RolloutPerformer};
+use rollproof_exec::context::{ProgressSink, RolloutPerformer, StepRunner};
 use rollproof_exec::observe::{Observed, Observers};
 use rollproof_exec::step::perform_steps;
-use rollproof_judge::invariant::Strain;
+use rollproof_judge::invariant::HostContention;
 
-use super::{Job, Pause, RunFolder, Venue, pause, settle};
+use super::{Environment, Job, Pause, RunFolder, pause, settle};
 
 pub struct Run<'a> {
     pub id: String,
     pub job: &'a Job,
-    pub venue: &'a Venue,
+    pub environment: &'a Environment,
     pub folder: &'a RunFolder,
-    pub audience: Arc<dyn ProgressSink>,
+    pub sink: Arc<dyn ProgressSink>,
     pub recorder: Recorder,
     pub is_paused: Cell<bool>,
 }
@@ -33,9 +33,9 @@ impl Run<'_> {
     fn with_starvation(&self, error: anyhow::Error) -> anyhow::Error {
         let mut records = Records::default();
         self.recorder.catch_up(&mut records);
-        match Strain::starvation_before(self.recorder.now(), &records.events) {
-            Some(account) => {
-                anyhow!("{error:#}\n  help: {account}; give the run more processors, or run less beside it")
+        match HostContention::starvation_before(self.recorder.now(), &records.events) {
+            Some(starvation) => {
+                anyhow!("{error:#}\n  help: {starvation}; give the run more processors, or run less beside it")
             }
             None => error,
         }
@@ -53,25 +53,24 @@ impl Run<'_> {
 
         self.enter(Stage::Stepping);
         // A pause would end a user's command halfway through its upgrade.
-        let wanted_pause = self.venue.pause.filter(|_| cluster.is_some());
-        let director = Director::new(scenario, self.recorder.clone(), cluster, rollouts, self.audience.clone());
+        let wanted_pause = self.environment.pause.filter(|_| cluster.is_some());
+        let runner = StepRunner::new(scenario, self.recorder.clone(), cluster, rollouts, self.sink.clone());
         let play = async {
-            perform_steps(scenario, &director).await;
+            perform_steps(scenario, &runner).await;
             observers.steps_are_done();
             self.enter(Stage::Settling);
-            settle::until_decided(scenario, &self.recorder, &*self.audience).await;
+            settle::until_decided(scenario, &self.recorder, &*self.sink).await;
         };
-        let pause =
-            OptionFuture::from(wanted_pause.map(|pause| pause.comes(scenario, &self.recorder, &director.phases)));
+        let pause = OptionFuture::from(wanted_pause.map(|pause| pause.comes(scenario, &self.recorder, &runner.phases)));
         let ending = tokio::select! {
             biased;
             Some(point) = pause => Ending::Paused(point),
             () = play => Ending::Completed,
-            never = director.faults.look_for_proofs() => match never {},
+            never = runner.faults.look_for_proofs() => match never {},
         };
 
         self.enter(Stage::Auditing);
-        tokio::join!(director.faults.close(), observers.finish());
+        tokio::join!(runner.faults.close(), observers.finish());
         // The last look may be the first to see a violation, and the audit finds some of its own.
         let is_awaited = ending == Ending::Completed && wanted_pause == Some(Pause::Violation);
         let late = is_awaited.then(|| pause::violation(scenario, &self.recorder, &mut Records::default())).flatten();

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use rollproof_cluster::secret::{HIDDEN, Secrets};
 use rollproof_core::history::{self, Event, RunInfo};
 use rollproof_core::node::Slot;
-use rollproof_judge::report::{Account, Excerpt, junit, log_length_at, page, summary};
+use rollproof_judge::report::{Excerpt, RunRecord, junit, log_length_at, page, summary};
 use rollproof_scenario::{Choice, Mistakes, Scenario, Source};
 
 const SCENARIO: &str = "scenario.yaml";
@@ -97,7 +97,7 @@ impl RunFolder {
     }
 
     /// Judges the history by the scenario. It needs neither an engine nor the builds that the scenario names.
-    pub fn open(&self) -> Result<Account> {
+    pub fn open(&self) -> Result<RunRecord> {
         let path = self.0.join(HISTORY);
         let read = || history::read(BufReader::with_capacity(1 << 20, File::open(&path)?));
         let records = read().with_context(|| format!("cannot read {}", path.display()))?;
@@ -105,15 +105,15 @@ impl RunFolder {
             bail!("{} is empty", path.display());
         };
         let scenario = self.source()?.resolve(&Choice::default(), |_| Vec::new())?;
-        Ok(Account::new(scenario, RunInfo::clone(run), records))
+        Ok(RunRecord::new(scenario, RunInfo::clone(run), records))
     }
 
-    pub fn write_reports(&self, account: &Account) -> Result<()> {
-        write_json(&self.0.join(RESULT), &account.result)?;
-        write_file(&self.0.join(JUNIT), &junit::of_run(&account.result)?)?;
-        write_file(&self.0.join(SUMMARY), &summary(account).markdown())?;
-        let read_log = |slot, moment| self.excerpt(slot, log_length_at(&account.records.events, slot, moment));
-        write_file(&self.0.join(PAGE), &page::of_run(account, read_log)?)
+    pub fn write_reports(&self, run_record: &RunRecord) -> Result<()> {
+        write_json(&self.0.join(RESULT), &run_record.result)?;
+        write_file(&self.0.join(JUNIT), &junit::of_run(&run_record.result)?)?;
+        write_file(&self.0.join(SUMMARY), &summary(run_record).markdown())?;
+        let read_log = |slot, moment| self.excerpt(slot, log_length_at(&run_record.records.events, slot, moment));
+        write_file(&self.0.join(PAGE), &page::of_run(run_record, read_log)?)
     }
 
     fn excerpt(&self, slot: Slot, around: u64) -> Option<Excerpt> {

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use rollproof_core::history::Event;
 use rollproof_core::value::Name;
-use rollproof_judge::report::Account;
+use rollproof_judge::report::RunRecord;
 use rollproof_scenario::driver::Capability;
 use rollproof_scenario::{Choice, Mistakes, Scenario, Source};
 
@@ -28,7 +28,7 @@ impl Job {
     }
 
     /// The run of `earlier` again, from a `source` in which its params and draws are filled in.
-    pub fn repeating(earlier: &Account, source: &Source) -> Result<Self, Mistakes> {
+    pub fn repeating(earlier: &RunRecord, source: &Source) -> Result<Self, Mistakes> {
         let mut scenario = rollproof_scenario::load(source, &Choice::default())?;
         let draws = earlier.records.events.iter().filter_map(|record| match &record.event {
             Event::Drawn(drawn) => Some(drawn.clone()),

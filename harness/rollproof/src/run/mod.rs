@@ -1,12 +1,12 @@
 //! One run of one scenario, from an empty folder to a verdict.
 
+mod concurrency;
 mod containers;
 mod exercise;
 mod folder;
 mod job;
 mod kept;
 mod pause;
-mod seat;
 mod settle;
 mod space;
 
@@ -31,27 +31,27 @@ use rollproof_judge::report::Finished;
 use self::containers::ContainerRun;
 use self::exercise::Run;
 
+pub use concurrency::ConcurrencyLimit;
 pub use folder::{RunFolder, write_file, write_json};
 pub use job::Job;
 pub use kept::forget_kept;
 pub use pause::Pause;
-pub use seat::Seats;
 pub use space::Allowance;
 
 /// What runs share.
 #[derive(Clone)]
-pub struct Venue {
+pub struct Environment {
     /// `None` if every cluster is external.
     pub engine: Option<Engine>,
     pub bars: MultiProgress,
     pub interrupt: CancellationToken,
     pub allowance: Allowance,
-    pub seats: Seats,
+    pub concurrency: ConcurrencyLimit,
     pub keep: bool,
     pub pause: Option<Pause>,
 }
 
-impl Venue {
+impl Environment {
     pub fn engine(&self) -> Result<&Engine> {
         self.engine.as_ref().context("there is no container engine")
     }
@@ -70,9 +70,14 @@ pub fn new_id() -> String {
 }
 
 /// An error means that no result could be written. Any other failure is in the result's `ending`.
-pub async fn run(job: &Job, venue: &Venue, folder: &RunFolder, audience: Arc<dyn ProgressSink>) -> Result<Finished> {
+pub async fn run(
+    job: &Job,
+    environment: &Environment,
+    folder: &RunFolder,
+    sink: Arc<dyn ProgressSink>,
+) -> Result<Finished> {
     let id = new_id();
-    let (listener, secrets) = (audience.clone(), Secrets::of_environment());
+    let (listener, secrets) = (sink.clone(), Secrets::of_environment());
     let recorder = Recorder::new(folder.begin(&job.scenario, &secrets)?, secrets, move |record| listener.event(record));
     recorder.record(Event::Run(Box::new(RunInfo {
         format: history::FORMAT,
@@ -90,22 +95,22 @@ pub async fn run(job: &Job, venue: &Venue, folder: &RunFolder, audience: Arc<dyn
         let why = format!("the {driver} driver cannot observe it");
         recorder.record(Event::Unobservable { invariant: invariant.name().to_owned(), why });
     }
-    let run = Run { id, job, venue, folder, audience, recorder: recorder.clone(), is_paused: Cell::new(false) };
+    let run = Run { id, job, environment, folder, sink, recorder: recorder.clone(), is_paused: Cell::new(false) };
     let kept = if job.needs_engine() {
         let containers = ContainerRun::new(&run)?;
         see_through(&run, containers.perform(), containers.tear_down()).await
     } else {
         let external = ExternalRun::new(&run.id, &job.scenario.cluster, folder.path(), recorder.clone());
-        let tear_down = external.tear_down(venue.keeps()).map(|()| Ok(None));
+        let tear_down = external.tear_down(environment.keeps()).map(|()| Ok(None));
         see_through(&run, perform_externally(&run, &external), tear_down).await
     };
     if let Some(error) = futures::FutureExt::now_or_never(recorder.failure()) {
         return Err(error);
     }
     // Judged from the folder, exactly as `check` will.
-    let account = folder.open()?;
-    folder.write_reports(&account)?;
-    Ok(Finished { result: account.result, folder: folder.path().to_owned(), kept })
+    let run_record = folder.open()?;
+    folder.write_reports(&run_record)?;
+    Ok(Finished { result: run_record.result, folder: folder.path().to_owned(), kept })
 }
 
 async fn perform_externally(run: &Run<'_>, external: &ExternalRun) -> Result<Ending> {
@@ -120,16 +125,16 @@ async fn perform_externally(run: &Run<'_>, external: &ExternalRun) -> Result<End
 
 /// Tears down however the work ends, and records the ending. Returns how to use a cluster that was kept.
 async fn see_through(
-    Run { venue, folder, recorder, .. }: &Run<'_>,
+    Run { environment, folder, recorder, .. }: &Run<'_>,
     work: impl Future<Output = Result<Ending>>,
     tear_down: impl Future<Output = Result<Option<String>>>,
 ) -> Option<String> {
     let failed = |error: anyhow::Error| Ending::Failed(format!("{error:#}"));
     let ending = tokio::select! {
         biased;
-        () = venue.interrupt.cancelled() => Ending::Interrupted,
+        () = environment.interrupt.cancelled() => Ending::Interrupted,
         error = recorder.failure() => failed(error),
-        error = venue.allowance.exhaustion(folder) => failed(error),
+        error = environment.allowance.exhaustion(folder) => failed(error),
         result = work => result.unwrap_or_else(failed),
     };
     recorder.record(Event::Stage(Stage::TearingDown));

@@ -16,7 +16,7 @@ pub(super) const IDLE_FOR_EACH_BUSY: u32 = 9;
 /// A cluster that flaps gives ever new reasons to wait. None is taken up that comes this long after the first ran out.
 const OVERTIME: Duration = Duration::from_secs(120);
 
-pub async fn until_decided(scenario: &Scenario, recorder: &Recorder, audience: &dyn ProgressSink) {
+pub async fn until_decided(scenario: &Scenario, recorder: &Recorder, sink: &dyn ProgressSink) {
     tokio::time::sleep(SHORTEST).await;
     let (mut records, mut last_call, mut deadline) = (Records::default(), None, recorder.now());
     loop {
@@ -34,7 +34,7 @@ pub async fn until_decided(scenario: &Scenario, recorder: &Recorder, audience: &
         } else if recorder.now() > deadline {
             return;
         }
-        audience.waiting(&format!("{name}: {why}"), until - recorder.now());
+        sink.waiting(&format!("{name}: {why}"), until - recorder.now());
         tokio::time::sleep(POLL.max(began.elapsed() * IDLE_FOR_EACH_BUSY)).await;
     }
 }

@@ -10,6 +10,7 @@ use rollproof_core::value::{Pattern, Status};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct AuditFilter {
+    /// Each field that is given must match.
     user: Option<String>,
     verb: Option<String>,
     resource: Option<String>,

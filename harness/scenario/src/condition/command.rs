@@ -8,15 +8,18 @@ use rollproof_core::history::Output;
 use rollproof_core::value::{Pattern, Period, Target};
 use rollproof_core::yaml::At;
 
-use crate::validate::{Validate, Walk};
+use crate::validate::{Validate, Validator};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Command {
     pub node: Vec<At<Target>>,
+    /// Passed to `sh -c`, as root, in each node.
     pub run: String,
+    /// The exit code that it must have.
     #[serde(default)]
     pub code: u8,
+    /// Tried on the last 16 KiB of the first MiB of its output.
     pub matches: Option<Pattern>,
     #[serde(default = "Period::of_secs::<10>", deserialize_with = "Period::positive")]
     pub timeout: Period,
@@ -45,7 +48,7 @@ pub fn is_matched(pattern: &Pattern, output: &Output) -> bool {
 }
 
 impl Validate for Command {
-    fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.node);
+    fn validate(&self, validator: &mut Validator) {
+        validator.targets(&self.node);
     }
 }

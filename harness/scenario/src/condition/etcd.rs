@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use rollproof_core::value::{Name, Pattern, Period, Revision, Target};
 use rollproof_core::yaml::At;
 
-use crate::validate::{Validate, Walk};
+use crate::validate::{Validate, Validator};
 
 /// etcd's own limit is 1.5 MiB unless it is raised, and its advice is at most 10.
 const LARGEST_VALUE: u32 = 10 << 20;
@@ -23,9 +23,10 @@ pub struct OnMember<T> {
     pub timeout: Period,
     #[serde(default = "rollproof_core::value::one")]
     pub times: u32,
+    /// How many of `times` run at a time.
     #[serde(default = "rollproof_core::value::one")]
     pub at_once: u32,
-    /// An error will do, and so will no answer.
+    /// Accept an error, or no answer.
     #[serde(default)]
     pub may_fail: bool,
     /// It must fail, with an error that matches.
@@ -33,12 +34,12 @@ pub struct OnMember<T> {
 }
 
 impl<T: Validate> Validate for OnMember<T> {
-    fn review(&self, walk: &mut Walk) {
-        walk.member(self.node.as_ref());
-        walk.repetition(self.times, self.at_once);
-        self.operation.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        validator.member(self.node.as_ref());
+        validator.repetition(self.times, self.at_once);
+        self.operation.validate(validator);
         if self.may_fail && self.error.is_some() {
-            walk.refuse(walk.here, "with `mayFail`, the error is not looked at", "remove one of them");
+            validator.refuse(validator.here, "with `mayFail`, the error is not looked at", "remove one of them");
         }
     }
 }
@@ -53,8 +54,8 @@ pub struct Delete {
 }
 
 impl Validate for Delete {
-    fn review(&self, walk: &mut Walk) {
-        walk.etcd_key(&self.key, self.prefix);
+    fn validate(&self, validator: &mut Validator) {
+        validator.etcd_key(&self.key, self.prefix);
     }
 }
 
@@ -69,6 +70,7 @@ pub struct Get {
     /// From the member's own store, which needs no quorum and may be behind.
     #[serde(default)]
     pub serializable: bool,
+    /// This and the following fields say what it must find.
     pub equals: Option<String>,
     pub matches: Option<Pattern>,
     pub lacks: Option<Pattern>,
@@ -78,11 +80,11 @@ pub struct Get {
 }
 
 impl Validate for Get {
-    fn review(&self, walk: &mut Walk) {
-        walk.etcd_key(&self.key, self.prefix);
-        walk.revision(self.revision.as_ref());
+    fn validate(&self, validator: &mut Validator) {
+        validator.etcd_key(&self.key, self.prefix);
+        validator.revision(self.revision.as_ref());
         if self.absent && (self.equals.is_some() || self.matches.is_some() || self.count.is_some()) {
-            walk.refuse(walk.here, "an absent key has no value", "keep `absent` alone");
+            validator.refuse(validator.here, "an absent key has no value", "keep `absent` alone");
         }
     }
 }
@@ -101,10 +103,10 @@ pub struct Put {
 }
 
 impl Validate for Put {
-    fn review(&self, walk: &mut Walk) {
-        walk.etcd_key(&self.key, false);
-        self.size.iter().for_each(|size| walk.count("size", *size, LARGEST_VALUE));
-        self.lease.iter().for_each(|grant| walk.lease(grant));
+    fn validate(&self, validator: &mut Validator) {
+        validator.etcd_key(&self.key, false);
+        self.size.iter().for_each(|size| validator.count("size", *size, LARGEST_VALUE));
+        self.lease.iter().for_each(|grant| validator.lease(grant));
     }
 }
 
@@ -132,27 +134,27 @@ pub struct Txn {
     pub compare: Vec<At<Compare>>,
     pub success: Vec<Part>,
     pub failure: Vec<Part>,
-    /// Whether the comparisons must be true, or must not.
+    /// The result that the comparisons must have.
     pub succeeds: Option<bool>,
 }
 
 impl Validate for Txn {
-    fn review(&self, walk: &mut Walk) {
+    fn validate(&self, validator: &mut Validator) {
         for compare in &self.compare {
-            walk.etcd_key(&compare.key, false);
-            walk.revision(compare.mod_revision.as_ref());
+            validator.etcd_key(&compare.key, false);
+            validator.revision(compare.mod_revision.as_ref());
             if compare.value.value.is_none() && compare.mod_revision.is_none() && compare.exists.is_none() {
-                walk.miss(compare.at, "this compares nothing", "add `value`, `modRevision` or `exists`");
+                validator.miss(compare.at, "this compares nothing", "add `value`, `modRevision` or `exists`");
             }
         }
         for part in self.success.iter().chain(&self.failure) {
             match part {
-                Part::Get(keys) | Part::Delete(keys) => keys.review(walk),
-                Part::Put(put) => put.review(walk),
+                Part::Get(keys) | Part::Delete(keys) => keys.validate(validator),
+                Part::Put(put) => put.validate(validator),
             }
         }
         if self.compare.is_empty() && self.success.is_empty() {
-            walk.miss(walk.here, "this transaction does nothing", "add `success: [{put: KEY}]`");
+            validator.miss(validator.here, "this transaction does nothing", "add `success: [{put: KEY}]`");
         }
     }
 }

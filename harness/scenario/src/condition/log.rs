@@ -9,7 +9,7 @@ use rollproof_core::value::{Pattern, Target};
 use rollproof_core::yaml::At;
 
 use super::audit::AuditFilter;
-use crate::validate::{Validate, Walk};
+use crate::validate::{Validate, Validator};
 
 /// Without `node` or `component`, any.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,10 +17,12 @@ use crate::validate::{Validate, Walk};
 #[schemars(rename = "Lines", extend("x-short" = true))]
 pub struct Lines {
     pub matches: Option<Pattern>,
-    /// Only audit events, and of those only the ones that fit.
+    /// Match only the audit events that fit this filter.
     pub audit: Option<AuditFilter>,
+    /// By default, any.
     #[serde(default)]
     pub node: Vec<At<Target>>,
+    /// By default, any.
     #[serde(default)]
     pub component: Vec<At<Component>>,
 }
@@ -41,14 +43,14 @@ impl Lines {
 }
 
 impl Validate for Lines {
-    fn review(&self, walk: &mut Walk) {
-        self.node.iter().for_each(|target| walk.target(target));
-        self.component.iter().for_each(|component| walk.runs_process(&self.node, **component, component.at));
+    fn validate(&self, validator: &mut Validator) {
+        self.node.iter().for_each(|target| validator.target(target));
+        self.component.iter().for_each(|component| validator.runs_process(&self.node, **component, component.at));
         if self.matches.is_none() && self.audit.is_none() {
-            walk.miss(walk.here, "`matches` is missing", "add a pattern, or `audit`");
+            validator.miss(validator.here, "`matches` is missing", "add a pattern, or `audit`");
         }
-        if self.audit.is_some() && !walk.cluster.audit {
-            walk.miss(walk.here, "this cluster writes no audit events", "set `cluster.audit: true`");
+        if self.audit.is_some() && !validator.cluster.audit {
+            validator.miss(validator.here, "this cluster writes no audit events", "set `cluster.audit: true`");
         }
     }
 }

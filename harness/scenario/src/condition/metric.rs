@@ -10,7 +10,7 @@ use rollproof_core::node::NodeName;
 use rollproof_core::value::Target;
 use rollproof_core::yaml::At;
 
-use crate::validate::{Validate, Walk};
+use crate::validate::{Validate, Validator};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -19,12 +19,13 @@ pub struct Metric {
     /// By default, every node on which the component runs.
     #[serde(default)]
     pub node: Vec<At<Target>>,
+    /// The series with this name and these `labels` are summed on each node.
     pub series: String,
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
     pub min: Option<f64>,
     pub max: Option<f64>,
-    /// What it counts as while no series matches. Many appear only with their first event.
+    /// The value while no series matches. Without it, a missing series does not count as zero.
     pub default: Option<f64>,
 }
 
@@ -45,29 +46,39 @@ impl Metric {
 }
 
 impl Validate for Metric {
-    fn review(&self, walk: &mut Walk) {
-        self.node.iter().for_each(|target| walk.target(target));
-        walk.runs(&self.node, *self.component, self.component.at);
+    fn validate(&self, validator: &mut Validator) {
+        self.node.iter().for_each(|target| validator.target(target));
+        validator.runs(&self.node, *self.component, self.component.at);
         if *self.component == Component::Controller {
             let is_meant =
                 |name: &NodeName| self.node.is_empty() || self.node.iter().any(|own| own.name() == Some(*name));
-            let mut controllers = walk.cluster.controllers.iter();
+            let mut controllers = validator.cluster.controllers.iter();
             if let Some((name, _)) = controllers.find(|(name, spec)| is_meant(name) && spec.metrics.is_none()) {
-                walk.miss(
+                validator.miss(
                     self.component.at,
                     format!("{name} has no `metrics` port"),
                     "add one, or name another `node`",
                 );
             }
         } else if self.component.product().is_none() {
-            walk.refuse(self.component.at, format!("{} serves no metrics here", *self.component), "use a `command`");
+            validator.refuse(
+                self.component.at,
+                format!("{} serves no metrics here", *self.component),
+                "use a `command`",
+            );
         }
         if self.series.is_empty() || !self.series.chars().all(|c| c.is_ascii_alphanumeric() || "_:".contains(c)) {
-            walk.refuse(walk.here, format!("`{}` is not a metric's name", self.series), "put labels under `labels`");
+            validator.refuse(
+                validator.here,
+                format!("`{}` is not a metric's name", self.series),
+                "put labels under `labels`",
+            );
         }
         match (self.min, self.max) {
-            (None, None) => walk.miss(walk.here, "this metric has no bound", "add `min` or `max`"),
-            (Some(min), Some(max)) if min > max => walk.refuse(walk.here, "`min` is above `max`", "swap them"),
+            (None, None) => validator.miss(validator.here, "this metric has no bound", "add `min` or `max`"),
+            (Some(min), Some(max)) if min > max => {
+                validator.refuse(validator.here, "`min` is above `max`", "swap them")
+            }
             _ => {}
         }
     }

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use rollproof_core::value::Name;
 use rollproof_core::yaml::At;
 
-use crate::validate::{Validate, Walk};
+use crate::validate::{Validate, Validator};
 
 pub use command::Command;
 pub use log::Lines;
@@ -35,9 +35,9 @@ macro_rules! conditions {
         }
 
         impl Validate for Condition {
-            fn review(&self, walk: &mut Walk) {
+            fn validate(&self, validator: &mut Validator) {
                 match self {
-                    $(Self::$variant(settings) => settings.review(walk),)*
+                    $(Self::$variant(settings) => settings.validate(validator),)*
                 }
             }
         }
@@ -71,12 +71,16 @@ conditions! {
 }
 
 impl Condition {
-    pub fn review_since(&self, since: Option<&At<Name>>, walk: &mut Walk) {
-        self.review(walk);
+    pub fn validate_since(&self, since: Option<&At<Name>>, validator: &mut Validator) {
+        self.validate(validator);
         if let Some(step) = since {
-            walk.step_id(step, step.at, "step that is done", |step| step.is_wanted);
+            validator.step_id(step, step.at, "step that is done", |step| step.is_wanted);
             if !matches!(self, Self::Log(_)) {
-                walk.refuse(step.at, "`since` says from where log lines count, and this reads no log", "remove it");
+                validator.refuse(
+                    step.at,
+                    "`since` says from where log lines count, and this reads no log",
+                    "remove it",
+                );
             }
         }
     }

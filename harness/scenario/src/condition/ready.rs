@@ -7,20 +7,22 @@ use rollproof_core::component::Component;
 use rollproof_core::value::Target;
 use rollproof_core::yaml::At;
 
-use crate::validate::{Validate, Walk};
+use crate::validate::{Validate, Validator};
 
 /// Without `node` or `component`, every one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields, default)]
 #[schemars(rename = "Ready", extend("x-short" = true))]
 pub struct Ready {
+    /// By default, all.
     pub node: Vec<At<Target>>,
+    /// By default, all.
     pub component: Vec<At<Component>>,
 }
 
 impl Validate for Ready {
-    fn review(&self, walk: &mut Walk) {
-        self.node.iter().for_each(|target| walk.target(target));
-        self.component.iter().for_each(|component| walk.runs_process(&self.node, **component, component.at));
+    fn validate(&self, validator: &mut Validator) {
+        self.node.iter().for_each(|target| validator.target(target));
+        self.component.iter().for_each(|component| validator.runs_process(&self.node, **component, component.at));
     }
 }

@@ -10,12 +10,13 @@ use serde::{Deserialize, Serialize};
 use rollproof_core::value::{Body, Identity, Method, Pattern, Period, Status, Target, UrlPath};
 use rollproof_core::yaml::At;
 
-use crate::validate::{Validate, Walk};
+use crate::validate::{Validate, Validator};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(rename = "Request", extend("x-short" = true))]
 pub struct Request {
+    /// With its query.
     pub path: UrlPath,
     #[serde(default)]
     pub method: Method,
@@ -26,20 +27,26 @@ pub struct Request {
     pub identity: Identity,
     #[serde(default)]
     pub headers: BTreeMap<String, String>,
+    /// Anything but text is sent as JSON or, with `PATCH`, as a merge patch.
     #[serde(default)]
     pub body: Body,
+    /// For the whole answer.
     #[serde(default = "Period::of_secs::<10>", deserialize_with = "Period::positive")]
     pub timeout: Period,
-    /// By default, any success.
+    /// The expected statuses. By default, any 2xx.
     #[serde(default)]
     pub status: Vec<Status>,
+    /// The body must match this.
     pub matches: Option<Pattern>,
+    /// The body must not match this.
     pub lacks: Option<Pattern>,
+    /// How many requests go to each target.
     #[serde(default = "rollproof_core::value::one")]
     pub times: u32,
+    /// How many of them run at a time.
     #[serde(default = "rollproof_core::value::one")]
     pub at_once: u32,
-    /// Any outcome will do, even no answer.
+    /// Accept any outcome, even no answer.
     #[serde(default)]
     pub may_fail: bool,
 }
@@ -53,19 +60,23 @@ impl Request {
 }
 
 impl Validate for Request {
-    fn review(&self, walk: &mut Walk) {
-        walk.kubernetes();
-        self.to.iter().for_each(|target| walk.target(target));
-        walk.api_servers(&self.to);
-        walk.identity(&self.identity);
-        walk.references(&self.path.to_string());
-        walk.repetition(self.times, self.at_once);
+    fn validate(&self, validator: &mut Validator) {
+        validator.kubernetes();
+        self.to.iter().for_each(|target| validator.target(target));
+        validator.api_servers(&self.to);
+        validator.identity(&self.identity);
+        validator.references(&self.path.to_string());
+        validator.repetition(self.times, self.at_once);
         if let Err(error) = self.headers(|value| Ok(value.to_owned())) {
-            walk.refuse(walk.here, format!("`headers` has an {error}"), "use printable ASCII, and no space in a name");
+            validator.refuse(
+                validator.here,
+                format!("`headers` has an {error}"),
+                "use printable ASCII, and no space in a name",
+            );
         }
         if self.may_fail && (self.matches.is_some() || self.lacks.is_some() || !self.status.is_empty()) {
-            walk.refuse(
-                walk.here,
+            validator.refuse(
+                validator.here,
                 "with `mayFail`, the answer is not looked at",
                 "remove it, or `status` and `matches`",
             );

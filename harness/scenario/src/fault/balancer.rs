@@ -10,7 +10,7 @@ use rollproof_core::yaml::At;
 use super::node::Nodes;
 use super::{FaultSettings, Lasting};
 use crate::spec::HealthCheck;
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields)]
@@ -20,8 +20,8 @@ pub struct Check {
 }
 
 impl FaultSettings for Check {
-    fn review(&self, walk: &mut Walk) {
-        walk.kubernetes();
+    fn validate(&self, validator: &mut Validator) {
+        validator.kubernetes();
     }
 }
 
@@ -33,8 +33,8 @@ pub struct IdleTimeout {
 }
 
 impl FaultSettings for IdleTimeout {
-    fn review(&self, walk: &mut Walk) {
-        walk.kubernetes();
+    fn validate(&self, validator: &mut Validator) {
+        validator.kubernetes();
     }
 }
 
@@ -46,9 +46,9 @@ pub struct Pin {
 }
 
 impl FaultSettings for Pin {
-    fn review(&self, walk: &mut Walk) {
-        walk.one_target(&self.node);
-        walk.runs(std::slice::from_ref(&self.node), Component::Apiserver, self.node.at);
+    fn validate(&self, validator: &mut Validator) {
+        validator.one_target(&self.node);
+        validator.runs(std::slice::from_ref(&self.node), Component::Apiserver, self.node.at);
     }
 }
 
@@ -57,9 +57,9 @@ impl FaultSettings for Pin {
 pub struct Keep(pub Nodes);
 
 impl FaultSettings for Keep {
-    fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.0.node);
-        walk.runs(&self.0.node, Component::Apiserver, walk.here);
+    fn validate(&self, validator: &mut Validator) {
+        validator.targets(&self.0.node);
+        validator.runs(&self.0.node, Component::Apiserver, validator.here);
     }
 }
 
@@ -69,8 +69,8 @@ impl FaultSettings for Keep {
 pub struct Restart {}
 
 impl FaultSettings for Restart {
-    fn review(&self, walk: &mut Walk) {
-        walk.kubernetes();
+    fn validate(&self, validator: &mut Validator) {
+        validator.kubernetes();
     }
 
     fn lasting(&self) -> Lasting {

@@ -4,12 +4,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use rollproof_core::node::NodeName;
-use rollproof_core::value::Power;
+use rollproof_core::value::Privilege;
 
-use super::connect::review_clients;
+use super::connect::validate_clients;
 use super::process::Processes;
 use super::{FaultSettings, Lasting};
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 pub const NODE: NodeName = NodeName::Bootstrap;
 
@@ -30,14 +30,14 @@ pub enum Manner {
 }
 
 impl FaultSettings for Remove {
-    fn review(&self, walk: &mut Walk) {
-        walk.node(NODE, walk.here);
-        if !walk.has_handed_over {
-            walk.miss(walk.here, "the bootstrap node has not handed over", "put a `hand-over` step first");
+    fn validate(&self, validator: &mut Validator) {
+        validator.node(NODE, validator.here);
+        if !validator.has_handed_over {
+            validator.miss(validator.here, "the bootstrap node has not handed over", "put a `hand-over` step first");
         }
-        self.clients.iter().for_each(|clients| review_clients(clients, walk));
-        walk.needs.powers.extend((self.how == Manner::Vanish).then_some(Power::Firewall));
-        walk.layout.remove(NODE);
+        self.clients.iter().for_each(|clients| validate_clients(clients, validator));
+        validator.needs.privileges.extend((self.how == Manner::Vanish).then_some(Privilege::Firewall));
+        validator.layout.remove(NODE);
     }
 
     fn lasting(&self) -> Lasting {

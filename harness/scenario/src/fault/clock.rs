@@ -8,7 +8,7 @@ use rollproof_core::value::{Offset, Period, Target};
 use rollproof_core::yaml::At;
 
 use super::FaultSettings;
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 /// No clock goes back beyond 1975, when the authorities became valid.
 const FURTHEST_BACK: Period = Period::secs(50 * 365 * 86_400);
@@ -20,10 +20,13 @@ const FASTEST: u32 = 86_400;
 #[serde(rename = "<short>", deny_unknown_fields, default)]
 #[schemars(rename = "Clock", extend("x-short" = true))]
 pub struct Clock {
+    /// A jump forward or, like `-5m`, back.
     pub by: Offset,
+    /// The clock gains or loses `by` in each `per`.
     pub drift: Option<Drift>,
-    /// By default, the whole cluster.
+    /// By default, the whole cluster, including nodes that join later.
     pub node: Vec<At<Target>>,
+    /// By default, all.
     pub component: Vec<At<Component>>,
 }
 
@@ -37,35 +40,35 @@ pub struct Drift {
 }
 
 impl FaultSettings for Clock {
-    fn review(&self, walk: &mut Walk) {
-        walk.needs.clocks = true;
+    fn validate(&self, validator: &mut Validator) {
+        validator.needs.clocks = true;
         if !Offset::CAN_MOVE_CLOCKS {
             let message = format!("a clock cannot be moved on this processor, {}", std::env::consts::ARCH);
-            walk.refuse(walk.here, message, "run this scenario on x86-64");
+            validator.refuse(validator.here, message, "run this scenario on x86-64");
         }
         if self.by.nanos() == 0 && self.drift.is_none_or(|drift| drift.by.nanos() == 0) {
-            walk.miss(walk.here, "this moves no clock", "add `by: 366d`, or `drift: {by: 1s, per: 1m}`");
+            validator.miss(validator.here, "this moves no clock", "add `by: 366d`, or `drift: {by: 1s, per: 1m}`");
         }
         if self.by.is_back && self.by.length > FURTHEST_BACK {
-            walk.refuse(walk.here, "that is too far back", "use at most 50 years");
+            validator.refuse(validator.here, "that is too far back", "use at most 50 years");
         }
         if self.drift.is_some_and(|drift| drift.by.length.0 > drift.per.0 * FASTEST) {
-            walk.refuse(walk.here, "that drift is too fast", "use at most 1d per 1s");
+            validator.refuse(validator.here, "that drift is too fast", "use at most 1d per 1s");
         }
-        self.node.iter().for_each(|target| walk.target(target));
-        self.component.iter().for_each(|component| walk.runs(&self.node, **component, component.at));
-        let cluster = walk.cluster;
+        self.node.iter().for_each(|target| validator.target(target));
+        self.component.iter().for_each(|component| validator.runs(&self.node, **component, component.at));
+        let cluster = validator.cluster;
         let help = "it reaches Kubernetes, etcd, Vault, the node agent, and a controller that has `ready`";
         for (node, at) in self.node.iter().filter_map(|target| Some((target.name()?, target.at))) {
             if cluster.side_nodes().any(|side| side == node)
                 && !node.slots().any(|slot| cluster.has_movable_clock(slot))
             {
-                walk.refuse(at, format!("the clock of {node} cannot be moved"), help);
+                validator.refuse(at, format!("the clock of {node} cannot be moved"), help);
             }
         }
         for component in &self.component {
             if matches!(**component, Component::Containerd | Component::Haproxy | Component::Mariadb) {
-                walk.refuse(component.at, format!("the clock of {} cannot be moved", **component), help);
+                validator.refuse(component.at, format!("the clock of {} cannot be moved", **component), help);
             }
         }
     }

@@ -5,12 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use rollproof_core::component::Component;
 use rollproof_core::node::NodeName;
-use rollproof_core::value::{Power, Target};
+use rollproof_core::value::{Privilege, Target};
 use rollproof_core::yaml::At;
 
 use super::process::Processes;
 use super::{FaultSettings, Lasting};
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Connect {
@@ -19,20 +19,24 @@ pub struct Connect {
     pub to: At<Target>,
 }
 
-pub fn review_clients(clients: &Processes, walk: &mut Walk) {
-    clients.review(walk);
-    walk.needs.powers.insert(Power::Firewall);
+pub fn validate_clients(clients: &Processes, validator: &mut Validator) {
+    clients.validate(validator);
+    validator.needs.privileges.insert(Privilege::Firewall);
     let is_controller = |target: &At<Target>| matches!(target.name(), Some(NodeName::Controller(_)));
     if clients.component.is_empty() && !clients.node.iter().all(is_controller) {
-        walk.miss(walk.here, "this does not say which client", "add a `component`, like kube-controller-manager");
+        validator.miss(
+            validator.here,
+            "this does not say which client",
+            "add a `component`, like kube-controller-manager",
+        );
     }
 }
 
 impl FaultSettings for Connect {
-    fn review(&self, walk: &mut Walk) {
-        review_clients(&self.clients, walk);
-        walk.one_target(&self.to);
-        walk.runs(std::slice::from_ref(&self.to), Component::Apiserver, self.to.at);
+    fn validate(&self, validator: &mut Validator) {
+        validate_clients(&self.clients, validator);
+        validator.one_target(&self.to);
+        validator.runs(std::slice::from_ref(&self.to), Component::Apiserver, self.to.at);
     }
 
     fn lasting(&self) -> Lasting {

@@ -4,12 +4,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use rollproof_core::component::Component;
-use rollproof_core::value::{Period, Power};
+use rollproof_core::value::{Period, Privilege};
 use rollproof_core::yaml::At;
 
 use super::FaultSettings;
 use super::node::Nodes;
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Stall {
@@ -38,13 +38,13 @@ pub enum Calls {
 }
 
 impl FaultSettings for Stall {
-    fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.nodes.node);
-        walk.runs(&self.nodes.node, *self.component, walk.here);
+    fn validate(&self, validator: &mut Validator) {
+        validator.targets(&self.nodes.node);
+        validator.runs(&self.nodes.node, *self.component, validator.here);
         if self.by.is_some_and(|by| by.0.is_zero()) {
-            walk.refuse(walk.here, "`by` cannot be zero", "use a longer time");
+            validator.refuse(validator.here, "`by` cannot be zero", "use a longer time");
         }
-        walk.needs.powers.insert(Power::Trace);
+        validator.needs.privileges.insert(Privilege::Trace);
     }
 }
 
@@ -52,7 +52,7 @@ impl FaultSettings for Stall {
 pub struct Fill(pub Nodes);
 
 impl FaultSettings for Fill {
-    fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.0.node);
+    fn validate(&self, validator: &mut Validator) {
+        validator.targets(&self.0.node);
     }
 }

@@ -8,7 +8,7 @@ use rollproof_core::yaml::At;
 
 use super::FaultSettings;
 use super::node::Nodes;
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Delete {
@@ -18,19 +18,19 @@ pub struct Delete {
 }
 
 impl FaultSettings for Delete {
-    fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.nodes.node);
+    fn validate(&self, validator: &mut Validator) {
+        validator.targets(&self.nodes.node);
         for target in &self.nodes.node {
-            let controller = target.name().and_then(|node| walk.cluster.controllers.get(&node));
+            let controller = target.name().and_then(|node| validator.cluster.controllers.get(&node));
             if controller.is_some_and(|controller| controller.image.is_some()) {
-                walk.refuse(target.at, "the files of an image are out of a fault's reach", "run it as a `binary`");
+                validator.refuse(target.at, "the files of an image are out of a fault's reach", "run it as a `binary`");
             }
         }
         if self.path.is_empty() {
-            walk.miss(walk.here, "`path` names no file", "write one like /etc/kubernetes/pki/apiserver.crt");
+            validator.miss(validator.here, "`path` names no file", "write one like /etc/kubernetes/pki/apiserver.crt");
         }
         for path in self.path.iter().filter(|path| !path.starts_with('/')) {
-            walk.refuse(path.at, format!("`{}` is not an absolute path", path.value), "start it with /");
+            validator.refuse(path.at, format!("`{}` is not an absolute path", path.value), "start it with /");
         }
     }
 }
@@ -43,8 +43,8 @@ pub struct Replace {
 }
 
 impl FaultSettings for Replace {
-    fn review(&self, walk: &mut Walk) {
-        self.files.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.files.validate(validator);
     }
 }
 
@@ -54,6 +54,7 @@ pub struct IssueCertificates {
     #[serde(rename = "<rest>")]
     pub nodes: Nodes,
     pub of: Purpose,
+    /// The cluster's own CA, or a foreign one.
     pub ca: Issuer,
 }
 
@@ -72,11 +73,11 @@ pub enum Issuer {
 }
 
 impl FaultSettings for IssueCertificates {
-    fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.nodes.node);
+    fn validate(&self, validator: &mut Validator) {
+        validator.targets(&self.nodes.node);
         match self.of {
-            Purpose::Etcd => walk.runs(&self.nodes.node, Component::Etcd, walk.here),
-            Purpose::Kubernetes => walk.kubernetes(),
+            Purpose::Etcd => validator.runs(&self.nodes.node, Component::Etcd, validator.here),
+            Purpose::Kubernetes => validator.kubernetes(),
         }
     }
 }

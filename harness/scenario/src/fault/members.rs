@@ -9,7 +9,7 @@ use rollproof_core::yaml::At;
 
 use super::FaultSettings;
 use crate::newcomer::Newcomer;
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields)]
@@ -19,9 +19,9 @@ pub struct OneMember {
 }
 
 impl OneMember {
-    pub fn review(&self, walk: &mut Walk) {
-        walk.one_target(&self.node);
-        walk.runs(std::slice::from_ref(&self.node), Component::Etcd, self.node.at);
+    pub fn validate(&self, validator: &mut Validator) {
+        validator.one_target(&self.node);
+        validator.runs(std::slice::from_ref(&self.node), Component::Etcd, self.node.at);
     }
 }
 
@@ -29,17 +29,19 @@ impl OneMember {
 pub struct Add {
     #[serde(rename = "<rest>")]
     pub newcomer: Newcomer,
+    /// Add it as a learner.
     #[serde(default = "rollproof_core::value::yes")]
     pub learner: bool,
+    /// Start its etcd.
     #[serde(default = "rollproof_core::value::yes")]
     pub start: bool,
 }
 
 impl FaultSettings for Add {
-    fn review(&self, walk: &mut Walk) {
-        self.newcomer.review(walk, true);
+    fn validate(&self, validator: &mut Validator) {
+        self.newcomer.validate(validator, true);
         // It may be healed, and so deleted, at any time.
-        walk.loose = true;
+        validator.loose = true;
     }
 }
 
@@ -47,8 +49,8 @@ impl FaultSettings for Add {
 pub struct Promote(pub OneMember);
 
 impl FaultSettings for Promote {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.0.validate(validator);
     }
 }
 
@@ -56,8 +58,8 @@ impl FaultSettings for Promote {
 pub struct Remove(pub OneMember);
 
 impl FaultSettings for Remove {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.0.validate(validator);
     }
 }
 
@@ -74,7 +76,7 @@ fn a_follower() -> At<Target> {
 }
 
 impl FaultSettings for MoveLeader {
-    fn review(&self, walk: &mut Walk) {
-        OneMember { node: self.to.clone() }.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        OneMember { node: self.to.clone() }.validate(validator);
     }
 }

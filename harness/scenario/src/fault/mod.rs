@@ -4,7 +4,6 @@ pub mod balancer;
 pub mod bootstrap;
 pub mod clock;
 pub mod connect;
-pub mod detour;
 pub mod disk;
 pub mod files;
 pub mod members;
@@ -13,12 +12,13 @@ pub mod node;
 pub mod process;
 pub mod restart;
 pub mod store;
+pub mod tun;
 
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 pub trait FaultSettings {
     /// Finds its mistakes, and notes what it needs, with no cluster.
-    fn review(&self, walk: &mut Walk);
+    fn validate(&self, validator: &mut Validator);
 
     fn lasting(&self) -> Lasting {
         Lasting::UntilHealed

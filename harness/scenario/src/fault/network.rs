@@ -3,11 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use rollproof_core::value::{Power, Share, Target};
+use rollproof_core::value::{Privilege, Share, Target};
 use rollproof_core::yaml::At;
 
 use super::{FaultSettings, Lasting};
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 /// The packets between each of `node` and its `peers`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -15,12 +15,14 @@ use crate::validate::Walk;
 #[schemars(rename = "Traffic", extend("x-short" = true))]
 pub struct Traffic {
     pub node: Vec<At<Target>>,
+    /// Targets, or `observers` for rollproof's own clients. `from` is an alias.
     #[serde(default, alias = "from")]
     #[schemars(extend("x-alias" = "from"))]
     pub peers: Vec<At<Target>>,
+    /// As `node` sees its packets.
     #[serde(default)]
     pub direction: Direction,
-    /// At either end of a TCP connection. By default, all traffic.
+    /// TCP ports, at either end. By default, all traffic.
     #[serde(default, alias = "port")]
     #[schemars(extend("x-alias" = "port"))]
     pub ports: Vec<u16>,
@@ -37,10 +39,10 @@ pub enum Direction {
 }
 
 impl Traffic {
-    pub fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.node);
-        self.peers.iter().filter(|peer| peer.value != Target::Observers).for_each(|peer| walk.target(peer));
-        walk.needs.powers.insert(Power::Firewall);
+    pub fn validate(&self, validator: &mut Validator) {
+        validator.targets(&self.node);
+        self.peers.iter().filter(|peer| peer.value != Target::Observers).for_each(|peer| validator.target(peer));
+        validator.needs.privileges.insert(Privilege::Firewall);
     }
 }
 
@@ -48,8 +50,8 @@ impl Traffic {
 pub struct Partition(pub Traffic);
 
 impl FaultSettings for Partition {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.0.validate(validator);
     }
 }
 
@@ -57,8 +59,8 @@ impl FaultSettings for Partition {
 pub struct DropPackets(pub Traffic);
 
 impl FaultSettings for DropPackets {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.0.validate(validator);
     }
 }
 
@@ -70,8 +72,8 @@ pub struct Loss {
 }
 
 impl FaultSettings for Loss {
-    fn review(&self, walk: &mut Walk) {
-        self.traffic.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.traffic.validate(validator);
     }
 }
 
@@ -79,8 +81,8 @@ impl FaultSettings for Loss {
 pub struct Reject(pub Traffic);
 
 impl FaultSettings for Reject {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.0.validate(validator);
     }
 }
 
@@ -89,10 +91,10 @@ impl FaultSettings for Reject {
 pub struct Reset(pub Traffic);
 
 impl FaultSettings for Reset {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.0.validate(validator);
         if self.0.direction != Direction::Both {
-            walk.refuse(walk.here, "a reset ends both directions", "remove `direction`");
+            validator.refuse(validator.here, "a reset ends both directions", "remove `direction`");
         }
     }
 

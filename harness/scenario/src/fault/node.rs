@@ -3,11 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use rollproof_core::value::{Power, Target};
+use rollproof_core::value::{Privilege, Target};
 use rollproof_core::yaml::At;
 
 use super::{FaultSettings, Lasting};
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields)]
@@ -20,8 +20,8 @@ pub struct Nodes {
 pub struct Crash(pub Nodes);
 
 impl FaultSettings for Crash {
-    fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.0.node);
+    fn validate(&self, validator: &mut Validator) {
+        validator.targets(&self.0.node);
     }
 }
 
@@ -29,8 +29,8 @@ impl FaultSettings for Crash {
 pub struct Reboot(pub Nodes);
 
 impl FaultSettings for Reboot {
-    fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.0.node);
+    fn validate(&self, validator: &mut Validator) {
+        validator.targets(&self.0.node);
     }
 
     fn lasting(&self) -> Lasting {
@@ -43,9 +43,9 @@ impl FaultSettings for Reboot {
 pub struct Vanish(pub Nodes);
 
 impl FaultSettings for Vanish {
-    fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.0.node);
-        walk.needs.powers.insert(Power::Firewall);
+    fn validate(&self, validator: &mut Validator) {
+        validator.targets(&self.0.node);
+        validator.needs.privileges.insert(Privilege::Firewall);
     }
 }
 
@@ -54,8 +54,8 @@ impl FaultSettings for Vanish {
 pub struct Wipe(pub Nodes);
 
 impl FaultSettings for Wipe {
-    fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.0.node);
+    fn validate(&self, validator: &mut Validator) {
+        validator.targets(&self.0.node);
     }
 
     fn lasting(&self) -> Lasting {

@@ -8,22 +8,22 @@ use rollproof_core::value::{Period, Signal, Target};
 use rollproof_core::yaml::At;
 
 use super::{FaultSettings, Lasting};
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields)]
 #[schemars(rename = "Processes", extend("x-short" = true))]
 pub struct Processes {
     pub node: Vec<At<Target>>,
-    /// By default, all that the node has been told to run.
+    /// By default, all that the node runs.
     #[serde(default)]
     pub component: Vec<At<Component>>,
 }
 
 impl Processes {
-    pub fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.node);
-        self.component.iter().for_each(|component| walk.runs_process(&self.node, **component, component.at));
+    pub fn validate(&self, validator: &mut Validator) {
+        validator.targets(&self.node);
+        self.component.iter().for_each(|component| validator.runs_process(&self.node, **component, component.at));
     }
 }
 
@@ -31,8 +31,8 @@ impl Processes {
 pub struct Kill(pub Processes);
 
 impl FaultSettings for Kill {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.0.validate(validator);
     }
 
     fn lasting(&self) -> Lasting {
@@ -50,8 +50,8 @@ pub struct Terminate {
 }
 
 impl FaultSettings for Terminate {
-    fn review(&self, walk: &mut Walk) {
-        self.processes.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.processes.validate(validator);
     }
 
     fn lasting(&self) -> Lasting {
@@ -63,13 +63,14 @@ impl FaultSettings for Terminate {
 pub struct KeepDown {
     #[serde(rename = "<rest>")]
     pub processes: Processes,
+    /// From SIGTERM to SIGKILL.
     #[serde(default)]
     pub grace: Period,
 }
 
 impl FaultSettings for KeepDown {
-    fn review(&self, walk: &mut Walk) {
-        self.processes.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.processes.validate(validator);
     }
 }
 
@@ -81,8 +82,8 @@ pub struct SendSignal {
 }
 
 impl FaultSettings for SendSignal {
-    fn review(&self, walk: &mut Walk) {
-        self.processes.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.processes.validate(validator);
     }
 
     fn lasting(&self) -> Lasting {
@@ -94,7 +95,7 @@ impl FaultSettings for SendSignal {
 pub struct Pause(pub Processes);
 
 impl FaultSettings for Pause {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.0.validate(validator);
     }
 }

@@ -11,7 +11,7 @@ use rollproof_core::yaml::At;
 use super::process::Processes;
 use super::{FaultSettings, Lasting};
 use crate::driver::Capability;
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Restart {
@@ -25,8 +25,8 @@ pub struct Restart {
 }
 
 impl FaultSettings for Restart {
-    fn review(&self, walk: &mut Walk) {
-        self.processes.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.processes.validate(validator);
         let Some(at) = self.flags.as_ref().map(|flags| flags.at).or(self.version.as_ref().map(|build| build.at)) else {
             return;
         };
@@ -34,25 +34,25 @@ impl FaultSettings for Restart {
         if self.version.is_none() && self.processes.node.iter().all(is_controller) {
             return;
         }
-        if !walk.cluster.driver.has(Capability::ComponentProcesses) {
-            return walk.lacks(at, [("flags", self.flags.is_some()), ("version", self.version.is_some())]);
+        if !validator.cluster.driver.has(Capability::ComponentProcesses) {
+            return validator.lacks(at, [("flags", self.flags.is_some()), ("version", self.version.is_some())]);
         }
         let ([component], Some(product)) =
             (&self.processes.component[..], self.processes.component.first().and_then(|one| one.product()))
         else {
-            return walk.miss(
+            return validator.miss(
                 at,
                 "flags and a version belong to one component",
                 "name etcd or one of Kubernetes' as `component`",
             );
         };
         if let Some(build) = &self.version {
-            walk.lacks(
+            validator.lacks(
                 build.at,
-                [("version for etcd", product == Product::Etcd && walk.cluster.driver.has_machines())],
+                [("version for etcd", product == Product::Etcd && validator.cluster.driver.has_node_images())],
             );
-            walk.build(product, build);
-            walk.needs.builds.insert((**component, build.value.clone()));
+            validator.build(product, build);
+            validator.needs.builds.insert((**component, build.value.clone()));
         }
     }
 

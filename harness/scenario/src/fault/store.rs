@@ -9,7 +9,7 @@ use rollproof_core::yaml::At;
 
 use super::node::Nodes;
 use super::{FaultSettings, Lasting};
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -27,11 +27,11 @@ pub struct Compact {
 }
 
 impl FaultSettings for Compact {
-    fn review(&self, walk: &mut Walk) {
-        walk.member(self.node.as_ref());
-        walk.revision(self.revision.as_ref());
+    fn validate(&self, validator: &mut Validator) {
+        validator.member(self.node.as_ref());
+        validator.revision(self.revision.as_ref());
         if self.keep > 0 && self.revision.is_some() {
-            walk.refuse(walk.here, "`keep` and `revision` both say what stays", "remove one of them");
+            validator.refuse(validator.here, "`keep` and `revision` both say what stays", "remove one of them");
         }
     }
 
@@ -44,9 +44,9 @@ impl FaultSettings for Compact {
 pub struct Defragment(pub Nodes);
 
 impl FaultSettings for Defragment {
-    fn review(&self, walk: &mut Walk) {
-        walk.targets(&self.0.node);
-        walk.runs(&self.0.node, Component::Etcd, walk.here);
+    fn validate(&self, validator: &mut Validator) {
+        validator.targets(&self.0.node);
+        validator.runs(&self.0.node, Component::Etcd, validator.here);
     }
 
     fn lasting(&self) -> Lasting {
@@ -59,8 +59,8 @@ impl FaultSettings for Defragment {
 pub struct Snapshot {}
 
 impl FaultSettings for Snapshot {
-    fn review(&self, walk: &mut Walk) {
-        walk.has_snapshot = true;
+    fn validate(&self, validator: &mut Validator) {
+        validator.has_snapshot = true;
     }
 
     fn lasting(&self) -> Lasting {
@@ -72,16 +72,16 @@ impl FaultSettings for Snapshot {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Restore {
-    /// For `snapshot restore`.
+    /// For etcd's `snapshot restore`.
     #[serde(default)]
     pub flags: Flags,
 }
 
 impl FaultSettings for Restore {
-    fn review(&self, walk: &mut Walk) {
-        walk.needs.etcd_tools = true;
-        if !walk.has_snapshot {
-            walk.miss(walk.here, "there is no snapshot to restore", "put `- etcd-snapshot` before it");
+    fn validate(&self, validator: &mut Validator) {
+        validator.needs.etcd_tools = true;
+        if !validator.has_snapshot {
+            validator.miss(validator.here, "there is no snapshot to restore", "put `- etcd-snapshot` before it");
         }
     }
 }

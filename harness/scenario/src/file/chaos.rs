@@ -61,7 +61,7 @@ impl Opening {
 fn openings(cluster: &ClusterSpec, upgrade: Option<&Upgrade>) -> Vec<Opening> {
     let members: Vec<_> = cluster.first_nodes().into_iter().filter(|node| node.runs(Component::Etcd)).collect();
     let Some(upgrade) = upgrade else { return vec![Opening::by_role(None, members.len())] };
-    let restarts_etcd = cluster.driver.has_machines() || upgrade.target(Product::Etcd, cluster.driver).is_some();
+    let restarts_etcd = cluster.driver.has_node_images() || upgrade.target(Product::Etcd, cluster.driver).is_some();
     let in_place = |node: NodeName, phase| {
         let is_stopped = matches!(phase, Phase::Stopped | Phase::Started);
         let victims = members.iter().filter(|own| !is_stopped || **own != node).map(ToString::to_string).collect();

@@ -3,7 +3,6 @@
 mod chaos;
 mod draw;
 mod params;
-mod review;
 #[cfg(test)]
 mod rollout_tests;
 mod schema;
@@ -12,6 +11,7 @@ mod source;
 mod step_tests;
 #[cfg(test)]
 mod tests;
+mod validation;
 mod write;
 
 use indexmap::IndexMap;
@@ -29,9 +29,9 @@ use crate::spec::ClusterSpec;
 use crate::step::{Step, Trigger};
 
 pub use params::Setting;
-pub use review::{Review, review};
 pub use schema::json_schema;
 pub use source::{Choice, Mistakes, Source};
+pub use validation::{Validation, validate};
 
 /// A scenario with its params filled in.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -40,25 +40,35 @@ pub struct Scenario {
     api_version: ApiVersion,
     kind: Kind,
     pub name: Name,
+    /// Free text. `rollproof list` shows its first line.
     #[serde(default)]
     pub description: Option<String>,
+    /// `rollproof test` selects cases by these, and leaves out those tagged `nightly` unless asked.
     #[serde(default)]
     pub tags: Vec<Name>,
+    /// Named values, which variants and `--set` can change.
     #[serde(default)]
     pub params: IndexMap<String, serde_json::Value>,
     pub cluster: At<ClusterSpec>,
-    /// The observers write nothing, so that the steps alone decide what is stored.
+    /// The observers' probes and etcd clients write nothing, so that the steps alone decide what is stored.
     #[serde(default)]
     pub quiet: bool,
+    /// Clients that run throughout.
     #[serde(default)]
     pub load: Vec<At<Load>>,
+    /// Steps and faults, in order.
     #[serde(default)]
     pub steps: Vec<At<Step>>,
+    /// Faults that wait for a trigger while the steps run.
     #[serde(default)]
     pub faults: Vec<At<Trigger>>,
+    /// At least one.
     pub invariants: At<Vec<At<Invariant>>>,
+    /// What `rollproof test` expects: `held` (the default), `inconclusive`, `any` (held or violated), or `{violated:
+    /// [NAME]}` (exactly those, and the rest hold).
     #[serde(default)]
     pub expect: Expectation,
+    /// Named sets of params, each with its own expectation.
     #[serde(default, skip_serializing)]
     pub variants: IndexMap<Name, Variant>,
     #[serde(skip)]
@@ -136,5 +146,5 @@ impl Scenario {
 
 /// Reads a scenario and checks all that can be checked before anything starts.
 pub fn load(source: &Source, choice: &Choice) -> Result<Scenario, Mistakes> {
-    source.resolve(choice, |scenario| review(scenario, &LocalVersions::default()).problems)
+    source.resolve(choice, |scenario| validate(scenario, &LocalVersions::default()).problems)
 }

@@ -98,12 +98,12 @@ impl Source {
     }
 
     /// Fills in the params and decodes. `review` adds the mistakes that only show in the decoded whole.
-    pub fn resolve(&self, choice: &Choice, review: impl Fn(&Scenario) -> Vec<Problem>) -> Result<Scenario, Mistakes> {
+    pub fn resolve(&self, choice: &Choice, validate: impl Fn(&Scenario) -> Vec<Problem>) -> Result<Scenario, Mistakes> {
         let mut drawer = Drawer::new(Dice::Seed(choice.seed));
-        let scenario = self.resolve_with(choice, &mut drawer, &review)?;
+        let scenario = self.resolve_with(choice, &mut drawer, &validate)?;
         // A mistake must not wait for the one seed that draws it.
         let others = (0..drawer.widest.min(MAX_ALTERNATIVES)).map(|index| Drawer::new(Dice::Fixed(index)));
-        Mistakes::gather(others.map(|mut other| self.resolve_with(choice, &mut other, &review).map(drop)))?;
+        Mistakes::gather(others.map(|mut other| self.resolve_with(choice, &mut other, &validate).map(drop)))?;
         Ok(Scenario { draws: drawer.drawn, ..scenario })
     }
 
@@ -111,7 +111,7 @@ impl Source {
         &self,
         choice: &Choice,
         drawer: &mut Drawer,
-        review: impl Fn(&Scenario) -> Vec<Problem>,
+        validate: impl Fn(&Scenario) -> Vec<Problem>,
     ) -> Result<Scenario, Mistakes> {
         let mut problems = Vec::new();
         let root = yaml::parse(&self.text, &mut problems)
@@ -129,8 +129,8 @@ impl Source {
             scenario
         });
         let read_whole = problems.is_empty();
-        let reviewed = scenario.iter().flat_map(review);
-        problems.extend(reviewed.filter(|problem| read_whole || !problem.rests_on_absence));
+        let validated = scenario.iter().flat_map(validate);
+        problems.extend(validated.filter(|problem| read_whole || !problem.rests_on_absence));
         scenario.filter(|_| problems.is_empty()).ok_or_else(|| self.mistakes(problems, &origins))
     }
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use rollproof_core::value::Power;
+use rollproof_core::value::Privilege;
 
 use crate::plan::LocalVersions;
-use crate::{Choice, Scenario, Source, load, review};
+use crate::{Choice, Scenario, Source, load, validate};
 
 fn seeded(seed: u64, body: &str) -> Result<Scenario, String> {
     let cluster = if body.contains("cluster:") { "" } else { "cluster: {kubernetes: 1.33.4}\n" };
@@ -106,7 +106,7 @@ fn each_round_draws_anew_and_a_manifest_is_left_alone() {
 
 #[test]
 fn nodes_get_only_the_powers_that_the_faults_need() {
-    let powers = |body| Vec::from_iter(review(&read(body), &LocalVersions::default()).needs.powers);
-    assert_eq!(powers("steps: [{kill: cp-1}, {partition: cp-1, if: false}]"), []);
-    assert_eq!(powers("faults: {after: 1s, do: {partition: cp-1}}"), [Power::Firewall]);
+    let privileges = |body| Vec::from_iter(validate(&read(body), &LocalVersions::default()).needs.privileges);
+    assert_eq!(privileges("steps: [{kill: cp-1}, {partition: cp-1, if: false}]"), []);
+    assert_eq!(privileges("faults: {after: 1s, do: {partition: cp-1}}"), [Privilege::Firewall]);
 }

@@ -11,6 +11,7 @@ use super::InvariantSettings;
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct ApiAvailable {
     pub max_outage: Period,
+    /// How many requests may fail. By default, any number.
     pub max_failed: Option<usize>,
 }
 

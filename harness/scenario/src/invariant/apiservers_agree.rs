@@ -6,12 +6,14 @@ use serde::{Deserialize, Serialize};
 use rollproof_core::value::{Period, Resource};
 
 use super::{InvariantSettings, Observation};
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ApiserversAgree {
     pub within: Period,
+    /// By default: configmaps, endpoints, namespaces, nodes, pods, secrets and services. Write others like
+    /// `apps/v1/deployments`.
     pub resources: Vec<Resource>,
 }
 
@@ -23,9 +25,9 @@ impl Default for ApiserversAgree {
 }
 
 impl InvariantSettings for ApiserversAgree {
-    fn review(&self, walk: &mut Walk) {
+    fn validate(&self, validator: &mut Validator) {
         if self.resources.is_empty() {
-            walk.miss(walk.here, "`resources` names nothing to compare", "name some, or remove it");
+            validator.miss(validator.here, "`resources` names nothing to compare", "name some, or remove it");
         }
     }
 

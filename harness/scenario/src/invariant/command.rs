@@ -7,7 +7,7 @@ use rollproof_core::value::Period;
 
 use super::{InvariantSettings, Observation};
 use crate::condition::Command;
-use crate::validate::{Validate, Walk};
+use crate::validate::{Validate, Validator};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CommandHolds {
@@ -21,9 +21,9 @@ pub struct CommandHolds {
 }
 
 impl InvariantSettings for CommandHolds {
-    fn review(&self, walk: &mut Walk) {
-        self.command.review(walk);
-        walk.lasting_targets(&self.command.node);
+    fn validate(&self, validator: &mut Validator) {
+        self.command.validate(validator);
+        validator.lasting_targets(&self.command.node);
     }
 
     fn observation(&self) -> Option<Observation<'_>> {

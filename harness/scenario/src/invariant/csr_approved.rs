@@ -8,13 +8,15 @@ use rollproof_core::value::Period;
 
 use super::{InvariantSettings, Observation};
 use crate::driver::Capability;
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct CsrApproved {
     #[serde(deserialize_with = "Period::positive")]
     pub within: Period,
+    /// Each sends a CSR for the node `csr-probe` every 2 s, through the balancer. `client` (the default) uses a
+    /// bootstrap token. `serving` needs an approver that accepts that node.
     pub probes: Vec<CsrKind>,
 }
 
@@ -26,12 +28,16 @@ impl Default for CsrApproved {
 }
 
 impl InvariantSettings for CsrApproved {
-    fn review(&self, walk: &mut Walk) {
-        let cluster = walk.cluster;
+    fn validate(&self, validator: &mut Validator) {
+        let cluster = validator.cluster;
         let kubelets_ask =
             cluster.driver.has(Capability::KubeletCsrs) || !cluster.kubelet_certificates.requested().is_empty();
         if self.probes.is_empty() && !kubelets_ask {
-            walk.miss(walk.here, "nothing would make a CSR", "keep a probe, or set `cluster.kubeletCertificates`");
+            validator.miss(
+                validator.here,
+                "nothing would make a CSR",
+                "keep a probe, or set `cluster.kubeletCertificates`",
+            );
         }
     }
 

@@ -11,7 +11,7 @@ use super::InvariantSettings;
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct EtcdQuorum {
     pub within: Period,
-    /// How often the leader may be elected anew.
+    /// How many later terms may have a leader. With 0, the leader must not change. By default, any number.
     pub max_elections: Option<usize>,
 }
 

@@ -11,7 +11,7 @@ use super::{InvariantSettings, Observation};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EtcdWatchComplete {
-    /// How long a watch that is being read may keep back an event that its member has.
+    /// How long a watch that is being read may lag behind its member.
     #[serde(default = "Period::of_secs::<20>")]
     pub within: Period,
 }

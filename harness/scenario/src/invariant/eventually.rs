@@ -10,7 +10,9 @@ use rollproof_core::value::Period;
 #[serde(rename = "<short>", deny_unknown_fields)]
 #[schemars(rename = "Eventually", extend("x-short" = true))]
 pub struct Eventually {
+    /// Violations must end within this time.
     pub within: Period,
+    /// The invariant must then hold for at least this long.
     #[serde(default = "Period::of_secs::<5>")]
     pub stable: Period,
 }

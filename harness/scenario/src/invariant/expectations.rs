@@ -7,13 +7,13 @@ use rollproof_core::value::Name;
 use rollproof_core::yaml::At;
 
 use super::InvariantSettings;
-use crate::validate::{Leaves, StepOutline, Walk};
+use crate::validate::{Leaves, StepOutline, Validator};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields, default)]
 #[schemars(rename = "Expectations", extend("x-short" = true))]
 pub struct Expectations {
-    /// The ids of the steps. By default, all.
+    /// The ids of the `expect` steps. By default, all.
     pub of: Vec<At<Name>>,
 }
 
@@ -24,11 +24,11 @@ impl Expectations {
 }
 
 impl InvariantSettings for Expectations {
-    fn review(&self, walk: &mut Walk) {
+    fn validate(&self, validator: &mut Validator) {
         let is_expectation = |step: &StepOutline| step.leaves == Leaves::Expectation;
-        self.of.iter().for_each(|id| walk.step_id(id, id.at, "`expect`", is_expectation));
-        if !walk.outline.steps.iter().any(is_expectation) {
-            walk.miss(walk.here, "there is no `expect` step to judge", "add one, or remove this");
+        self.of.iter().for_each(|id| validator.step_id(id, id.at, "`expect`", is_expectation));
+        if !validator.outline.steps.iter().any(is_expectation) {
+            validator.miss(validator.here, "there is no `expect` step to judge", "add one, or remove this");
         }
     }
 

@@ -5,23 +5,24 @@ use serde::{Deserialize, Serialize};
 
 use super::{InvariantSettings, Observation};
 use crate::condition::Lines;
-use crate::validate::{Validate, Walk};
+use crate::validate::{Validate, Validator};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LogHolds {
     #[serde(rename = "<rest>")]
     pub lines: Lines,
+    /// At least this many lines must match.
     pub min: Option<usize>,
-    /// Zero, unless there is a `min`.
+    /// At most this many may match. By default 0, unless there is a `min`.
     pub max: Option<usize>,
 }
 
 impl InvariantSettings for LogHolds {
-    fn review(&self, walk: &mut Walk) {
-        self.lines.review(walk);
-        walk.lasting_targets(&self.lines.node);
+    fn validate(&self, validator: &mut Validator) {
+        self.lines.validate(validator);
+        validator.lasting_targets(&self.lines.node);
         if self.min.zip(self.max).is_some_and(|(min, max)| min > max) {
-            walk.refuse(walk.here, "`min` is above `max`", "swap them");
+            validator.refuse(validator.here, "`min` is above `max`", "swap them");
         }
     }
 

@@ -7,7 +7,7 @@ use rollproof_core::value::Period;
 
 use super::{InvariantSettings, Observation};
 use crate::condition;
-use crate::validate::{Validate, Walk};
+use crate::validate::{Validate, Validator};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MetricHolds {
@@ -21,9 +21,9 @@ pub struct MetricHolds {
 }
 
 impl InvariantSettings for MetricHolds {
-    fn review(&self, walk: &mut Walk) {
-        self.metric.review(walk);
-        walk.lasting_targets(&self.metric.node);
+    fn validate(&self, validator: &mut Validator) {
+        self.metric.validate(validator);
+        validator.lasting_targets(&self.metric.node);
     }
 
     fn observation(&self) -> Option<Observation<'_>> {

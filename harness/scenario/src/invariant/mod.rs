@@ -42,7 +42,7 @@ use serde::{Deserialize, Serialize};
 use rollproof_core::value::{Name, Period};
 use rollproof_core::yaml::At;
 
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 pub use certs_valid::DAY;
 pub use eventually::Eventually;
@@ -56,7 +56,7 @@ pub trait InvariantSettings {
     }
 
     /// Finds its mistakes, with no cluster.
-    fn review(&self, _: &mut Walk) {}
+    fn validate(&self, _: &mut Validator) {}
 
     /// `false` if what it finds stays wrong, so that `eventually` has nothing to forgive.
     fn can_recover(&self) -> bool {
@@ -108,18 +108,21 @@ pub enum Need {
 pub struct Invariant {
     #[serde(rename = "<kind>")]
     pub check: Check,
+    /// A name of its own, so that the same invariant can be used twice.
     name: Option<Name>,
+    /// Judge only this part of the run.
     pub window: Option<At<Window>>,
+    /// Forgive violations that end soon enough.
     pub eventually: Option<Eventually>,
-    /// Where it cannot be observed, it does not keep the run from holding.
+    /// If it is not observable, leave it out of the run's verdict. `validate` then accepts it for every driver.
     #[serde(default)]
     pub optional: bool,
 }
 
 impl Invariant {
-    pub fn review(&self, walk: &mut Walk) {
-        self.check.settings().review(walk);
-        self.window.iter().for_each(|window| window.review(window.at, walk));
+    pub fn validate(&self, validator: &mut Validator) {
+        self.check.settings().validate(validator);
+        self.window.iter().for_each(|window| window.validate(window.at, validator));
     }
 
     pub fn name(&self) -> &str {

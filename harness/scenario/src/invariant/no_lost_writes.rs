@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::InvariantSettings;
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -13,9 +13,13 @@ pub struct NoLostWrites {
 }
 
 impl InvariantSettings for NoLostWrites {
-    fn review(&self, walk: &mut Walk) {
-        if walk.outline.quiet {
-            walk.refuse(walk.here, "with `quiet`, the observers make no writes to lose", "use `linearizable`");
+    fn validate(&self, validator: &mut Validator) {
+        if validator.outline.quiet {
+            validator.refuse(
+                validator.here,
+                "with `quiet`, the observers make no writes to lose",
+                "use `linearizable`",
+            );
         }
     }
 

@@ -11,6 +11,7 @@ use super::{InvariantSettings, Observation};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NoSeatLeak {
+    /// Keep it above the apiserver's `--request-timeout`, which is 60 s by default.
     #[serde(default = "Period::of_secs::<70>")]
     pub within: Period,
 }

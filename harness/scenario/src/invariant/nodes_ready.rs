@@ -8,7 +8,7 @@ use rollproof_core::yaml::At;
 
 use super::{InvariantSettings, Observation};
 use crate::driver::Capability;
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -18,9 +18,9 @@ pub struct NodesReady {
 }
 
 impl InvariantSettings for NodesReady {
-    fn review(&self, walk: &mut Walk) {
-        if walk.cluster.driver.has(Capability::Nodes) && !walk.cluster.driver.has_machines() {
-            walk.target(&At { value: Target::Workers, at: walk.here });
+    fn validate(&self, validator: &mut Validator) {
+        if validator.cluster.driver.has(Capability::Nodes) && !validator.cluster.driver.has_node_images() {
+            validator.target(&At { value: Target::Workers, at: validator.here });
         }
     }
 

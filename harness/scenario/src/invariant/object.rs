@@ -7,12 +7,12 @@ use rollproof_core::value::Period;
 
 use super::{InvariantSettings, Observation};
 use crate::condition::Object;
-use crate::validate::{Validate, Walk};
+use crate::validate::{Validate, Validator};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ObjectHolds {
-    /// Not at the top, where `name` is the invariant's own.
+    /// The fields of the `object` condition.
     pub of: Object,
     /// How long it may differ at a stretch.
     #[serde(default)]
@@ -22,8 +22,8 @@ pub struct ObjectHolds {
 }
 
 impl InvariantSettings for ObjectHolds {
-    fn review(&self, walk: &mut Walk) {
-        self.of.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.of.validate(validator);
     }
 
     fn observation(&self) -> Option<Observation<'_>> {

@@ -7,7 +7,7 @@ use rollproof_core::value::{Name, Period};
 use rollproof_core::yaml::At;
 
 use super::InvariantSettings;
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -21,14 +21,16 @@ pub struct Timing {
 }
 
 impl InvariantSettings for Timing {
-    fn review(&self, walk: &mut Walk) {
+    fn validate(&self, validator: &mut Validator) {
         self.since
             .iter()
             .chain([&self.of])
-            .for_each(|id| walk.step_id(id, id.at, "step that is done", |step| step.is_wanted));
+            .for_each(|id| validator.step_id(id, id.at, "step that is done", |step| step.is_wanted));
         match (self.min, self.max) {
-            (None, None) => walk.miss(walk.here, "this timing has no bound", "add `min` or `max`"),
-            (Some(min), Some(max)) if min > max => walk.refuse(walk.here, "`min` is above `max`", "swap them"),
+            (None, None) => validator.miss(validator.here, "this timing has no bound", "add `min` or `max`"),
+            (Some(min), Some(max)) if min > max => {
+                validator.refuse(validator.here, "`min` is above `max`", "swap them")
+            }
             _ => {}
         }
     }

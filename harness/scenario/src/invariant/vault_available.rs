@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use rollproof_core::value::Period;
 
 use super::{InvariantSettings, Observation};
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -16,8 +16,8 @@ pub struct VaultAvailable {
 }
 
 impl InvariantSettings for VaultAvailable {
-    fn review(&self, walk: &mut Walk) {
-        walk.vault();
+    fn validate(&self, validator: &mut Validator) {
+        validator.vault();
     }
 
     fn observation(&self) -> Option<Observation<'_>> {

@@ -7,13 +7,14 @@ use rollproof_core::history::Protocol;
 use rollproof_core::value::Period;
 
 use super::{InvariantSettings, Observation};
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct WatchCurrent {
     #[serde(deserialize_with = "Period::positive")]
     pub within: Period,
+    /// By default, both.
     pub protocols: Vec<Protocol>,
 }
 
@@ -25,9 +26,9 @@ impl Default for WatchCurrent {
 }
 
 impl InvariantSettings for WatchCurrent {
-    fn review(&self, walk: &mut Walk) {
+    fn validate(&self, validator: &mut Validator) {
         if self.protocols.is_empty() {
-            walk.miss(walk.here, "`protocols` names none", "use http1, http2 or both");
+            validator.miss(validator.here, "`protocols` names none", "use http1, http2 or both");
         }
     }
 

@@ -15,6 +15,8 @@ const AUTHORITY: Period = Period::secs(3650 * 86_400);
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Certificates {
     pub lifetimes: Lifetimes,
+    /// Components that make their own serving certificate, valid for a year: `kube-controller-manager` and
+    /// `kube-scheduler` in `/var/lib/self-signed`, and `kubelet` in `/var/lib/kubelet/pki`.
     pub self_signed: Vec<At<Component>>,
 }
 
@@ -22,12 +24,17 @@ pub struct Certificates {
 #[serde(rename = "<short>", deny_unknown_fields, default)]
 #[schemars(rename = "Lifetimes", extend("x-short" = true))]
 pub struct Lifetimes {
-    /// For all but the authorities.
+    /// For all but the CAs. By default, 365d.
     default: Option<Period>,
+    /// The three CAs. By default, 3650d.
     authority: Option<Period>,
+    /// Its serving and peer certificates.
     etcd: Option<Period>,
+    /// Its serving and client certificates.
     apiserver: Option<Period>,
+    /// Those of the controller-manager and scheduler.
     controllers: Option<Period>,
+    /// Its own, whether from rollproof, a CSR or Vault.
     kubelet: Option<Period>,
 }
 

@@ -22,30 +22,47 @@ use crate::driver::{DriverName, Topology};
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct ClusterSpec {
     pub driver: DriverName,
+    /// The starting version, 1.17 or later. `native`, `kind` and `k3s` require it.
     pub kubernetes: Option<At<Build>>,
     pub etcd: At<Build>,
+    /// 1, 3 (the default) or 5, named `cp-1`, `cp-2` and so on.
     pub control_planes: Option<At<u8>>,
+    /// For the `etcd` driver: 1 to 5 (by default 3), named `etcd-1`, `etcd-2` and so on.
     pub members: Option<At<u8>>,
+    /// Up to 10, named `worker-1`, `worker-2` and so on.
     pub workers: At<u8>,
+    /// Add a temporary bootstrap control plane.
     pub bootstrap: At<bool>,
     pub kubelet_certificates: KubeletCertificates,
     pub certificates: Certificates,
+    /// Add Vault and its database.
     pub vault: Option<At<VaultSpec>>,
+    /// Your own programs, by name.
     pub controllers: IndexMap<NodeName, At<ControllerSpec>>,
-    /// The node image for each version.
+    /// For `kind` and `k3s`: the node image for each version.
     pub images: BTreeMap<Version, At<String>>,
+    /// For `kind`: your kind config file.
     pub kind_config: Option<At<KindFile>>,
+    /// For `kind`: kubeadm's own feature gates.
     pub kubeadm_feature_gates: BTreeMap<String, bool>,
+    /// For the `external` driver: your own cluster.
     pub external: Option<At<ExternalSpec>>,
+    /// Each apiserver uses its `local` etcd member, or `all` of them.
     pub etcd_endpoints: EtcdEndpoints,
+    /// The controller-manager and scheduler use their `local` apiserver, or the `balancer`.
     pub controllers_via: ControllersVia,
     pub balancer: BalancerSpec,
     /// Each apiserver writes its audit events into its log.
     pub audit: bool,
+    /// By component: `etcd`, `kube-apiserver`, `kube-controller-manager`, `kube-scheduler` or `kubelet`.
     pub versions: BTreeMap<Component, At<Build>>,
+    /// By component.
     pub flags: BTreeMap<Component, At<Flags>>,
+    /// Overrides by node. The narrowest setting wins. A node that joins later takes only `flags`.
     pub nodes: IndexMap<NodeName, At<NodeSpec>>,
+    /// Start with versions that the skew rules forbid.
     pub ignore_skew: bool,
+    /// How long each part of the cluster may take to come up.
     #[serde(deserialize_with = "Period::positive")]
     pub start_timeout: Period,
 }
@@ -85,7 +102,7 @@ impl Default for ClusterSpec {
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct BalancerSpec {
     pub check: HealthCheck,
-    /// None by default: it would cut the dead connections whose effect scenarios are there to see.
+    /// By default there is none, because it would cut the dead connections that scenarios test.
     pub idle_timeout: Option<Period>,
 }
 
@@ -173,12 +190,12 @@ impl ClusterSpec {
     }
 
     /// Whether `node` runs from a node image, and its distribution's own tools set it up.
-    pub fn is_machine(&self, node: NodeName) -> bool {
-        self.driver.has_machines() && node.is_kubernetes_node()
+    pub fn has_node_image(&self, node: NodeName) -> bool {
+        self.driver.has_node_images() && node.is_kubernetes_node()
     }
 
     pub fn has_kubelet(&self, node: NodeName) -> bool {
-        node.runs(Component::Kubelet) || self.is_machine(node)
+        node.runs(Component::Kubelet) || self.has_node_image(node)
     }
 
     /// The processes on `node` that steps and faults can name.

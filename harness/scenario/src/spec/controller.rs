@@ -15,21 +15,31 @@ use rollproof_core::yaml::{self, At};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct ControllerSpec {
+    /// A Linux program or script. It is copied into a Debian trixie node, and never runs on the host.
     pub binary: Option<At<LocalPath>>,
+    /// Or an image, which is pulled if the engine lacks it, and runs as root.
     pub image: Option<String>,
+    /// Or a built-in stand-in.
     pub stand_in: Option<StandIn>,
-    /// In place of the image's entry point.
+    /// Replaces an image's entry point. It, `args` and `env` work as in a pod, without `$(NAME)`.
     pub command: Vec<String>,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
+    /// Of its service account, which has the controller's name. It is created if need be. By default, `default`.
     namespace: Option<Name>,
+    /// Bound to that account, which is still subject to throttling. By default, `cluster-admin`.
     cluster_role: Option<String>,
+    /// Files or folders to apply before it starts, such as CRDs and roles.
     pub manifests: Vec<At<LocalPath>>,
+    /// Objects to apply after `manifests`, before it starts.
     pub apply: Vec<At<Value>>,
+    /// One control plane to connect to. By default, the balancer.
     via: Option<At<NodeName>>,
-    /// In its namespace.
+    /// Its leader Lease, in its namespace. It must be held before the first step, and `leader-elected` covers it.
     pub lease: Option<String>,
+    /// Its readiness endpoint, by default at `/readyz`. Without one, it is ready when it runs.
     pub ready: Option<Page>,
+    /// What the `metric` invariant reads, by default at `/metrics`.
     pub metrics: Option<Page>,
 }
 
@@ -38,6 +48,7 @@ pub struct ControllerSpec {
 #[serde(rename = "<short>", deny_unknown_fields)]
 #[schemars(rename = "Page", extend("x-short" = true))]
 pub struct Page {
+    /// It must serve plain HTTP.
     port: u16,
     path: Option<UrlPath>,
 }

@@ -8,13 +8,17 @@ use rollproof_core::value::{LocalPath, Period};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct ExternalSpec {
-    /// It need not exist until `set_up` has run. By default, kubectl's.
+    /// It is read after `setUp` has run. By default, kubectl's.
     pub kubeconfig: Option<LocalPath>,
+    /// By default, the current one.
     pub context: Option<String>,
+    /// Write nothing to the cluster.
     pub read_only: bool,
-    /// Each is a program and its arguments.
+    /// A program and its arguments, run first. If it fails, the exit code is 4.
     pub set_up: Vec<String>,
+    /// Run at each `upgrade` step.
     pub upgrade: Vec<String>,
+    /// Run last, even after a failure or Ctrl-C, unless the run has `--keep`. If it fails, the run does not hold.
     pub tear_down: Vec<String>,
     /// For each command.
     #[serde(deserialize_with = "Period::positive")]

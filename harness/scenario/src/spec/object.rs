@@ -14,6 +14,7 @@ pub struct ObjectRef {
     pub api_version: Option<String>,
     pub kind: String,
     pub name: String,
+    /// By default, `default`.
     pub namespace: Option<String>,
 }
 

@@ -9,10 +9,14 @@ use rollproof_core::value::Period;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Pace {
+    /// From SIGTERM to SIGKILL, by default 15s. Before 1.27, an apiserver with an open watch uses all of it. Unless
+    /// this is set, an apiserver whose only etcd member was removed is killed at once, because it could not finish
+    /// stopping.
     pub stop_timeout: Option<Period>,
+    /// How long the rollout waits for any one thing before it counts as stalled.
     #[serde(deserialize_with = "Period::positive")]
     pub timeout: Period,
-    /// A control plane is ready only when its node agent's probes pass.
+    /// A control plane counts as ready only when its node agent's probes pass.
     pub wait_for_probes: bool,
 }
 

@@ -10,8 +10,9 @@ use rollproof_core::version::{Build, Version};
 #[serde(rename = "<short>", rename_all = "camelCase", deny_unknown_fields, default)]
 #[schemars(rename = "VaultSpec", extend("x-short" = true))]
 pub struct VaultSpec {
+    /// One from the catalogue.
     version: Version,
-    /// In place of a version.
+    /// Your own Vault, instead of a version.
     binary: Option<LocalPath>,
     /// Whether a worker still has its certificate after a reboot.
     pub keep_certificates: bool,

@@ -8,7 +8,7 @@ use rollproof_core::yaml::At;
 
 use super::StepSettings;
 use crate::condition::Condition;
-use crate::validate::{Leaves, Walk};
+use crate::validate::{Leaves, Validator};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Guard {
@@ -21,8 +21,8 @@ pub struct Guard {
 }
 
 impl StepSettings for Guard {
-    fn review(&self, walk: &mut Walk) {
-        self.condition.review_since(self.since.as_ref(), walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.condition.validate_since(self.since.as_ref(), validator);
     }
 }
 
@@ -33,7 +33,7 @@ pub struct Expect {
     /// How long it may take to be met. By default it is asked once.
     #[serde(default)]
     pub within: Period,
-    /// How long it must then stay met.
+    /// How long it must then stay met, checked 5 times a second.
     #[serde(default)]
     pub throughout: Period,
     /// The step from whose start log lines count. By default, the one before.
@@ -45,11 +45,11 @@ impl StepSettings for Expect {
         Leaves::Expectation
     }
 
-    fn review(&self, walk: &mut Walk) {
-        self.condition.review_since(self.since.as_ref(), walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.condition.validate_since(self.since.as_ref(), validator);
         if matches!(self.condition, Condition::Log(_)) && !self.throughout.0.is_zero() {
-            walk.refuse(walk.here, "a line that was printed stays printed", "remove `throughout`");
+            validator.refuse(validator.here, "a line that was printed stays printed", "remove `throughout`");
         }
-        walk.expectations.push((walk.here, walk.step_at_hand.clone()));
+        validator.expectations.push((validator.here, validator.step_at_hand.clone()));
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use rollproof_core::value::Period;
 
 use super::{StepSettings, Upgrade};
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 /// Faults that the seed draws, one at a time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,12 +17,14 @@ use crate::validate::Walk;
 pub struct Chaos {
     /// How many.
     pub faults: u32,
-    /// By default, all.
+    /// By default, all. `delay` is by 100 ms.
     pub kinds: Vec<FaultKind>,
-    /// The longest that one lasts.
+    /// Each fault lasts from 1 s to this long.
     pub longest: Period,
-    /// A rollout, at whose phases they strike.
+    /// Each fault strikes at a random phase of a random node in this upgrade, and pauses the rollout.
     pub upgrade: Option<Upgrade>,
+    /// Spare any etcd member that the quorum needs, assuming that the original members are healthy when the step
+    /// begins. Losing a leader still costs an election.
     pub keep_quorum: bool,
 }
 
@@ -54,9 +56,9 @@ impl fmt::Display for FaultKind {
 
 /// One that stands where it may has been replaced by its draws before it gets here.
 impl StepSettings for Chaos {
-    fn review(&self, walk: &mut Walk) {
-        walk.miss(
-            walk.here,
+    fn validate(&self, validator: &mut Validator) {
+        validator.miss(
+            validator.here,
             "`chaos` cannot stand inside another step or a trigger",
             "move it to the scenario's `steps`",
         );

@@ -5,13 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use super::StepSettings;
 use crate::condition::Command;
-use crate::validate::{Validate, Walk};
+use crate::validate::{Validate, Validator};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CommandStep(pub Command);
 
 impl StepSettings for CommandStep {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.0.validate(validator);
     }
 }

@@ -9,7 +9,7 @@ use rollproof_core::value::{Name, Period, Target};
 use rollproof_core::yaml::At;
 
 use super::StepSettings;
-use crate::validate::{Leaves, Walk};
+use crate::validate::{Leaves, Validator};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 
@@ -27,10 +27,10 @@ impl StepSettings for Grant {
         Leaves::Lease
     }
 
-    fn review(&self, walk: &mut Walk) {
-        walk.member(self.node.as_ref());
+    fn validate(&self, validator: &mut Validator) {
+        validator.member(self.node.as_ref());
         if self.ttl.0.is_zero() || self.ttl.0.subsec_nanos() > 0 {
-            walk.refuse(self.ttl.at, "etcd counts a lease's time in whole seconds", "write one like 5s");
+            validator.refuse(self.ttl.at, "etcd counts a lease's time in whole seconds", "write one like 5s");
         }
     }
 }
@@ -46,9 +46,9 @@ pub struct OfLease {
 }
 
 impl OfLease {
-    pub fn review(&self, walk: &mut Walk) {
-        walk.member(self.node.as_ref());
-        walk.lease(&self.lease);
+    pub fn validate(&self, validator: &mut Validator) {
+        validator.member(self.node.as_ref());
+        validator.lease(&self.lease);
     }
 }
 
@@ -56,7 +56,8 @@ impl OfLease {
 pub struct Renew {
     #[serde(rename = "<rest>")]
     pub of: OfLease,
-    /// Go on renewing beside the later steps, until `close`.
+    /// Keep renewing through the same member, whatever the answers, until `close` or until the lease is gone. By
+    /// default it renews once, and fails if it cannot.
     pub every: Option<At<Period>>,
 }
 
@@ -65,10 +66,10 @@ impl StepSettings for Renew {
         Leaves::Renewal
     }
 
-    fn review(&self, walk: &mut Walk) {
-        self.of.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.of.validate(validator);
         if let Some(every) = self.every.filter(|every| every.0 < SHORTEST_PAUSE) {
-            walk.refuse(every.at, "that is too often", "use at least 10ms");
+            validator.refuse(every.at, "that is too often", "use at least 10ms");
         }
     }
 }
@@ -77,7 +78,7 @@ impl StepSettings for Renew {
 pub struct Revoke(pub OfLease);
 
 impl StepSettings for Revoke {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.0.validate(validator);
     }
 }

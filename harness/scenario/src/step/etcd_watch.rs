@@ -7,7 +7,7 @@ use rollproof_core::value::{Name, Revision, Target};
 use rollproof_core::yaml::At;
 
 use super::StepSettings;
-use crate::validate::{Leaves, Walk};
+use crate::validate::{Leaves, Validator};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", rename_all = "camelCase", deny_unknown_fields)]
@@ -20,9 +20,9 @@ pub struct EtcdWatch {
     pub node: Option<At<Target>>,
     /// The first to deliver. By default, the next.
     pub revision: Option<At<Revision>>,
-    /// An earlier watch, whose stream it shares.
+    /// The `id` of an earlier watch, whose gRPC stream it shares. By default it has its own stream and connection.
     pub stream: Option<At<Name>>,
-    /// Ask for a progress mark at the server's own interval.
+    /// Ask for progress notifications at the server's own interval.
     #[serde(default)]
     pub progress_notify: bool,
     /// Ask the member to end the stream when it has no leader.
@@ -30,8 +30,8 @@ pub struct EtcdWatch {
     pub require_leader: bool,
 }
 
-fn review_watch_id(id: &At<Name>, walk: &mut Walk) {
-    walk.step_id(id, id.at, "`etcd-watch`", |step| step.leaves == Leaves::EtcdWatch);
+fn validate_watch_id(id: &At<Name>, validator: &mut Validator) {
+    validator.step_id(id, id.at, "`etcd-watch`", |step| step.leaves == Leaves::EtcdWatch);
 }
 
 impl StepSettings for EtcdWatch {
@@ -39,14 +39,14 @@ impl StepSettings for EtcdWatch {
         Leaves::EtcdWatch
     }
 
-    fn review(&self, walk: &mut Walk) {
-        walk.member(self.node.as_ref());
-        walk.revision(self.revision.as_ref());
-        walk.etcd_key(&self.key, self.prefix);
+    fn validate(&self, validator: &mut Validator) {
+        validator.member(self.node.as_ref());
+        validator.revision(self.revision.as_ref());
+        validator.etcd_key(&self.key, self.prefix);
         if let Some(stream) = &self.stream {
-            review_watch_id(stream, walk);
+            validate_watch_id(stream, validator);
             if self.node.is_some() || self.require_leader {
-                walk.refuse(
+                validator.refuse(
                     stream.at,
                     "`node` and `requireLeader` belong to the stream",
                     "set them on its first watch",
@@ -61,7 +61,7 @@ impl StepSettings for EtcdWatch {
 pub struct EtcdProgress(pub At<Name>);
 
 impl StepSettings for EtcdProgress {
-    fn review(&self, walk: &mut Walk) {
-        review_watch_id(&self.0, walk);
+    fn validate(&self, validator: &mut Validator) {
+        validate_watch_id(&self.0, validator);
     }
 }

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use rollproof_core::value::{Name, Period};
 use rollproof_core::yaml::At;
 
-use super::{Step, StepSettings, review_steps};
+use super::{Step, StepSettings, validate_steps};
 use crate::condition::Condition;
-use crate::validate::{StepOutline, Walk};
+use crate::validate::{StepOutline, Validator};
 
 const MOST_ROUNDS: u32 = 10_000;
 
@@ -28,8 +28,8 @@ pub struct Wait {
 }
 
 impl StepSettings for Wait {
-    fn review(&self, walk: &mut Walk) {
-        self.condition.review_since(self.since.as_ref(), walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.condition.validate_since(self.since.as_ref(), validator);
     }
 }
 
@@ -41,15 +41,15 @@ pub struct Repeat {
 }
 
 impl StepSettings for Repeat {
-    fn review(&self, walk: &mut Walk) {
+    fn validate(&self, validator: &mut Validator) {
         if *self.times > MOST_ROUNDS {
-            return walk.refuse(self.times.at, "that is too many rounds", format!("use at most {MOST_ROUNDS}"));
+            return validator.refuse(self.times.at, "that is too many rounds", format!("use at most {MOST_ROUNDS}"));
         }
         // A round that leaves the layout as it found it stands for all that follow.
         for _ in 0..*self.times {
-            let before = walk.layout.clone();
-            review_steps(&self.steps, walk);
-            if walk.layout == before || !walk.is_sound() {
+            let before = validator.layout.clone();
+            validate_steps(&self.steps, validator);
+            if validator.layout == before || !validator.is_sound() {
                 break;
             }
         }
@@ -64,8 +64,8 @@ impl StepSettings for Repeat {
 pub struct Sequence(pub Vec<At<Step>>);
 
 impl StepSettings for Sequence {
-    fn review(&self, walk: &mut Walk) {
-        review_steps(&self.0, walk);
+    fn validate(&self, validator: &mut Validator) {
+        validate_steps(&self.0, validator);
     }
 
     fn parts(&self) -> Vec<&At<Step>> {
@@ -77,10 +77,10 @@ impl StepSettings for Sequence {
 pub struct Parallel(pub Vec<At<Step>>);
 
 impl StepSettings for Parallel {
-    fn review(&self, walk: &mut Walk) {
-        let was_loose = std::mem::replace(&mut walk.loose, true);
-        review_steps(&self.0, walk);
-        walk.loose = was_loose;
+    fn validate(&self, validator: &mut Validator) {
+        let was_loose = std::mem::replace(&mut validator.loose, true);
+        validate_steps(&self.0, validator);
+        validator.loose = was_loose;
     }
 
     fn parts(&self) -> Vec<&At<Step>> {
@@ -93,7 +93,7 @@ impl StepSettings for Parallel {
 pub struct Heal(pub Vec<At<Name>>);
 
 impl StepSettings for Heal {
-    fn review(&self, walk: &mut Walk) {
-        self.0.iter().for_each(|id| walk.step_id(id, id.at, "fault", StepOutline::is_fault));
+    fn validate(&self, validator: &mut Validator) {
+        self.0.iter().for_each(|id| validator.step_id(id, id.at, "fault", StepOutline::is_fault));
     }
 }

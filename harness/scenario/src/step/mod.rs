@@ -28,7 +28,7 @@ use rollproof_core::yaml::At;
 
 use self::registry::Settings;
 use crate::fault::Lasting;
-use crate::validate::{Leaves, StepOutline, Walk};
+use crate::validate::{Leaves, StepOutline, Validator};
 
 pub use chaos::Chaos;
 pub use registry::Action;
@@ -37,7 +37,7 @@ pub use upgrade::Upgrade;
 
 pub trait StepSettings {
     /// Finds its mistakes, and notes what it needs, with no cluster.
-    fn review(&self, _: &mut Walk) {}
+    fn validate(&self, _: &mut Validator) {}
 
     fn leaves(&self) -> Leaves {
         Leaves::Nothing
@@ -54,10 +54,12 @@ pub trait StepSettings {
 pub struct Step {
     #[serde(rename = "<kind>")]
     pub action: Action,
-    /// What `heal`, `targetOf` and windows know it by.
+    /// A name by which `heal`, `targetOf`, windows and later steps refer to it.
     pub id: Option<Name>,
+    /// Skip the step if this is false. With a param, this lets variants differ by a procedure.
     #[serde(rename = "if")]
     only_if: Option<bool>,
+    /// Skip the step if this is true.
     unless: Option<bool>,
     /// How long a fault lasts.
     #[serde(rename = "for")]
@@ -105,23 +107,23 @@ impl Step {
         StepOutline { id: self.id.clone(), leaves, is_wanted: self.is_wanted() }
     }
 
-    fn review(&self, walk: &mut Walk) {
-        if !walk.performs(self.action.name(), self.action.capabilities()) {
+    fn validate(&self, validator: &mut Validator) {
+        if !validator.performs(self.action.name(), self.action.capabilities()) {
             return;
         }
         let can_be_undone = match self.action.settings() {
             Settings::Step(step) => {
-                step.review(walk);
+                step.validate(validator);
                 false
             }
             Settings::Fault(fault) => {
-                fault.review(walk);
+                fault.validate(validator);
                 fault.lasting() != Lasting::Irreversible
             }
         };
         if let Some(length) = self.length.filter(|_| !can_be_undone) {
             let message = format!("`{}` leaves nothing that could be undone", self.action.name());
-            walk.refuse(length.at, message, "remove `for`");
+            validator.refuse(length.at, message, "remove `for`");
         }
     }
 
@@ -160,9 +162,9 @@ impl Step {
     }
 }
 
-pub(crate) fn review_steps(steps: &[At<Step>], walk: &mut Walk) {
+pub(crate) fn validate_steps(steps: &[At<Step>], validator: &mut Validator) {
     for step in steps.iter().filter(|step| step.is_wanted()) {
-        (walk.here, walk.step_at_hand) = (step.at, step.id.clone());
-        step.review(walk);
+        (validator.here, validator.step_at_hand) = (step.at, step.id.clone());
+        step.validate(validator);
     }
 }

@@ -9,7 +9,7 @@ use rollproof_core::yaml::At;
 
 use super::StepSettings;
 use crate::spec::ObjectRef;
-use crate::validate::{Leaves, Walk};
+use crate::validate::{Leaves, Validator};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Apply(pub Vec<At<Value>>);
@@ -19,14 +19,14 @@ impl StepSettings for Apply {
         Leaves::Result
     }
 
-    fn review(&self, walk: &mut Walk) {
-        walk.kubernetes();
+    fn validate(&self, validator: &mut Validator) {
+        validator.kubernetes();
         if self.0.is_empty() {
-            walk.miss(walk.here, "there is nothing to apply", "write an object, or a list of them");
+            validator.miss(validator.here, "there is nothing to apply", "write an object, or a list of them");
         }
         for manifest in &self.0 {
             if let Err(error) = ObjectRef::of_manifest(manifest) {
-                walk.miss(
+                validator.miss(
                     manifest.at,
                     error.to_string(),
                     "write the object out, with `apiVersion`, `kind` and `metadata.name`",
@@ -41,6 +41,7 @@ pub struct Patch {
     #[serde(rename = "<rest>")]
     pub object: ObjectRef,
     pub subresource: Option<String>,
+    /// A merge patch. Give one of `merge`, `strategic` and `json`.
     pub merge: Option<Value>,
     pub strategic: Option<Value>,
     pub json: Option<Value>,
@@ -65,10 +66,14 @@ impl Patch {
 }
 
 impl StepSettings for Patch {
-    fn review(&self, walk: &mut Walk) {
-        walk.kubernetes();
+    fn validate(&self, validator: &mut Validator) {
+        validator.kubernetes();
         if let Err(error) = self.body() {
-            walk.miss(walk.here, format!("this is no patch: {error}"), "write one like `merge: {spec: {replicas: 2}}`");
+            validator.miss(
+                validator.here,
+                format!("this is no patch: {error}"),
+                "write one like `merge: {spec: {replicas: 2}}`",
+            );
         }
     }
 }
@@ -77,7 +82,7 @@ impl StepSettings for Patch {
 pub struct Delete(pub ObjectRef);
 
 impl StepSettings for Delete {
-    fn review(&self, walk: &mut Walk) {
-        walk.kubernetes();
+    fn validate(&self, validator: &mut Validator) {
+        validator.kubernetes();
     }
 }

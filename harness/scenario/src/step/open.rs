@@ -7,15 +7,15 @@ use rollproof_core::value::Name;
 use rollproof_core::yaml::At;
 
 use super::StepSettings;
-use crate::validate::{Leaves, StepOutline, Walk};
+use crate::validate::{Leaves, StepOutline, Validator};
 
 /// A watch's `id`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SetReading<const READS: bool>(pub At<Name>);
 
 impl<const READS: bool> StepSettings for SetReading<READS> {
-    fn review(&self, walk: &mut Walk) {
-        walk.step_id(&self.0, self.0.at, "watch", StepOutline::is_watch);
+    fn validate(&self, validator: &mut Validator) {
+        validator.step_id(&self.0, self.0.at, "watch", StepOutline::is_watch);
     }
 }
 
@@ -24,8 +24,8 @@ impl<const READS: bool> StepSettings for SetReading<READS> {
 pub struct Close(pub At<Name>);
 
 impl StepSettings for Close {
-    fn review(&self, walk: &mut Walk) {
+    fn validate(&self, validator: &mut Validator) {
         let goes_on = |step: &StepOutline| step.is_watch() || step.leaves == Leaves::Renewal;
-        walk.step_id(&self.0, self.0.at, "watch or renewal", goes_on);
+        validator.step_id(&self.0, self.0.at, "watch or renewal", goes_on);
     }
 }

@@ -11,13 +11,14 @@ use rollproof_core::yaml::At;
 use super::StepSettings;
 use crate::newcomer::Newcomer;
 use crate::spec::Pace;
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(rename = "OnNode", extend("x-short" = true))]
 pub struct OnNode {
     pub node: At<Target>,
+    /// How long it waits for any one thing before it counts as stalled.
     #[serde(default = "usual_timeout", deserialize_with = "Period::positive")]
     pub timeout: Period,
 }
@@ -26,20 +27,26 @@ fn usual_timeout() -> Period {
     Pace::default().timeout
 }
 
-fn refuse_probes(pace: Pace, walk: &mut Walk) {
+fn refuse_probes(pace: Pace, validator: &mut Validator) {
     if pace.wait_for_probes {
-        walk.refuse(walk.here, "this step starts nothing that is probed", "remove `waitForProbes`");
+        validator.refuse(validator.here, "this step starts nothing that is probed", "remove `waitForProbes`");
     }
 }
 
 impl OnNode {
-    pub fn review(&self, walk: &mut Walk, needed: Option<Component>) {
-        walk.rollouts += 1;
-        walk.one_target(&self.node);
-        needed.into_iter().for_each(|component| walk.runs(std::slice::from_ref(&self.node), component, self.node.at));
-        let aside = walk.cluster.side_nodes().find(|node| self.node.name() == Some(*node));
+    pub fn validate(&self, validator: &mut Validator, needed: Option<Component>) {
+        validator.rollouts += 1;
+        validator.one_target(&self.node);
+        needed
+            .into_iter()
+            .for_each(|component| validator.runs(std::slice::from_ref(&self.node), component, self.node.at));
+        let aside = validator.cluster.side_nodes().find(|node| self.node.name() == Some(*node));
         if let Some(node) = aside.filter(|_| needed.is_none()) {
-            walk.refuse(self.node.at, format!("{node} takes no part in a rollout"), "name a control plane or a worker");
+            validator.refuse(
+                self.node.at,
+                format!("{node} takes no part in a rollout"),
+                "name a control plane or a worker",
+            );
         }
     }
 
@@ -52,8 +59,8 @@ impl OnNode {
 pub struct Preflight(pub OnNode);
 
 impl StepSettings for Preflight {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk, None);
+    fn validate(&self, validator: &mut Validator) {
+        self.0.validate(validator, None);
     }
 }
 
@@ -61,8 +68,8 @@ impl StepSettings for Preflight {
 pub struct MoveLeadership(pub OnNode);
 
 impl StepSettings for MoveLeadership {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk, Some(Component::Etcd));
+    fn validate(&self, validator: &mut Validator) {
+        self.0.validate(validator, Some(Component::Etcd));
     }
 }
 
@@ -70,8 +77,8 @@ impl StepSettings for MoveLeadership {
 pub struct RemoveMember(pub OnNode);
 
 impl StepSettings for RemoveMember {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk, Some(Component::Etcd));
+    fn validate(&self, validator: &mut Validator) {
+        self.0.validate(validator, Some(Component::Etcd));
     }
 }
 
@@ -79,11 +86,11 @@ impl StepSettings for RemoveMember {
 pub struct DeleteNode(pub OnNode);
 
 impl StepSettings for DeleteNode {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk, None);
+    fn validate(&self, validator: &mut Validator) {
+        self.0.validate(validator, None);
         match self.0.node.name() {
-            Some(node) => walk.layout.remove(node),
-            None => walk.loose = true,
+            Some(node) => validator.layout.remove(node),
+            None => validator.loose = true,
         }
     }
 }
@@ -92,8 +99,8 @@ impl StepSettings for DeleteNode {
 pub struct Promote(pub OnNode);
 
 impl StepSettings for Promote {
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk, Some(Component::Etcd));
+    fn validate(&self, validator: &mut Validator) {
+        self.0.validate(validator, Some(Component::Etcd));
     }
 }
 
@@ -107,8 +114,8 @@ pub struct Drain {
 }
 
 impl StepSettings for Drain {
-    fn review(&self, walk: &mut Walk) {
-        self.on.review(walk, None);
+    fn validate(&self, validator: &mut Validator) {
+        self.on.validate(validator, None);
     }
 }
 
@@ -121,13 +128,16 @@ pub struct Stop {
     #[serde(default, alias = "component")]
     #[schemars(extend("x-alias" = "component"))]
     pub components: Vec<At<Component>>,
+    /// As for `upgrade`.
     pub stop_timeout: Option<Period>,
 }
 
 impl StepSettings for Stop {
-    fn review(&self, walk: &mut Walk) {
-        self.on.review(walk, None);
-        self.components.iter().for_each(|one| walk.runs_process(std::slice::from_ref(&self.on.node), **one, one.at));
+    fn validate(&self, validator: &mut Validator) {
+        self.on.validate(validator, None);
+        self.components
+            .iter()
+            .for_each(|one| validator.runs_process(std::slice::from_ref(&self.on.node), **one, one.at));
     }
 }
 
@@ -148,15 +158,15 @@ pub struct Join {
 }
 
 impl StepSettings for Join {
-    fn review(&self, walk: &mut Walk) {
-        let before = walk.layout.clone();
-        walk.rollouts += 1;
-        self.newcomer.review(walk, false);
-        if walk.cluster.driver.has_machines() {
-            walk.lacks(walk.here, [("learner: false", !self.learner), ("wait: false", !self.wait)]);
+    fn validate(&self, validator: &mut Validator) {
+        let before = validator.layout.clone();
+        validator.rollouts += 1;
+        self.newcomer.validate(validator, false);
+        if validator.cluster.driver.has_node_images() {
+            validator.lacks(validator.here, [("learner: false", !self.learner), ("wait: false", !self.wait)]);
         }
         if !self.ignore_skew {
-            walk.skew_since(&before);
+            validator.skew_since(&before);
         }
     }
 }
@@ -165,10 +175,10 @@ impl StepSettings for Join {
 pub struct UpdateEndpoints(pub Pace);
 
 impl StepSettings for UpdateEndpoints {
-    fn review(&self, walk: &mut Walk) {
-        walk.rollouts += 1;
-        walk.kubernetes();
-        refuse_probes(self.0, walk);
+    fn validate(&self, validator: &mut Validator) {
+        validator.rollouts += 1;
+        validator.kubernetes();
+        refuse_probes(self.0, validator);
     }
 }
 
@@ -176,11 +186,11 @@ impl StepSettings for UpdateEndpoints {
 pub struct HandOver(pub Pace);
 
 impl StepSettings for HandOver {
-    fn review(&self, walk: &mut Walk) {
-        refuse_probes(self.0, walk);
-        (walk.rollouts, walk.has_handed_over) = (walk.rollouts + 1, true);
-        if !walk.layout.nodes().contains(&NodeName::Bootstrap) {
-            walk.miss(walk.here, "there is no bootstrap node at this point", "set `cluster.bootstrap: true`");
+    fn validate(&self, validator: &mut Validator) {
+        refuse_probes(self.0, validator);
+        (validator.rollouts, validator.has_handed_over) = (validator.rollouts + 1, true);
+        if !validator.layout.nodes().contains(&NodeName::Bootstrap) {
+            validator.miss(validator.here, "there is no bootstrap node at this point", "set `cluster.bootstrap: true`");
         }
     }
 }

@@ -8,7 +8,7 @@ use rollproof_core::yaml::At;
 
 use super::StepSettings;
 use crate::spec::Pace;
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -16,9 +16,10 @@ pub struct Renew {
     /// By default, every control plane and worker.
     #[serde(default)]
     pub node: Vec<At<Target>>,
-    /// Whether those that components made for themselves are deleted too.
+    /// Also delete the certificates that components made for themselves.
     #[serde(default = "rollproof_core::value::yes")]
     pub self_signed: bool,
+    /// With `false`, only write the certificates.
     #[serde(default = "rollproof_core::value::yes")]
     pub restart: bool,
     #[serde(rename = "<rest>")]
@@ -26,13 +27,13 @@ pub struct Renew {
 }
 
 impl StepSettings for Renew {
-    fn review(&self, walk: &mut Walk) {
-        walk.rollouts += 1;
-        walk.pace(self.pace);
+    fn validate(&self, validator: &mut Validator) {
+        validator.rollouts += 1;
+        validator.pace(self.pace);
         for target in &self.node {
-            walk.target(target);
-            if walk.cluster.side_nodes().any(|node| target.name() == Some(node)) {
-                walk.refuse(
+            validator.target(target);
+            if validator.cluster.side_nodes().any(|node| target.name() == Some(node)) {
+                validator.refuse(
                     target.at,
                     format!("{} has nothing that expires", target.value),
                     "name a control plane or a worker",

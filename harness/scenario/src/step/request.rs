@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::StepSettings;
 use crate::condition::Request;
-use crate::validate::{Leaves, Validate, Walk};
+use crate::validate::{Leaves, Validate, Validator};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RequestStep(pub Request);
@@ -15,8 +15,8 @@ impl StepSettings for RequestStep {
         Leaves::Response
     }
 
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.0.validate(validator);
     }
 }
 
@@ -30,7 +30,7 @@ impl<T: Validate> StepSettings for Once<T> {
         Leaves::Result
     }
 
-    fn review(&self, walk: &mut Walk) {
-        self.0.review(walk);
+    fn validate(&self, validator: &mut Validator) {
+        self.0.validate(validator);
     }
 }

@@ -10,34 +10,38 @@ use rollproof_core::value::{Review, Route};
 use rollproof_core::yaml::At;
 
 use super::StepSettings;
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Serve {
     pub port: At<u16>,
-    /// The first that fits answers.
+    /// The first whose `path` is a prefix of the request's answers it. If none does, the answer is 404.
     pub routes: Vec<Route>,
 }
 
 impl StepSettings for Serve {
-    fn review(&self, walk: &mut Walk) {
-        walk.kubernetes();
+    fn validate(&self, validator: &mut Validator) {
+        validator.kubernetes();
         if [0, Component::API_PORT].contains(&self.port) {
-            walk.refuse(self.port.at, format!("a stub cannot have port {}", *self.port), "use one like 8443");
+            validator.refuse(self.port.at, format!("a stub cannot have port {}", *self.port), "use one like 8443");
         }
         for route in &self.routes {
             if let Err(error) =
                 http::HeaderMap::<http::HeaderValue>::try_from(&HashMap::<_, _>::from_iter(route.headers.clone()))
             {
-                walk.refuse(
-                    walk.here,
+                validator.refuse(
+                    validator.here,
                     format!("`headers` has an {error}"),
                     "use printable ASCII, and no space in a name",
                 );
             }
             if route.patch.is_some() && route.review != Some(Review::Allow) {
-                walk.refuse(walk.here, "only an admission that is allowed has a `patch`", "add `review: allow`");
+                validator.refuse(
+                    validator.here,
+                    "only an admission that is allowed has a `patch`",
+                    "add `review: allow`",
+                );
             }
         }
     }

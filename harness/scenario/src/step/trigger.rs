@@ -8,20 +8,23 @@ use rollproof_core::text::list;
 use rollproof_core::value::{Period, Target};
 use rollproof_core::yaml::{At, Position};
 
-use super::{Step, Upgrade, review_steps};
+use super::{Step, Upgrade, validate_steps};
 use crate::condition::Condition;
 use crate::spec::Strategy;
-use crate::validate::{Validate, Walk};
+use crate::validate::{Validate, Validator};
 
 /// It waits for `at`, then for `when`, then for `after`, and strikes once.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Trigger {
+    /// Wait for this phase of a rollout.
     #[serde(rename = "at")]
     pub moment: Option<At<AtPhase>>,
+    /// Then wait for this condition. Log lines count from when it began to wait.
     pub when: Option<At<Condition>>,
+    /// Then wait this long.
     pub after: Option<Period>,
-    /// Keep the rollout still even while the steps wait.
+    /// Keep the rollout paused during `after`, and while the steps wait.
     #[serde(default)]
     pub hold: bool,
     #[serde(rename = "do")]
@@ -39,31 +42,33 @@ pub struct AtPhase {
 
 impl Trigger {
     /// `upgrade` is the step that it belongs to, if any.
-    pub fn review(&self, at: Position, upgrade: Option<&Upgrade>, walk: &mut Walk) {
-        walk.here = at;
+    pub fn validate(&self, at: Position, upgrade: Option<&Upgrade>, validator: &mut Validator) {
+        validator.here = at;
         if self.steps.is_empty() {
-            walk.miss(at, "`do` has no step", "write a fault, like `do: {kill: cp-1}`");
+            validator.miss(at, "`do` has no step", "write a fault, like `do: {kill: cp-1}`");
         }
         if self.hold && (self.moment.is_none() || self.when.is_some()) {
-            walk.miss(
+            validator.miss(
                 at,
                 "`hold` needs `at`, and cannot go with `when`",
                 "put a `wait` step in `do` instead of `when`",
             );
         }
         if let Some(moment) = &self.moment {
-            moment.node.iter().for_each(|node| walk.target(node));
+            moment.node.iter().for_each(|node| validator.target(node));
             match upgrade.map(|upgrade| phases_of(upgrade.strategy)) {
                 Some(phases) if !phases.contains(&moment.phase) => {
                     let message = format!("this strategy has no phase `{}`", moment.phase);
-                    walk.miss(moment.at, message, format!("use one of: {}", list(phases)));
+                    validator.miss(moment.at, message, format!("use one of: {}", list(phases)));
                 }
-                None if walk.rollouts == 0 => walk.miss(moment.at, "no step has phases", "use `after` or `when`"),
+                None if validator.rollouts == 0 => {
+                    validator.miss(moment.at, "no step has phases", "use `after` or `when`")
+                }
                 _ => {}
             }
         }
-        self.when.iter().for_each(|condition| condition.review(walk));
-        review_steps(&self.steps, walk);
+        self.when.iter().for_each(|condition| condition.validate(validator));
+        validate_steps(&self.steps, validator);
     }
 }
 

@@ -6,18 +6,18 @@ use serde::{Deserialize, Serialize};
 use rollproof_core::value::Period;
 
 use super::StepSettings;
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Unseal {
-    /// Vault may be starting.
+    /// How long to wait for Vault to answer.
     #[serde(default = "Period::of_secs::<60>", deserialize_with = "Period::positive")]
     pub timeout: Period,
 }
 
 impl StepSettings for Unseal {
-    fn review(&self, walk: &mut Walk) {
-        walk.vault();
+    fn validate(&self, validator: &mut Validator) {
+        validator.vault();
     }
 }

@@ -12,22 +12,36 @@ use super::{Step, StepSettings, Trigger};
 use crate::driver::{DriverName, RolloutBy};
 use crate::plan::{RolloutRequest, first_illegal, plan_rollout};
 use crate::spec::{OnFailure, Pace, Strategy};
-use crate::validate::{IGNORE_SKEW, Walk};
+use crate::validate::{IGNORE_SKEW, Validator};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Upgrade {
+    /// The Kubernetes version, or the etcd version on the `etcd` driver. An older one rolls back, and the same one
+    /// restarts.
     pub to: Option<At<Build>>,
+    /// Upgrade etcd as well, or alone.
     pub etcd: Option<At<Build>>,
+    /// Releases to pass through. By default, the catalogue's newest patch of each minor. Give a full version for a
+    /// minor that the catalogue lacks.
     pub via: Vec<At<Build>>,
     pub strategy: Strategy,
+    /// For `replace`. With 1 (the default), a new node joins before the old one leaves. With 0 it joins after, which
+    /// needs three members.
     pub max_surge: Option<At<u8>>,
+    /// Only these, in this order.
     pub nodes: Vec<At<NodeName>>,
+    /// Only these.
     pub components: Vec<At<Component>>,
+    /// Go straight to `to`, and allow what the skew rules forbid.
     pub ignore_skew: bool,
+    /// Take a node out of the balancer before stopping it.
     pub drain_balancer: bool,
+    /// With `etcdEndpoints: all`, do `update-endpoints` after each replacement.
     pub update_endpoints: bool,
+    /// What to do after a stall. `roll-back` undoes each node that was touched, last first, and works only in place.
     pub on_failure: OnFailure,
+    /// Faults that are triggered by this rollout's phases.
     pub faults: Vec<At<Trigger>>,
     #[serde(rename = "<rest>")]
     pub pace: Pace,
@@ -78,11 +92,11 @@ impl Upgrade {
 }
 
 impl StepSettings for Upgrade {
-    fn review(&self, walk: &mut Walk) {
-        review_upgrade(self, walk);
-        let was_loose = std::mem::replace(&mut walk.loose, true);
-        self.faults.iter().for_each(|trigger| trigger.review(trigger.at, Some(self), walk));
-        walk.loose = was_loose;
+    fn validate(&self, validator: &mut Validator) {
+        validate_upgrade(self, validator);
+        let was_loose = std::mem::replace(&mut validator.loose, true);
+        self.faults.iter().for_each(|trigger| trigger.validate(trigger.at, Some(self), validator));
+        validator.loose = was_loose;
     }
 
     fn parts(&self) -> Vec<&At<Step>> {
@@ -90,108 +104,114 @@ impl StepSettings for Upgrade {
     }
 }
 
-fn review_upgrade(upgrade: &Upgrade, walk: &mut Walk) {
-    let (cluster, at) = (walk.cluster, walk.here);
-    walk.rollouts += 1;
-    let mistakes_before = walk.problems.len();
+fn validate_upgrade(upgrade: &Upgrade, validator: &mut Validator) {
+    let (cluster, at) = (validator.cluster, validator.here);
+    validator.rollouts += 1;
+    let mistakes_before = validator.problems.len();
     if cluster.driver.row().rollout_by == RolloutBy::UserCommand {
-        return review_external_upgrade(upgrade, walk);
+        return validate_external_upgrade(upgrade, validator);
     }
-    if cluster.driver.has_machines() {
-        review_machine_upgrade(upgrade, walk);
+    if cluster.driver.has_node_images() {
+        validate_machine_upgrade(upgrade, validator);
     }
-    walk.without_bootstrap();
-    walk.pace(upgrade.pace);
+    validator.without_bootstrap();
+    validator.pace(upgrade.pace);
     let Some(target) = upgrade.to.as_ref().or(upgrade.etcd.as_ref()) else {
-        return walk.miss(at, "this upgrade has no target", "add `to:` with a version");
+        return validator.miss(at, "this upgrade has no target", "add `to:` with a version");
     };
     if let (Some(_), Some(etcd), Product::Etcd) = (&upgrade.to, &upgrade.etcd, cluster.driver.main_product()) {
-        walk.refuse(etcd.at, "`to` already names the etcd version", "keep one of the two");
+        validator.refuse(etcd.at, "`to` already names the etcd version", "keep one of the two");
     }
     for product in [Product::Kubernetes, Product::Etcd] {
-        upgrade.target(product, cluster.driver).into_iter().for_each(|build| walk.build(product, build));
+        upgrade.target(product, cluster.driver).into_iter().for_each(|build| validator.build(product, build));
     }
     for stop in &upgrade.via {
         let is_etcd = matches!(&stop.value, Build::Release(version) if version.minor().0 != 1);
         match (&stop.value, if is_etcd { Product::Etcd } else { Product::Kubernetes }) {
             (Build::Path(_), _) => {
-                walk.refuse(stop.at, "`via` takes releases only", "give the path an upgrade step of its own")
+                validator.refuse(stop.at, "`via` takes releases only", "give the path an upgrade step of its own")
             }
             (_, product) if upgrade.target(product, cluster.driver).is_none() => {
-                walk.miss(stop.at, format!("this step does not upgrade {product}"), "remove it");
+                validator.miss(stop.at, format!("this step does not upgrade {product}"), "remove it");
             }
-            (_, product) => walk.build(product, stop),
+            (_, product) => validator.build(product, stop),
         }
     }
-    review_strategy(upgrade, walk);
-    upgrade.nodes.iter().for_each(|node| walk.node(**node, node.at));
-    upgrade.components.iter().for_each(|component| walk.versioned(None, **component, component.at));
-    if walk.problems.len() > mistakes_before || walk.layout.builds.is_empty() {
+    validate_strategy(upgrade, validator);
+    upgrade.nodes.iter().for_each(|node| validator.node(**node, node.at));
+    upgrade.components.iter().for_each(|component| validator.versioned(None, **component, component.at));
+    if validator.problems.len() > mistakes_before || validator.layout.builds.is_empty() {
         return;
     }
-    match plan_rollout(cluster, &walk.layout, &upgrade.request(cluster.driver), walk.local) {
-        Err(problem) => walk.problems.push(problem),
+    match plan_rollout(cluster, &validator.layout, &upgrade.request(cluster.driver), validator.local) {
+        Err(problem) => validator.problems.push(problem),
         Ok(moves) if moves.is_empty() => {
-            walk.miss(at, "this upgrade changes nothing", "check `nodes` and `components`")
+            validator.miss(at, "this upgrade changes nothing", "check `nodes` and `components`")
         }
         Ok(moves) => {
-            if let Some(rule) = first_illegal(walk.rules(), &walk.layout, &moves).filter(|_| !upgrade.ignore_skew) {
-                walk.refuse(target.at, rule, IGNORE_SKEW);
+            if let Some(rule) =
+                first_illegal(validator.rules(), &validator.layout, &moves).filter(|_| !upgrade.ignore_skew)
+            {
+                validator.refuse(target.at, rule, IGNORE_SKEW);
             }
             let is_passed =
                 |stop: &Build| moves.iter().flat_map(|next| next.builds.values()).any(|build| build == stop);
             for stop in upgrade.via.iter().filter(|stop| !is_passed(stop) && matches!(target.value, Build::Release(_)))
             {
-                walk.miss(
+                validator.miss(
                     stop.at,
                     format!("{} is not on the way", stop.value),
                     "remove it, or give it a step of its own",
                 );
             }
             for next in moves {
-                next.apply(&mut walk.layout);
-                walk.note_builds();
+                next.apply(&mut validator.layout);
+                validator.note_builds();
             }
         }
     }
 }
 
-fn review_strategy(upgrade: &Upgrade, walk: &mut Walk) {
-    let members = walk.layout.nodes().into_iter().filter(|node| node.runs(Component::Etcd)).count();
+fn validate_strategy(upgrade: &Upgrade, validator: &mut Validator) {
+    let members = validator.layout.nodes().into_iter().filter(|node| node.runs(Component::Etcd)).count();
     match (upgrade.strategy, upgrade.max_surge) {
         (Strategy::InPlace, Some(surge)) => {
-            walk.miss(surge.at, "`maxSurge` is for replacing nodes", "add `strategy: replace`");
+            validator.miss(surge.at, "`maxSurge` is for replacing nodes", "add `strategy: replace`");
         }
-        (_, Some(surge)) if *surge > 1 => walk.refuse(surge.at, "`maxSurge` is too high", "use 0 or 1"),
+        (_, Some(surge)) if *surge > 1 => validator.refuse(surge.at, "`maxSurge` is too high", "use 0 or 1"),
         (_, Some(surge)) if *surge == 0 && members < 3 => {
-            walk.miss(surge.at, "`maxSurge: 0` needs three control planes or more", "use `maxSurge: 1`");
+            validator.miss(surge.at, "`maxSurge: 0` needs three control planes or more", "use `maxSurge: 1`");
         }
         _ => {}
     }
     if (upgrade.strategy, upgrade.on_failure) == (Strategy::Replace, OnFailure::RollBack) {
-        walk.refuse(walk.here, "a deleted node cannot be rolled back", "add another `upgrade` step to go back");
+        validator.refuse(
+            validator.here,
+            "a deleted node cannot be rolled back",
+            "add another `upgrade` step to go back",
+        );
     }
 }
 
-fn review_machine_upgrade(upgrade: &Upgrade, walk: &mut Walk) {
+fn validate_machine_upgrade(upgrade: &Upgrade, validator: &mut Validator) {
     let settings = [
         ("etcd", upgrade.etcd.is_some()),
         ("components", !upgrade.components.is_empty()),
         ("onFailure: roll-back", upgrade.on_failure == OnFailure::RollBack),
     ];
-    walk.lacks(walk.here, settings);
+    validator.lacks(validator.here, settings);
 }
 
-fn review_external_upgrade(upgrade: &Upgrade, walk: &mut Walk) {
-    let at = walk.here;
+fn validate_external_upgrade(upgrade: &Upgrade, validator: &mut Validator) {
+    let at = validator.here;
     let is_release = upgrade.to.iter().all(|build| matches!(build.value, Build::Release(_)));
     if *upgrade != (Upgrade { to: upgrade.to.clone(), ..Upgrade::default() }) || !is_release {
-        walk.refuse(at, "the cluster's own command does this upgrade", "keep `to` alone, with a version");
+        validator.refuse(at, "the cluster's own command does this upgrade", "keep `to` alone, with a version");
     }
-    if walk.cluster.external.iter().all(|external| external.upgrade.is_empty()) {
-        walk.miss(at, "there is no command that upgrades", "set `cluster.external.upgrade`");
+    if validator.cluster.external.iter().all(|external| external.upgrade.is_empty()) {
+        validator.miss(at, "there is no command that upgrades", "set `cluster.external.upgrade`");
     }
-    if !walk.outline.judges_rollouts {
-        walk.miss(at, "nothing would judge a command that fails", "add the invariant `upgrade-complete`");
+    if !validator.outline.judges_rollouts {
+        validator.miss(at, "nothing would judge a command that fails", "add the invariant `upgrade-complete`");
     }
 }

@@ -8,7 +8,7 @@ use rollproof_core::value::{Identity, Period, Target, UrlPath};
 use rollproof_core::yaml::At;
 
 use super::StepSettings;
-use crate::validate::{Leaves, Walk};
+use crate::validate::{Leaves, Validator};
 
 /// Each has a connection of its own.
 const MOST: u32 = 1000;
@@ -23,8 +23,10 @@ pub struct ApiWatch {
     pub to: Option<At<Target>>,
     #[serde(default, rename = "as")]
     pub identity: Identity,
+    /// `http2` has client-go's pings.
     #[serde(default = "http2")]
     pub protocol: Protocol,
+    /// How many watches, each on its own connection.
     #[serde(default = "rollproof_core::value::one")]
     pub times: u32,
     /// For the answer to begin.
@@ -41,12 +43,12 @@ impl StepSettings for ApiWatch {
         Leaves::ApiWatch
     }
 
-    fn review(&self, walk: &mut Walk) {
-        walk.kubernetes();
-        self.to.iter().for_each(|target| walk.one_target(target));
-        walk.api_servers(self.to.as_slice());
-        walk.identity(&self.identity);
-        walk.references(&self.path.to_string());
-        walk.count("times", self.times, MOST);
+    fn validate(&self, validator: &mut Validator) {
+        validator.kubernetes();
+        self.to.iter().for_each(|target| validator.one_target(target));
+        validator.api_servers(self.to.as_slice());
+        validator.identity(&self.identity);
+        validator.references(&self.path.to_string());
+        validator.count("times", self.times, MOST);
     }
 }

@@ -10,7 +10,7 @@ use rollproof_core::value::Flags;
 use rollproof_core::version::{Build, Minor, Product};
 use rollproof_core::yaml::{At, Position};
 
-use super::{IGNORE_SKEW, Walk};
+use super::{IGNORE_SKEW, Validator};
 use crate::driver::Topology;
 use crate::spec::{Certificates, KubeletCertificates};
 
@@ -18,7 +18,7 @@ const OLDEST_KUBERNETES: Minor = Minor(1, 17);
 const OLDEST_MACHINE: Minor = Minor(1, 25);
 const MOST_WORKERS: u8 = 10;
 
-impl Walk<'_> {
+impl Validator<'_> {
     pub(crate) fn cluster(&mut self) {
         let cluster = self.cluster;
         let mistakes_before = self.problems.len();
@@ -27,7 +27,7 @@ impl Walk<'_> {
             Topology::EtcdMembers => self.etcd_shape(),
             Topology::Unknown => return self.external_shape(),
         }
-        if cluster.driver.has_machines() {
+        if cluster.driver.has_node_images() {
             self.machine_shape();
         }
         self.foreign_settings();
@@ -143,7 +143,7 @@ impl Walk<'_> {
     /// Checks that `component` is one whose version and flags can be chosen, on `node` or anywhere.
     pub(crate) fn versioned(&mut self, node: Option<NodeName>, component: Component, at: Position) {
         let nodes = node.map_or_else(|| self.cluster.first_nodes(), |node| vec![node]);
-        let kubelet = self.cluster.driver.has_machines().then_some(&Component::Kubelet);
+        let kubelet = self.cluster.driver.has_node_images().then_some(&Component::Kubelet);
         let present: BTreeSet<_> =
             nodes.iter().flat_map(|node| node.components()).chain(kubelet).filter(|c| c.product().is_some()).collect();
         if !present.contains(&component) {
@@ -152,13 +152,13 @@ impl Walk<'_> {
     }
 
     pub fn build(&mut self, product: Product, build: &At<Build>) {
-        let has_machines = self.cluster.driver.has_machines();
+        let has_node_images = self.cluster.driver.has_node_images();
         match (&build.value, product) {
-            (Build::Path(_), _) if has_machines => {
+            (Build::Path(_), _) if has_node_images => {
                 let help = "put your build in a node image, and name that in `cluster.images`";
                 self.refuse(build.at, "this driver takes versions, and no paths", help);
             }
-            (Build::Release(version), Product::Kubernetes) if has_machines && version.minor() < OLDEST_MACHINE => {
+            (Build::Release(version), Product::Kubernetes) if has_node_images && version.minor() < OLDEST_MACHINE => {
                 let help = format!("use a release from {OLDEST_MACHINE} on, or `driver: native`");
                 self.refuse(build.at, format!("this driver cannot run Kubernetes {version}"), help);
             }

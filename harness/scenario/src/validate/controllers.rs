@@ -5,13 +5,13 @@ use rollproof_core::node::NodeName;
 use rollproof_core::text::cause;
 use rollproof_core::value::{Program, Target};
 
-use super::Walk;
+use super::Validator;
 use crate::spec::{ControllerSpec, ObjectRef, manifests_in};
 
 /// The run's network has addresses for this many.
 const MOST_CONTROLLERS: usize = 8;
 
-impl Walk<'_> {
+impl Validator<'_> {
     pub(crate) fn controllers(&mut self) {
         for (index, (name, controller)) in self.cluster.controllers.iter().enumerate() {
             self.here = controller.at;

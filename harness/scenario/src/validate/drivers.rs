@@ -4,15 +4,15 @@ use rollproof_core::component::Component;
 use rollproof_core::value::NodeImages;
 use rollproof_core::version::{Build, Product};
 
-use super::Walk;
+use super::Validator;
 use crate::driver::Capability;
 use crate::spec::{ClusterSpec, KubeletCertificates};
 
-impl Walk<'_> {
+impl Validator<'_> {
     pub(crate) fn foreign_settings(&mut self) {
         let cluster = self.cluster;
         let settings = [
-            ("images", !cluster.images.is_empty() && !cluster.driver.has_machines()),
+            ("images", !cluster.images.is_empty() && !cluster.driver.has_node_images()),
             ("kindConfig", cluster.kind_config.is_some() && !cluster.driver.has(Capability::Kubeadm)),
             (
                 "kubeadmFeatureGates",

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use rollproof_core::component::Component;
 use rollproof_core::node::NodeName;
 use rollproof_core::text::{closest, list, suggestion};
-use rollproof_core::value::{Name, NodeImages, Power, Program, Target};
+use rollproof_core::value::{Name, NodeImages, Privilege, Program, Target};
 use rollproof_core::version::Build;
 use rollproof_core::yaml::{At, Position, Problem};
 
@@ -32,18 +32,18 @@ pub struct Needs {
     pub node_agents: bool,
     pub programs: BTreeSet<Program>,
     pub node_images: Option<NodeImages>,
-    pub powers: BTreeSet<Power>,
+    pub privileges: BTreeSet<Privilege>,
     /// Every node that it is known to have at some time.
     pub nodes: BTreeSet<NodeName>,
 }
 
 /// A part of a scenario that can be checked with no cluster.
 pub trait Validate {
-    fn review(&self, walk: &mut Walk);
+    fn validate(&self, validator: &mut Validator);
 }
 
 /// Goes through a scenario in order, and gathers its mistakes and its needs.
-pub struct Walk<'a> {
+pub struct Validator<'a> {
     pub cluster: &'a At<ClusterSpec>,
     pub outline: &'a Outline,
     pub(crate) local: &'a LocalVersions,
@@ -62,7 +62,7 @@ pub struct Walk<'a> {
     pub(crate) problems: Vec<Problem>,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> Validator<'a> {
     pub(crate) fn new(cluster: &'a At<ClusterSpec>, outline: &'a Outline, local: &'a LocalVersions) -> Self {
         let layout = Layout::initial(cluster);
         let (here, rollouts, has_snapshot, has_handed_over, needs, loose, problems) = Default::default();
@@ -249,7 +249,7 @@ impl<'a> Walk<'a> {
         present: impl Fn(NodeName) -> Vec<Component>,
     ) {
         self.needs.node_agents |= component == Component::NodeAgent;
-        self.lacks(at, [("node-agent", component == Component::NodeAgent && self.cluster.driver.has_machines())]);
+        self.lacks(at, [("node-agent", component == Component::NodeAgent && self.cluster.driver.has_node_images())]);
         // Any control plane can have one.
         let component = if component == Component::NodeAgent { Component::Apiserver } else { component };
         let candidates = |target: Option<&Target>| {

@@ -5,13 +5,13 @@ use rollproof_core::node::NodeName;
 use rollproof_core::value::{Identity, Name, Revision, Target};
 use rollproof_core::yaml::At;
 
-use super::{Leaves, StepOutline, Walk};
+use super::{Leaves, StepOutline, Validator};
 use crate::template::{BUILT_IN, split, substitute};
 
 const MOST_TIMES: u32 = 100_000;
 const MOST_AT_ONCE: u32 = 1000;
 
-impl Walk<'_> {
+impl Validator<'_> {
     pub fn count(&mut self, field: &str, number: u32, most: u32) {
         if !(1..=most).contains(&number) {
             self.refuse(self.here, format!("`{field}` cannot be {number}"), format!("use 1 to {most}"));

@@ -14,8 +14,8 @@ use rollproof_agent::protocol::File;
 use rollproof_agent::wait::{until, within};
 use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
-use rollproof_core::value::Power;
-use rollproof_engine::docker::Machine;
+use rollproof_core::value::Privilege;
+use rollproof_engine::docker::NodeImageOptions;
 
 use self::command::{Launch, TOKEN_FILE};
 use crate::cluster::{Cluster, Driver, HOSTS_DISK, Issuers, NodeKind, Provisioner};
@@ -96,9 +96,9 @@ impl NodeKind for K3s {
 #[async_trait]
 impl Provisioner for K3s {
     /// `/etc/rancher` has the node's password, without which it is refused when it comes back.
-    fn machine(&self) -> Machine {
-        let powers = [Power::Containers, Power::Machine, Power::Limits].into();
-        Machine { powers, volumes: &["/var/lib/rancher/k3s", "/etc/rancher"], hosts_disk: HOSTS_DISK }
+    fn machine(&self) -> NodeImageOptions {
+        let privileges = [Privilege::Containers, Privilege::InitSystem, Privilege::Limits].into();
+        NodeImageOptions { privileges, volumes: &["/var/lib/rancher/k3s", "/etc/rancher"], hosts_disk: HOSTS_DISK }
     }
 
     /// The shell stays, and reaps the orphans that a container runtime leaves.

@@ -10,7 +10,7 @@ use kube::Api;
 use kube::api::PostParams;
 use serde_json::Value;
 
-use rollproof_agent::protocol::{Order, Place, Wish};
+use rollproof_agent::protocol::{AgentRequest, Place, ProcessCommand};
 use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::{brief, seconds};
@@ -27,7 +27,11 @@ const KUBELET_RESTARTS: usize = 4;
 /// Sets how many exits of each of the node's components are no crashes from now on.
 pub async fn excuse(cluster: &Cluster, name: NodeName, exits: impl Fn(Component) -> usize) -> Result<()> {
     for Slot { component, .. } in cluster.nodes.slots_on(name) {
-        cluster.nodes.get(name)?.order(Order::Process(component, Wish::Excuse(exits(component)))).await?;
+        cluster
+            .nodes
+            .get(name)?
+            .request(AgentRequest::Process(component, ProcessCommand::Excuse(exits(component))))
+            .await?;
     }
     Ok(())
 }
@@ -47,7 +51,7 @@ pub async fn run(cluster: &Cluster, name: NodeName, arguments: &[&str], limit: D
     let argv: Vec<_> = ["kubeadm"].iter().chain(arguments).map(ToString::to_string).collect();
     cluster.logs.append(log, &format!("+ {}\n", argv.join(" ")));
     excuse(cluster, name, |own| if own == Component::Kubelet { KUBELET_RESTARTS } else { of_static_pods(own) }).await?;
-    let output = node.output(Order::Exec { argv, timeout: limit, place: Place::Node }).await?;
+    let output = node.output(AgentRequest::Exec { argv, timeout: limit, place: Place::Node }).await?;
     cluster.logs.append(log, &output.text);
     excuse(cluster, name, |_| 0).await?;
     let (verb, mut lines) = (arguments.first().unwrap_or(&""), output.text.lines().rev());

@@ -10,14 +10,14 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 
-use rollproof_agent::protocol::{File, Order, Place};
+use rollproof_agent::protocol::{AgentRequest, File, Place};
 use rollproof_agent::wait::until;
 use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
-use rollproof_core::value::{Flags, Power};
+use rollproof_core::value::{Flags, Privilege};
 use rollproof_core::version::Version;
-use rollproof_engine::docker::Machine;
-use rollproof_engine::image::Kit;
+use rollproof_engine::docker::NodeImageOptions;
+use rollproof_engine::image::UpgradeBundle;
 
 use self::settings::{DISCOVERY, Settings, pod_subnet};
 use super::native::PKI;
@@ -39,8 +39,8 @@ const KUBELET_FLAGS: &str = "file=/etc/default/kubelet; touch $file; [ -e $file.
 
 pub struct Kind;
 
-fn kit<'a>(cluster: &'a Cluster, version: &Version) -> Result<&'a Kit> {
-    cluster.builds.image_of(version)?.kit.as_ref().context("it is no kind node image")
+fn bundle<'a>(cluster: &'a Cluster, version: &Version) -> Result<&'a UpgradeBundle> {
+    cluster.builds.image_of(version)?.bundle.as_ref().context("it is no kind node image")
 }
 
 #[async_trait]
@@ -82,8 +82,12 @@ impl NodeKind for Kind {
 
 #[async_trait]
 impl Provisioner for Kind {
-    fn machine(&self) -> Machine {
-        Machine { powers: [Power::Containers, Power::Machine].into(), volumes: &["/var"], hosts_disk: HOSTS_DISK }
+    fn machine(&self) -> NodeImageOptions {
+        NodeImageOptions {
+            privileges: [Privilege::Containers, Privilege::InitSystem].into(),
+            volumes: &["/var"],
+            hosts_disk: HOSTS_DISK,
+        }
     }
 
     fn first_process(&self) -> &'static str {
@@ -93,15 +97,16 @@ impl Provisioner for Kind {
     async fn prepare(&self, cluster: &Cluster, name: NodeName) -> Result<()> {
         let (node, own) = (cluster.nodes.get(name)?, cluster.builds.version_of(name)?);
         for Slot { component, .. } in cluster.nodes.slots_on(name) {
-            node.stand("adopt", Order::Adopt(component, static_pods::custody(component))).await?;
+            node.stand("adopt", AgentRequest::Adopt(component, static_pods::custody(component))).await?;
         }
-        let others = cluster.builds.shelves.0.node_images.iter().filter(|(version, _)| **version != own);
-        let kits = others.filter_map(|(_, image)| Some(format!("{}/images.tar", image.kit.as_ref()?.shelf.mount)));
-        let archives: Vec<_> = kits.chain([format!("{HOSTS_DISK}/busybox.tar")]).collect();
+        let others = cluster.builds.binaries.0.node_images.iter().filter(|(version, _)| **version != own);
+        let bundles =
+            others.filter_map(|(_, image)| Some(format!("{}/images.tar", image.bundle.as_ref()?.volume.mount)));
+        let archives: Vec<_> = bundles.chain([format!("{HOSTS_DISK}/busybox.tar")]).collect();
         let argv = script_line(IMPORT, &archives.iter().map(String::as_str).collect::<Vec<_>>());
         let timeout = cluster.spec.start_timeout.0;
-        node.output(Order::Exec { argv, timeout, place: Place::Node }).await?.success()?;
-        if !kit(cluster, &own)?.has_dns {
+        node.output(AgentRequest::Exec { argv, timeout, place: Place::Node }).await?.success()?;
+        if !bundle(cluster, &own)?.has_dns {
             node.run(NO_DNS, &[]).await?;
         }
         Ok(())
@@ -116,10 +121,10 @@ impl Provisioner for Kind {
             address: cluster.network.address(name),
             endpoint: cluster.network.api_address(NodeName::Balancer),
             version: &version,
-            etcd_tag: kit(cluster, &version)?.etcd_tag.as_deref(),
+            etcd_tag: bundle(cluster, &version)?.etcd_tag.as_deref(),
             token: &cluster.admin.bootstrap_secret(),
         };
-        node.order(Order::Write(vec![File::new(SETTINGS, settings.text(founds)?)])).await?;
+        node.request(AgentRequest::Write(vec![File::new(SETTINGS, settings.text(founds)?)])).await?;
         for slot in cluster.nodes.slots_on(name) {
             cluster.start(slot).await?;
         }
@@ -131,8 +136,10 @@ impl Provisioner for Kind {
             return kubeadm::run(cluster, name, &["join", "--config", SETTINGS, "--skip-phases=preflight"], limit)
                 .await;
         }
-        let skip =
-            format!("--skip-phases=preflight{}", if kit(cluster, &version)?.has_dns { "" } else { ",addon/coredns" });
+        let skip = format!(
+            "--skip-phases=preflight{}",
+            if bundle(cluster, &version)?.has_dns { "" } else { ",addon/coredns" }
+        );
         kubeadm::run(cluster, name, &["init", "--config", SETTINGS, "--skip-token-print", &skip], limit).await?;
         let network = node.run("cat /kind/manifests/default-cni.yaml", &[]).await?;
         for object in rollproof_core::yaml::documents(&network.replace("{{ .PodSubnet }}", pod_subnet(&cluster.spec)))?
@@ -144,9 +151,10 @@ impl Provisioner for Kind {
 
     async fn upgrade(&self, cluster: &Cluster, name: NodeName, limit: Duration) -> Result<()> {
         let version = cluster.builds.version_of(name)?;
-        let of_dns = if kit(cluster, &version)?.has_dns { "" } else { ",CoreDNSUnsupportedPlugins,CoreDNSMigration" };
+        let of_dns =
+            if bundle(cluster, &version)?.has_dns { "" } else { ",CoreDNSUnsupportedPlugins,CoreDNSMigration" };
         let ignore = &format!("--ignore-preflight-errors=ImagePull,SystemVerification{of_dns}");
-        cluster.nodes.get(name)?.run(LINK, &[&kit(cluster, &version)?.shelf.mount, "kubeadm", "kubectl"]).await?;
+        cluster.nodes.get(name)?.run(LINK, &[&bundle(cluster, &version)?.volume.mount, "kubeadm", "kubectl"]).await?;
         let is_first =
             name.runs(Component::Apiserver) && !until(limit, || kubeadm::has_version(cluster, &version)).await?;
         let target = format!("v{version}");
@@ -173,7 +181,7 @@ impl Provisioner for Kind {
         match slot.component {
             Component::Containerd => Ok(()),
             Component::Kubelet => {
-                node.run(LINK, &[&kit(cluster, &cluster.builds.version(slot)?)?.shelf.mount, "kubelet"]).await?;
+                node.run(LINK, &[&bundle(cluster, &cluster.builds.version(slot)?)?.volume.mount, "kubelet"]).await?;
                 let flags = cluster.flags_of_faults(slot).arguments();
                 node.run(KUBELET_FLAGS, &flags.iter().map(String::as_str).collect::<Vec<_>>()).await.map(drop)
             }

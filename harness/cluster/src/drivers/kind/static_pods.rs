@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Pod;
 
-use rollproof_agent::protocol::{Custody, File, LogSource, Order};
+use rollproof_agent::protocol::{AgentRequest, File, LogSource, Supervision};
 use rollproof_core::component::Component;
 use rollproof_core::node::Slot;
 use rollproof_core::value::Flags;
@@ -24,15 +24,15 @@ fn withheld(component: Component) -> String {
     format!("{MANIFESTS}/.{component}.yaml")
 }
 
-pub fn custody(component: Component) -> Custody {
+pub fn custody(component: Component) -> Supervision {
     if matches!(component, Component::Kubelet | Component::Containerd) {
         let systemctl = |verb| ["systemctl", verb, "--now", "--no-reload", component.name()].map(String::from).into();
         let log = LogSource::Follower(script_line(JOURNAL, &[component.name()]));
-        return Custody { withhold: systemctl("disable"), restore: systemctl("enable"), log };
+        return Supervision { withhold: systemctl("disable"), restore: systemctl("enable"), log };
     }
     let (live, aside) = (format!("{MANIFESTS}/{component}.yaml"), withheld(component));
     let (withhold, restore) = (script_line(MOVE, &[&live, &aside]), script_line(MOVE, &[&aside, &live]));
-    Custody { withhold, restore, log: LogSource::Pod }
+    Supervision { withhold, restore, log: LogSource::Pod }
 }
 
 /// Brings the manifest of a static pod that has been stopped up to date.
@@ -51,7 +51,7 @@ pub async fn revise_manifest(cluster: &Cluster, slot: Slot) -> Result<()> {
     let before: Pod = rollproof_core::yaml::from_str(&text)?;
     let after = revised(before.clone(), &changes, cluster.builds.promised(slot, &cluster.builds.of(slot)?)?)?;
     if after != before {
-        node.order(Order::Write(vec![File::new(path, serde_json::to_vec(&after)?)])).await?;
+        node.request(AgentRequest::Write(vec![File::new(path, serde_json::to_vec(&after)?)])).await?;
     }
     Ok(())
 }

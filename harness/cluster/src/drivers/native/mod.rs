@@ -128,6 +128,6 @@ async fn boot_vault(cluster: &Cluster) -> Result<()> {
 
 fn vault_command(cluster: &Cluster, slot: Slot) -> Result<Vec<String>> {
     let build = cluster.spec.vault.as_ref().context("there is no Vault")?.build();
-    let server = Vault::server_command(cluster.builds.shelves.program(Component::Vault, &build)?);
+    let server = Vault::server_command(cluster.builds.binaries.program(Component::Vault, &build)?);
     Ok([cluster.clocks.launcher_of(slot), server].concat())
 }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::Etcd;
 
-pub use watch::{WatchStream, WatchWish};
+pub use watch::{WatchRequest, WatchStream};
 
 /// Far above etcd's own limit on a request, since an answer can hold many values.
 const LARGEST_ANSWER: usize = 256 << 20;

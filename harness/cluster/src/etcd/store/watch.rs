@@ -22,7 +22,7 @@ const OPENING: Duration = Duration::from_secs(10);
 /// The id in an answer that is for every watch of the stream.
 const EVERY_WATCH: i64 = -1;
 
-pub struct WatchWish {
+pub struct WatchRequest {
     pub keys: Keys,
     /// By default, the next.
     pub revision: Option<i64>,
@@ -31,7 +31,7 @@ pub struct WatchWish {
     pub listener: Box<dyn Fn(&EtcdNews) + Send + Sync>,
 }
 
-impl WatchWish {
+impl WatchRequest {
     fn options(&self) -> Option<WatchOptions> {
         let options = WatchOptions::new().with_start_revision(self.revision.unwrap_or(0));
         let options = if self.keys.prefix { options.with_prefix() } else { options };
@@ -41,7 +41,7 @@ impl WatchWish {
 
 struct Watch {
     id: u64,
-    wish: WatchWish,
+    request: WatchRequest,
     asked: Moment,
     /// A mark that was asked for before a watch began promises it nothing.
     was_asked_for_progress: bool,
@@ -49,7 +49,7 @@ struct Watch {
 
 type Opening = (Watch, oneshot::Sender<Result<()>>);
 
-enum Order {
+enum Instruction {
     Add(Opening),
     Cancel(u64),
     Progress,
@@ -59,30 +59,30 @@ enum Order {
 /// Dropping it closes the stream.
 pub struct WatchStream {
     pub node: NodeName,
-    orders: mpsc::UnboundedSender<Order>,
+    instructions: mpsc::UnboundedSender<Instruction>,
     is_read: AtomicBool,
     _reader: AbortOnDropHandle<()>,
 }
 
 impl WatchStream {
     /// Also returns the id of its first watch.
-    pub async fn open(etcd: &Etcd, node: NodeName, needs_leader: bool, wish: WatchWish) -> Result<(Self, u64)> {
+    pub async fn open(etcd: &Etcd, node: NodeName, needs_leader: bool, request: WatchRequest) -> Result<(Self, u64)> {
         let asked = etcd.recorder.now();
         let client = etcd.connect(node, needs_leader).await?;
         let mut client = client.watch_client().max_decoding_message_size(LARGEST_ANSWER);
-        let opening = async { client.watch(&*wish.keys.key, wish.options()).await.map_err(plain) };
+        let opening = async { client.watch(&*request.keys.key, request.options()).await.map_err(plain) };
         let stream = within(OPENING, opening).await?;
-        let (id, (orders, inbox), (tell, opened)) =
+        let (id, (instructions, inbox), (tell, opened)) =
             (etcd.store.next_id(), mpsc::unbounded_channel(), oneshot::channel());
         let reader = Reader {
             node,
             recorder: etcd.recorder.clone(),
-            opening: [(Watch { id, wish, asked, was_asked_for_progress: false }, tell)].into(),
+            opening: [(Watch { id, request, asked, was_asked_for_progress: false }, tell)].into(),
             open: HashMap::new(),
         };
         let this = Self {
             node,
-            orders,
+            instructions,
             is_read: true.into(),
             _reader: AbortOnDropHandle::new(tokio::spawn(reader.run(stream, inbox))),
         };
@@ -90,29 +90,29 @@ impl WatchStream {
         Ok((this, id))
     }
 
-    pub async fn add(&self, etcd: &Etcd, wish: WatchWish) -> Result<u64> {
+    pub async fn add(&self, etcd: &Etcd, request: WatchRequest) -> Result<u64> {
         let (id, (tell, opened)) = (etcd.store.next_id(), oneshot::channel());
         let asked = etcd.recorder.now();
-        self.order(Order::Add((Watch { id, wish, asked, was_asked_for_progress: false }, tell)))?;
+        self.instruct(Instruction::Add((Watch { id, request, asked, was_asked_for_progress: false }, tell)))?;
         // The confirmation waits in the stream, like all else that is not read.
         if self.is_read.load(Ordering::Relaxed) { within(OPENING, opened).await?.map(|()| id) } else { Ok(id) }
     }
 
     pub fn cancel(&self, id: u64) {
-        let _ = self.order(Order::Cancel(id));
+        let _ = self.instruct(Instruction::Cancel(id));
     }
 
     pub fn ask_for_progress(&self) -> Result<()> {
-        self.order(Order::Progress)
+        self.instruct(Instruction::Progress)
     }
 
     pub fn set_reading(&self, reads: bool) -> Result<()> {
         self.is_read.store(reads, Ordering::Relaxed);
-        self.order(Order::Read(reads))
+        self.instruct(Instruction::Read(reads))
     }
 
-    fn order(&self, order: Order) -> Result<()> {
-        self.orders.send(order).map_err(|_| anyhow!("the stream to {} has ended", self.node))
+    fn instruct(&self, instruction: Instruction) -> Result<()> {
+        self.instructions.send(instruction).map_err(|_| anyhow!("the stream to {} has ended", self.node))
     }
 }
 
@@ -126,7 +126,7 @@ struct Reader {
 }
 
 impl Reader {
-    async fn run(mut self, stream: etcd_client::WatchStream, inbox: mpsc::UnboundedReceiver<Order>) {
+    async fn run(mut self, stream: etcd_client::WatchStream, inbox: mpsc::UnboundedReceiver<Instruction>) {
         let Err(error) = self.serve(stream, inbox).await else { return };
         self.open.values().for_each(|watch| self.tell(watch, EtcdNews::Ended(cause(&error))));
         self.opening.into_iter().for_each(|(_, opener)| drop(opener.send(Err(anyhow!(cause(&error))))));
@@ -135,35 +135,35 @@ impl Reader {
     async fn serve(
         &mut self,
         mut stream: etcd_client::WatchStream,
-        mut inbox: mpsc::UnboundedReceiver<Order>,
+        mut inbox: mpsc::UnboundedReceiver<Instruction>,
     ) -> Result<()> {
         let mut reads = true;
         loop {
-            let order = tokio::select! {
+            let instruction = tokio::select! {
                 biased;
-                order = inbox.recv() => order,
+                instruction = inbox.recv() => instruction,
                 answer = stream.message(), if reads => {
                     self.hear(&answer.map_err(plain)?.context("the member ended it")?);
                     continue;
                 }
             };
-            match order {
-                Some(Order::Add((watch, opener))) => {
-                    stream.watch(&*watch.wish.keys.key, watch.wish.options()).await?;
+            match instruction {
+                Some(Instruction::Add((watch, opener))) => {
+                    stream.watch(&*watch.request.keys.key, watch.request.options()).await?;
                     self.opening.push_back((watch, opener));
                 }
-                Some(Order::Cancel(id)) => {
+                Some(Instruction::Cancel(id)) => {
                     let cancelled = self.open.extract_if(|_, watch| watch.id == id).next();
                     if let Some((number, watch)) = cancelled {
                         self.tell(&watch, EtcdNews::Ended("its client closed it".into()));
                         stream.cancel(number).await?;
                     }
                 }
-                Some(Order::Progress) => {
+                Some(Instruction::Progress) => {
                     self.open.values_mut().for_each(|watch| watch.was_asked_for_progress = true);
                     stream.request_progress().await?;
                 }
-                Some(Order::Read(wanted)) => {
+                Some(Instruction::Read(wanted)) => {
                     reads = wanted;
                     self.open.values().for_each(|watch| self.tell(watch, EtcdNews::Reading(reads)));
                 }
@@ -174,7 +174,7 @@ impl Reader {
 
     fn tell(&self, watch: &Watch, news: EtcdNews) {
         self.recorder.record(Event::EtcdWatched(EtcdWatched { id: watch.id, news: news.clone() }));
-        (watch.wish.listener)(&news);
+        (watch.request.listener)(&news);
     }
 
     fn hear(&mut self, answer: &WatchResponse) {
@@ -184,9 +184,9 @@ impl Reader {
             if answer.canceled() {
                 return drop(opener.send(Err(anyhow!("etcd refused it: {}", answer.cancel_reason()))));
             }
-            let named = watch.wish.revision.filter(|from| *from > 0);
+            let named = watch.request.revision.filter(|from| *from > 0);
             let (from, asked) = (named.unwrap_or(revision + 1), named.is_none().then_some(watch.asked));
-            self.tell(&watch, EtcdNews::Opened { node: self.node, keys: watch.wish.keys.clone(), from, asked });
+            self.tell(&watch, EtcdNews::Opened { node: self.node, keys: watch.request.keys.clone(), from, asked });
             self.open.insert(number, watch);
             drop(opener.send(Ok(())));
         } else if answer.canceled() || answer.compact_revision() > 0 {

@@ -9,7 +9,7 @@ use testcontainers::bollard::Docker;
 use super::cache::Cache;
 use super::checksum::short_digest;
 use super::helper::is_not_found;
-use super::progress::Progress;
+use super::progress::DownloadBars;
 
 /// Debian trixie with some packages.
 #[derive(Clone, Copy)]
@@ -47,7 +47,7 @@ pub struct BaseImage<'a> {
     pub recipe: Recipe,
     pub docker: &'a Docker,
     pub cache: &'a Cache,
-    pub progress: &'a Progress,
+    pub progress: &'a DownloadBars,
 }
 
 impl BaseImage<'_> {

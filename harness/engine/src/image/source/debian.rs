@@ -10,10 +10,10 @@ use super::Request;
 use super::release::{Archive, Receipt};
 use super::unpack::Format;
 use crate::image::cache::cannot_write;
-use crate::image::progress::Progress;
+use crate::image::progress::DownloadBars;
 use crate::image::{Package, apt, checksum};
 
-pub async fn fetch(progress: &Progress, suite: &str, request: &Request<'_>) -> Result<Receipt> {
+pub async fn fetch(progress: &DownloadBars, suite: &str, request: &Request<'_>) -> Result<Receipt> {
     let package = if request.package == Package::EtcdTools { "etcd-client" } else { "etcd-server" };
     let wanted = request.version;
     let _spinner = progress.spinner(format!("downloading Debian {suite} {package} {wanted}"));

@@ -23,7 +23,7 @@ use self::release::Receipt;
 use super::cache::Cache;
 use super::checksum::WrongChecksum;
 use super::download::Downloader;
-use super::progress::Progress;
+use super::progress::DownloadBars;
 use super::{Package, architecture, setting};
 
 pub use self::release::Release;
@@ -61,12 +61,12 @@ struct Sites {
 
 pub struct Sources {
     cache: Cache,
-    progress: Progress,
+    progress: DownloadBars,
     sites: Sites,
 }
 
 impl Sources {
-    pub fn from_environment(cache: Cache, progress: Progress) -> Result<Self> {
+    pub fn from_environment(cache: Cache, progress: DownloadBars) -> Result<Self> {
         let sites = Sites {
             conda: conda::channel_url(),
             kubernetes: site(official::variable(Product::Kubernetes), official::KUBERNETES_RELEASES)?,

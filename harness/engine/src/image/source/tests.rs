@@ -31,7 +31,7 @@ impl Bench {
         let site = |name| below(&server.url, name);
         let sources = Sources {
             cache: Cache::at(cache.path().to_owned()),
-            progress: Progress::new(MultiProgress::with_draw_target(ProgressDrawTarget::hidden())),
+            progress: DownloadBars::new(MultiProgress::with_draw_target(ProgressDrawTarget::hidden())),
             sites: Sites { conda: site("conda"), kubernetes: site("kubernetes"), etcd: site("etcd/") },
         };
         let path = format!("/kubernetes/v{VERSION}/bin/linux/{}/kubectl", architecture());

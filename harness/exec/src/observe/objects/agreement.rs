@@ -18,8 +18,8 @@ use rollproof_core::text::cause;
 use rollproof_core::value::Resource;
 
 use super::{Bare, Listed, metadata_only};
+use crate::observe::admin_client::AdminClient;
 use crate::observe::api::NAMESPACE;
-use crate::observe::errand::Errands;
 use crate::observe::{Tasks, markers};
 
 const MOST_DIFFERENCES: usize = 20;
@@ -53,7 +53,7 @@ async fn round(cluster: Arc<Cluster>, resources: Arc<Vec<Resource>>, marker: Opt
     }
     // A cache that has stopped shows only when something changes.
     if let Some(number) = marker {
-        let _ = Errands::new(cluster).send(&markers::write_call(MARKERS, number)).await;
+        let _ = AdminClient::new(cluster).send(&markers::write_call(MARKERS, number)).await;
     }
 }
 

@@ -16,8 +16,8 @@ use rollproof_core::text::cause;
 
 use super::{Inspector, Receipt, inspect, plant};
 use crate::observe::Tasks;
+use crate::observe::admin_client::{AdminClient, get};
 use crate::observe::api::NAMESPACE;
-use crate::observe::errand::{Errands, get};
 use crate::observe::prober::config_maps;
 
 const PLANTED: &str = "rollproof-objects";
@@ -46,7 +46,7 @@ pub async fn start(cluster: &Arc<Cluster>, tasks: &Tasks) -> Result<()> {
         anyhow::Ok(())
     };
     planted.await.context("the cluster did not come up: it does not store objects")?;
-    tasks.spawn_loop(inspect(Objects(cluster.clone()), Errands::new(cluster.clone()), Event::Census));
+    tasks.spawn_loop(inspect(Objects(cluster.clone()), AdminClient::new(cluster.clone()), Event::Census));
     Ok(())
 }
 
@@ -92,21 +92,21 @@ async fn harm(cluster: &Cluster, applied: &Applied, answer: Exchange) -> Result<
 impl Inspector for Objects {
     type Finding = Census;
 
-    async fn give_work(&self, errands: &mut Errands, round: u32) -> Result<Vec<Receipt>> {
+    async fn give_work(&self, admin: &mut AdminClient, round: u32) -> Result<Vec<Receipt>> {
         let nobody = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "nobody", "uid": "0"});
         let (collection, name) = (config_maps(NAMESPACE), format!("orphan-{round}"));
-        errands.create(&collection, &dependent(NAMESPACE, &name, nobody)).await?;
+        admin.create(&collection, &dependent(NAMESPACE, &name, nobody)).await?;
         Ok(vec![Receipt::Collects { path: format!("{collection}/{name}") }])
     }
 
-    async fn look(&self, errands: &mut Errands) -> Result<Census> {
+    async fn look(&self, admin: &mut AdminClient) -> Result<Census> {
         let (all, mut harmed) = (self.0.admin.applied.lock().clone(), Vec::new());
         for applied in &all {
-            let answer = errands.send(&get(&applied.path)).await?;
+            let answer = admin.send(&get(&applied.path)).await?;
             let Some(harm) = harm(&self.0, applied, answer).await? else { continue };
             // An apiserver that can read nothing says nothing of this object.
             if let Harm::Unreadable(_) = harm {
-                errands.send(&get(format!("/api/v1/namespaces/{NAMESPACE}"))).await?.text()?;
+                admin.send(&get(format!("/api/v1/namespaces/{NAMESPACE}"))).await?.text()?;
             }
             let owners = &applied.owners;
             if harm == Harm::Deleted && !owners.is_empty() && !has_owner(&self.0, applied, owners).await {

@@ -20,7 +20,7 @@ use rollproof_cluster::api::objects;
 use rollproof_cluster::cluster::Cluster;
 use rollproof_core::history::{Event, Inspection};
 
-use super::errand::{Errands, get};
+use super::admin_client::{AdminClient, get};
 
 /// How long a controller gets for its piece of work in one round.
 const WORK: Duration = Duration::from_secs(2);
@@ -33,9 +33,9 @@ trait Inspector {
     type Finding;
 
     /// Gives the controller that could do the harm some work, and returns what is needed to see it done.
-    async fn give_work(&self, errands: &mut Errands, round: u32) -> Result<Vec<Receipt>>;
+    async fn give_work(&self, admin: &mut AdminClient, round: u32) -> Result<Vec<Receipt>>;
 
-    async fn look(&self, errands: &mut Errands) -> Result<Self::Finding>;
+    async fn look(&self, admin: &mut AdminClient) -> Result<Self::Finding>;
 }
 
 enum Receipt {
@@ -44,9 +44,9 @@ enum Receipt {
 }
 
 impl Receipt {
-    async fn is_done(&self, errands: &mut Errands) -> Result<bool> {
+    async fn is_done(&self, admin: &mut AdminClient) -> Result<bool> {
         let (Self::Observes { path, .. } | Self::Collects { path }) = self;
-        let answer = errands.send(&get(path)).await?;
+        let answer = admin.send(&get(path)).await?;
         Ok(match self {
             Self::Observes { generation, .. } => {
                 answer.json::<Value>()?["status"]["observedGeneration"].as_i64() >= Some(*generation)
@@ -57,20 +57,20 @@ impl Receipt {
 }
 
 /// A new controller that has yet to lead has harmed nothing, so each look says when one was last seen at work.
-async fn inspect<I: Inspector>(inspector: I, mut errands: Errands, event: fn(Inspection<I::Finding>) -> Event) {
-    let (recorder, mut worked_since) = (errands.access.recorder().clone(), None);
+async fn inspect<I: Inspector>(inspector: I, mut admin: AdminClient, event: fn(Inspection<I::Finding>) -> Event) {
+    let (recorder, mut worked_since) = (admin.access.recorder().clone(), None);
     for round in 1.. {
         let given = recorder.now();
-        let mut receipts = inspector.give_work(&mut errands, round).await.unwrap_or_default();
+        let mut receipts = inspector.give_work(&mut admin, round).await.unwrap_or_default();
         while let Some(receipt) = receipts.last().filter(|_| recorder.now() - given < WORK) {
-            if !receipt.is_done(&mut errands).await.unwrap_or(false) {
+            if !receipt.is_done(&mut admin).await.unwrap_or(false) {
                 sleep(POLL).await;
             } else if receipts.pop().is_some() && receipts.is_empty() {
                 worked_since = Some(given);
             }
         }
         sleep(AFTERMATH).await;
-        let (sent, answer) = (recorder.now(), inspector.look(&mut errands).await.into());
+        let (sent, answer) = (recorder.now(), inspector.look(&mut admin).await.into());
         recorder.record(event(Inspection { sent, worked_since, answer }));
     }
 }

@@ -18,8 +18,8 @@ use rollproof_cluster::cluster::Cluster;
 use rollproof_core::history::{Event, ObjectName, PodState, Workload};
 
 use super::{Bare, Inspector, Listed, Receipt, inspect, metadata_only, plant};
+use crate::observe::admin_client::{AdminClient, get};
 use crate::observe::api::NAMESPACE;
-use crate::observe::errand::{Errands, get};
 use crate::observe::{Tasks, progress};
 
 const PLANTED: &str = "rollproof-workloads";
@@ -65,11 +65,11 @@ struct Standing {
 pub async fn start(cluster: &Arc<Cluster>, tasks: &Tasks) -> Result<()> {
     let (limit, node) = (cluster.spec.start_timeout.0, progress::node(cluster));
     let ready = async {
-        until(limit, || async { Errands::new(cluster.clone()).create("/api/v1/nodes", &node).await }).await?;
+        until(limit, || async { AdminClient::new(cluster.clone()).create("/api/v1/nodes", &node).await }).await?;
         plant(cluster, include_str!("workloads.yaml")).await?;
         cluster.admin.applied.lock().retain(|applied| applied.object.namespace.as_deref() != Some(NAMESPACE));
         let are_settled = || async {
-            let (sent, all) = (cluster.recorder.now(), Workloads.look(&mut Errands::new(cluster.clone())).await?);
+            let (sent, all) = (cluster.recorder.now(), Workloads.look(&mut AdminClient::new(cluster.clone())).await?);
             let settled = all.iter().filter(|own| own.generation.is_none() && own.is_settled).count();
             ensure!(settled == KINDS.len(), "only {settled} have their pods");
             Ok(rollproof_core::history::Inspection { sent, worked_since: None, answer: Ok(all).into() })
@@ -78,7 +78,7 @@ pub async fn start(cluster: &Arc<Cluster>, tasks: &Tasks) -> Result<()> {
     };
     let first = ready.await.context("the cluster did not come up: it does not run workloads")?;
     cluster.recorder.record(Event::Workloads(first));
-    tasks.spawn_loop(inspect(Workloads, Errands::new(cluster.clone()), Event::Workloads));
+    tasks.spawn_loop(inspect(Workloads, AdminClient::new(cluster.clone()), Event::Workloads));
     Ok(())
 }
 
@@ -86,8 +86,8 @@ fn merge(path: &str, patch: &Value) -> Call {
     get(path).with_object(Method::PATCH, patch).with_header(CONTENT_TYPE, "application/merge-patch+json")
 }
 
-async fn list<T: DeserializeOwned>(errands: &mut Errands, call: Call) -> Result<Vec<T>> {
-    Ok(errands.send(&call).await?.json::<Listed<T>>()?.items.unwrap_or_default())
+async fn list<T: DeserializeOwned>(admin: &mut AdminClient, call: Call) -> Result<Vec<T>> {
+    Ok(admin.send(&call).await?.json::<Listed<T>>()?.items.unwrap_or_default())
 }
 
 fn is_ready(pod: &Pod) -> bool {
@@ -149,7 +149,7 @@ fn workload(kind: &str, Owner { metadata, spec, status }: Owner, revisions: &[Re
 impl Inspector for Workloads {
     type Finding = Vec<Workload>;
 
-    async fn give_work(&self, errands: &mut Errands, round: u32) -> Result<Vec<Receipt>> {
+    async fn give_work(&self, admin: &mut AdminClient, round: u32) -> Result<Vec<Receipt>> {
         let mut receipts = Vec::new();
         for kind in KINDS {
             let path = format!("/apis/apps/v1/namespaces/{NAMESPACE}/{}s/canary", kind.to_lowercase());
@@ -157,27 +157,27 @@ impl Inspector for Workloads {
                 "StatefulSet" => json!({"updateStrategy": {"rollingUpdate": {"partition": round}}}),
                 _ => json!({"revisionHistoryLimit": round}),
             };
-            let changed: Bare = errands.send(&merge(&path, &json!({"spec": change}))).await?.json()?;
+            let changed: Bare = admin.send(&merge(&path, &json!({"spec": change}))).await?.json()?;
             receipts.push(Receipt::Observes { path, generation: changed.metadata.generation.unwrap_or_default() });
         }
         Ok(receipts)
     }
 
     /// Owners are listed last, so that a change which was asked for shows no later than what it causes.
-    async fn look(&self, errands: &mut Errands) -> Result<Vec<Workload>> {
+    async fn look(&self, admin: &mut AdminClient) -> Result<Vec<Workload>> {
         let of_apps = |plural: &str| get(format!("/apis/apps/v1/{plural}?{OTHERS}"));
-        let pods: Vec<Pod> = list(errands, get(format!("/api/v1/pods?{OTHERS}"))).await?;
-        let mut revisions = list(errands, metadata_only(of_apps("replicasets"))).await?;
-        revisions.extend(list::<Revision>(errands, of_apps("controllerrevisions")).await?);
+        let pods: Vec<Pod> = list(admin, get(format!("/api/v1/pods?{OTHERS}"))).await?;
+        let mut revisions = list(admin, metadata_only(of_apps("replicasets"))).await?;
+        revisions.extend(list::<Revision>(admin, of_apps("controllerrevisions")).await?);
         let mut workloads = Vec::new();
         for kind in KINDS {
-            let owners = list(errands, of_apps(&format!("{}s", kind.to_lowercase()))).await?;
+            let owners = list(admin, of_apps(&format!("{}s", kind.to_lowercase()))).await?;
             workloads.extend(owners.into_iter().map(|owner| workload(kind, owner, &revisions, &pods)));
         }
         let planted = pods.iter().filter(|pod| pod.metadata.namespace.as_deref() == Some(PLANTED) && !is_ready(pod));
         for PodState { name, .. } in planted.map(state).filter(|pod| pod.node.is_some()).collect::<Vec<_>>() {
             let running = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
-            errands.send(&merge(&format!("/api/v1/namespaces/{PLANTED}/pods/{name}/status"), &running)).await?;
+            admin.send(&merge(&format!("/api/v1/namespaces/{PLANTED}/pods/{name}/status"), &running)).await?;
         }
         Ok(workloads)
     }

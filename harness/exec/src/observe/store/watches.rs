@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use parking_lot::Mutex;
 
-use rollproof_cluster::etcd::{Etcd, WatchStream, WatchWish};
+use rollproof_cluster::etcd::{Etcd, WatchRequest, WatchStream};
 use rollproof_core::component::Component;
 use rollproof_core::history::{EtcdNews, Keys};
 use rollproof_core::node::NodeName;
@@ -45,8 +45,8 @@ impl Watcher {
         if self.stream.is_none() || self.place.lock().has_ended {
             let (place, revision) = (self.place.clone(), self.place.lock().next);
             let listener = Box::new(move |news: &EtcdNews| place.lock().hear(news));
-            let wish = WatchWish { keys: Keys::under(PREFIX), revision, progress: true, listener };
-            self.stream = WatchStream::open(etcd, node, false, wish).await.ok().map(|(stream, _)| stream);
+            let request = WatchRequest { keys: Keys::under(PREFIX), revision, progress: true, listener };
+            self.stream = WatchStream::open(etcd, node, false, request).await.ok().map(|(stream, _)| stream);
         }
         let _ = self.stream.as_ref().map(WatchStream::ask_for_progress);
     }

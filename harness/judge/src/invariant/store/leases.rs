@@ -9,7 +9,7 @@ use rollproof_scenario::invariant::EtcdLeasesHonoured;
 
 use super::calls::{Call, calls};
 use super::{MOST_FINDINGS, blame};
-use crate::invariant::{Doubt, Evidence, Finding, Rule, View};
+use crate::invariant::{Evidence, Finding, InconclusiveReason, Rule, View};
 
 /// With no answer on any lease for this long, there may have been no leader to end one.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
@@ -160,7 +160,9 @@ impl Rule for EtcdLeasesHonoured {
             let until = due.filter(|_| !is_renewed).map(|due| due + self.within.0 + LONGEST_PAUSE * 2);
             match until {
                 _ if view.is_closed => None,
-                Some(_) => Some(Doubt { why: format!("lease {lease:x} has not been seen to expire"), until }),
+                Some(_) => {
+                    Some(InconclusiveReason { why: format!("lease {lease:x} has not been seen to expire"), until })
+                }
                 None => {
                     (!is_kept).then(|| view.doubt_for_now(format!("lease {lease:x} was not seen after the last step")))
                 }

@@ -12,7 +12,7 @@ use rollproof_scenario::invariant::Linearizable;
 use super::calls::{Call, calls, revision_faults};
 use super::register::has_order;
 use super::{MOST_FINDINGS, blame};
-use crate::invariant::{Doubt, Evidence, Finding, Rule, View};
+use crate::invariant::{Evidence, Finding, InconclusiveReason, Rule, View};
 
 /// Apiservers write there, unseen.
 const KUBERNETES: &str = "/registry/";
@@ -105,6 +105,6 @@ impl Rule for Linearizable {
         let order = if breaches.is_empty() { "a legal order" } else { "no legal order" };
         let summary =
             format!("{order} for {operations} on {}; {unanswered} more got no answer", count(keys.len(), "key"));
-        Evidence { summary, breaches, doubt: doubt.map(Doubt::lasting), ..Evidence::default() }
+        Evidence { summary, breaches, doubt: doubt.map(InconclusiveReason::lasting), ..Evidence::default() }
     }
 }

@@ -11,7 +11,7 @@ use rollproof_scenario::invariant::EtcdWatchComplete;
 
 use super::calls::calls;
 use super::{MOST_FINDINGS, blame};
-use crate::invariant::{Doubt, Evidence, Finding, Rule, View};
+use crate::invariant::{Evidence, Finding, InconclusiveReason, Rule, View};
 
 /// Any event is on its way for a moment.
 const TRANSIT: Duration = Duration::from_secs(1);
@@ -215,7 +215,7 @@ impl Rule for EtcdWatchComplete {
         let is_old =
             |change: &&Change| truth.acknowledged.get(&change.revision).is_some_and(|at| *at < view.steps_ended);
         let behind = open().find_map(|watch| Some((watch, watch.owed().next().filter(is_old)?)));
-        let doubt = behind.map(|(watch, change)| Doubt {
+        let doubt = behind.map(|(watch, change)| InconclusiveReason {
             why: format!("{} has yet to deliver `{change}`", watch.name()),
             until: Some(view.steps_ended + self.within.0),
         });

@@ -10,7 +10,7 @@ use rollproof_core::history::{Event, MemberRole, Moment, Outcome, Record, Span};
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::{brief, printable, seconds};
 
-use crate::invariant::{Strain, View};
+use crate::invariant::{HostContention, View};
 use crate::report::result::Violation;
 use crate::report::{InvariantResult, RunResult};
 
@@ -281,9 +281,9 @@ impl Board {
     }
 
     fn pressure(&mut self, view: &View) {
-        let strain = Strain::of(view);
-        for span in strain.spans() {
-            let label = format!("the machine withheld {}", seconds(strain.withheld(span)));
+        let contention = HostContention::of(view);
+        for span in contention.spans() {
+            let label = format!("the machine withheld {}", seconds(contention.withheld(span)));
             self.add(Owner::Host, Topic::Pressure, Kind::Down, span, &label);
         }
     }

@@ -13,7 +13,7 @@ use rollproof_core::text::printable;
 
 use super::result::Violation;
 use super::summary::{findings, headline, provenance};
-use super::{Account, Excerpt, InvariantResult};
+use super::{Excerpt, InvariantResult, RunRecord};
 use crate::invariant::{Verdict, View};
 
 const VIOLATIONS_OF_EACH: usize = 10;
@@ -48,13 +48,13 @@ pub(super) fn frame(title: &str, body: &Markup) -> String {
 }
 
 /// `read_log` gives the lines of a log around a moment.
-pub fn of_run(account: &Account, read_log: impl Fn(Slot, Moment) -> Option<Excerpt>) -> Result<String> {
-    let result = &account.result;
+pub fn of_run(run_record: &RunRecord, read_log: impl Fn(Slot, Moment) -> Option<Excerpt>) -> Result<String> {
+    let result = &run_record.result;
     let of_each =
         result.invariants.iter().map(|own| own.violations.iter().take(VIOLATIONS_OF_EACH).map(move |one| (own, one)));
     let mut violations: Vec<_> = of_each.flatten().collect();
     violations.sort_by_key(|(_, violation)| violation.from);
-    let timeline = View::of_run(&account.records).map(|view| {
+    let timeline = View::of_run(&run_record.records).map(|view| {
         let (lanes, plots) = (lanes::lanes(&view, result, &violations), plots::plots(&view));
         serde_json::to_string(&Timeline { from: view.window.from, to: view.window.to, lanes, plots })
     });
@@ -65,7 +65,7 @@ pub fn of_run(account: &Account, read_log: impl Fn(Slot, Moment) -> Option<Excer
     };
     let body = html! {
         header class=(result.verdict) {
-            h1 { span.verdict { (sign) " " (result.verdict) } " " (result.title()) " " small { (printable(&account.versions())) } }
+            h1 { span.verdict { (sign) " " (result.verdict) } " " (result.title()) " " small { (printable(&run_record.versions())) } }
             @for block in headline(result) { (block.html()) }
         }
         @if let Some(data) = timeline.transpose()? {
@@ -84,11 +84,11 @@ pub fn of_run(account: &Account, read_log: impl Fn(Slot, Moment) -> Option<Excer
             (evidence(number, invariant, violation, violation.culprit.and_then(|slot| read_log(slot, violation.from))))
         }
         @for block in findings(result) { (block.html()) }
-        @if let Some(description) = &account.scenario.description {
+        @if let Some(description) = &run_record.scenario.description {
             h2 { "The scenario" }
             p.description { (printable(description)) }
         }
-        @for block in provenance(account) { (block.html()) }
+        @for block in provenance(run_record) { (block.html()) }
         script { (PreEscaped(include_str!("timeline.js"))) }
     };
     Ok(frame(&format!("{}: {}", result.title(), result.verdict), &body))

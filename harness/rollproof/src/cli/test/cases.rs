@@ -24,7 +24,7 @@ pub struct Scope {
     /// Test this file or folder instead of the built-in scenarios
     #[arg(long, value_name = "SCENARIO")]
     scenarios: Vec<PathBuf>,
-    /// Only the cases that have this tag, or another that is given
+    /// Only the cases that have one of these tags
     #[arg(long = "tag", value_name = "TAG")]
     tags: Vec<Name>,
     /// Leave out the cases that have this tag

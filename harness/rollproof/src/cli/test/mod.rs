@@ -36,7 +36,7 @@ pub struct TestArgs {
     /// Keep the results that --out has, and run only the rest
     #[arg(long, requires = "out")]
     resume: bool,
-    /// Say in the index what newly fails beside the runs in this folder
+    /// Say in the index what newly fails compared with the runs in this folder
     #[arg(long, value_name = "DIR")]
     compare: Option<PathBuf>,
     /// The seed of every run [default: random]
@@ -111,17 +111,17 @@ pub fn test(arguments: TestArgs) -> Result<Status, Failure> {
 }
 
 fn missing_image(session: &Session, job: &Job) -> Option<String> {
-    let wanted = rollproof_scenario::review(&job.scenario, &Default::default()).needs.node_images?;
-    session.runtime.block_on(session.venue.images().ok()?.missing(&wanted)).ok()?
+    let wanted = rollproof_scenario::validate(&job.scenario, &Default::default()).needs.node_images?;
+    session.runtime.block_on(session.environment.images().ok()?.missing(&wanted)).ok()?
 }
 
 /// The result of this very job, if it has run to its end here. One that failed stands too: a resumption is no retry.
 fn kept_result(folder: &RunFolder, job: &Job) -> Option<RunResult> {
-    let account = folder.open().ok()?;
+    let run_record = folder.open().ok()?;
     let as_stored = Secrets::of_environment().hide(&job.scenario.to_yaml().ok()?).into_owned();
-    let is_same = account.run.seed == job.seed && account.scenario.to_yaml().ok()? == as_stored;
-    (is_same && account.result.ending == Some(Ending::Completed) && folder.write_reports(&account).is_ok())
-        .then_some(account.result)
+    let is_same = run_record.run.seed == job.seed && run_record.scenario.to_yaml().ok()? == as_stored;
+    (is_same && run_record.result.ending == Some(Ending::Completed) && folder.write_reports(&run_record).is_ok())
+        .then_some(run_record.result)
 }
 
 impl Runner {
@@ -155,7 +155,7 @@ impl Runner {
             self.mark(case, state(why.clone())).map(|()| Ok(Completion::ignored_with(printable(&why))))
         };
         let session = match self.session.get_or_init(|| Session::for_jobs(self.needs_engine, true)) {
-            Ok(session) if session.venue.interrupt.is_cancelled() => {
+            Ok(session) if session.environment.interrupt.is_cancelled() => {
                 return skip(Status::Interrupted, State::CouldNotRun, "interrupted".into());
             }
             Ok(session) => session,

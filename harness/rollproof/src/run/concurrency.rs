@@ -15,13 +15,13 @@ const POLL: Duration = Duration::from_millis(250);
 
 /// How many Kubernetes clusters one user's runs may have up at once.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Seats {
+pub enum ConcurrencyLimit {
     OneForEachProcessor,
     Exactly(NonZeroUsize),
     Unlimited,
 }
 
-impl Seats {
+impl ConcurrencyLimit {
     pub fn from_environment() -> Result<Self> {
         Self::parse(&std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy())
     }
@@ -45,8 +45,8 @@ impl Seats {
         };
         let (deadline, mut announced) = (Instant::now() + PATIENCE, false);
         while Instant::now() < deadline {
-            for seat in 0..count {
-                if let Some(lock) = cache.try_lock(&format!("seat-{seat}"))? {
+            for turn in 0..count {
+                if let Some(lock) = cache.try_lock(&format!("seat-{turn}"))? {
                     return Ok(Some(lock));
                 }
             }
@@ -70,13 +70,14 @@ mod tests {
     async fn a_run_waits_until_a_seat_is_free() {
         let folder = tempfile::tempdir().unwrap();
         let cache = Cache::at(folder.path().to_owned());
-        let at_once = |seats: Seats| seats.take(&cache, 2).now_or_never().map(Result::unwrap);
-        let (first, second) = (at_once(Seats::OneForEachProcessor), at_once(Seats::OneForEachProcessor));
+        let at_once = |turn: ConcurrencyLimit| turn.take(&cache, 2).now_or_never().map(Result::unwrap);
+        let (first, second) =
+            (at_once(ConcurrencyLimit::OneForEachProcessor), at_once(ConcurrencyLimit::OneForEachProcessor));
         assert!(matches!((&first, &second), (Some(Some(_)), Some(Some(_)))));
-        let mut third = Box::pin(Seats::OneForEachProcessor.take(&cache, 2));
+        let mut third = Box::pin(ConcurrencyLimit::OneForEachProcessor.take(&cache, 2));
         assert!(third.as_mut().now_or_never().is_none());
-        assert!(matches!(at_once(Seats::parse("3").unwrap()), Some(Some(_))));
-        assert!(matches!(at_once(Seats::Unlimited), Some(None)));
+        assert!(matches!(at_once(ConcurrencyLimit::parse("3").unwrap()), Some(Some(_))));
+        assert!(matches!(at_once(ConcurrencyLimit::Unlimited), Some(None)));
         drop(second);
         assert!(third.await.unwrap().is_some());
     }
@@ -84,7 +85,7 @@ mod tests {
     #[test]
     fn a_bad_count_is_refused_by_name() {
         for text in ["0", "-1", "many"] {
-            assert!(Seats::parse(text).unwrap_err().to_string().starts_with(VARIABLE));
+            assert!(ConcurrencyLimit::parse(text).unwrap_err().to_string().starts_with(VARIABLE));
         }
     }
 }

@@ -7,7 +7,7 @@ use rollproof_core::node::NodeName;
 use rollproof_core::text::seconds;
 
 use super::api_available::STALL;
-use super::{Doubt, View};
+use super::{InconclusiveReason, View};
 
 /// Starvation shows in failed health checks and lost elections a little after it begins.
 const LEAD: Duration = Duration::from_secs(5);
@@ -23,7 +23,7 @@ const QUEUEING: f64 = 0.25;
 const RECENT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub struct Strain {
+pub struct HostContention {
     /// The times in which the machine withheld some share of itself, in order.
     samples: Vec<(Span, f64)>,
     /// What was withheld before each of them, and last in all.
@@ -34,16 +34,16 @@ pub struct Strain {
     backlogs: Vec<Span>,
 }
 
-impl Strain {
+impl HostContention {
     pub fn of(view: &View) -> Self {
-        let strain = Self::of_pressure(if view.heeds_pressure { view.records } else { &[] });
-        if strain.samples.is_empty() { strain } else { strain.with_queues(view) }
+        let contention = Self::of_pressure(if view.heeds_pressure { view.records } else { &[] });
+        if contention.samples.is_empty() { contention } else { contention.with_queues(view) }
     }
 
     /// An account of the time up to `end`, if the machine starved the cluster then.
     pub fn starvation_before(end: Moment, records: &[Record]) -> Option<String> {
-        let (strain, span) = (Self::of_pressure(records), Span::new(end - RECENT, end));
-        strain.starved(span).then(|| strain.account_of(span))
+        let (contention, span) = (Self::of_pressure(records), Span::new(end - RECENT, end));
+        contention.starved(span).then(|| contention.account_of(span))
     }
 
     fn of_pressure(records: &[Record]) -> Self {
@@ -129,7 +129,7 @@ impl Strain {
     }
 
     /// A doubt, if `what` could have been over within `allowed` but for the machine.
-    pub fn explains_delay(&self, span: Span, allowed: Duration, what: &str) -> Option<Doubt> {
+    pub fn explains_delay(&self, span: Span, allowed: Duration, what: &str) -> Option<InconclusiveReason> {
         let is_enough = |grace: Duration| !grace.is_zero() && span.length().saturating_sub(grace) <= allowed;
         match is_enough(self.lost(span)) {
             true => Some(self.doubt(span, what)),
@@ -138,7 +138,7 @@ impl Strain {
     }
 
     /// A doubt, if `what` happened on a machine that starved the cluster, or froze it.
-    pub fn explains_symptom(&self, span: Span, what: &str) -> Option<Doubt> {
+    pub fn explains_symptom(&self, span: Span, what: &str) -> Option<InconclusiveReason> {
         self.upset(span).then(|| self.doubt(Span::new(span.from - LEAD, span.to), what))
     }
 
@@ -155,11 +155,11 @@ impl Strain {
         format!("the machine withheld {} of the {} {span}", seconds(self.withheld(span)), seconds(span.length()))
     }
 
-    fn doubt(&self, span: Span, what: &str) -> Doubt {
+    fn doubt(&self, span: Span, what: &str) -> InconclusiveReason {
         let queued = time_in(&self.queues, span);
         let backlog =
             if queued.is_zero() { String::new() } else { format!(" and requests queued for {}", seconds(queued)) };
-        Doubt::lasting(format!("{}{backlog}, which may be why {what}", self.account_of(span)))
+        InconclusiveReason::lasting(format!("{}{backlog}, which may be why {what}", self.account_of(span)))
     }
 }
 
@@ -322,7 +322,7 @@ mod tests {
 
     #[test]
     fn a_failed_boot_is_put_down_to_the_machine_only_if_it_starved() {
-        let account = |history: History| super::Strain::starvation_before(moment(100.0), &history.records);
+        let account = |history: History| super::HostContention::starvation_before(moment(100.0), &history.records);
         let starved = account(History::lasting(100.0).crowded(0, 100, 0.75)).unwrap();
         assert!(starved.starts_with("the machine withheld 45s of the "), "{starved}");
         assert_eq!(account(History::lasting(100.0).crowded(0, 100, 0.4)), None);

@@ -9,48 +9,48 @@ use super::{Expectation, Scenario};
 use crate::driver::Capability;
 use crate::invariant::{Check, Need};
 use crate::plan::LocalVersions;
-use crate::step::{Step, review_steps};
-use crate::validate::{Needs, Outline, Walk};
+use crate::step::{Step, validate_steps};
+use crate::validate::{Needs, Outline, Validator};
 
-pub struct Review {
+pub struct Validation {
     pub problems: Vec<Problem>,
     pub needs: Needs,
 }
 
-pub fn review(scenario: &Scenario, local: &LocalVersions) -> Review {
+pub fn validate(scenario: &Scenario, local: &LocalVersions) -> Validation {
     let outline = Outline {
         steps: scenario.all_steps().map(Step::outline).collect(),
         quiet: scenario.quiet,
         judges_rollouts: scenario.judges_rollouts(),
     };
-    let mut walk = Walk::new(&scenario.cluster, &outline, local);
-    walk.cluster();
+    let mut validator = Validator::new(&scenario.cluster, &outline, local);
+    validator.cluster();
     if !scenario.cluster.driver.has(Capability::Nodes) {
         let used =
             [("load", !scenario.load.is_empty()), ("faults", !scenario.faults.is_empty()), ("quiet", scenario.quiet)];
-        walk.lacks(scenario.cluster.at, used);
+        validator.lacks(scenario.cluster.at, used);
     }
-    walk.controllers();
+    validator.controllers();
     for load in &scenario.load {
-        walk.here = load.at;
-        load.review(&scenario.load, &mut walk);
+        validator.here = load.at;
+        load.validate(&scenario.load, &mut validator);
     }
-    review_steps(&scenario.steps, &mut walk);
+    validate_steps(&scenario.steps, &mut validator);
     // What follows can concern any node that the run has at any time.
-    walk.loose = true;
-    scenario.faults.iter().for_each(|trigger| trigger.review(trigger.at, None, &mut walk));
-    walk.node_settings();
-    walk.invariants(scenario);
-    walk.expect_steps(scenario);
-    walk.expectation(scenario);
-    walk.node_images();
-    let Walk { problems, mut needs, layout, .. } = walk;
+    validator.loose = true;
+    scenario.faults.iter().for_each(|trigger| trigger.validate(trigger.at, None, &mut validator));
+    validator.node_settings();
+    validator.invariants(scenario);
+    validator.expect_steps(scenario);
+    validator.expectation(scenario);
+    validator.node_images();
+    let Validator { problems, mut needs, layout, .. } = validator;
     needs.nodes = layout.named;
     needs.nodes.extend(scenario.cluster.side_nodes());
-    Review { problems, needs }
+    Validation { problems, needs }
 }
 
-impl Walk<'_> {
+impl Validator<'_> {
     fn node_settings(&mut self) {
         let cluster = self.cluster;
         for (name, node) in &cluster.nodes {
@@ -89,7 +89,7 @@ impl Walk<'_> {
                 }
                 continue;
             }
-            invariant.review(self);
+            invariant.validate(self);
             if invariant.check.settings().needs() == Need::Upgrade && self.rollouts == 0 {
                 let message = format!("`{name}` has no upgrade to judge");
                 self.miss(invariant.at, message, "remove it, or add an `upgrade` step");

@@ -7,23 +7,23 @@ use http::Method;
 use serde_json::Value;
 
 use rollproof_agent::net::{Call, Exchange, Kept};
-use rollproof_core::history::{ERRAND_TIMEOUT, Outcome};
+use rollproof_core::history::{ADMIN_TIMEOUT, Outcome};
 use rollproof_core::node::NodeName;
 
 use super::access::{ApiAccess, Purpose};
 
 /// Each request goes to one apiserver, once. After a failure, the next request goes to the next apiserver.
-pub struct Errands {
+pub struct AdminClient {
     pub access: Arc<dyn ApiAccess>,
     current: Option<(NodeName, Kept)>,
     last: Option<NodeName>,
 }
 
 pub fn get(path: impl Into<String>) -> Call {
-    Call::get(path, ERRAND_TIMEOUT)
+    Call::get(path, ADMIN_TIMEOUT)
 }
 
-impl Errands {
+impl AdminClient {
     pub fn new(access: Arc<dyn ApiAccess>) -> Self {
         Self { access, current: None, last: None }
     }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use super::trap::{Fate, Trap};
+use super::payload_drop::{Fate, PayloadDrop};
 use crate::protocol::Treatment;
 
 /// Beyond this many packets on their way, more are lost, as in a router's queue.
@@ -19,16 +19,16 @@ const LARGEST_PACKET: usize = 1 << 16;
 pub fn open(name: &str, treatment: Treatment) -> Result<impl Future<Output = ()> + use<>> {
     let device = tokio_tun::Tun::builder().name(name).up().build()?.pop().context("the kernel made no TUN device")?;
     let (queue, mut due) = mpsc::channel::<(Instant, Vec<u8>)>(QUEUE);
-    let (delay, mut trap) = match treatment {
+    let (delay, mut payload_drop) = match treatment {
         Treatment::Delay(delay) => (delay, None),
-        Treatment::DropFrom { bytes, log } => (Duration::ZERO, Some((Trap::new(bytes), File::create(log)?))),
+        Treatment::DropFrom { bytes, log } => (Duration::ZERO, Some((PayloadDrop::new(bytes), File::create(log)?))),
     };
     Ok(async move {
         let take = async {
             let mut buffer = vec![0; LARGEST_PACKET];
             while let Ok(length) = device.recv(&mut buffer).await {
                 let packet = buffer.get(..length).unwrap_or_default();
-                match trap.as_mut().map(|(trap, log)| (trap.judge(packet), log)) {
+                match payload_drop.as_mut().map(|(payload_drop, log)| (payload_drop.judge(packet), log)) {
                     Some((Fate::Springs(from, to), log)) => drop(writeln!(log, "from {from} to {to}")),
                     Some((Fate::Dropped, _)) => {}
                     _ => drop(queue.try_send((Instant::now() + delay, packet.to_vec()))),

@@ -8,24 +8,24 @@ pub const CACHE_LABEL: &str = "rollproof.cache";
 
 /// A cache volume, and the path at which a container must mount it, read-only.
 #[derive(Clone, Debug)]
-pub struct Shelf {
-    pub volume: String,
+pub struct BinaryVolume {
+    pub name: String,
     pub mount: String,
 }
 
 /// A shelf's place in the cache.
 #[derive(Clone, Debug)]
-pub struct Slot {
-    pub shelf: Shelf,
+pub struct CacheEntry {
+    pub volume: BinaryVolume,
     /// Shared by shelves that replace each other, such as successive builds at one path.
     pub family: String,
 }
 
-impl Slot {
+impl CacheEntry {
     /// `digest` must change whenever the contents would.
     pub fn new(family: String, digest: &str) -> Self {
-        let volume = format!("rollproof-{family}-{digest}");
-        Self { shelf: Shelf { volume, mount: format!("/opt/rollproof/{family}") }, family }
+        let name = format!("rollproof-{family}-{digest}");
+        Self { volume: BinaryVolume { name, mount: format!("/opt/rollproof/{family}") }, family }
     }
 }
 

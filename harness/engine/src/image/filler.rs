@@ -14,14 +14,14 @@ use super::cache::Cache;
 use super::checksum::short_digest;
 use super::helper::Helper;
 use super::local::{self, LocalBuild};
-use super::progress::Progress;
-use super::shelf::Slot;
+use super::progress::DownloadBars;
 use super::source::{self, Sources};
-use super::{Package, Stocked, architecture, program};
+use super::volume::CacheEntry;
+use super::{CachedBuild, Package, architecture, program};
 
 /// A wanted build, and the shelf on which it belongs.
-pub struct Order {
-    pub slot: Slot,
+pub struct WantedBuild {
+    pub entry: CacheEntry,
     package: Package,
     build: Build,
     supply: Supply,
@@ -32,22 +32,22 @@ enum Supply {
     Local(LocalBuild),
 }
 
-impl Order {
+impl WantedBuild {
     /// Needs neither the network nor the engine.
     pub fn new(package: Package, build: &Build) -> Result<Self> {
-        let (slot, supply) = match build {
+        let (entry, supply) = match build {
             Build::Release(version) => {
                 let pinned = source::pin(package, version).map(|pin| pin.sha256.as_str());
                 let digest = short_digest(package.binaries().iter().copied().chain([architecture()]).chain(pinned));
-                (Slot::new(format!("{package}-{version}"), &digest), Supply::Release(version.clone()))
+                (CacheEntry::new(format!("{package}-{version}"), &digest), Supply::Release(version.clone()))
             }
             Build::Path(path) => {
                 let local = LocalBuild::find(package, path)?;
                 let family = format!("{package}-local-{}", short_digest([path.as_os_str().as_encoded_bytes()]));
-                (Slot::new(family, &local.digest), Supply::Local(local))
+                (CacheEntry::new(family, &local.digest), Supply::Local(local))
             }
         };
-        Ok(Self { slot, package, build: build.clone(), supply })
+        Ok(Self { entry, package, build: build.clone(), supply })
     }
 }
 
@@ -59,73 +59,73 @@ struct Inventory {
     binaries: BTreeSet<String>,
 }
 
-pub struct Stocker<'a> {
+pub struct VolumeFiller<'a> {
     pub helper: &'a Helper<'a>,
     pub cache: &'a Cache,
     pub sources: &'a Sources,
-    pub progress: &'a Progress,
+    pub progress: &'a DownloadBars,
 }
 
-impl Stocker<'_> {
-    pub async fn package(&self, order: &Order) -> Result<Stocked> {
-        let Order { slot, package, build, supply } = order;
+impl VolumeFiller<'_> {
+    pub async fn package(&self, wanted: &WantedBuild) -> Result<CachedBuild> {
+        let WantedBuild { entry, package, build, supply } = wanted;
         let fill = async {
             match supply {
-                Supply::Release(version) => self.fill_with_release(slot, *package, version).await,
+                Supply::Release(version) => self.fill_with_release(entry, *package, version).await,
                 Supply::Local(local) => {
-                    let filled = self.fill_with_local(slot, local).await;
+                    let filled = self.fill_with_local(entry, local).await;
                     filled.with_context(|| format!("cannot use the build at {build}"))
                 }
             }
         };
-        let Inventory { version, origin, binaries } = self.once(slot, fill).await?;
-        Ok(Stocked { build: build.clone(), shelf: slot.shelf.clone(), binaries, version, origin })
+        let Inventory { version, origin, binaries } = self.once(entry, fill).await?;
+        Ok(CachedBuild { build: build.clone(), volume: entry.volume.clone(), binaries, version, origin })
     }
 
     pub async fn agent(&self, agent: &Agent) -> Result<()> {
         let copy = agent.clone();
-        self.once(&agent.slot, self.helper.upload(&agent.slot, move |contents| copy.write(contents))).await
+        self.once(&agent.entry, self.helper.upload(&agent.entry, move |contents| copy.write(contents))).await
     }
 
-    pub async fn program(&self, slot: &Slot, binary: PathBuf) -> Result<()> {
-        self.once(slot, self.helper.upload(slot, move |contents| contents.add_file(program::NAME, &binary))).await
+    pub async fn program(&self, entry: &CacheEntry, binary: PathBuf) -> Result<()> {
+        self.once(entry, self.helper.upload(entry, move |contents| contents.add_file(program::NAME, &binary))).await
     }
 
     /// Returns what `fill` gave when the shelf was filled, in this run or an earlier one.
-    async fn once<T>(&self, slot: &Slot, fill: impl Future<Output = Result<T>>) -> Result<T>
+    async fn once<T>(&self, entry: &CacheEntry, fill: impl Future<Output = Result<T>>) -> Result<T>
     where
         T: Serialize + DeserializeOwned,
     {
-        if let Some(marker) = self.helper.marker(slot).await? {
+        if let Some(marker) = self.helper.marker(entry).await? {
             return Ok(marker);
         }
-        let _lock = self.cache.lock(&format!("shelf-{}", slot.family)).await?;
-        if let Some(marker) = self.helper.marker(slot).await? {
+        let _lock = self.cache.lock(&format!("shelf-{}", entry.family)).await?;
+        if let Some(marker) = self.helper.marker(entry).await? {
             return Ok(marker);
         }
         let marker = fill.await?;
-        self.helper.mark(slot, &marker).await?;
-        self.helper.prune_family_of(slot).await;
+        self.helper.mark(entry, &marker).await?;
+        self.helper.prune_family_of(entry).await;
         Ok(marker)
     }
 
-    async fn fill_with_release(&self, slot: &Slot, package: Package, version: &Version) -> Result<Inventory> {
+    async fn fill_with_release(&self, entry: &CacheEntry, package: Package, version: &Version) -> Result<Inventory> {
         let release = self.sources.obtain(package, version).await?;
         let origin = release.origin().to_owned();
         let _spinner = self.progress.spinner(format!("unpacking {package} {version}"));
         let upload = self
             .helper
-            .upload(slot, move |contents| release.unpack(&mut |name, size, binary| contents.add(name, size, binary)));
+            .upload(entry, move |contents| release.unpack(&mut |name, size, binary| contents.add(name, size, binary)));
         Ok(Inventory { version: version.clone(), origin, binaries: upload.await? })
     }
 
-    async fn fill_with_local(&self, slot: &Slot, local: &LocalBuild) -> Result<Inventory> {
+    async fn fill_with_local(&self, entry: &CacheEntry, local: &LocalBuild) -> Result<Inventory> {
         let _spinner = self.progress.spinner(format!("copying the build at {}", local.path.display()));
         let copy = local.clone();
-        let binaries = self.helper.upload(slot, move |contents| copy.write(contents)).await?;
-        let command = local.version_command(&slot.shelf.mount);
+        let binaries = self.helper.upload(entry, move |contents| copy.write(contents)).await?;
+        let command = local.version_command(&entry.volume.mount);
         let shown = command.join(" ");
-        let output = self.helper.output_of(slot, command).await.with_context(|| {
+        let output = self.helper.output_of(entry, command).await.with_context(|| {
             format!("`{shown}` failed in a container (is it built for linux/{} and Debian trixie?)", architecture())
         })?;
         Ok(Inventory { version: local::version_in(&output)?, origin: "local build".to_owned(), binaries })

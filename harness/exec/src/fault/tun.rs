@@ -3,15 +3,15 @@
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 
-use rollproof_agent::protocol::{Order, Treatment};
+use rollproof_agent::protocol::{AgentRequest, Treatment};
 use rollproof_cluster::node::shell_beside;
-use rollproof_scenario::fault::detour::{Delay, DropOn};
 use rollproof_scenario::fault::network::Traffic;
+use rollproof_scenario::fault::tun::{Delay, DropOn};
 
-use super::Fault;
+use super::Inject;
 use super::firewall::{self, Chain};
 use super::network::{Spared, matches_of};
-use crate::context::{Cue, Effect};
+use crate::context::{ClusterContext, Effect};
 
 const MAKE_DEVICE_FILE: &str = "mkdir -p /dev/net; [ -e /dev/net/tun ] || mknod /dev/net/tun c 10 200";
 
@@ -27,20 +27,20 @@ const UNROUTE: &str = "ip rule del fwmark \"$1\" 2>/dev/null || true";
 const FIRST_TABLE: u32 = 1000;
 
 #[async_trait(?Send)]
-impl Fault for Delay {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
-        divert(&self.traffic, Treatment::Delay(self.by.0), cue, effect).await?;
-        firewall::await_packets(cue, effect);
+impl Inject for Delay {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
+        divert(&self.traffic, Treatment::Delay(self.by.0), ctx, effect).await?;
+        firewall::await_packets(ctx, effect);
         Ok(())
     }
 }
 
 #[async_trait(?Send)]
-impl Fault for DropOn {
-    async fn inject(&self, cue: &Cue, effect: &mut Effect) -> Result<()> {
+impl Inject for DropOn {
+    async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
         let log = format!("/run/{}.caught", effect.key());
-        divert(&self.traffic, Treatment::DropFrom { bytes: self.bytes()?, log: log.clone() }, cue, effect).await?;
-        let (cluster, nodes) = (cue.cluster.clone(), effect.nodes.clone());
+        divert(&self.traffic, Treatment::DropFrom { bytes: self.bytes()?, log: log.clone() }, ctx, effect).await?;
+        let (cluster, nodes) = (ctx.cluster.clone(), effect.nodes.clone());
         effect.awaits_proof(move || {
             let (cluster, nodes, log) = (cluster.clone(), nodes.clone(), log.clone());
             async move {
@@ -56,26 +56,26 @@ impl Fault for DropOn {
     }
 }
 
-async fn divert(traffic: &Traffic, treatment: Treatment, cue: &Cue, effect: &mut Effect) -> Result<()> {
+async fn divert(traffic: &Traffic, treatment: Treatment, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
     let (key, table) = (effect.key(), (FIRST_TABLE + effect.number).to_string());
     let mark = format!("counter meta mark set {table}");
-    for matches in matches_of(traffic, cue, effect, Spared::Nobody).await? {
-        let node = cue.cluster.nodes.get(matches.node)?;
-        let orders = [
+    for matches in matches_of(traffic, ctx, effect, Spared::Nobody).await? {
+        let node = ctx.cluster.nodes.get(matches.node)?;
+        let requests = [
             shell_beside(MAKE_DEVICE_FILE, &[]),
-            Order::Detour { name: key.clone(), treatment: Some(treatment.clone()) },
+            AgentRequest::Divert { name: key.clone(), treatment: Some(treatment.clone()) },
             shell_beside(ROUTE, &[&key, &table]),
         ];
-        let undo = [shell_beside(UNROUTE, &[&table]), Order::Detour { name: key.clone(), treatment: None }];
+        let undo = [shell_beside(UNROUTE, &[&table]), AgentRequest::Divert { name: key.clone(), treatment: None }];
         let (owner, own_key) = (node.clone(), key.clone());
         effect.undone_by(async move { owner.withdraw(&own_key, undo).await });
-        for order in orders {
-            node.stand(&key, order).await?;
+        for request in requests {
+            node.stand(&key, request).await?;
         }
         // What comes back from a detour takes no second one.
         let inbound = [vec!["iifname != eth0 accept".to_owned()], matches.inbound(&mark)].concat();
         let chains = [Chain::filter("prerouting", inbound), Chain::reroute(matches.outbound(&mark))];
-        firewall::install(cue, effect, matches.node, &chains).await?;
+        firewall::install(ctx, effect, matches.node, &chains).await?;
     }
     Ok(())
 }

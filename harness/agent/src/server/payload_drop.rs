@@ -18,14 +18,14 @@ pub enum Fate {
     Dropped,
 }
 
-pub struct Trap {
+pub struct PayloadDrop {
     bytes: Vec<u8>,
     /// The sequence number that comes next in each direction, and the last bytes before it.
     tails: HashMap<Flow, (u32, Vec<u8>)>,
     caught: HashSet<Flow>,
 }
 
-impl Trap {
+impl PayloadDrop {
     pub fn new(bytes: Vec<u8>) -> Self {
         Self { bytes, tails: HashMap::new(), caught: HashSet::new() }
     }
@@ -71,13 +71,13 @@ mod tests {
 
     #[test]
     fn only_the_connection_with_the_bytes_is_dropped() {
-        let mut trap = Trap::new(b"needle".into());
-        assert_eq!(trap.judge(&packet(1, 9, 0, "a nee")), Fate::Passed);
-        assert_eq!(trap.judge(&packet(2, 9, 5, "dle")), Fate::Passed);
-        assert!(matches!(trap.judge(&packet(1, 9, 5, "dle")), Fate::Springs(..)));
-        assert_eq!(trap.judge(&packet(9, 1, 0, "")), Fate::Dropped);
-        assert_eq!(trap.judge(&packet(2, 9, 8, "nee")), Fate::Passed);
-        assert_eq!(trap.judge(&packet(2, 9, 50, "dle")), Fate::Passed);
-        assert_eq!(trap.judge(b"no packet"), Fate::Passed);
+        let mut payload_drop = PayloadDrop::new(b"needle".into());
+        assert_eq!(payload_drop.judge(&packet(1, 9, 0, "a nee")), Fate::Passed);
+        assert_eq!(payload_drop.judge(&packet(2, 9, 5, "dle")), Fate::Passed);
+        assert!(matches!(payload_drop.judge(&packet(1, 9, 5, "dle")), Fate::Springs(..)));
+        assert_eq!(payload_drop.judge(&packet(9, 1, 0, "")), Fate::Dropped);
+        assert_eq!(payload_drop.judge(&packet(2, 9, 8, "nee")), Fate::Passed);
+        assert_eq!(payload_drop.judge(&packet(2, 9, 50, "dle")), Fate::Passed);
+        assert_eq!(payload_drop.judge(b"no packet"), Fate::Passed);
     }
 }

@@ -4,11 +4,11 @@ use anyhow::{Context, Result, bail};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use rollproof_core::value::{Period, Power};
+use rollproof_core::value::{Period, Privilege};
 
 use super::FaultSettings;
 use super::network::Traffic;
-use crate::validate::Walk;
+use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Delay {
@@ -20,8 +20,8 @@ pub struct Delay {
 }
 
 impl FaultSettings for Delay {
-    fn review(&self, walk: &mut Walk) {
-        review(&self.traffic, walk);
+    fn validate(&self, validator: &mut Validator) {
+        validate(&self.traffic, validator);
     }
 }
 
@@ -47,15 +47,15 @@ impl DropOn {
 }
 
 impl FaultSettings for DropOn {
-    fn review(&self, walk: &mut Walk) {
-        review(&self.traffic, walk);
+    fn validate(&self, validator: &mut Validator) {
+        validate(&self.traffic, validator);
         if let Err(error) = self.bytes() {
-            walk.miss(walk.here, format!("{error:#}"), "write `text: SELECT`, or `hex: 53 45 4c`");
+            validator.miss(validator.here, format!("{error:#}"), "write `text: SELECT`, or `hex: 53 45 4c`");
         }
     }
 }
 
-fn review(traffic: &Traffic, walk: &mut Walk) {
-    traffic.review(walk);
-    walk.needs.powers.insert(Power::Detour);
+fn validate(traffic: &Traffic, validator: &mut Validator) {
+    traffic.validate(validator);
+    validator.needs.privileges.insert(Privilege::Tun);
 }

@@ -26,14 +26,14 @@ pub enum Decision {
 
 /// One scenario's pairs.
 #[derive(Clone, Debug)]
-pub struct Contest {
+pub struct SequentialTest {
     /// Each with its share of the one purse. The shares are fixed before the first pair, and that is why asking many
     /// questions raises no more false alarms than asking one.
     questions: IndexMap<Question, (f64, Pairs)>,
     margin: f64,
 }
 
-impl Contest {
+impl SequentialTest {
     /// It is clear once a rise of `margin` in any failure rate is ruled out.
     pub fn new(invariants: &[String], margin: f64) -> Self {
         let each = 1.0 / invariants.len().max(1) as f64;
@@ -105,7 +105,7 @@ mod tests {
         let names: Vec<_> = (0..INVARIANTS).map(|number| number.to_string()).collect();
         let mut dice = StdRng::seed_from_u64(7);
         let mut gate = || {
-            let mut contest = Contest::new(&names, margin);
+            let mut contest = SequentialTest::new(&names, margin);
             for pair in 1..=budget {
                 let mut any = [false; 2];
                 for (number, name) in names.iter().enumerate() {
@@ -117,7 +117,7 @@ mod tests {
                     contest.add(&Question::Measure(name.clone()), shift);
                 }
                 contest.add(&Question::Verdict, Shift::of_failures(any[0], any[1]));
-                match Contest::decide([&contest].into_iter()) {
+                match SequentialTest::decide([&contest].into_iter()) {
                     Decision::CannotTell => {}
                     decision => return (decision, pair),
                 }

@@ -8,7 +8,7 @@ use rollproof_scenario::{Expectation, Scenario};
 use super::RunResult;
 
 /// All that a run's folder says, but for its logs.
-pub struct Account {
+pub struct RunRecord {
     pub scenario: Scenario,
     pub run: RunInfo,
     pub records: Records,
@@ -27,7 +27,7 @@ pub struct Entry {
     pub link: String,
 }
 
-impl Account {
+impl RunRecord {
     pub fn new(scenario: Scenario, run: RunInfo, records: Records) -> Self {
         Self { result: RunResult::new(&scenario, &run, &records), scenario, run, records }
     }
