@@ -1,8 +1,6 @@
 //! The generated pages of `docs/reference`, made from what the binary prints.
 //!
-//! The test fails if a page is out of date. With `ROLLPROOF_BLESS=1` it rewrites the page instead.
-
-use std::fs;
+//! The test fails if a page is out of date. With `UPDATE_EXPECT=1` it rewrites the page instead.
 
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -12,7 +10,7 @@ use serde_json::Value;
 use crate::ROOT;
 use crate::common::{exits, without_engine};
 
-const REGENERATE: &str = "ROLLPROOF_BLESS=1 cargo test --test cli reference";
+const REGENERATE: &str = "UPDATE_EXPECT=1 ci/test --quick";
 
 #[test]
 fn the_generated_pages_are_current() {
@@ -25,17 +23,12 @@ fn the_generated_pages_are_current() {
         ("built-in.md", built_in()),
         ("driver-support.md", driver_support()),
     ];
-    let mut stale = Vec::new();
+
     for (name, body) in pages {
         let path = format!("{ROOT}/docs/reference/{name}");
         let page = format!("<!-- Generated from the source. To update it, run: {REGENERATE} -->\n\n{body}");
-        if std::env::var_os("ROLLPROOF_BLESS").is_some_and(|value| value == "1") {
-            fs::write(path, page).unwrap();
-        } else if fs::read_to_string(path).ok() != Some(page) {
-            stale.push(name);
-        }
+        expect_test::expect_file![path].assert_eq(&page);
     }
-    assert!(stale.is_empty(), "{stale:?} in docs/reference are out of date; run: {REGENERATE}");
 }
 
 fn output(arguments: &[&str]) -> String {
