@@ -1,4 +1,4 @@
-//! The names of a cluster's machines.
+//! The names of a cluster's nodes.
 
 use std::fmt;
 use std::str::FromStr;

@@ -1,5 +1,6 @@
 //! Seeded property tests of the parsers that are our own, and a fuzzer that damages real inputs for them.
 
+use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
@@ -68,20 +69,20 @@ proptest! {
     }
 }
 
-fn damage(input: &str, dice: &mut StdRng) -> String {
+fn damage(input: &str, rng: &mut StdRng) -> String {
     let (mut text, words) = (input.to_owned(), WORDS.split(' ').collect::<Vec<_>>());
-    for _ in 0..dice.random_range(1..=3) {
-        let mut place = || text.floor_char_boundary(dice.random_range(0..=text.len()));
+    for _ in 0..rng.random_range(1..=3) {
+        let mut place = || text.floor_char_boundary(rng.random_range(0..=text.len()));
         let (from, other) = (place(), place());
         let within = |from: usize, length| from..text.floor_char_boundary(from + length);
         // A number for a number leaves the syntax whole, and so gets further.
         let first = text[from..].find(|c: char| c.is_ascii_digit()).map_or(from, |at| from + at);
         let number = within(first, text[first..].find(|c: char| !c.is_ascii_digit()).unwrap_or(0));
-        let (range, new) = match dice.random_range(0..4) {
-            0 => (within(from, dice.random_range(0..8)), words.choose(dice).unwrap().to_string()),
-            1 => (within(from, 0), text[within(other, dice.random_range(0..60))].to_owned()),
-            2 => (number, (dice.random::<u64>() >> dice.random_range(0..64)).to_string()),
-            _ => (number, words.choose(dice).unwrap().to_string()),
+        let (range, new) = match rng.random_range(0..4) {
+            0 => (within(from, rng.random_range(0..8)), words.choose(rng).unwrap().to_string()),
+            1 => (within(from, 0), text[within(other, rng.random_range(0..60))].to_owned()),
+            2 => (number, (rng.random::<u64>() >> rng.random_range(0..64)).to_string()),
+            _ => (number, words.choose(rng).unwrap().to_string()),
         };
         text.replace_range(range, &new);
     }
@@ -91,8 +92,8 @@ fn damage(input: &str, dice: &mut StdRng) -> String {
 /// Returns how many inputs `accepts` took. It may not panic.
 fn fuzz(rounds: usize, corpus: &[&str], accepts: impl Fn(&str) -> bool) -> usize {
     let seed = std::env::var("ROLLPROOF_FUZZ_SEED").map_or(1, |seed| seed.parse().unwrap());
-    let dice = &mut StdRng::seed_from_u64(seed);
-    let inputs = (0..rounds).map(|_| damage(corpus.choose(dice).unwrap(), dice));
+    let rng = &mut StdRng::seed_from_u64(seed);
+    let inputs = (0..rounds).map(|_| damage(corpus.choose(rng).unwrap(), rng));
     inputs
         .filter(|input| {
             catch_unwind(AssertUnwindSafe(|| accepts(input))).unwrap_or_else(|_| panic!("seed {seed}: {input:?}"))
@@ -107,7 +108,7 @@ fn reads_back<T: std::str::FromStr + ToString + PartialEq>(text: &str) -> bool {
 fn fuzz_all(scale: usize) {
     let scenario = resolve(RESOLVED, 0).unwrap();
     // Every kind of event, with few of the many samples.
-    let mut seen = std::collections::HashMap::<&str, usize>::new();
+    let mut seen = HashMap::<&str, usize>::new();
     let is_kept = |line: &&'static str| {
         let count = seen.entry(line.split('"').nth(3).unwrap()).or_default();
         *count += 1;

@@ -62,7 +62,7 @@ pub enum Topology {
     /// And workers, behind a balancer.
     ControlPlanes,
     EtcdMembers,
-    /// Somebody else has laid them out.
+    /// The cluster is external.
     Unknown,
 }
 

@@ -7,7 +7,7 @@ pub mod fault;
 mod file;
 pub mod invariant;
 pub mod load;
-pub mod newcomer;
+pub mod new_node;
 pub mod plan;
 pub mod spec;
 pub mod step;

@@ -64,17 +64,17 @@ impl Controllers {
 
 impl Load {
     pub fn validate(&self, loads: &[At<Self>], validator: &mut Validator) {
-        let Self::Controllers(own) = self;
+        let Self::Controllers(load) = self;
         let all = || loads.iter().map(|At { value: Self::Controllers(controllers), .. }| controllers);
         let clients: usize = all().map(|one| usize::from(one.count) * usize::from(one.replicas)).sum();
-        let namesakes = all().filter(|one| one.name() == own.name()).count();
-        validator.kubernetes();
-        if let Some(via) = own.via.filter(|via| via.value != NodeName::Balancer) {
+        let namesakes = all().filter(|one| one.name() == load.name()).count();
+        validator.require_kubernetes();
+        if let Some(via) = load.via.filter(|via| via.value != NodeName::Balancer) {
             validator.node(*via, via.at);
-            validator.runs(&[Target::Node(*via).into()], Component::Apiserver, via.at);
+            validator.require_component(&[Target::Node(*via).into()], Component::Apiserver, via.at);
         }
-        if clients > MOST_CLIENTS || own.replicas == 0 {
-            validator.refuse(
+        if clients > MOST_CLIENTS || load.replicas == 0 {
+            validator.report(
                 validator.here,
                 format!("the load has {clients} clients"),
                 format!("use 1 to {MOST_CLIENTS}"),
@@ -83,17 +83,17 @@ impl Load {
         let rate: f64 = all().map(Controllers::rounds_a_second).sum();
         if rate > MOST_ROUNDS_A_SECOND {
             let help = format!("stay within {MOST_ROUNDS_A_SECOND}, with a longer retryPeriod or reconcileEvery");
-            validator.refuse(validator.here, format!("the load renews and reconciles {rate:.0} times a second"), help);
+            validator.report(validator.here, format!("the load renews and reconciles {rate:.0} times a second"), help);
         }
         if namesakes > 1 {
-            validator.refuse(
+            validator.report(
                 validator.here,
-                format!("two loads are called `{}`", own.name()),
+                format!("two loads are called `{}`", load.name()),
                 "give this one a `name`",
             );
         }
-        if own.lease_duration <= own.renew_deadline || own.renew_deadline <= own.retry_period {
-            validator.refuse(
+        if load.lease_duration <= load.renew_deadline || load.renew_deadline <= load.retry_period {
+            validator.report(
                 validator.here,
                 "these times cannot elect a leader",
                 "keep retryPeriod < renewDeadline < leaseDuration",
@@ -102,7 +102,7 @@ impl Load {
     }
 
     pub fn leases(&self) -> Vec<String> {
-        let Self::Controllers(own) = self;
-        (1..=own.count).map(|number| format!("{}-{number}", own.name())).collect()
+        let Self::Controllers(load) = self;
+        (1..=load.count).map(|number| format!("{}-{number}", load.name())).collect()
     }
 }

@@ -24,7 +24,7 @@ pub fn substitute(text: &str, mut look_up: impl FnMut(&str) -> Option<Result<Str
 pub fn split<'a, 'b>(reference: &'a str, ids: impl Iterator<Item = &'b Name>) -> Option<(&'b Name, &'a str)> {
     let parts = ids.filter_map(|id| Some((id, reference.strip_prefix(id.as_str())?)));
     let (id, field) =
-        parts.filter(|(_, rest)| rest.is_empty() || rest.starts_with('.')).min_by_key(|own| own.1.len())?;
+        parts.filter(|(_, rest)| rest.is_empty() || rest.starts_with('.')).min_by_key(|(_, rest)| rest.len())?;
     Some((id, field.trim_start_matches('.')))
 }
 

@@ -28,7 +28,7 @@ pub enum Event {
         origin: String,
     },
     Drawn(Drawn),
-    /// The cluster is somebody else's. Its one address goes by the name `balancer`.
+    /// The cluster is external. Its one address goes by the name `balancer`.
     Foreign {
         server: String,
         read_only: bool,

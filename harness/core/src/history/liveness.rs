@@ -1,4 +1,4 @@
-//! Samples that show whether controllers and watches still hear what happens.
+//! Samples that show whether controllers and watches still receive events.
 
 use std::fmt;
 use std::time::Duration;

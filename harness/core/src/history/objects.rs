@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Answer, Moment};
 use crate::node::NodeName;
+use crate::value::Name;
 
 /// A step has asked to change an object.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,11 +24,11 @@ pub struct Touch {
 
 impl Touch {
     pub fn concerns(&self, kind: &str, namespace: Option<&str>, name: &str) -> bool {
-        let (own, kind) = (self.kind.to_lowercase(), kind.to_lowercase());
-        let ending = own.strip_prefix(kind.trim_end_matches('y'));
+        let (touched_kind, kind) = (self.kind.to_lowercase(), kind.to_lowercase());
+        let ending = touched_kind.strip_prefix(kind.trim_end_matches('y'));
         ending.is_some_and(|ending| ["", "y", "s", "ys", "es", "ies"].contains(&ending))
             && namespace.is_none_or(|namespace| namespace == self.namespace.as_deref().unwrap_or("default"))
-            && self.name.iter().all(|own| own == name)
+            && self.name.iter().all(|touched| touched == name)
     }
 
     pub fn is_of(&self, object: &ObjectName) -> bool {
@@ -132,6 +133,6 @@ pub struct Compared {
 pub struct Expected {
     pub sent: Moment,
     pub step: String,
-    pub id: Option<crate::value::Name>,
+    pub id: Option<Name>,
     pub unmet: Option<String>,
 }

@@ -1,11 +1,11 @@
-//! What the machine kept from a run.
+//! Host contention: the processor time that the host withheld from a run.
 
 use serde::{Deserialize, Serialize};
 
 use super::Moment;
 
 /// The engine's own work counts as other programs', and stays under this share of the processors.
-const CROWD: f64 = 0.25;
+const BUSY_HOST: f64 = 0.25;
 /// A virtual machine always loses a little.
 const NOISE: f64 = 0.1;
 
@@ -27,12 +27,13 @@ pub struct Pressure {
 }
 
 impl Pressure {
-    /// The share of the time that the machine withheld.
+    /// The share of the time that the host withheld.
     pub fn withheld(&self) -> f64 {
         // Alone, a node would have had its whole wait back, up to the part of the processors that others took.
         // The rest is a wait behind the run's own work, and the cluster's doing.
-        let crowded = if self.others < CROWD { 0.0 } else { self.waited.min(self.others / (self.others + self.own)) };
-        let share = self.late.max(self.halted + crowded);
+        let contended =
+            if self.others < BUSY_HOST { 0.0 } else { self.waited.min(self.others / (self.others + self.own)) };
+        let share = self.late.max(self.halted + contended);
         if share >= NOISE { share.min(1.0) } else { 0.0 }
     }
 }
@@ -44,13 +45,13 @@ mod tests {
     #[test]
     fn what_is_withheld_is_the_speed_that_a_fair_scheduler_takes_away() {
         const PROCESSORS: f64 = 2.0;
-        for (own, others) in [(1.0, 2.0), (2.0, 2.0), (4.0, 2.0), (2.0, 1.0), (2.0, 6.0), (1.0, 1.0)] {
+        for (ours, others) in [(1.0, 2.0), (2.0, 2.0), (4.0, 2.0), (2.0, 1.0), (2.0, 6.0), (1.0, 1.0)] {
             let speed = |threads: f64| (PROCESSORS / threads).min(1.0);
-            let (alone, crowded) = (speed(own), speed(own + others));
-            let used = |threads: f64| threads * crowded / PROCESSORS;
+            let (alone, contended) = (speed(ours), speed(ours + others));
+            let used = |threads: f64| threads * contended / PROCESSORS;
             let pressure =
-                Pressure { waited: 1.0 - crowded, own: used(own), others: used(others), ..Pressure::default() };
-            let lost = 1.0 - crowded / alone;
+                Pressure { waited: 1.0 - contended, own: used(ours), others: used(others), ..Pressure::default() };
+            let lost = 1.0 - contended / alone;
             assert!((pressure.withheld() - lost).abs() < 1e-9, "{pressure:?} lost {lost}");
         }
     }

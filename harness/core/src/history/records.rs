@@ -23,12 +23,12 @@ pub struct Asked {
     /// From question to answer.
     pub span: Span,
     number: u64,
-    manner: Intern<Manner>,
+    details: Intern<RequestDetails>,
 }
 
 /// What many requests have in common.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Manner {
+pub struct RequestDetails {
     pub to: NodeName,
     pub connection: Connection,
     pub writes: bool,
@@ -44,10 +44,10 @@ impl Asked {
 }
 
 impl Deref for Asked {
-    type Target = Manner;
+    type Target = RequestDetails;
 
-    fn deref(&self) -> &Manner {
-        &self.manner
+    fn deref(&self) -> &RequestDetails {
+        &self.details
     }
 }
 
@@ -56,8 +56,9 @@ impl Records {
         self.end = record.at;
         match record.event {
             Event::Request(Request { sent, to, connection, write, served_by, load, outcome, .. }) => {
-                let manner = Intern::new(Manner { to, connection, writes: write.is_some(), served_by, load, outcome });
-                self.requests.push(Asked { span: Span::new(sent, record.at), number: write.unwrap_or(0), manner });
+                let details =
+                    Intern::new(RequestDetails { to, connection, writes: write.is_some(), served_by, load, outcome });
+                self.requests.push(Asked { span: Span::new(sent, record.at), number: write.unwrap_or(0), details });
             }
             // A copy has no spare capacity in its lists, which would be a tenth of a long history's memory.
             _ => self.events.push(record.clone()),

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Moment, Word};
 use crate::node::{NodeName, Slot};
+use crate::text::cause;
 use crate::version::Version;
 
 /// One request to the Kubernetes API.
@@ -91,7 +92,7 @@ impl<T> Answer<T> {
 
 impl<T> From<anyhow::Result<T>> for Answer<T> {
     fn from(result: anyhow::Result<T>) -> Self {
-        result.map_or_else(|error| Self::Error(crate::text::cause(&error)), Self::Ok)
+        result.map_or_else(|error| Self::Error(cause(&error)), Self::Ok)
     }
 }
 

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Answer, Member, Moment};
 use crate::node::NodeName;
-use crate::text::list;
+use crate::text::{brief, list};
 
 const LONGEST_VALUE: usize = 64;
 
@@ -147,7 +147,7 @@ impl fmt::Display for Transaction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.lone() {
             Some(operation) => operation.fmt(f),
-            None => write!(f, "txn({})", crate::text::brief(&list(self.operations()), 100)),
+            None => write!(f, "txn({})", brief(&list(self.operations()), 100)),
         }
     }
 }

@@ -101,8 +101,8 @@ impl Span {
 
     /// Those of `spans` that overlap or touch it. They must be in order and apart, as after [`Self::union`].
     pub fn among(self, spans: &[Self]) -> &[Self] {
-        let later = &spans[spans.partition_point(|own| own.to < self.from)..];
-        &later[..later.partition_point(|own| own.from <= self.to)]
+        let later = &spans[spans.partition_point(|span| span.to < self.from)..];
+        &later[..later.partition_point(|span| span.from <= self.to)]
     }
 
     /// Joins spans that overlap or touch.

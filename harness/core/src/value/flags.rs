@@ -40,7 +40,9 @@ impl Flags {
     pub fn by_name(&self) -> BTreeMap<String, String> {
         let mut all = BTreeMap::<String, String>::new();
         for (name, value) in self.0.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))) {
-            all.entry(name.clone()).and_modify(|own| *own = format!("{own},{value}")).or_insert_with(|| value.clone());
+            all.entry(name.clone())
+                .and_modify(|joined| *joined = format!("{joined},{value}"))
+                .or_insert_with(|| value.clone());
         }
         all
     }

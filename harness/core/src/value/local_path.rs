@@ -1,4 +1,4 @@
-//! A file on the machine that runs rollproof.
+//! A file on the host that runs rollproof.
 
 use std::path::PathBuf;
 

@@ -44,7 +44,7 @@ impl Resource {
     /// Where an apiserver keeps it in etcd.
     pub fn prefix(&self) -> String {
         let is_built_in = |group: &str| {
-            !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|own| STORED_BY_PLURAL.contains(&own))
+            !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|stem| STORED_BY_PLURAL.contains(&stem))
         };
         match (&self.group, self.plural.as_str()) {
             (Some((group, _)), plural) if !is_built_in(group) => format!("/registry/{group}/{plural}/"),

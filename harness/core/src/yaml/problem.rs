@@ -20,16 +20,16 @@ pub struct Problem {
     pub message: String,
     pub help: String,
     /// It complains that something is not there, which may only be because that part could not be read.
-    pub rests_on_absence: bool,
+    pub is_about_absence: bool,
 }
 
 impl Problem {
     pub fn new(at: Position, message: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { at, message: message.into(), help: help.into(), rests_on_absence: false }
+        Self { at, message: message.into(), help: help.into(), is_about_absence: false }
     }
 
     pub fn absence(at: Position, message: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { rests_on_absence: true, ..Self::new(at, message, help) }
+        Self { is_about_absence: true, ..Self::new(at, message, help) }
     }
 
     /// `file:line:column: message`, then the line itself and the help.

@@ -1,4 +1,4 @@
-//! The floor: a native cluster's binaries, files and flags, as plain processes on loopback.
+//! The baseline: a native cluster's binaries, files and flags, as plain processes on loopback.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -17,7 +17,7 @@ use regex::{Captures, Regex};
 use serde_json::json;
 
 use crate::figures::{Figure, Figures};
-use crate::programs::{Cleanup, Owned, docker, rollproof};
+use crate::programs::{Cleanup, KillOnDrop, docker, rollproof};
 use crate::run::Run;
 
 pub const ELECTED: Figure = Figure("bare processes: seconds until leaders are elected");
@@ -30,7 +30,7 @@ const DEADLINE: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(100);
 
 /// What was copied out of a native cluster.
-pub struct Blueprint {
+pub struct BareCluster {
     folder: PathBuf,
     /// By node and program.
     flags: HashMap<(&'static str, &'static str), Vec<String>>,
@@ -47,16 +47,16 @@ impl Ports {
         Ok(held.local_addr()?.port())
     }
 
-    /// `own` is the address that 0.0.0.0 stands for.
-    fn moved(&mut self, text: &str, own: &str) -> Result<String> {
-        let (text, url) = (text.replace("//0.0.0.0:", &format!("//{own}:")), Regex::new(r"//([\d.]+:\d+)")?);
+    /// `node_address` is the address that 0.0.0.0 stands for.
+    fn moved(&mut self, text: &str, node_address: &str) -> Result<String> {
+        let (text, url) = (text.replace("//0.0.0.0:", &format!("//{node_address}:")), Regex::new(r"//([\d.]+:\d+)")?);
         let sockets = url.captures_iter(&text).map(|found| Ok((found[1].to_owned(), self.of(&found[1])?)));
         let ports = sockets.collect::<Result<HashMap<_, _>>>()?;
         Ok(url.replace_all(&text, |found: &Captures| format!("//127.0.0.1:{}", ports[&found[1]])).into_owned())
     }
 }
 
-impl Blueprint {
+impl BareCluster {
     pub fn take(parent: &Path) -> Result<Self> {
         let folder = parent.join("bare");
         fs::create_dir(&folder)?;
@@ -100,15 +100,15 @@ impl Blueprint {
         let (mut ports, mut commands) = (Ports::default(), [Vec::new(), Vec::new()]);
         let balancer = Regex::new(r"//[\d.]+:")?;
         for (node, address) in NODES.into_iter().zip(&self.addresses) {
-            let (files, own) = (self.folder.join(node), home.join(node));
-            fs::create_dir(&own)?;
+            let (files, node_home) = (self.folder.join(node), home.join(node));
+            fs::create_dir(&node_home)?;
             let admin = fs::read_to_string(files.join("admin.conf"))?;
             let admin = balancer.replace(&admin, format!("//{address}:"));
-            fs::write(own.join("admin.conf"), ports.moved(&admin, address)?)?;
+            fs::write(node_home.join("admin.conf"), ports.moved(&admin, address)?)?;
             for name in ["controller-manager.conf", "scheduler.conf"] {
-                fs::write(own.join(name), ports.moved(&fs::read_to_string(files.join(name))?, address)?)?;
+                fs::write(node_home.join(name), ports.moved(&fs::read_to_string(files.join(name))?, address)?)?;
             }
-            std::os::unix::fs::symlink(files.join("pki"), own.join("pki"))?;
+            std::os::unix::fs::symlink(files.join("pki"), node_home.join("pki"))?;
             for program in SERVERS.into_iter().chain(CONTROLLERS) {
                 let mut command = Command::new(self.folder.join(program));
                 for flag in &self.flags[&(node, program)] {
@@ -122,8 +122,8 @@ impl Blueprint {
                     // It would make this folder under /usr.
                     command.arg("--flex-volume-plugin-dir=plugins");
                 }
-                let log = File::create(own.join(format!("{program}.log")))?;
-                command.current_dir(&own).env_clear().stdout(log.try_clone()?).stderr(log);
+                let log = File::create(node_home.join(format!("{program}.log")))?;
+                command.current_dir(&node_home).env_clear().stdout(log.try_clone()?).stderr(log);
                 commands[usize::from(CONTROLLERS.contains(&program))].push(command);
             }
         }
@@ -131,12 +131,12 @@ impl Blueprint {
     }
 }
 
-struct Processes<'a>(Vec<(&'a mut Command, Owned)>);
+struct Processes<'a>(Vec<(&'a mut Command, KillOnDrop)>);
 
 impl<'a> Processes<'a> {
     fn start(&mut self, commands: &'a mut [Command]) -> Result<()> {
         for command in commands {
-            let process = Owned(command.spawn()?);
+            let process = KillOnDrop(command.spawn()?);
             self.0.push((command, process));
         }
         Ok(())
@@ -147,7 +147,7 @@ impl<'a> Processes<'a> {
         while check().await.is_err() {
             for (command, process) in &mut self.0 {
                 if process.0.try_wait()?.is_some() {
-                    *process = Owned(command.spawn()?);
+                    *process = KillOnDrop(command.spawn()?);
                 }
             }
             tokio::time::sleep(POLL).await;

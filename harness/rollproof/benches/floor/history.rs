@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use regex::Regex;
 
 use crate::figures::{Figure, Figures};
-use crate::programs::{Owned, bounded, output, rollproof, seconds_of};
+use crate::programs::{KillOnDrop, bounded, output, rollproof, seconds_of};
 use crate::run::Run;
 use crate::usage::mib;
 
@@ -84,7 +84,7 @@ impl Histories {
 
 fn time(command: &str, folder: &Path, peak: &mut f64) -> Result<f64> {
     let (began, mut process) =
-        (Instant::now(), Owned(rollproof(&[command]).arg(folder).stdout(Stdio::null()).spawn()?));
+        (Instant::now(), KillOnDrop(rollproof(&[command]).arg(folder).stdout(Stdio::null()).spawn()?));
     loop {
         *peak = peak.max(mib(process.0.id(), "VmHWM"));
         if let Some(status) = process.0.try_wait()? {

@@ -40,9 +40,9 @@ impl Kind {
         let (folder, name) = (parent.join("kind"), format!("rollproof-bench-{}", std::process::id()));
         fs::create_dir(&folder)?;
         let [image, newer] = [FROM, TO].map(|version| output(&mut rollproof(&["node-image", version])));
-        let kit = folder.join("kit");
-        let etcd_tag = copy_kit(&newer?, &name, &kit)?;
-        fs::write(folder.join("kind.yaml"), config(&kit, &etcd_tag).to_string())?;
+        let bundle = folder.join("kit");
+        let etcd_tag = copy_bundle(&newer?, &name, &bundle)?;
+        fs::write(folder.join("kind.yaml"), config(&bundle, &etcd_tag).to_string())?;
         let bases = docker(&["images", "--format", "{{.Repository}}:{{.Tag}}", "rollproof-base"])?;
         // The network that kind would make has IPv6, for which Docker changes a setting of the host.
         docker(&["network", "create", &name])?;
@@ -111,17 +111,18 @@ fn upgrade(nodes: &[String]) -> Result<()> {
 }
 
 /// Copies what a node needs to become `image`'s version, and returns the tag of its etcd.
-fn copy_kit(image: &str, container: &str, kit: &Path) -> Result<String> {
+fn copy_bundle(image: &str, container: &str, bundle: &Path) -> Result<String> {
     let script = format!("mkdir /kit\n{}", include_str!("../../../../images/kind/kit.sh"));
     let _container = Cleanup(bounded("docker", &["rm", "--force", "--volumes", container]));
     let contents =
         docker(&["run", "--name", container, "--network=none", "--entrypoint=sh", image, "-c", &script, "sh", "/kit"])?;
-    docker(&["cp", &format!("{container}:/kit"), &kit.to_string_lossy()])?;
+    docker(&["cp", &format!("{container}:/kit"), &bundle.to_string_lossy()])?;
     Ok(contents.lines().nth(1).context("the image names no etcd")?.to_owned())
 }
 
-fn config(kit: &Path, etcd_tag: &str) -> serde_json::Value {
-    let mounts = [(kit.to_owned(), "/kit".to_owned()), (kit.join(format!("pods/v{TO}")), format!("/kind/pods/v{TO}"))];
+fn config(bundle: &Path, etcd_tag: &str) -> serde_json::Value {
+    let mounts =
+        [(bundle.to_owned(), "/kit".to_owned()), (bundle.join(format!("pods/v{TO}")), format!("/kind/pods/v{TO}"))];
     let mounts = mounts.map(|(from, to)| json!({"hostPath": from, "containerPath": to, "readOnly": true}));
     let patches = [
         json!({"kind": "InitConfiguration", "skipPhases": ["preflight", "addon/coredns"]}),

@@ -45,7 +45,7 @@ fn main() -> Result<()> {
     let folder = folder.path();
     // Nothing is timed until the cache is warm.
     let first = Run::rolling_upgrade(&folder.join("first"), &mut Figures::default())?;
-    let bare = wants(Part::Bare).then(|| bare::Blueprint::take(folder)).transpose()?;
+    let bare = wants(Part::Bare).then(|| bare::BareCluster::take(folder)).transpose()?;
     let kind = wants(Part::Kind).then(|| kind::Kind::prepare(folder)).transpose()?;
     let histories = wants(Part::History).then(|| history::Histories::write(&first, folder)).transpose()?;
     for round in 1..=arguments.rounds {
@@ -77,9 +77,9 @@ const TARGETS: &[Target] = &[
     Target::ratio("the same: controllers at work", kind::CREATE, run::RECONCILING).at_least(8.0),
     Target::ratio("`kubeadm upgrade`, over the `native` rollout", kind::UPGRADE, run::ROLLOUT).at_least(10.0),
     Target::ratio("`kind create cluster`, over the `kind` driver up", kind::CREATE, kind::DRIVER).at_least(1.5),
-    Target::ratio("CPU of the harness and its agents, over the cluster's", usage::OWN_CPU, usage::CLUSTER_CPU)
+    Target::ratio("CPU of the harness and its agents, over the cluster's", usage::HARNESS_CPU, usage::CLUSTER_CPU)
         .at_most(0.1),
-    Target::figure("MiB of the harness and its agents", usage::OWN_MEMORY).at_most(150.0),
+    Target::figure("MiB of the harness and its agents", usage::HARNESS_MEMORY).at_most(150.0),
     Target::figure("seconds of `check`, 1 million events", history::SMALL.check).at_most(3.0),
     Target::figure("seconds of `report`, 1 million events", history::SMALL.report).at_most(3.0),
     Target::ratio("`check`, 10 million over 1 million", history::LARGE.check, history::SMALL.check).at_most(12.0),

@@ -39,9 +39,9 @@ pub fn seconds_of<T>(work: impl FnOnce() -> Result<T>) -> Result<f64> {
 }
 
 /// Killed when it is dropped.
-pub struct Owned(pub Child);
+pub struct KillOnDrop(pub Child);
 
-impl Drop for Owned {
+impl Drop for KillOnDrop {
     fn drop(&mut self) {
         let _ = self.0.kill().and_then(|()| self.0.wait());
     }

@@ -10,10 +10,10 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
 use crate::figures::{Figure, Figures};
-use crate::programs::Owned;
+use crate::programs::KillOnDrop;
 
-pub const OWN_CPU: Figure = Figure("the harness and its agents: CPU-seconds");
-pub const OWN_MEMORY: Figure = Figure("the harness and its agents: peak MiB");
+pub const HARNESS_CPU: Figure = Figure("the harness and its agents: CPU-seconds");
+pub const HARNESS_MEMORY: Figure = Figure("the harness and its agents: peak MiB");
 pub const CLUSTER_CPU: Figure = Figure("the cluster: CPU-seconds");
 const CLUSTER_MEMORY: Figure = Figure("the cluster: peak MiB");
 
@@ -59,32 +59,32 @@ fn seconds_of_children() -> Result<f64> {
 
 /// Runs the harness. The cluster is whatever its agents start.
 pub fn measure(harness: &mut Command, figures: &mut Figures) -> Result<ExitStatus> {
-    let (before, strangers) = (seconds_of_children()?, processes()?);
-    let mut harness = Owned(harness.spawn()?);
+    let (before, preexisting) = (seconds_of_children()?, processes()?);
+    let mut harness = KillOnDrop(harness.spawn()?);
     let (mut agents, mut cluster) = (HashMap::new(), HashMap::new());
-    let (mut own_peak, mut cluster_peak) = (0.0_f64, 0.0_f64);
+    let (mut harness_peak, mut cluster_peak) = (0.0_f64, 0.0_f64);
     let status = loop {
         if let Some(status) = harness.0.try_wait()? {
             break status;
         }
-        let (all, mut own_now, mut cluster_now) = (processes()?, mib(harness.0.id(), "VmRSS"), 0.0);
-        for (pid, process) in all.iter().filter(|(pid, _)| !strangers.contains_key(pid)) {
+        let (all, mut harness_now, mut cluster_now) = (processes()?, mib(harness.0.id(), "VmRSS"), 0.0);
+        for (pid, process) in all.iter().filter(|(pid, _)| !preexisting.contains_key(pid)) {
             let mut ancestors = std::iter::successors(all.get(&process.parent), |one| all.get(&one.parent));
             if ancestors.any(|one| one.is_agent) {
                 cluster.insert(*pid, process.seconds);
                 cluster_now += mib(*pid, "VmRSS");
             } else if process.is_agent {
                 agents.insert(*pid, process.seconds);
-                own_now += mib(*pid, "VmRSS");
+                harness_now += mib(*pid, "VmRSS");
             }
         }
-        (own_peak, cluster_peak) = (own_peak.max(own_now), cluster_peak.max(cluster_now));
+        (harness_peak, cluster_peak) = (harness_peak.max(harness_now), cluster_peak.max(cluster_now));
         std::thread::sleep(POLL);
     };
     ensure!(!status.success() || !cluster.is_empty(), "the nodes' processes cannot be seen; is the engine remote?");
-    figures.add(OWN_CPU, seconds_of_children()? - before + agents.values().sum::<f64>());
+    figures.add(HARNESS_CPU, seconds_of_children()? - before + agents.values().sum::<f64>());
     figures.add(CLUSTER_CPU, cluster.values().sum());
-    figures.add(OWN_MEMORY, own_peak);
+    figures.add(HARNESS_MEMORY, harness_peak);
     figures.add(CLUSTER_MEMORY, cluster_peak);
     Ok(status)
 }

@@ -22,13 +22,13 @@ pub struct Collection {
     absent: Vec<Absent>,
     shards: Vec<Shard>,
     /// A folder that is left out: the one to compare with.
-    beside: Vec<PathBuf>,
+    excluded: Vec<PathBuf>,
 }
 
 impl Collection {
-    pub fn under(folders: &[impl AsRef<Path>], beside: Option<&Path>) -> Result<Self> {
-        let beside = beside.and_then(|folder| folder.canonicalize().ok()).into_iter().collect();
-        let mut this = Self { beside, ..Self::default() };
+    pub fn under(folders: &[impl AsRef<Path>], excluded: Option<&Path>) -> Result<Self> {
+        let excluded = excluded.and_then(|folder| folder.canonicalize().ok()).into_iter().collect();
+        let mut this = Self { excluded, ..Self::default() };
         for folder in folders.iter().map(AsRef::as_ref) {
             let search = folder.canonicalize().map_err(Into::into).and_then(|folder| this.search(&folder, DEEPEST));
             search.with_context(|| format!("cannot read {}", folder.display()))?;
@@ -62,17 +62,17 @@ impl Collection {
         if let Some(suite) = suite {
             self.shards.extend(suite.shard);
             for case in suite.cases {
-                let own = folder.join(&case.folder).canonicalize().ok();
-                let is_run = |own: &PathBuf| own.parent() == Some(folder) && RunFolder::existing(own).is_ok();
-                match own.filter(|own| case.state == State::Begun && is_run(own)) {
-                    Some(own) => drop(self.runs.insert(own)),
+                let path = folder.join(&case.folder).canonicalize().ok();
+                let is_run = |path: &PathBuf| path.parent() == Some(folder) && RunFolder::existing(path).is_ok();
+                match path.filter(|path| case.state == State::Begun && is_run(path)) {
+                    Some(path) => drop(self.runs.insert(path)),
                     None => self.absent.push(case.absence()),
                 }
             }
         }
         for entry in std::fs::read_dir(folder)? {
             let entry = entry?;
-            let is_open = depth > 0 && entry.file_type()?.is_dir() && !self.beside.contains(&entry.path());
+            let is_open = depth > 0 && entry.file_type()?.is_dir() && !self.excluded.contains(&entry.path());
             // The other runs in a test's folder are from an earlier test. Another test in it counts.
             if is_open && (!is_suite || Suite::read(&entry.path())?.is_some()) {
                 self.search(&entry.path(), depth - 1)?;

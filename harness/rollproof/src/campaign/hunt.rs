@@ -87,8 +87,9 @@ impl Hunt {
             |seeds: &[u64]| list(seeds.iter().take(SEEDS_SHOWN)) + if seeds.len() > SEEDS_SHOWN { ", …" } else { "" };
         let mut blocks = Vec::new();
         if !self.groups.is_empty() {
-            let row =
-                |own: &Group| [own.invariant.clone(), own.seeds.len().to_string(), some(&own.seeds), own.what.clone()];
+            let row = |group: &Group| {
+                [group.invariant.clone(), group.seeds.len().to_string(), some(&group.seeds), group.what.clone()]
+            };
             blocks.push(Block::table(["broke first", "runs", "seeds", "for example"], self.groups.iter().map(row)));
         }
         for (name, seeds) in

@@ -1,5 +1,6 @@
 //! `suite.json`: what `test` set out to run, so that a merge or a resumption knows what is missing.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
@@ -79,14 +80,14 @@ pub struct Shard {
 }
 
 impl Shard {
-    /// Cases are dealt out in turn, so that the variants of a long scenario go to different shards.
+    /// Cases are assigned round-robin, so that the variants of a long scenario go to different shards.
     pub fn has(self, position: usize) -> bool {
         position % self.of + 1 == self.index
     }
 
     pub fn missing(present: &[Self]) -> impl Iterator<Item = Self> {
-        let all = present.iter().flat_map(|own| (1..=own.of).map(|index| Self { index, of: own.of }));
-        std::collections::BTreeSet::from_iter(all).into_iter().filter(|shard| !present.contains(shard))
+        let all = present.iter().flat_map(|shard| (1..=shard.of).map(|index| Self { index, of: shard.of }));
+        BTreeSet::from_iter(all).into_iter().filter(|shard| !present.contains(shard))
     }
 }
 

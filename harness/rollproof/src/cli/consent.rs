@@ -1,4 +1,4 @@
-//! Leave for a scenario to act outside its own containers.
+//! Permission for a scenario to act outside its own containers.
 
 use clap::Args;
 

@@ -12,7 +12,7 @@ use rollproof_judge::report::table;
 
 use super::session::Session;
 use super::{Failure, Output, Status};
-use crate::run::Environment;
+use crate::run::{Environment, new_id};
 
 /// The base image, two Kubernetes releases and etcd, with room to unpack them.
 const CACHE_NEEDS: u64 = 2 << 30;
@@ -42,7 +42,7 @@ pub fn doctor(output: Output) -> Result<Status, Failure> {
         detail: result.unwrap_or_else(|error| format!("{error:#}")),
     });
     let checks: Vec<_> = checks.collect();
-    let row = |own: &Check| [own.name, if own.ok { "ok" } else { "FAILED" }, &own.detail].map(str::to_owned);
+    let row = |check: &Check| [check.name, if check.ok { "ok" } else { "FAILED" }, &check.detail].map(str::to_owned);
     output
         .show(&serde_json::json!({"checks": checks}), || table(["check", "result", "detail"], checks.iter().map(row)));
     Ok(status)
@@ -62,7 +62,7 @@ fn cache() -> Result<String> {
 }
 
 async fn network(environment: &Environment) -> Result<String> {
-    let sandbox = Sandbox::new(environment.engine()?.clone(), crate::run::new_id());
+    let sandbox = Sandbox::new(environment.engine()?.clone(), new_id());
     let opened = within(Duration::from_secs(30), sandbox.open(Traffic::OfNodes)).await;
     let way = if sandbox.is_adjacent() { "this machine is on them" } else { "runs reach them through a relay" };
     sandbox.remove().await?;

@@ -19,7 +19,7 @@ use rollproof_scenario::{Choice, Mistakes, Setting, Source};
 use super::output::{Output, note};
 use super::selection::Selection;
 use super::session::{Session, new_folder, outcome, random_seed};
-use super::{Failure, Status};
+use super::{Consent, Failure, Status};
 use crate::campaign::collection::{check_vacant, write_finding};
 use crate::run::{Job, RunFolder, write_json};
 
@@ -52,25 +52,25 @@ pub struct GateArgs {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    consent: super::Consent,
+    consent: Consent,
     #[command(flatten)]
     output: Output,
 }
 
 /// One scenario, on both sides.
-struct Bout {
+struct Comparison {
     source: Source,
     choices: Sides<Choice>,
     /// How long its last pair took.
-    pace: Duration,
+    pair_duration: Duration,
     /// Whether the environment failed in that pair.
-    had_mishap: bool,
+    environment_failed: bool,
 }
 
-impl Bout {
+impl Comparison {
     fn jobs(&self, seed: u64) -> Result<Sides<Job>, Mistakes> {
         let Sides { baseline, candidate } =
-            self.choices.map(|own| Job::load(&self.source, &Choice { seed, ..own.clone() }));
+            self.choices.map(|choice| Job::load(&self.source, &Choice { seed, ..choice.clone() }));
         Ok(Sides { baseline: baseline?, candidate: candidate? })
     }
 }
@@ -84,24 +84,26 @@ struct Gate<'a> {
 
 pub fn gate(arguments: &GateArgs) -> Result<Status, Failure> {
     let first = arguments.seed.unwrap_or_else(random_seed);
-    let mut bouts = arguments.bouts()?;
-    let jobs = Mistakes::gather(bouts.iter().map(|bout| bout.jobs(first)))?;
-    arguments.consent.check(jobs.iter().flat_map(|own| [&own.baseline, &own.candidate]))?;
-    let mut cards = arguments.scorecards(&jobs)?;
+    let mut comparisons = arguments.comparisons()?;
+    let jobs = Mistakes::gather(comparisons.iter().map(|comparison| comparison.jobs(first)))?;
+    arguments.consent.check(jobs.iter().flat_map(|pair| [&pair.baseline, &pair.candidate]))?;
+    let mut scorecards = arguments.scorecards(&jobs)?;
     let out = arguments.out.clone().unwrap_or_else(|| new_folder("gate"));
     check_vacant(&out).map_err(Failure::bad_input)?;
 
-    let needs_engine = jobs.iter().any(|own| own.baseline.needs_engine() || own.candidate.needs_engine());
+    let needs_engine = jobs.iter().any(|pair| pair.baseline.needs_engine() || pair.candidate.needs_engine());
     let mut gate = Gate { arguments, session: Session::for_jobs(needs_engine, true)?, out, folders: Vec::new() };
     note(format!("seeds from {first}, in {}", gate.out.display()));
-    let played = gate.play(&mut bouts, &mut cards, first);
+    let outcome_of_pairs = gate.run_pairs(&mut comparisons, &mut scorecards, first);
     let shown = |settings: &[Setting]| Secrets::of_environment().hide(&list(settings)).into_owned();
-    let finding =
-        Finding::new(&cards, Sides { baseline: shown(&arguments.baseline), candidate: shown(&arguments.candidate) });
+    let finding = Finding::new(
+        &scorecards,
+        Sides { baseline: shown(&arguments.baseline), candidate: shown(&arguments.candidate) },
+    );
     write_json(&gate.out.join("gate.json"), &finding)?;
     write_finding(&gate.out, &gate.folders, finding.document())?;
     arguments.output.show(&finding, || finding.document().plain());
-    played?;
+    outcome_of_pairs?;
     Ok(match finding.decision {
         Decision::CannotTell if gate.session.environment.interrupt.is_cancelled() => Status::Interrupted,
         Decision::CannotTell => Status::Inconclusive,
@@ -111,17 +113,22 @@ pub fn gate(arguments: &GateArgs) -> Result<Status, Failure> {
 }
 
 impl GateArgs {
-    fn bouts(&self) -> Result<Vec<Bout>, Mistakes> {
+    fn comparisons(&self) -> Result<Vec<Comparison>, Mistakes> {
         let baselines = Mistakes::gather(self.selection.sources_with(&self.baseline))?;
         let candidates = Mistakes::gather(self.selection.sources_with(&self.candidate))?;
         Mistakes::gather(baselines.into_iter().zip(candidates).map(|((source, baseline), (_, candidate))| {
             let is_gated =
-                |own: &Setting| self.baseline.iter().chain(&self.candidate).any(|side| side.param == own.param);
+                |setting: &Setting| self.baseline.iter().chain(&self.candidate).any(|side| side.param == setting.param);
             if !baseline.settings.iter().chain(&candidate.settings).any(is_gated) {
                 let message = format!("{} has no param that the sides set, so both would be the same", source.label);
                 return Err(Mistakes::one(message));
             }
-            Ok(Bout { source, choices: Sides { baseline, candidate }, pace: Duration::ZERO, had_mishap: false })
+            Ok(Comparison {
+                source,
+                choices: Sides { baseline, candidate },
+                pair_duration: Duration::ZERO,
+                environment_failed: false,
+            })
         }))
     }
 
@@ -143,17 +150,18 @@ impl GateArgs {
 }
 
 impl Gate<'_> {
-    fn play(&mut self, bouts: &mut [Bout], cards: &mut [Scorecard], first: u64) -> Result<()> {
+    fn run_pairs(&mut self, comparisons: &mut [Comparison], scorecards: &mut [Scorecard], first: u64) -> Result<()> {
         let began = Instant::now();
         for seed in (0..self.arguments.runs).map(|number| first.wrapping_add(number)) {
-            for (number, bout) in bouts.iter_mut().enumerate() {
-                let is_over = Scorecard::decide(cards) != Decision::CannotTell
+            for (number, comparison) in comparisons.iter_mut().enumerate() {
+                let is_over = Scorecard::decide(scorecards) != Decision::CannotTell
                     || self.session.environment.interrupt.is_cancelled();
-                let has_time = began.elapsed() + bout.pace <= self.arguments.time.0;
-                if let Some(card) = cards.get_mut(number).filter(|card| !is_over && has_time && !card.is_clear())
-                    && let Some(pair) = self.pair(bout, seed)?
+                let has_time = began.elapsed() + comparison.pair_duration <= self.arguments.time.0;
+                if let Some(scorecard) =
+                    scorecards.get_mut(number).filter(|scorecard| !is_over && has_time && !scorecard.is_clear())
+                    && let Some(pair) = self.pair(comparison, seed)?
                 {
-                    card.add(&pair);
+                    scorecard.add(&pair);
                 }
             }
         }
@@ -161,33 +169,33 @@ impl Gate<'_> {
     }
 
     /// `None` if it was interrupted.
-    fn pair(&mut self, bout: &mut Bout, seed: u64) -> Result<Option<Sides<Finished>>> {
-        let jobs = bout.jobs(seed)?;
+    fn pair(&mut self, comparison: &mut Comparison, seed: u64) -> Result<Option<Sides<Finished>>> {
+        let jobs = comparison.jobs(seed)?;
         // Another seed can draw another driver.
         self.arguments.consent.check([&jobs.baseline, &jobs.candidate])?;
         let mut runs = Sides { baseline: None, candidate: None };
-        let mut turns =
+        let mut sides =
             [("baseline", &jobs.baseline, &mut runs.baseline), ("candidate", &jobs.candidate, &mut runs.candidate)];
-        // By a coin, so that a machine that warms up or slows down favours neither side.
-        turns.rotate_left(usize::from(rand::random::<bool>()));
-        let (mut pace, mut mishap) = (0.0, None);
-        for (side, job, place) in turns {
+        // In random order, so that a host that warms up or slows down favours neither side.
+        sides.rotate_left(usize::from(rand::random::<bool>()));
+        let (mut pair_duration, mut failure) = (0.0, None);
+        for (side, job, place) in sides {
             let folder = RunFolder::vacant(self.out.join(job.name("-")).join(format!("{side}-{seed}")))?;
             let finished = place.insert(self.session.run(job, &folder)?);
             note(format!("{}, seed {seed}, {side}: {}", job.name("/"), outcome(&finished.result)));
             self.folders.push(finished.folder.clone());
-            pace += finished.result.seconds.total - finished.result.seconds.prepare;
+            pair_duration += finished.result.seconds.total - finished.result.seconds.prepare;
             match &finished.result.ending {
                 Some(Ending::Interrupted) => return Ok(None),
                 Some(Ending::Failed(cause)) => {
-                    mishap = Some(format!("the {side} of {} could not be run: {cause}", job.name("/")))
+                    failure = Some(format!("the {side} of {} could not be run: {cause}", job.name("/")))
                 }
                 _ => {}
             }
         }
-        bout.pace = Duration::try_from_secs_f64(pace).unwrap_or_default();
-        match (std::mem::replace(&mut bout.had_mishap, mishap.is_some()), mishap) {
-            (true, Some(mishap)) => bail!(mishap),
+        comparison.pair_duration = Duration::try_from_secs_f64(pair_duration).unwrap_or_default();
+        match (std::mem::replace(&mut comparison.environment_failed, failure.is_some()), failure) {
+            (true, Some(failure)) => bail!(failure),
             _ => Ok(runs.both()),
         }
     }

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use rollproof_cluster::secret::Secrets;
 use rollproof_core::component::Component;
 use rollproof_core::history::Ending;
+use rollproof_core::node::NodeName;
 use rollproof_core::text::list;
 use rollproof_core::yaml;
 use rollproof_judge::report::Finished;
@@ -19,14 +20,14 @@ use rollproof_scenario::{Choice, Mistakes, Scenario, Source};
 use super::output::{Output, note};
 use super::selection::Selection;
 use super::session::{Session, new_folder, outcome, random_seed};
-use super::{Failure, Status};
+use super::{Consent, Failure, Status};
 use crate::campaign::collection::{check_vacant, write_finding};
 use crate::campaign::hunt::{Group, Hunt, Minimized};
 use crate::campaign::shrink::{Trial, shrink};
-use crate::run::{Job, RunFolder, write_file, write_json};
+use crate::run::{ConcurrencyLimit, Job, RunFolder, write_file, write_json};
 
 /// An environment that has failed this often in a row will not mend itself.
-const MOST_MISHAPS: usize = 2;
+const MOST_ENVIRONMENT_FAILURES: usize = 2;
 
 #[derive(Args)]
 pub struct HuntArgs {
@@ -51,7 +52,7 @@ pub struct HuntArgs {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    consent: super::Consent,
+    consent: Consent,
     #[command(flatten)]
     output: Output,
 }
@@ -69,25 +70,31 @@ pub fn hunt(arguments: &HuntArgs) -> Result<Status, Failure> {
     check_vacant(&out).map_err(Failure::bad_input)?;
 
     let mut session = Session::for_jobs(sample.needs_engine(), true)?;
-    let width = arguments.jobs.map_or_else(|| room_for(&sample.scenario), NonZeroUsize::get).min(jobs.len());
-    if width > 1 {
-        session.environment.concurrency = crate::run::ConcurrencyLimit::Unlimited;
+    let parallelism =
+        arguments.jobs.map_or_else(|| clusters_that_fit(&sample.scenario), NonZeroUsize::get).min(jobs.len());
+    if parallelism > 1 {
+        session.environment.concurrency = ConcurrencyLimit::Unlimited;
     }
-    note(format!("{}: {} seeds from {first}, {width} at a time, in {}", sample.name("/"), jobs.len(), out.display()));
-    let (runs, mishap) = side_by_side(&session, &jobs, width, &out);
+    note(format!(
+        "{}: {} seeds from {first}, {parallelism} at a time, in {}",
+        sample.name("/"),
+        jobs.len(),
+        out.display()
+    ));
+    let (runs, failure) = run_in_parallel(&session, &jobs, parallelism, &out);
     let mut found = Hunt::new(sample.name("/"), &runs);
     let save = |found: &Hunt| {
         write_json(&out.join("hunt.json"), found)?;
         write_finding(&out, &runs.iter().map(|run| run.folder.clone()).collect::<Vec<_>>(), found.document())
     };
     save(&found)?;
-    if let Some(group) = found.groups.first().filter(|_| arguments.minimize && mishap.is_none()) {
+    if let Some(group) = found.groups.first().filter(|_| arguments.minimize && failure.is_none()) {
         found.minimized = Some(minimize(&session, &jobs, group, arguments.minimize_runs, &out)?);
         save(&found)?;
     }
     arguments.output.show(&found, || found.document().plain());
-    let of_mishap = mishap.map(|error| Failure::from(error).report());
-    let worst = runs.iter().map(|run| Status::of_run(&run.result)).chain(of_mishap).max();
+    let failure_status = failure.map(|error| Failure::from(error).report());
+    let worst = runs.iter().map(|run| Status::of_run(&run.result)).chain(failure_status).max();
     Ok(if session.environment.interrupt.is_cancelled() {
         Status::Interrupted
     } else {
@@ -96,9 +103,9 @@ pub fn hunt(arguments: &HuntArgs) -> Result<Status, Failure> {
 }
 
 /// A cluster that is short of processor time fails for reasons of its own, and those are not what is hunted.
-fn room_for(scenario: &Scenario) -> usize {
+fn clusters_that_fit(scenario: &Scenario) -> usize {
     let cluster = &scenario.cluster;
-    let weigh = |node: &rollproof_core::node::NodeName| if node.runs(Component::Apiserver) { 4 } else { 1 };
+    let weigh = |node: &NodeName| if node.runs(Component::Apiserver) { 4 } else { 1 };
     let weight: usize = cluster.first_nodes().iter().map(weigh).sum();
     let weight = if cluster.driver.has_node_images() { weight * 2 } else { weight };
     // Three control planes weigh 12, and take 2 cores and 2 GiB.
@@ -112,10 +119,15 @@ fn room_for(scenario: &Scenario) -> usize {
 }
 
 /// The runs in the order of their seeds, and what ended the hunt early, if anything did.
-fn side_by_side(session: &Session, jobs: &[Job], width: usize, out: &Path) -> (Vec<Finished>, Option<anyhow::Error>) {
-    let (due, done, mishap) = (Mutex::new(jobs.iter()), Mutex::new(Vec::<Finished>::new()), Mutex::new(None));
+fn run_in_parallel(
+    session: &Session,
+    jobs: &[Job],
+    parallelism: usize,
+    out: &Path,
+) -> (Vec<Finished>, Option<anyhow::Error>) {
+    let (due, done, failure) = (Mutex::new(jobs.iter()), Mutex::new(Vec::<Finished>::new()), Mutex::new(None));
     let next =
-        || due.lock().next().filter(|_| mishap.lock().is_none() && !session.environment.interrupt.is_cancelled());
+        || due.lock().next().filter(|_| failure.lock().is_none() && !session.environment.interrupt.is_cancelled());
     let attempt = |job: &Job| {
         let finished = session.run(job, &RunFolder::vacant(out.join(format!("seed-{}", job.seed)))?)?;
         let mut done = done.lock();
@@ -128,17 +140,17 @@ fn side_by_side(session: &Session, jobs: &[Job], width: usize, out: &Path) -> (V
             _ => None,
         });
         causes
-            .skip(MOST_MISHAPS.min(jobs.len()) - 1)
+            .skip(MOST_ENVIRONMENT_FAILURES.min(jobs.len()) - 1)
             .map(|cause| Err(anyhow::anyhow!("{cause}")))
             .next()
             .unwrap_or(Ok(()))
     };
     std::thread::scope(|scope| {
-        for _ in 0..width {
+        for _ in 0..parallelism {
             scope.spawn(|| {
                 while let Some(job) = next() {
                     if let Err(error) = attempt(job) {
-                        *mishap.lock() = Some(error);
+                        *failure.lock() = Some(error);
                     }
                 }
             });
@@ -146,7 +158,7 @@ fn side_by_side(session: &Session, jobs: &[Job], width: usize, out: &Path) -> (V
     });
     let mut runs = done.into_inner();
     runs.sort_by_key(|run| run.result.seed);
-    (runs, mishap.into_inner())
+    (runs, failure.into_inner())
 }
 
 fn minimize(session: &Session, jobs: &[Job], group: &Group, most_runs: usize, out: &Path) -> Result<Minimized> {
@@ -163,7 +175,7 @@ fn minimize(session: &Session, jobs: &[Job], group: &Group, most_runs: usize, ou
         runs += 1;
         let Finished { result, .. } = session.run(&job, &RunFolder::vacant(out.join(format!("minimize-{runs}")))?)?;
         note(format!("[minimize {runs}] {}", outcome(&result)));
-        // Another failure, or one in a run that went astray, is not the one that is being explained.
+        // Another failure, or one in a run that did not go as written, is not the one that is being explained.
         let is_same = result.first_violation().is_some_and(|(name, _)| name == group.invariant);
         Ok(match result.ending {
             Some(Ending::Completed) if is_same && result.doubts.len() <= failing.result.doubts.len() => {

@@ -49,7 +49,8 @@ pub fn list_scenarios(output: Output) -> Result<Status, Failure> {
         [scenario.name.to_string(), list(scenario.variants.keys()), summary.to_owned()]
     };
     let entries = scenarios.iter().map(|Scenario { name, description, tags, params, variants, .. }| {
-        let variants: Vec<_> = variants.iter().map(|(name, own)| json!({"name": name, "tags": own.tags})).collect();
+        let variants: Vec<_> =
+            variants.iter().map(|(name, variant)| json!({"name": name, "tags": variant.tags})).collect();
         json!({"name": name, "description": description, "tags": tags, "params": params, "variants": variants})
     });
     let text = || table(["scenario", "variants", "description"], scenarios.iter().map(row));

@@ -24,10 +24,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::consent::Consent;
-use self::exit::{Failure, Status};
-use self::output::{Output, say};
-use self::selection::Selection;
+use consent::Consent;
+use exit::{Failure, Status};
+use output::{Output, say};
+use selection::Selection;
 
 const EXIT_CODES: &str = "Exit codes: 0 held, 1 violated, 2 bad arguments or scenario, 3 inconclusive, \
                           4 the environment failed, 130 interrupted.";
@@ -105,10 +105,10 @@ enum Command {
     /// The way into a run's network from a machine that is not on it
     #[command(hide = true)]
     Relay,
-    /// Becomes a program whose wall clock follows a dial
+    /// Runs a program with its wall clock offset as a file says
     #[command(hide = true)]
     WithClock {
-        dial: PathBuf,
+        offset_file: PathBuf,
         #[arg(last = true)]
         argv: Vec<String>,
     },
@@ -140,8 +140,8 @@ pub fn main() -> ExitCode {
         Command::Clean(arguments) => clean::clean(&arguments),
         Command::Doctor(output) => doctor::doctor(output),
         Command::Agent => rollproof_agent::server::main().map(|()| Status::Held).map_err(Failure::from),
-        Command::WithClock { dial, argv } => {
-            rollproof_agent::clock::launch(&dial, &argv).map(|never| match never {}).map_err(Failure::from)
+        Command::WithClock { offset_file, argv } => {
+            rollproof_agent::clock::launch(&offset_file, &argv).map(|never| match never {}).map_err(Failure::from)
         }
         Command::StandIn(which) => rollproof_agent::stand_in::main(which).map(|()| Status::Held).map_err(Failure::from),
     };

@@ -8,6 +8,7 @@ use rollproof_engine::docker::Sandbox;
 
 use super::session::Session;
 use super::{Failure, Output, Status};
+use crate::run::new_id;
 
 #[derive(Args)]
 pub struct NodeImageArgs {
@@ -22,7 +23,7 @@ pub struct NodeImageArgs {
 
 pub fn build(NodeImageArgs { kubernetes, etcd, output }: &NodeImageArgs) -> Result<Status, Failure> {
     let Session { runtime, environment } = Session::for_jobs(true, false)?;
-    let (sandbox, images) = (Sandbox::new(environment.engine()?.clone(), crate::run::new_id()), environment.images()?);
+    let (sandbox, images) = (Sandbox::new(environment.engine()?.clone(), new_id()), environment.images()?);
     let claim = sandbox.claim();
     let built =
         runtime.block_on(environment.interrupt.run_until_cancelled(images.build_kind_image(kubernetes, etcd, &claim)));

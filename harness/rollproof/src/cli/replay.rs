@@ -14,7 +14,7 @@ use rollproof_scenario::Mistakes;
 use super::output::Output;
 use super::run::{Shown, status_of, text_of};
 use super::session::{Session, folder_among};
-use super::{Failure, Status};
+use super::{Consent, Failure, Status};
 use crate::run::{Job, Pause, RunFolder};
 
 #[derive(Args)]
@@ -28,7 +28,7 @@ pub struct ReplayArgs {
     #[arg(long)]
     keep: bool,
     #[command(flatten)]
-    consent: super::Consent,
+    consent: Consent,
     /// The new run's folder [default: under reports/runs]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -121,7 +121,7 @@ fn differences(before: &RunResult, now: &RunResult) -> Vec<String> {
     let builds = (now.came_up && before.sources != now.sources)
         .then(|| format!("The builds differ: it used {}, and the original {}.", only(now, before), only(before, now)));
     let moved = now.faults.iter().filter_map(|fault| {
-        let was = before.faults.iter().find(|own| own.step == fault.step && own.nodes != fault.nodes)?;
+        let was = before.faults.iter().find(|earlier| earlier.step == fault.step && earlier.nodes != fault.nodes)?;
         Some(format!(
             "The fault {} fell on [{}], and in the original on [{}].",
             fault.name,

@@ -30,12 +30,12 @@ pub struct ReportArgs {
     output: Output,
 }
 
-fn runs_under(folders: &[impl AsRef<Path>], beside: Option<&Path>) -> Result<Collection> {
+fn runs_under(folders: &[impl AsRef<Path>], excluded: Option<&Path>) -> Result<Collection> {
     for folder in folders.iter().map(AsRef::as_ref) {
-        let is_empty = Collection::under(&[folder], beside)?.is_empty();
+        let is_empty = Collection::under(&[folder], excluded)?.is_empty();
         ensure!(!is_empty, "{} is not a run's folder, and holds none", folder.display());
     }
-    Collection::under(folders, beside)
+    Collection::under(folders, excluded)
 }
 
 /// The runs of `--compare`.

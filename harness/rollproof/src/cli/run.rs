@@ -12,7 +12,7 @@ use rollproof_judge::report::{Finished, RunResult, render};
 use rollproof_scenario::{Choice, Mistakes};
 
 use super::session::{Session, folder_among, random_seed};
-use super::{Failure, Output, Selection, Status};
+use super::{Consent, Failure, Output, Selection, Status};
 use crate::run::{Job, RunFolder};
 
 #[derive(Args)]
@@ -29,7 +29,7 @@ pub struct RunArgs {
     #[arg(long)]
     keep: bool,
     #[command(flatten)]
-    consent: super::Consent,
+    consent: Consent,
     #[command(flatten)]
     output: Output,
 }

@@ -30,8 +30,8 @@ impl Selection {
         let sources: Vec<_> = self.scenarios.iter().flat_map(|argument| crate::library::find(argument)).collect();
         let known: Vec<_> = sources.iter().flatten().flat_map(|source| source.keys_of("params")).collect();
         let choose = |source: Source| {
-            let own = source.keys_of("params");
-            let applies = |setting: &&Setting| own.contains(&setting.param) || !known.contains(&setting.param);
+            let params = source.keys_of("params");
+            let applies = |setting: &&Setting| params.contains(&setting.param) || !known.contains(&setting.param);
             let settings = self.settings.iter().chain(more).filter(applies).cloned().collect();
             (source, Choice { variant: self.variant.clone(), settings, seed: 0 })
         };

@@ -1,4 +1,4 @@
-//! What every command that uses the engine starts with: a runtime, logging, and an ear for signals.
+//! What every command that uses the engine starts with: a runtime, logging, and signal handlers.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,10 +16,10 @@ use rollproof_engine::docker::Engine;
 use rollproof_judge::report::{Finished, RunResult};
 
 use super::progress::{self, Terminal};
-use crate::run::{self, Allowance, ConcurrencyLimit, Environment, Job, RunFolder};
+use crate::run::{self, ConcurrencyLimit, Environment, Job, RunFolder, SizeLimit};
 
 const DEFAULT_RUNS: &str = "reports/runs";
-const ECHO: Duration = Duration::from_millis(500);
+const DUPLICATE_SIGNAL_WINDOW: Duration = Duration::from_millis(500);
 
 pub struct Session {
     pub runtime: Runtime,
@@ -44,14 +44,14 @@ impl Session {
         let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
         let bars = MultiProgress::new();
         progress::start_logging(&bars, quiet);
-        let (runtime, allowance) = (Runtime::new()?, Allowance::from_environment()?);
+        let (runtime, size_limit) = (Runtime::new()?, SizeLimit::from_environment()?);
         Ok(Self {
             runtime,
             environment: Environment {
                 engine: None,
                 bars,
                 interrupt: CancellationToken::new(),
-                allowance,
+                size_limit,
                 concurrency: ConcurrencyLimit::from_environment()?,
                 keep: false,
                 pause: None,
@@ -70,7 +70,10 @@ impl Session {
                 // The engine, or a user's own tear-down command, may hang.
                 if kind == SignalKind::interrupt() {
                     // A wrapper such as `cargo run` or `timeout` may pass the first on a second time.
-                    let _ = tokio::time::timeout(ECHO, async { while signals.recv().await.is_some() {} }).await;
+                    let _ = tokio::time::timeout(DUPLICATE_SIGNAL_WINDOW, async {
+                        while signals.recv().await.is_some() {}
+                    })
+                    .await;
                     signals.recv().await;
                     std::process::exit(130);
                 }

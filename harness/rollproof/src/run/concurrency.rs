@@ -1,4 +1,4 @@
-//! Runs on one machine take turns once each processor has a Kubernetes cluster. Any more, and none comes to an end.
+//! Limits how many Kubernetes clusters run on a host at once. With more than one for each processor, none finishes.
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
@@ -9,8 +9,8 @@ use tokio::time::Instant;
 use rollproof_engine::image::{Cache, Lock};
 
 const VARIABLE: &str = "ROLLPROOF_RUNS_AT_ONCE";
-/// Past this, the others may well be stuck, and a crowded run is better than none.
-const PATIENCE: Duration = Duration::from_secs(60 * 60);
+/// Past this, the others may well be stuck, and a run on a busy host is better than none.
+const LONGEST_WAIT: Duration = Duration::from_secs(60 * 60);
 const POLL: Duration = Duration::from_millis(250);
 
 /// How many Kubernetes clusters one user's runs may have up at once.
@@ -36,17 +36,18 @@ impl ConcurrencyLimit {
             .with_context(|| format!("{VARIABLE} is {text:?}, and not a number from 1 up"))
     }
 
-    /// Waits for a seat, which is free again when the lock is dropped or the process ends.
-    pub async fn take(self, cache: &Cache, processors: usize) -> Result<Option<Lock>> {
+    /// Waits until this run fits within the limit. It counts until the lock is dropped or the process ends.
+    pub async fn acquire(self, cache: &Cache, processors: usize) -> Result<Option<Lock>> {
         let count = match self {
             Self::OneForEachProcessor => processors.max(1),
             Self::Exactly(count) => count.get(),
             Self::Unlimited => return Ok(None),
         };
-        let (deadline, mut announced) = (Instant::now() + PATIENCE, false);
+        let (deadline, mut announced) = (Instant::now() + LONGEST_WAIT, false);
         while Instant::now() < deadline {
-            for turn in 0..count {
-                if let Some(lock) = cache.try_lock(&format!("seat-{turn}"))? {
+            for index in 0..count {
+                // Other releases take the same locks, so the name must stay.
+                if let Some(lock) = cache.try_lock(&format!("seat-{index}"))? {
                     return Ok(Some(lock));
                 }
             }
@@ -67,17 +68,17 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_run_waits_until_a_seat_is_free() {
+    async fn a_run_waits_until_another_ends() {
         let folder = tempfile::tempdir().unwrap();
         let cache = Cache::at(folder.path().to_owned());
-        let at_once = |turn: ConcurrencyLimit| turn.take(&cache, 2).now_or_never().map(Result::unwrap);
+        let try_acquire = |limit: ConcurrencyLimit| limit.acquire(&cache, 2).now_or_never().map(Result::unwrap);
         let (first, second) =
-            (at_once(ConcurrencyLimit::OneForEachProcessor), at_once(ConcurrencyLimit::OneForEachProcessor));
+            (try_acquire(ConcurrencyLimit::OneForEachProcessor), try_acquire(ConcurrencyLimit::OneForEachProcessor));
         assert!(matches!((&first, &second), (Some(Some(_)), Some(Some(_)))));
-        let mut third = Box::pin(ConcurrencyLimit::OneForEachProcessor.take(&cache, 2));
+        let mut third = Box::pin(ConcurrencyLimit::OneForEachProcessor.acquire(&cache, 2));
         assert!(third.as_mut().now_or_never().is_none());
-        assert!(matches!(at_once(ConcurrencyLimit::parse("3").unwrap()), Some(Some(_))));
-        assert!(matches!(at_once(ConcurrencyLimit::Unlimited), Some(None)));
+        assert!(matches!(try_acquire(ConcurrencyLimit::parse("3").unwrap()), Some(Some(_))));
+        assert!(matches!(try_acquire(ConcurrencyLimit::Unlimited), Some(None)));
         drop(second);
         assert!(third.await.unwrap().is_some());
     }

@@ -18,7 +18,7 @@ use rollproof_scenario::plan::LocalVersions;
 use rollproof_scenario::validate;
 use rollproof_scenario::validate::Needs;
 
-use super::exercise::Run;
+use super::execute::Run;
 use super::kept;
 
 pub struct ContainerRun<'a> {
@@ -38,7 +38,7 @@ impl<'a> ContainerRun<'a> {
 
     pub async fn perform(&self) -> Result<Ending> {
         self.run.enter(Stage::Preparing);
-        let _turn = self.wait_for_turn().await?;
+        let _permit = self.wait_for_capacity().await?;
         let (binaries, needs, local) = self.prepare().await?;
         self.run.enter(Stage::Booting);
         self.sandbox.open(if needs.node_images.is_some() { Traffic::OfPodsToo } else { Traffic::OfNodes }).await?;
@@ -59,18 +59,18 @@ impl<'a> ContainerRun<'a> {
         tokio::select! {
             biased;
             error = cluster.loss() => Err(error),
-            result = self.run.exercise(Observed::of_cluster(cluster), Box::new(PlannedRollouts(local)), cluster.boot()) => result,
+            result = self.run.execute(Observed::of_cluster(cluster), Box::new(PlannedRollouts(local)), cluster.boot()) => result,
         }
     }
 
-    async fn wait_for_turn(&self) -> Result<Option<Lock>> {
+    async fn wait_for_capacity(&self) -> Result<Option<Lock>> {
         if !self.run.job.scenario.cluster.driver.has_kubernetes() {
             return Ok(None);
         }
         self.run
             .environment
             .concurrency
-            .take(&Cache::at(cache_dir()?), self.run.environment.engine()?.processors().await?)
+            .acquire(&Cache::at(cache_dir()?), self.run.environment.engine()?.processors().await?)
             .await
     }
 

@@ -83,10 +83,10 @@ impl RunFolder {
     pub fn size(&self) -> u64 {
         fn size_of(path: &Path) -> u64 {
             match path.symlink_metadata() {
-                Ok(own) if own.is_dir() => {
+                Ok(metadata) if metadata.is_dir() => {
                     fs::read_dir(path).into_iter().flatten().flatten().map(|entry| size_of(&entry.path())).sum()
                 }
-                own => own.map_or(0, |own| own.len()),
+                metadata => metadata.map_or(0, |metadata| metadata.len()),
             }
         }
         size_of(&self.0.join(HISTORY)) + size_of(&self.0.join("logs"))

@@ -18,7 +18,7 @@ pub struct Job {
 
 impl Job {
     pub fn load(source: &Source, choice: &Choice) -> Result<Self, Mistakes> {
-        let settings = choice.settings.iter().map(|own| (own.param.clone(), own.value.clone())).collect();
+        let settings = choice.settings.iter().map(|setting| (setting.param.clone(), setting.value.clone())).collect();
         Ok(Self {
             scenario: rollproof_scenario::load(source, choice)?,
             variant: choice.variant.clone(),

@@ -2,13 +2,13 @@
 
 mod concurrency;
 mod containers;
-mod exercise;
+mod execute;
 mod folder;
 mod job;
 mod kept;
 mod pause;
 mod settle;
-mod space;
+mod size_limit;
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -28,15 +28,15 @@ use rollproof_exec::context::ProgressSink;
 use rollproof_exec::external::ExternalRun;
 use rollproof_judge::report::Finished;
 
-use self::containers::ContainerRun;
-use self::exercise::Run;
+use containers::ContainerRun;
+use execute::Run;
 
 pub use concurrency::ConcurrencyLimit;
 pub use folder::{RunFolder, write_file, write_json};
 pub use job::Job;
 pub use kept::forget_kept;
 pub use pause::Pause;
-pub use space::Allowance;
+pub use size_limit::SizeLimit;
 
 /// What runs share.
 #[derive(Clone)]
@@ -45,7 +45,7 @@ pub struct Environment {
     pub engine: Option<Engine>,
     pub bars: MultiProgress,
     pub interrupt: CancellationToken,
-    pub allowance: Allowance,
+    pub size_limit: SizeLimit,
     pub concurrency: ConcurrencyLimit,
     pub keep: bool,
     pub pause: Option<Pause>,
@@ -98,11 +98,11 @@ pub async fn run(
     let run = Run { id, job, environment, folder, sink, recorder: recorder.clone(), is_paused: Cell::new(false) };
     let kept = if job.needs_engine() {
         let containers = ContainerRun::new(&run)?;
-        see_through(&run, containers.perform(), containers.tear_down()).await
+        run_and_tear_down(&run, containers.perform(), containers.tear_down()).await
     } else {
         let external = ExternalRun::new(&run.id, &job.scenario.cluster, folder.path(), recorder.clone());
         let tear_down = external.tear_down(environment.keeps()).map(|()| Ok(None));
-        see_through(&run, perform_externally(&run, &external), tear_down).await
+        run_and_tear_down(&run, perform_externally(&run, &external), tear_down).await
     };
     if let Some(error) = futures::FutureExt::now_or_never(recorder.failure()) {
         return Err(error);
@@ -119,12 +119,12 @@ async fn perform_externally(run: &Run<'_>, external: &ExternalRun) -> Result<End
     tokio::select! {
         biased;
         error = external.loss() => Err(error),
-        result = run.exercise(observed, rollouts, async { Ok(()) }) => result,
+        result = run.execute(observed, rollouts, async { Ok(()) }) => result,
     }
 }
 
 /// Tears down however the work ends, and records the ending. Returns how to use a cluster that was kept.
-async fn see_through(
+async fn run_and_tear_down(
     Run { environment, folder, recorder, .. }: &Run<'_>,
     work: impl Future<Output = Result<Ending>>,
     tear_down: impl Future<Output = Result<Option<String>>>,
@@ -134,7 +134,7 @@ async fn see_through(
         biased;
         () = environment.interrupt.cancelled() => Ending::Interrupted,
         error = recorder.failure() => failed(error),
-        error = environment.allowance.exhaustion(folder) => failed(error),
+        error = environment.size_limit.reached(folder) => failed(error),
         result = work => result.unwrap_or_else(failed),
     };
     recorder.record(Event::Stage(Stage::TearingDown));

@@ -13,23 +13,23 @@ const SHORTEST: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(500);
 /// Judging a long history over and over must not take the processor from the cluster.
 pub(super) const IDLE_FOR_EACH_BUSY: u32 = 9;
-/// A cluster that flaps gives ever new reasons to wait. None is taken up that comes this long after the first ran out.
-const OVERTIME: Duration = Duration::from_secs(120);
+/// A cluster that flaps gives ever new reasons to wait, so the wait is not extended once its first deadline is this old.
+const EXTENSION_WINDOW: Duration = Duration::from_secs(120);
 
 pub async fn until_decided(scenario: &Scenario, recorder: &Recorder, sink: &dyn ProgressSink) {
     tokio::time::sleep(SHORTEST).await;
-    let (mut records, mut last_call, mut deadline) = (Records::default(), None, recorder.now());
+    let (mut records, mut last_extension, mut deadline) = (Records::default(), None, recorder.now());
     loop {
         let began = Instant::now();
         recorder.catch_up(&mut records);
         let pending = View::of_run(&records).and_then(|view| {
             let pending = scenario.invariants.iter().filter_map(|one| Some((one.name(), judge(one, &view).pending?)));
-            pending.max_by_key(|(_, doubt)| doubt.until)
+            pending.max_by_key(|(_, reason)| reason.until)
         });
-        let Some((name, Some(until), why)) = pending.map(|(name, doubt)| (name, doubt.until, doubt.why)) else {
+        let Some((name, Some(until), why)) = pending.map(|(name, reason)| (name, reason.until, reason.why)) else {
             return;
         };
-        if recorder.now() <= *last_call.get_or_insert(until + OVERTIME) {
+        if recorder.now() <= *last_extension.get_or_insert(until + EXTENSION_WINDOW) {
             deadline = deadline.max(until);
         } else if recorder.now() > deadline {
             return;

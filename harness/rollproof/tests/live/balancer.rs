@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::story::*;
+use crate::helpers::*;
 
 #[test]
 fn balancer_faults() {
@@ -16,7 +16,7 @@ fn balancer_faults() {
             "for i in 1 2 3 4 5 6; do curl -fsk -m 1 -o /dev/null https://balancer:6443/readyz || echo; done | wc -l";
         soon("cp-1", &format!("[ $({six}) {test} ]"))
     };
-    let run = tell(
+    let run = run_steps(
         "kubernetes: 1.34.3, nodes: {cp-3: {flags: {kube-apiserver: [--shutdown-delay-duration=1m]}}}",
         &[
             "balancer-idle-timeout: 1s",

@@ -10,15 +10,15 @@ use crate::run::{Run, docker};
 /// No other test uses this version.
 const OLD_ETCD: &str = "cluster: {driver: etcd, etcd: 3.4.15, members: 1}\ninvariants: [etcd-quorum]";
 
-fn shelf() -> String {
+fn volume() -> String {
     let volumes = docker(&["volume", "ls", "-q", "--filter=label=rollproof.cache"]);
     volumes.lines().find(|name| name.contains("etcd-3.4.15")).unwrap_or_default().to_owned()
 }
 
-fn damage_shelf(script: &str) {
+fn damage_volume(script: &str) {
     let bases = docker(&["images", "rollproof-base", "--format", "{{.Repository}}:{{.Tag}}"]);
-    let (mount, image) = (format!("{}:/shelf", shelf()), bases.lines().next().unwrap());
-    docker(&["run", "--rm", "--network=none", "-v", &mount, "-w", "/shelf", image, "sh", "-c", script]);
+    let (mount, image) = (format!("{}:/volume", volume()), bases.lines().next().unwrap());
+    docker(&["run", "--rm", "--network=none", "-v", &mount, "-w", "/volume", image, "sh", "-c", script]);
 }
 
 pub fn files_under(folder: &Path) -> Vec<PathBuf> {
@@ -35,14 +35,14 @@ fn damaged_volumes_and_downloads_are_replaced() {
     holds();
     for script in ["truncate -s 1000 etcd", "rm etcd", "printf junk | dd of=etcd conv=notrunc", "echo { >.stocked.json"]
     {
-        damage_shelf(script);
+        damage_volume(script);
         holds();
     }
     for is_receipt in [false, true] {
         let files = files_under(&cache.join("releases"));
         let file = files.iter().find(|file| file.ends_with("receipt.json") == is_receipt).unwrap();
         fs::write(file, "junk").unwrap();
-        damage_shelf("rm etcd");
+        damage_volume("rm etcd");
         holds();
         assert_ne!(fs::read(file).unwrap(), b"junk");
     }

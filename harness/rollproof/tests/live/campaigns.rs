@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::common::{exits, printed, rollproof};
 use crate::run::Run;
 
-/// Quorum is lost if `victims` are two. A leader that is left alone keeps its office for up to 2 s of that.
+/// Quorum is lost if `victims` are two. A leader that is left alone stays leader for up to 2 s of that.
 fn losing(victims: &str) -> Run {
     Run::of(&format!(
         "params: {{victims: {victims}}}

@@ -144,7 +144,7 @@ invariants: [objects-survive, workloads-undisturbed]"#,
     run.exits(1);
     let what = |index: usize| {
         let violations = run.result()["invariants"][index]["violations"].as_array().unwrap().clone();
-        violations.iter().map(|own| own["what"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+        violations.iter().map(|violation| violation["what"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
     };
     assert_eq!(what(0), ["ConfigMap default/unasked was deleted unasked"]);
     assert_eq!(what(1), ["StatefulSet rollproof-workloads/db: its pod db-0 was replaced"]);

@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
+use crate::helpers::*;
 use crate::run::{Run, docker};
-use crate::story::*;
 
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/examples");
 
@@ -17,7 +17,7 @@ fn example(variant: &str) -> Run {
 
 #[test]
 #[ignore = "nightly"]
-fn the_trusting_example_goes_deaf() {
+fn the_trusting_example_stops_receiving_events() {
     let run = example("trusting");
     assert!(run.exits(1).contains("has no metadata.labels.acknowledged"));
     assert_eq!(run.result()["doubts"], serde_json::json!([]));
@@ -36,7 +36,7 @@ struct Image(String);
 
 impl Image {
     fn new() -> Self {
-        tell(ONE, &["pause: {node: etcd-1, for: 10ms}"]);
+        run_steps(ONE, &["pause: {node: etcd-1, for: 10ms}"]);
         let base = docker(&["images", "-q", "rollproof-base"]).lines().next().unwrap().to_owned();
         let pack = ["run", "--rm", "--network=none", &base, "tar", "-cC", "/usr/bin", "busybox"];
         let layer = Command::new("docker").args(pack).output().unwrap().stdout;
@@ -68,7 +68,7 @@ fn faults_reach_an_image_that_has_no_tools() {
     let image = Image::new();
     let program = "echo starting $FROM_IMAGE $OWN; exec /busybox httpd -f -p 8081 -h /var/run/secrets/kubernetes.io/serviceaccount";
     let answers = "curl -sm 1 web:8081/namespace | grep shop";
-    let run = tell(
+    let run = run_steps(
         &format!(
             "kubernetes: 1.34.3, controlPlanes: 1, controllers: {{web: {{image: '{}', args: [sh, -c, '{program}'], \
              env: {{OWN: mine}}, namespace: shop, clusterRole: view, ready: {{port: 8081, path: /namespace}}}}}}",

@@ -7,8 +7,8 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::common::{exits, rollproof, without_engine};
+use crate::helpers::HARMLESS;
 use crate::run::Run;
-use crate::story::HARMLESS;
 
 struct Kept {
     run: Run,

@@ -1,9 +1,9 @@
 //! Each fault's effect, and its undoing, on real etcd members.
 
-use crate::story::*;
+use crate::helpers::*;
 
 const HEAL: &str = "heal";
-const WELL: &str = "wait: {ready: {}, within: 30s}";
+const READY: &str = "wait: {ready: {}, within: 30s}";
 
 #[test]
 fn process_faults() {
@@ -13,26 +13,26 @@ fn process_faults() {
     let down_meanwhile = |fault: &str| {
         format!("parallel: [{{{fault}: etcd-1, for: 2s}}, {{sequence: [{{observe: 1.5s}}, {{{is_down}}}]}}]")
     };
-    let run = tell(
+    let run = run_steps(
         ONE,
         &[
             note_pid,
             "kill: etcd-1",
             new_pid,
-            WELL,
+            READY,
             &down_meanwhile("kill"),
-            WELL,
+            READY,
             &down_meanwhile("terminate"),
-            WELL,
+            READY,
             note_pid,
             "signal: {node: etcd-1, signal: QUIT}",
             new_pid,
-            WELL,
+            READY,
             "keep-down: etcd-1",
             "observe: 1s",
             is_down,
             HEAL,
-            WELL,
+            READY,
             "pause: etcd-1",
             &now("etcd-1", &curl("etcd-1", 2379, 28)),
             HEAL,
@@ -40,12 +40,12 @@ fn process_faults() {
             note_pid,
             "restart: etcd-1",
             new_pid,
-            WELL,
+            READY,
             "restart: {node: etcd-1, component: etcd, flags: [--snapshot-count=77], version: 3.5.30}",
-            WELL,
+            READY,
             &now("etcd-1", &format!("pgrep -f count=7[7] && {}", etcd("maintenance/status", "{}", "3.5.30"))),
             HEAL,
-            WELL,
+            READY,
             &now("etcd-1", &format!("! pgrep -f count=7[7] && {}", etcd("maintenance/status", "{}", "3.5.16"))),
         ],
     );
@@ -66,20 +66,20 @@ fn node_faults() {
             "crash: etcd-2",
             unreachable,
             HEAL,
-            WELL,
+            READY,
             rebooted,
             mark,
             "reboot: etcd-2",
-            WELL,
+            READY,
             rebooted,
             "vanish: etcd-2",
             &now("etcd-1", &curl("etcd-2", 1, 28)),
             &now("etcd-2", "pgrep -x -r T etcd"),
             HEAL,
-            WELL,
+            READY,
             &now("etcd-1", &curl("etcd-2", 1, 7)),
             "wipe: etcd-2",
-            WELL,
+            READY,
             &now("etcd-2", "[ ! -e /var/lib/mark ]"),
         ],
         "invariants: [no-lost-writes, no-crash-loop, etcd-members-match, etcd-quorum]",
@@ -109,7 +109,7 @@ fn network_faults() {
         )
     };
     let peers = "ss -Htn state established '( dport = :2380 )' | awk '{ print $3 }'";
-    tell(
+    run_steps(
         THREE,
         &[
             "partition: etcd-2",
@@ -119,7 +119,7 @@ fn network_faults() {
             "wait: {metric: {component: etcd, node: etcd-2, series: etcd_server_has_leader, max: 0}}",
             HEAL,
             well,
-            WELL,
+            READY,
             "partition: {node: etcd-2, peers: etcd-1, ports: 2379}",
             &sees("etcd-1", "etcd-2", 2379, 28),
             &sees("etcd-1", "etcd-2", 2380, 0),
@@ -150,11 +150,11 @@ fn network_faults() {
             &seconds("$1 > 0.4 && $1 < 0.9"),
             HEAL,
             &seconds("$1 < 0.2"),
-            WELL,
+            READY,
             &soon("etcd-2", &format!("{peers} | tee /tmp/before | grep .")),
             "reset: {node: etcd-2, ports: 2380}",
             &now("etcd-2", &format!("! {peers} | grep -xFf /tmp/before")),
-            WELL,
+            READY,
         ],
     );
 }
@@ -181,7 +181,7 @@ fn member_faults() {
             &list("grep etcd-2 /tmp/list && ! grep etcd-3 /tmp/list"),
             HEAL,
             &list("grep etcd-3 /tmp/list && ! grep isLearner /tmp/list"),
-            WELL,
+            READY,
             "{command: {node: etcd-leader, run: 'true'}, id: first}",
             "{etcd-move-leader: etcd-follower, id: move}",
             &leads("{targetOf: move}"),
@@ -198,7 +198,7 @@ fn store_faults() {
     let read =
         |revision: u8, expected| etcd("kv/range", &format!(r#"{{"key": "aw==", "revision": {revision}}}"#), expected);
     let inode = "stat -c %i /var/lib/etcd/member/snap/db";
-    tell(
+    run_steps(
         THREE,
         &[
             &soon("etcd-1", &read(3, "header")),
@@ -212,10 +212,10 @@ fn store_faults() {
             &now("etcd-1", &put()),
             &now("etcd-2", &read(0, "kvs")),
             "etcd-restore",
-            WELL,
+            READY,
             &now("members", &format!("{} && {}", read(0, "header"), not(&read(0, "kvs")))),
             HEAL,
-            WELL,
+            READY,
             &now("members", &read(0, "kvs")),
         ],
     );
@@ -225,7 +225,7 @@ fn store_faults() {
 fn a_restore_loses_writes_and_the_invariant_says_so() {
     let run = scenario(
         ONE,
-        &["etcd-snapshot", "observe: 1s", "etcd-restore", WELL],
+        &["etcd-snapshot", "observe: 1s", "etcd-restore", READY],
         "invariants: [no-lost-writes, etcd-quorum]",
     );
     run.exits(1);
@@ -236,7 +236,7 @@ fn a_restore_loses_writes_and_the_invariant_says_so() {
 fn disk_and_file_faults() {
     let (writes, hangs) = (&soon("etcd-1", &put()), &now("etcd-1", &not(&put())));
     let (free, key) = ("df --output=avail -k /var/lib | tail -n 1", "/etc/kubernetes/pki/etcd/server.key");
-    tell(
+    run_steps(
         ONE,
         &[
             "stall-disk: etcd-1",
@@ -266,14 +266,14 @@ fn disk_and_file_faults() {
 
 #[test]
 fn a_foreign_authority_cuts_a_member_off() {
-    tell(
+    run_steps(
         THREE,
         &[
             "issue-certificates: {node: etcd-2, of: etcd, ca: foreign}",
             &soon("etcd-1", &curl("etcd-2", 2380, 60)),
             "wait: {log: {node: etcd-1, matches: 'tls: bad certificate'}, within: 30s}",
             HEAL,
-            WELL,
+            READY,
             &now("etcd-1", &curl("etcd-2", 2380, 0)),
         ],
     );

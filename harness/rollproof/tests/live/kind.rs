@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::story::{HARMLESS, not, now, scenario, tell};
+use crate::helpers::{HARMLESS, not, now, run_steps, scenario};
 
 const ETCD: &str = "--cacert /etc/kubernetes/pki/etcd/ca.crt --cert /etc/kubernetes/pki/etcd/peer.crt \
                     --key /etc/kubernetes/pki/etcd/peer.key";
@@ -33,7 +33,7 @@ fn host_sysctls() -> Vec<String> {
 #[ignore = "nightly"]
 fn process_faults_reach_static_pods_and_services() {
     let (scheduler, before) = (runs("kube-scheduler"), host_sysctls());
-    tell(
+    run_steps(
         "driver: kind, kubernetes: 1.34.3, controlPlanes: 1",
         &[
             "keep-down: {node: cp-1, component: [kube-scheduler]}",
@@ -74,7 +74,7 @@ fn node_network_and_etcd_faults_reach_a_kubeadm_cluster() {
         let list = format!("curl -sS {ETCD} https://localhost:2379/v3/cluster/member/list -d '{{}}'");
         soon("cp-1", &format!("[ $$({list} | grep -o peerURLs | wc -l) = {count} ]"))
     };
-    tell(
+    run_steps(
         "driver: kind, kubernetes: 1.34.3",
         &[
             "partition: cp-3",

@@ -1,8 +1,8 @@
-//! The invariants that catch a deaf controller or watch, each seen violated on a real cluster.
+//! The invariants that catch a controller or watch that gets no events, each seen violated on a real cluster.
 
 use serde_json::json;
 
-use crate::story::*;
+use crate::helpers::*;
 
 const SCHEDULER: &str = "node: cp-1, component: kube-scheduler";
 const MANAGER: &str = "node: cp-1, component: kube-controller-manager";

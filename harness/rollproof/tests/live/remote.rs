@@ -3,8 +3,8 @@
 use std::process::Command;
 
 use crate::common::exits;
+use crate::helpers::HARMLESS;
 use crate::run::{Run, docker};
-use crate::story::HARMLESS;
 
 #[test]
 #[ignore = "nightly"]

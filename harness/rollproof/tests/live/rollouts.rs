@@ -48,7 +48,7 @@ invariants: [upgrade-complete, no-crash-loop, no-lost-writes, {etcd-quorum: {wit
 }
 
 #[test]
-fn an_own_build_works_wherever_a_version_does() {
+fn a_local_build_works_wherever_a_version_does() {
     let copy = tempfile::tempdir().unwrap();
     {
         let run = Run::of("cluster: {driver: etcd, members: 1, etcd: 3.5.16}\ninvariants: [etcd-quorum]");

@@ -11,12 +11,12 @@ use serde_json::Value;
 use crate::common::{exits, printed, rollproof, without_engine};
 
 /// A cluster takes all of a small machine.
-static MACHINE: Mutex<()> = Mutex::new(());
+static HOST: Mutex<()> = Mutex::new(());
 
 pub struct Run {
     pub folder: PathBuf,
     pub arguments: Vec<String>,
-    _machine: MutexGuard<'static, ()>,
+    _host: MutexGuard<'static, ()>,
 }
 
 pub fn docker(arguments: &[&str]) -> String {
@@ -33,7 +33,7 @@ pub fn leftovers(id: &str) -> String {
 impl Run {
     /// `body` is a scenario without its first three fields. The folder is named after the test, and is kept.
     pub fn of(body: &str) -> Self {
-        let machine = MACHINE.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let host = HOST.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         let test = std::thread::current().name().unwrap().replace("::", "-");
         let base = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(test);
         let _ = fs::remove_dir_all(&base);
@@ -41,7 +41,7 @@ impl Run {
         let (file, folder) = (base.join("test.yaml"), base.join("run"));
         fs::write(&file, format!("apiVersion: rollproof/v1\nkind: Scenario\nname: test\n{body}")).unwrap();
         let arguments = ["run", file.to_str().unwrap(), "--out", folder.to_str().unwrap()].map(String::from).into();
-        Self { folder, arguments, _machine: machine }
+        Self { folder, arguments, _host: host }
     }
 
     pub fn command(&self) -> Command {

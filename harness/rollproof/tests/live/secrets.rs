@@ -11,7 +11,7 @@ use crate::run::Run;
 #[test]
 #[ignore = "nightly"]
 fn no_key_or_token_reaches_the_folder() {
-    const OWN: &str = "a-credential-of-the-user";
+    const USER_SECRET: &str = "a-credential-of-the-user";
     // The commands print secrets on purpose, and the apiserver logs its flags and the bodies of its own requests.
     let run = Run::of(&format!(
         "cluster:
@@ -26,13 +26,13 @@ steps:
 invariants:
   - {{name: key, command: {{node: cp-1, run: 'cat /etc/kubernetes/pki/ca.key', matches: 'BEGIN P.*KEY'}}}}
   - {{name: kubeconfig, command: {{node: cp-1, run: 'grep key-data /etc/kubernetes/admin.conf'}}}}
-  - {{name: own, command: {{node: cp-1, run: 'echo {OWN}'}}}}"
+  - {{name: user-secret, command: {{node: cp-1, run: 'echo {USER_SECRET}'}}}}"
     ));
-    exits(0, run.command().env("CI_JOB_TOKEN", OWN));
+    exits(0, run.command().env("CI_JOB_TOKEN", USER_SECRET));
     // Keys, in PEM and in base64; service accounts', Vault's and bootstrap tokens.
     let shapes =
         r"PRIVATE KEY|UFJJVkFURSBLRV|BSSVZBVEUgS0V|QUklWQVRFIEtF|eyJhbGci|hvs\.\w|\b[a-z0-9]{6}\.[a-z0-9]{16}\b";
-    let secret = Regex::new(&format!("(?:{shapes}|{OWN}).{{0,40}}")).unwrap();
+    let secret = Regex::new(&format!("(?:{shapes}|{USER_SECRET}).{{0,40}}")).unwrap();
     for file in files_under(&run.folder) {
         let text = String::from_utf8_lossy(&fs::read(&file).unwrap()).into_owned();
         assert_eq!(secret.find(&text).map(|found| found.as_str()), None, "{}", file.display());

@@ -1,6 +1,6 @@
 //! The general steps, on one real control plane.
 
-use crate::story::*;
+use crate::helpers::*;
 
 #[test]
 fn objects_requests_and_identities() {

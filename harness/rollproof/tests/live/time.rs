@@ -2,7 +2,7 @@
 
 use std::time::{Instant, SystemTime};
 
-use crate::story::*;
+use crate::helpers::*;
 
 /// A step that succeeds if the date of `node`'s etcd is ahead of the container's by an amount that passes `test`.
 fn ahead(node: &str, test: &str) -> String {
@@ -14,7 +14,7 @@ fn ahead(node: &str, test: &str) -> String {
 fn a_clock_stays_moved_across_restarts_and_moves_no_other() {
     let (wall, monotonic) = (SystemTime::now(), Instant::now());
     let (a_day, level) = ("s > 86397 && s < 86402", "s > -3 && s < 2");
-    tell(
+    run_steps(
         "driver: etcd, etcd: 3.4.23",
         &[
             "clock: {node: etcd-1, by: 1d}",
@@ -70,7 +70,7 @@ fn a_year_expires_the_certificates_and_renewal_mends_them() {
 #[test]
 fn a_connection_is_dropped_on_its_bytes_and_no_other() {
     let fetch = |path, code| now("etcd-1", &format!("curl -sm 1 etcd-2:8080/{path}; [ $? = {code} ]"));
-    tell(
+    run_steps(
         "driver: etcd, members: 2",
         &[
             &now("etcd-2", "busybox httpd -p 8080 -h /tmp"),

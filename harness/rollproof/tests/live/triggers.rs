@@ -1,6 +1,6 @@
 //! When and where faults strike, and what becomes of one that misses.
 
-use crate::story::*;
+use crate::helpers::*;
 
 #[test]
 fn a_fault_that_misses_makes_the_run_inconclusive() {

@@ -1,6 +1,6 @@
 //! Vault on its database.
 
-use crate::story::*;
+use crate::helpers::*;
 
 #[test]
 #[ignore = "nightly"]

@@ -1,6 +1,6 @@
 //! Real kubelets, and draining them.
 
-use crate::story::*;
+use crate::helpers::*;
 
 const APP: &str = "apply:
       - apiVersion: apps/v1

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use rollproof_core::text::list;
 use rollproof_core::value::{Pattern, Status};
 
 /// A request fits if it has every field that is given.
@@ -38,7 +39,7 @@ impl AuditFilter {
         let patterns = [(&self.uri, "/requestURI"), (&self.user_agent, "/userAgent")];
         exact.into_iter().all(|(wanted, pointer)| wanted.iter().all(|wanted| wanted == text(pointer)))
             && patterns.into_iter().all(|(wanted, pointer)| wanted.iter().all(|wanted| wanted.is_in(text(pointer))))
-            && (self.status.is_empty() || self.status.iter().any(|own| event["responseStatus"]["code"] == own.0))
+            && (self.status.is_empty() || self.status.iter().any(|status| event["responseStatus"]["code"] == status.0))
     }
 
     /// The fields that are given, in a line.
@@ -48,8 +49,8 @@ impl AuditFilter {
             .as_object()
             .into_iter()
             .flatten()
-            .filter(|(_, own)| !own.is_null() && **own != Value::Array(Vec::new()));
-        rollproof_core::text::list(given.map(|(name, value)| format!("{name} {value}")))
+            .filter(|(_, value)| !value.is_null() && **value != Value::Array(Vec::new()));
+        list(given.map(|(name, value)| format!("{name} {value}")))
     }
 }
 

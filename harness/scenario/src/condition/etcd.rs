@@ -35,11 +35,11 @@ pub struct OnMember<T> {
 
 impl<T: Validate> Validate for OnMember<T> {
     fn validate(&self, validator: &mut Validator) {
-        validator.member(self.node.as_ref());
+        validator.etcd_member(self.node.as_ref());
         validator.repetition(self.times, self.at_once);
         self.operation.validate(validator);
         if self.may_fail && self.error.is_some() {
-            validator.refuse(validator.here, "with `mayFail`, the error is not looked at", "remove one of them");
+            validator.report(validator.here, "with `mayFail`, the error is not looked at", "remove one of them");
         }
     }
 }
@@ -84,7 +84,7 @@ impl Validate for Get {
         validator.etcd_key(&self.key, self.prefix);
         validator.revision(self.revision.as_ref());
         if self.absent && (self.equals.is_some() || self.matches.is_some() || self.count.is_some()) {
-            validator.refuse(validator.here, "an absent key has no value", "keep `absent` alone");
+            validator.report(validator.here, "an absent key has no value", "keep `absent` alone");
         }
     }
 }
@@ -144,7 +144,7 @@ impl Validate for Txn {
             validator.etcd_key(&compare.key, false);
             validator.revision(compare.mod_revision.as_ref());
             if compare.value.value.is_none() && compare.mod_revision.is_none() && compare.exists.is_none() {
-                validator.miss(compare.at, "this compares nothing", "add `value`, `modRevision` or `exists`");
+                validator.report_missing(compare.at, "this compares nothing", "add `value`, `modRevision` or `exists`");
             }
         }
         for part in self.success.iter().chain(&self.failure) {
@@ -154,7 +154,7 @@ impl Validate for Txn {
             }
         }
         if self.compare.is_empty() && self.success.is_empty() {
-            validator.miss(validator.here, "this transaction does nothing", "add `success: [{put: KEY}]`");
+            validator.report_missing(validator.here, "this transaction does nothing", "add `success: [{put: KEY}]`");
         }
     }
 }

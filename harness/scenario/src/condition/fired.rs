@@ -1,4 +1,4 @@
-//! `fired`: a fault has its proof.
+//! `fired`: a fault is proved to have taken effect.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use rollproof_core::component::Component;
+use rollproof_core::text::list;
 use rollproof_core::value::{Pattern, Target};
 use rollproof_core::yaml::At;
 
@@ -38,19 +39,23 @@ impl Lines {
 
     pub fn describe(&self) -> String {
         let audit = self.audit.iter().map(|filter| format!("an audit event with {}", filter.describe()));
-        rollproof_core::text::list(self.matches.iter().map(|pattern| format!("`{pattern}`")).chain(audit))
+        list(self.matches.iter().map(|pattern| format!("`{pattern}`")).chain(audit))
     }
 }
 
 impl Validate for Lines {
     fn validate(&self, validator: &mut Validator) {
         self.node.iter().for_each(|target| validator.target(target));
-        self.component.iter().for_each(|component| validator.runs_process(&self.node, **component, component.at));
+        self.component.iter().for_each(|component| validator.require_process(&self.node, **component, component.at));
         if self.matches.is_none() && self.audit.is_none() {
-            validator.miss(validator.here, "`matches` is missing", "add a pattern, or `audit`");
+            validator.report_missing(validator.here, "`matches` is missing", "add a pattern, or `audit`");
         }
         if self.audit.is_some() && !validator.cluster.audit {
-            validator.miss(validator.here, "this cluster writes no audit events", "set `cluster.audit: true`");
+            validator.report_missing(
+                validator.here,
+                "this cluster writes no audit events",
+                "set `cluster.audit: true`",
+            );
         }
     }
 }

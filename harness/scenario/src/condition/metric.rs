@@ -48,36 +48,36 @@ impl Metric {
 impl Validate for Metric {
     fn validate(&self, validator: &mut Validator) {
         self.node.iter().for_each(|target| validator.target(target));
-        validator.runs(&self.node, *self.component, self.component.at);
+        validator.require_component(&self.node, *self.component, self.component.at);
         if *self.component == Component::Controller {
             let is_meant =
-                |name: &NodeName| self.node.is_empty() || self.node.iter().any(|own| own.name() == Some(*name));
+                |name: &NodeName| self.node.is_empty() || self.node.iter().any(|target| target.name() == Some(*name));
             let mut controllers = validator.cluster.controllers.iter();
             if let Some((name, _)) = controllers.find(|(name, spec)| is_meant(name) && spec.metrics.is_none()) {
-                validator.miss(
+                validator.report_missing(
                     self.component.at,
                     format!("{name} has no `metrics` port"),
                     "add one, or name another `node`",
                 );
             }
         } else if self.component.product().is_none() {
-            validator.refuse(
+            validator.report(
                 self.component.at,
                 format!("{} serves no metrics here", *self.component),
                 "use a `command`",
             );
         }
         if self.series.is_empty() || !self.series.chars().all(|c| c.is_ascii_alphanumeric() || "_:".contains(c)) {
-            validator.refuse(
+            validator.report(
                 validator.here,
                 format!("`{}` is not a metric's name", self.series),
                 "put labels under `labels`",
             );
         }
         match (self.min, self.max) {
-            (None, None) => validator.miss(validator.here, "this metric has no bound", "add `min` or `max`"),
+            (None, None) => validator.report_missing(validator.here, "this metric has no bound", "add `min` or `max`"),
             (Some(min), Some(max)) if min > max => {
-                validator.refuse(validator.here, "`min` is above `max`", "swap them")
+                validator.report(validator.here, "`min` is above `max`", "swap them")
             }
             _ => {}
         }

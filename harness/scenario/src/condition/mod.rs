@@ -1,4 +1,4 @@
-//! What a step or a fault can wait for. The open invariants ask the same questions.
+//! What a step or a fault can wait for. The invariants `command`, `log`, `metric` and `object` reuse some.
 
 pub mod audit;
 pub mod command;
@@ -76,7 +76,7 @@ impl Condition {
         if let Some(step) = since {
             validator.step_id(step, step.at, "step that is done", |step| step.is_wanted);
             if !matches!(self, Self::Log(_)) {
-                validator.refuse(
+                validator.report(
                     step.at,
                     "`since` says from where log lines count, and this reads no log",
                     "remove it",

@@ -26,15 +26,19 @@ pub struct Object {
 
 impl Validate for Object {
     fn validate(&self, validator: &mut Validator) {
-        validator.kubernetes();
+        validator.require_kubernetes();
         if self.absent && (self.condition.is_some() || self.field.is_some()) {
-            validator.refuse(validator.here, "an absent object has no fields", "keep `absent` alone");
+            validator.report(validator.here, "an absent object has no fields", "keep `absent` alone");
         }
         if self.equals.is_some() && self.field.is_none() {
-            validator.miss(validator.here, "`equals` needs a `field`", "add one, like `field: status.readyReplicas`");
+            validator.report_missing(
+                validator.here,
+                "`equals` needs a `field`",
+                "add one, like `field: status.readyReplicas`",
+            );
         }
         if let Some(Err(error)) = self.field.as_deref().map(str::parse::<FieldPath>) {
-            validator.refuse(validator.here, error.to_string(), FieldPath::HELP);
+            validator.report(validator.here, error.to_string(), FieldPath::HELP);
         }
     }
 }

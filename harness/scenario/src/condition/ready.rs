@@ -23,6 +23,6 @@ pub struct Ready {
 impl Validate for Ready {
     fn validate(&self, validator: &mut Validator) {
         self.node.iter().for_each(|target| validator.target(target));
-        self.component.iter().for_each(|component| validator.runs_process(&self.node, **component, component.at));
+        self.component.iter().for_each(|component| validator.require_process(&self.node, **component, component.at));
     }
 }

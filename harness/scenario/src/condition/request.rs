@@ -61,21 +61,21 @@ impl Request {
 
 impl Validate for Request {
     fn validate(&self, validator: &mut Validator) {
-        validator.kubernetes();
+        validator.require_kubernetes();
         self.to.iter().for_each(|target| validator.target(target));
-        validator.api_servers(&self.to);
+        validator.apiservers(&self.to);
         validator.identity(&self.identity);
         validator.references(&self.path.to_string());
         validator.repetition(self.times, self.at_once);
         if let Err(error) = self.headers(|value| Ok(value.to_owned())) {
-            validator.refuse(
+            validator.report(
                 validator.here,
                 format!("`headers` has an {error}"),
                 "use printable ASCII, and no space in a name",
             );
         }
         if self.may_fail && (self.matches.is_some() || self.lacks.is_some() || !self.status.is_empty()) {
-            validator.refuse(
+            validator.report(
                 validator.here,
                 "with `mayFail`, the answer is not looked at",
                 "remove it, or `status` and `matches`",

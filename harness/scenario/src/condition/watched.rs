@@ -30,7 +30,11 @@ impl Validate for Watched {
     fn validate(&self, validator: &mut Validator) {
         validator.step_id(&self.watch, self.watch.at, "watch", StepOutline::is_watch);
         if self.events.or(self.max_events).is_none() && self.ended.is_none() && !self.reads_lines() {
-            validator.miss(validator.here, "this asks nothing of the watch", "add `events`, `matches` or `ended`");
+            validator.report_missing(
+                validator.here,
+                "this asks nothing of the watch",
+                "add `events`, `matches` or `ended`",
+            );
         }
     }
 }

@@ -21,7 +21,7 @@ pub struct Check {
 
 impl FaultSettings for Check {
     fn validate(&self, validator: &mut Validator) {
-        validator.kubernetes();
+        validator.require_kubernetes();
     }
 }
 
@@ -34,7 +34,7 @@ pub struct IdleTimeout {
 
 impl FaultSettings for IdleTimeout {
     fn validate(&self, validator: &mut Validator) {
-        validator.kubernetes();
+        validator.require_kubernetes();
     }
 }
 
@@ -48,7 +48,7 @@ pub struct Pin {
 impl FaultSettings for Pin {
     fn validate(&self, validator: &mut Validator) {
         validator.one_target(&self.node);
-        validator.runs(std::slice::from_ref(&self.node), Component::Apiserver, self.node.at);
+        validator.require_component(std::slice::from_ref(&self.node), Component::Apiserver, self.node.at);
     }
 }
 
@@ -59,7 +59,7 @@ pub struct Keep(pub Nodes);
 impl FaultSettings for Keep {
     fn validate(&self, validator: &mut Validator) {
         validator.targets(&self.0.node);
-        validator.runs(&self.0.node, Component::Apiserver, validator.here);
+        validator.require_component(&self.0.node, Component::Apiserver, validator.here);
     }
 }
 
@@ -70,7 +70,7 @@ pub struct Restart {}
 
 impl FaultSettings for Restart {
     fn validate(&self, validator: &mut Validator) {
-        validator.kubernetes();
+        validator.require_kubernetes();
     }
 
     fn lasting(&self) -> Lasting {

@@ -33,7 +33,11 @@ impl FaultSettings for Remove {
     fn validate(&self, validator: &mut Validator) {
         validator.node(NODE, validator.here);
         if !validator.has_handed_over {
-            validator.miss(validator.here, "the bootstrap node has not handed over", "put a `hand-over` step first");
+            validator.report_missing(
+                validator.here,
+                "the bootstrap node has not handed over",
+                "put a `hand-over` step first",
+            );
         }
         self.clients.iter().for_each(|clients| validate_clients(clients, validator));
         validator.needs.privileges.extend((self.how == Manner::Vanish).then_some(Privilege::Firewall));

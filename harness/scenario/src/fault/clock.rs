@@ -44,31 +44,35 @@ impl FaultSettings for Clock {
         validator.needs.clocks = true;
         if !Offset::CAN_MOVE_CLOCKS {
             let message = format!("a clock cannot be moved on this processor, {}", std::env::consts::ARCH);
-            validator.refuse(validator.here, message, "run this scenario on x86-64");
+            validator.report(validator.here, message, "run this scenario on x86-64");
         }
         if self.by.nanos() == 0 && self.drift.is_none_or(|drift| drift.by.nanos() == 0) {
-            validator.miss(validator.here, "this moves no clock", "add `by: 366d`, or `drift: {by: 1s, per: 1m}`");
+            validator.report_missing(
+                validator.here,
+                "this moves no clock",
+                "add `by: 366d`, or `drift: {by: 1s, per: 1m}`",
+            );
         }
         if self.by.is_back && self.by.length > FURTHEST_BACK {
-            validator.refuse(validator.here, "that is too far back", "use at most 50 years");
+            validator.report(validator.here, "that is too far back", "use at most 50 years");
         }
         if self.drift.is_some_and(|drift| drift.by.length.0 > drift.per.0 * FASTEST) {
-            validator.refuse(validator.here, "that drift is too fast", "use at most 1d per 1s");
+            validator.report(validator.here, "that drift is too fast", "use at most 1d per 1s");
         }
         self.node.iter().for_each(|target| validator.target(target));
-        self.component.iter().for_each(|component| validator.runs(&self.node, **component, component.at));
+        self.component.iter().for_each(|component| validator.require_component(&self.node, **component, component.at));
         let cluster = validator.cluster;
         let help = "it reaches Kubernetes, etcd, Vault, the node agent, and a controller that has `ready`";
         for (node, at) in self.node.iter().filter_map(|target| Some((target.name()?, target.at))) {
             if cluster.side_nodes().any(|side| side == node)
                 && !node.slots().any(|slot| cluster.has_movable_clock(slot))
             {
-                validator.refuse(at, format!("the clock of {node} cannot be moved"), help);
+                validator.report(at, format!("the clock of {node} cannot be moved"), help);
             }
         }
         for component in &self.component {
             if matches!(**component, Component::Containerd | Component::Haproxy | Component::Mariadb) {
-                validator.refuse(component.at, format!("the clock of {} cannot be moved", **component), help);
+                validator.report(component.at, format!("the clock of {} cannot be moved", **component), help);
             }
         }
     }

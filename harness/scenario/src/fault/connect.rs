@@ -24,7 +24,7 @@ pub fn validate_clients(clients: &Processes, validator: &mut Validator) {
     validator.needs.privileges.insert(Privilege::Firewall);
     let is_controller = |target: &At<Target>| matches!(target.name(), Some(NodeName::Controller(_)));
     if clients.component.is_empty() && !clients.node.iter().all(is_controller) {
-        validator.miss(
+        validator.report_missing(
             validator.here,
             "this does not say which client",
             "add a `component`, like kube-controller-manager",
@@ -36,7 +36,7 @@ impl FaultSettings for Connect {
     fn validate(&self, validator: &mut Validator) {
         validate_clients(&self.clients, validator);
         validator.one_target(&self.to);
-        validator.runs(std::slice::from_ref(&self.to), Component::Apiserver, self.to.at);
+        validator.require_component(std::slice::from_ref(&self.to), Component::Apiserver, self.to.at);
     }
 
     fn lasting(&self) -> Lasting {

@@ -40,9 +40,9 @@ pub enum Calls {
 impl FaultSettings for Stall {
     fn validate(&self, validator: &mut Validator) {
         validator.targets(&self.nodes.node);
-        validator.runs(&self.nodes.node, *self.component, validator.here);
+        validator.require_component(&self.nodes.node, *self.component, validator.here);
         if self.by.is_some_and(|by| by.0.is_zero()) {
-            validator.refuse(validator.here, "`by` cannot be zero", "use a longer time");
+            validator.report(validator.here, "`by` cannot be zero", "use a longer time");
         }
         validator.needs.privileges.insert(Privilege::Trace);
     }

@@ -23,14 +23,18 @@ impl FaultSettings for Delete {
         for target in &self.nodes.node {
             let controller = target.name().and_then(|node| validator.cluster.controllers.get(&node));
             if controller.is_some_and(|controller| controller.image.is_some()) {
-                validator.refuse(target.at, "the files of an image are out of a fault's reach", "run it as a `binary`");
+                validator.report(target.at, "the files of an image are out of a fault's reach", "run it as a `binary`");
             }
         }
         if self.path.is_empty() {
-            validator.miss(validator.here, "`path` names no file", "write one like /etc/kubernetes/pki/apiserver.crt");
+            validator.report_missing(
+                validator.here,
+                "`path` names no file",
+                "write one like /etc/kubernetes/pki/apiserver.crt",
+            );
         }
         for path in self.path.iter().filter(|path| !path.starts_with('/')) {
-            validator.refuse(path.at, format!("`{}` is not an absolute path", path.value), "start it with /");
+            validator.report(path.at, format!("`{}` is not an absolute path", path.value), "start it with /");
         }
     }
 }
@@ -76,8 +80,8 @@ impl FaultSettings for IssueCertificates {
     fn validate(&self, validator: &mut Validator) {
         validator.targets(&self.nodes.node);
         match self.of {
-            Purpose::Etcd => validator.runs(&self.nodes.node, Component::Etcd, validator.here),
-            Purpose::Kubernetes => validator.kubernetes(),
+            Purpose::Etcd => validator.require_component(&self.nodes.node, Component::Etcd, validator.here),
+            Purpose::Kubernetes => validator.require_kubernetes(),
         }
     }
 }

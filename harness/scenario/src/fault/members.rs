@@ -8,7 +8,7 @@ use rollproof_core::value::Target;
 use rollproof_core::yaml::At;
 
 use super::FaultSettings;
-use crate::newcomer::Newcomer;
+use crate::new_node::NewNode;
 use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -21,14 +21,14 @@ pub struct OneMember {
 impl OneMember {
     pub fn validate(&self, validator: &mut Validator) {
         validator.one_target(&self.node);
-        validator.runs(std::slice::from_ref(&self.node), Component::Etcd, self.node.at);
+        validator.require_component(std::slice::from_ref(&self.node), Component::Etcd, self.node.at);
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Add {
     #[serde(rename = "<rest>")]
-    pub newcomer: Newcomer,
+    pub newcomer: NewNode,
     /// Add it as a learner.
     #[serde(default = "rollproof_core::value::yes")]
     pub learner: bool,
@@ -41,7 +41,7 @@ impl FaultSettings for Add {
     fn validate(&self, validator: &mut Validator) {
         self.newcomer.validate(validator, true);
         // It may be healed, and so deleted, at any time.
-        validator.loose = true;
+        validator.is_order_unknown = true;
     }
 }
 

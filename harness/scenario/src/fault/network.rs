@@ -94,7 +94,7 @@ impl FaultSettings for Reset {
     fn validate(&self, validator: &mut Validator) {
         self.0.validate(validator);
         if self.0.direction != Direction::Both {
-            validator.refuse(validator.here, "a reset ends both directions", "remove `direction`");
+            validator.report(validator.here, "a reset ends both directions", "remove `direction`");
         }
     }
 

@@ -23,7 +23,7 @@ pub struct Processes {
 impl Processes {
     pub fn validate(&self, validator: &mut Validator) {
         validator.targets(&self.node);
-        self.component.iter().for_each(|component| validator.runs_process(&self.node, **component, component.at));
+        self.component.iter().for_each(|component| validator.require_process(&self.node, **component, component.at));
     }
 }
 

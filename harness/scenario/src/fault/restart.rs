@@ -35,19 +35,20 @@ impl FaultSettings for Restart {
             return;
         }
         if !validator.cluster.driver.has(Capability::ComponentProcesses) {
-            return validator.lacks(at, [("flags", self.flags.is_some()), ("version", self.version.is_some())]);
+            return validator
+                .reject_unsupported(at, [("flags", self.flags.is_some()), ("version", self.version.is_some())]);
         }
         let ([component], Some(product)) =
             (&self.processes.component[..], self.processes.component.first().and_then(|one| one.product()))
         else {
-            return validator.miss(
+            return validator.report_missing(
                 at,
                 "flags and a version belong to one component",
                 "name etcd or one of Kubernetes' as `component`",
             );
         };
         if let Some(build) = &self.version {
-            validator.lacks(
+            validator.reject_unsupported(
                 build.at,
                 [("version for etcd", product == Product::Etcd && validator.cluster.driver.has_node_images())],
             );

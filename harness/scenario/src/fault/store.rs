@@ -28,10 +28,10 @@ pub struct Compact {
 
 impl FaultSettings for Compact {
     fn validate(&self, validator: &mut Validator) {
-        validator.member(self.node.as_ref());
+        validator.etcd_member(self.node.as_ref());
         validator.revision(self.revision.as_ref());
         if self.keep > 0 && self.revision.is_some() {
-            validator.refuse(validator.here, "`keep` and `revision` both say what stays", "remove one of them");
+            validator.report(validator.here, "`keep` and `revision` both say what stays", "remove one of them");
         }
     }
 
@@ -46,7 +46,7 @@ pub struct Defragment(pub Nodes);
 impl FaultSettings for Defragment {
     fn validate(&self, validator: &mut Validator) {
         validator.targets(&self.0.node);
-        validator.runs(&self.0.node, Component::Etcd, validator.here);
+        validator.require_component(&self.0.node, Component::Etcd, validator.here);
     }
 
     fn lasting(&self) -> Lasting {
@@ -81,7 +81,11 @@ impl FaultSettings for Restore {
     fn validate(&self, validator: &mut Validator) {
         validator.needs.etcd_tools = true;
         if !validator.has_snapshot {
-            validator.miss(validator.here, "there is no snapshot to restore", "put `- etcd-snapshot` before it");
+            validator.report_missing(
+                validator.here,
+                "there is no snapshot to restore",
+                "put `- etcd-snapshot` before it",
+            );
         }
     }
 }

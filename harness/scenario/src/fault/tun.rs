@@ -1,4 +1,4 @@
-//! `delay` and `drop-on`: packets take a detour through a device of the node's agent.
+//! `delay` and `drop-on`: packets are routed through a TUN device of the node's agent.
 
 use anyhow::{Context, Result, bail};
 use schemars::JsonSchema;
@@ -50,7 +50,7 @@ impl FaultSettings for DropOn {
     fn validate(&self, validator: &mut Validator) {
         validate(&self.traffic, validator);
         if let Err(error) = self.bytes() {
-            validator.miss(validator.here, format!("{error:#}"), "write `text: SELECT`, or `hex: 53 45 4c`");
+            validator.report_missing(validator.here, format!("{error:#}"), "write `text: SELECT`, or `hex: 53 45 4c`");
         }
     }
 }

@@ -14,8 +14,8 @@ use rollproof_core::version::Product;
 use rollproof_core::yaml::{self, Position, Problem};
 
 use super::Scenario;
-use super::draw::Drawer;
 use super::params::moved;
+use super::sample::Sampler;
 use crate::spec::{ClusterSpec, Strategy};
 use crate::step::chaos::FaultKind;
 use crate::step::{Action, Chaos, Upgrade};
@@ -31,26 +31,26 @@ impl FaultKind {
     };
 }
 
-/// A point at which a fault can strike.
+/// A point at which a fault can be injected.
 #[derive(Clone)]
-struct Opening {
+struct InjectionPoint {
     at: Option<(NodeName, Phase)>,
     /// Targets on which everything is running then.
-    victims: Vec<String>,
+    targets: Vec<String>,
     members: usize,
     members_down: usize,
 }
 
-impl fmt::Display for Opening {
+impl fmt::Display for InjectionPoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.at.map_or(Ok(()), |(node, phase)| write!(f, "{node}:{phase}"))
     }
 }
 
-impl Opening {
+impl InjectionPoint {
     fn by_role(at: Option<(NodeName, Phase)>, members: usize) -> Self {
-        let victims = ["etcd-leader", "etcd-follower"].into_iter().take(members).map(str::to_owned).collect();
-        Self { at, victims, members, members_down: 0 }
+        let targets = ["etcd-leader", "etcd-follower"].into_iter().take(members).map(str::to_owned).collect();
+        Self { at, targets, members, members_down: 0 }
     }
 
     fn can_spare_a_member(&self) -> bool {
@@ -58,19 +58,23 @@ impl Opening {
     }
 }
 
-fn openings(cluster: &ClusterSpec, upgrade: Option<&Upgrade>) -> Vec<Opening> {
+fn injection_points(cluster: &ClusterSpec, upgrade: Option<&Upgrade>) -> Vec<InjectionPoint> {
     let members: Vec<_> = cluster.first_nodes().into_iter().filter(|node| node.runs(Component::Etcd)).collect();
-    let Some(upgrade) = upgrade else { return vec![Opening::by_role(None, members.len())] };
+    let Some(upgrade) = upgrade else { return vec![InjectionPoint::by_role(None, members.len())] };
     let restarts_etcd = cluster.driver.has_node_images() || upgrade.target(Product::Etcd, cluster.driver).is_some();
     let in_place = |node: NodeName, phase| {
         let is_stopped = matches!(phase, Phase::Stopped | Phase::Started);
-        let victims = members.iter().filter(|own| !is_stopped || **own != node).map(ToString::to_string).collect();
+        let targets =
+            members.iter().filter(|member| !is_stopped || **member != node).map(ToString::to_string).collect();
         let members_down = usize::from(is_stopped && restarts_etcd);
-        Opening { at: Some((node, phase)), victims, members: members.len(), members_down }
+        InjectionPoint { at: Some((node, phase)), targets, members: members.len(), members_down }
     };
     let replacing = |node, phase| {
         let has_left = !matches!(phase, Phase::Preflight | Phase::LeadershipMoved);
-        Opening::by_role(Some((node, phase)), members.len() + usize::from(upgrade.surges()) - usize::from(has_left))
+        InjectionPoint::by_role(
+            Some((node, phase)),
+            members.len() + usize::from(upgrade.surges()) - usize::from(has_left),
+        )
     };
     let of_node = |node: &NodeName| {
         use Phase::*;
@@ -81,27 +85,28 @@ fn openings(cluster: &ClusterSpec, upgrade: Option<&Upgrade>) -> Vec<Opening> {
             }
         }
     };
-    let rolled =
-        members.iter().filter(|node| upgrade.nodes.is_empty() || upgrade.nodes.iter().any(|own| own.value == **node));
-    rolled.flat_map(of_node).filter(|opening| !opening.victims.is_empty()).collect()
+    let rolled = members
+        .iter()
+        .filter(|node| upgrade.nodes.is_empty() || upgrade.nodes.iter().any(|listed| listed.value == **node));
+    rolled.flat_map(of_node).filter(|point| !point.targets.is_empty()).collect()
 }
 
 /// Draws one step's faults.
-struct Dealer<'a> {
+struct FaultPicker<'a> {
     chaos: &'a Chaos,
-    openings: Vec<Opening>,
+    injection_points: Vec<InjectionPoint>,
     processes: Vec<Component>,
-    drawer: &'a mut Drawer,
+    sampler: &'a mut Sampler,
 }
 
-impl Dealer<'_> {
-    fn openings_for(&self, kind: FaultKind, process: Option<Component>) -> Vec<Opening> {
-        let hits_etcd = process.is_none_or(|own| matches!(own, Component::Etcd | Component::K3s));
-        let suits = |opening: &&Opening| match kind {
-            FaultKind::EtcdMoveLeader => opening.members > 1 && opening.members_down == 0,
-            _ => !hits_etcd || !self.chaos.keep_quorum || opening.can_spare_a_member(),
+impl FaultPicker<'_> {
+    fn points_for(&self, kind: FaultKind, process: Option<Component>) -> Vec<InjectionPoint> {
+        let hits_etcd = process.is_none_or(|process| matches!(process, Component::Etcd | Component::K3s));
+        let suits = |point: &&InjectionPoint| match kind {
+            FaultKind::EtcdMoveLeader => point.members > 1 && point.members_down == 0,
+            _ => !hits_etcd || !self.chaos.keep_quorum || point.can_spare_a_member(),
         };
-        self.openings.iter().filter(suits).cloned().collect()
+        self.injection_points.iter().filter(suits).cloned().collect()
     }
 
     /// `None` stands for a fault that takes no process.
@@ -112,31 +117,31 @@ impl Dealer<'_> {
             }
             _ => vec![None],
         };
-        all.into_iter().filter(|process| !self.openings_for(kind, *process).is_empty()).collect()
+        all.into_iter().filter(|process| !self.points_for(kind, *process).is_empty()).collect()
     }
 
-    /// The moment of a fault, and its steps: the fault, and a wait until its victim is well again.
-    fn deal(&mut self, step: usize, number: u32) -> Option<(Opening, [Value; 2])> {
+    /// The moment of a fault, and its steps: the fault, and a wait until its target is ready again.
+    fn pick(&mut self, step: usize, number: u32) -> Option<(InjectionPoint, [Value; 2])> {
         let place = |what: &str| format!("steps.{step}.chaos.{number}.{what}");
         let wanted = if self.chaos.kinds.is_empty() { &FaultKind::USUAL[..] } else { &self.chaos.kinds };
         let kinds: Vec<_> = wanted.iter().copied().filter(|kind| !self.processes_for(*kind).is_empty()).collect();
-        let kind = self.drawer.choose(&place("kind"), &kinds)?;
+        let kind = self.sampler.choose(&place("kind"), &kinds)?;
         let processes: Vec<_> = self.processes_for(kind).into_iter().flatten().collect();
-        let process = self.drawer.choose(&place("component"), &processes);
-        let mut opening = self.drawer.choose(&place("at"), &self.openings_for(kind, process))?;
-        if !self.chaos.keep_quorum && opening.at.is_none() && kind != FaultKind::Partition {
-            opening.victims.push("members".to_owned());
+        let process = self.sampler.choose(&place("component"), &processes);
+        let mut point = self.sampler.choose(&place("at"), &self.points_for(kind, process))?;
+        if !self.chaos.keep_quorum && point.at.is_none() && kind != FaultKind::Partition {
+            point.targets.push("members".to_owned());
         }
         let mut options = match kind {
             FaultKind::EtcdMoveLeader => json!({}),
-            FaultKind::Delay => json!({"node": self.drawer.choose(&place("node"), &opening.victims)?, "by": "100ms"}),
-            _ => json!({"node": self.drawer.choose(&place("node"), &opening.victims)?}),
+            FaultKind::Delay => json!({"node": self.sampler.choose(&place("node"), &point.targets)?, "by": "100ms"}),
+            _ => json!({"node": self.sampler.choose(&place("node"), &point.targets)?}),
         };
         if let Some(process) = process {
             options["component"] = json!(process);
         }
         if kind != FaultKind::EtcdDefragment {
-            options["for"] = json!(self.drawer.period(&place("for"), SHORTEST, self.chaos.longest)?);
+            options["for"] = json!(self.sampler.period(&place("for"), SHORTEST, self.chaos.longest)?);
         }
         let id = format!("{kind}-{step}-{number}");
         let recovery = match kind {
@@ -146,30 +151,43 @@ impl Dealer<'_> {
             }
             _ => json!({"node": {"targetOf": id}}),
         };
-        Some((opening, [json!({kind.to_string(): options, "id": id}), json!({"wait": {"ready": recovery}})]))
+        Some((point, [json!({kind.to_string(): options, "id": id}), json!({"wait": {"ready": recovery}})]))
     }
 }
 
 impl Chaos {
-    fn drawn(&self, cluster: &ClusterSpec, step: usize, at: Position, drawer: &mut Drawer) -> Result<Action, Problem> {
+    fn drawn(
+        &self,
+        cluster: &ClusterSpec,
+        step: usize,
+        at: Position,
+        sampler: &mut Sampler,
+    ) -> Result<Action, Problem> {
         if !(1..=MOST_FAULTS).contains(&self.faults) || self.longest.0 < SHORTEST.0 {
             let help = format!("use 1 to {MOST_FAULTS} `faults`, and a `longest` of at least {SHORTEST}");
             return Err(Problem::new(at, "`chaos` cannot draw that", help));
         }
         let member = cluster.first_nodes().into_iter().find(|node| node.runs(Component::Etcd));
         let mut processes = member.map(|node| cluster.processes_on(node)).unwrap_or_default();
-        processes.retain(|own| {
-            matches!(own, Component::Etcd | Component::Apiserver | Component::K3s) || Component::ELECTING.contains(own)
+        processes.retain(|process| {
+            matches!(process, Component::Etcd | Component::Apiserver | Component::K3s)
+                || Component::ELECTING.contains(process)
         });
-        let mut dealer = Dealer { chaos: self, openings: openings(cluster, self.upgrade.as_ref()), processes, drawer };
-        let dealt: Option<Vec<_>> = (1..=self.faults).map(|number| dealer.deal(step, number)).collect();
-        let help = "give the cluster three members, name other `kinds`, or write `keepQuorum: false`";
-        let dealt = dealt.ok_or_else(|| Problem::new(at, "`chaos` has no fault that this cluster could bear", help))?;
-        let Some(mut upgrade) = self.upgrade.clone() else {
-            return read(&json!({"sequence": Vec::from_iter(dealt.into_iter().flat_map(|(_, steps)| steps))}), at);
+        let mut picker = FaultPicker {
+            chaos: self,
+            injection_points: injection_points(cluster, self.upgrade.as_ref()),
+            processes,
+            sampler,
         };
-        for (opening, steps) in dealt {
-            let moment = opening.at.map(|(node, phase)| json!({"node": node, "phase": phase}));
+        let picked: Option<Vec<_>> = (1..=self.faults).map(|number| picker.pick(step, number)).collect();
+        let help = "give the cluster three members, name other `kinds`, or write `keepQuorum: false`";
+        let picked =
+            picked.ok_or_else(|| Problem::new(at, "`chaos` has no fault that this cluster could bear", help))?;
+        let Some(mut upgrade) = self.upgrade.clone() else {
+            return read(&json!({"sequence": Vec::from_iter(picked.into_iter().flat_map(|(_, steps)| steps))}), at);
+        };
+        for (point, steps) in picked {
+            let moment = point.at.map(|(node, phase)| json!({"node": node, "phase": phase}));
             upgrade.faults.push(read(&json!({"at": moment, "hold": true, "do": steps}), at)?);
         }
         Ok(Action::Upgrade(Box::new(upgrade)))
@@ -184,10 +202,10 @@ fn read<T: DeserializeOwned>(written: &Value, at: Position) -> Result<T, Problem
     value.ok_or_else(|| problems.pop().unwrap_or_else(|| Problem::new(at, "`chaos` drew no fault", "name its `kinds`")))
 }
 
-pub fn expand(scenario: &mut Scenario, drawer: &mut Drawer, problems: &mut Vec<Problem>) {
+pub fn expand(scenario: &mut Scenario, sampler: &mut Sampler, problems: &mut Vec<Problem>) {
     for (number, step) in (1..).zip(&mut scenario.steps) {
         let Action::Chaos(chaos) = &step.action else { continue };
-        match chaos.drawn(&scenario.cluster, number, step.at, drawer) {
+        match chaos.drawn(&scenario.cluster, number, step.at, sampler) {
             Ok(action) => step.value.action = action,
             Err(problem) => problems.push(problem),
         }
@@ -208,8 +226,9 @@ mod tests {
 
     /// The draws of the only fault, for many seeds.
     fn faults(cluster: &str, chaos: &str) -> Vec<String> {
-        let of_seed =
-            |seed| rollproof_core::text::list(load(cluster, chaos, seed).unwrap().draws.iter().map(|own| &own.value));
+        let of_seed = |seed| {
+            rollproof_core::text::list(load(cluster, chaos, seed).unwrap().draws.iter().map(|drawn| &drawn.value))
+        };
         (0..40).map(of_seed).collect()
     }
 
@@ -235,11 +254,13 @@ mod tests {
         assert!(faults("{driver: etcd, etcd: 3.4.23, members: 5}", &in_place("")).iter().any(is_down));
 
         let shrinking = "{chaos: {faults: 1, kinds: crash, upgrade: {to: 3.5.16, strategy: replace, maxSurge: 0}}}";
-        assert!(faults(three, shrinking).iter().all(|own| own.contains(":preflight") || own.contains(":leadership")));
+        assert!(
+            faults(three, shrinking).iter().all(|fault| fault.contains(":preflight") || fault.contains(":leadership"))
+        );
         assert!(
             faults("{kubernetes: 1.33.4, controlPlanes: 1}", "{chaos: {faults: 1, kinds: [kill, crash]}}")
                 .iter()
-                .all(|own| own.starts_with("kube-"))
+                .all(|fault| fault.starts_with("kube-"))
         );
     }
 

@@ -1,10 +1,10 @@
 //! A scenario as a whole: how its file is read, validated and written.
 
 mod chaos;
-mod draw;
 mod params;
 #[cfg(test)]
 mod rollout_tests;
+mod sample;
 mod schema;
 mod source;
 #[cfg(test)]
@@ -140,7 +140,7 @@ impl Scenario {
 
     pub fn has_tag(&self, variant: Option<&Name>, tag: &str) -> bool {
         let of_variant = variant.and_then(|name| self.variants.get(name)).into_iter().flat_map(|variant| &variant.tags);
-        self.tags.iter().chain(of_variant).any(|own| own.as_str() == tag)
+        self.tags.iter().chain(of_variant).any(|name| name.as_str() == tag)
     }
 }
 

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use rollproof_core::text::suggestion;
 use rollproof_core::yaml::{self, Node, Position, Problem, Value};
 
-use super::draw::Drawer;
+use super::sample::Sampler;
 
 /// `--set PARAM=VALUE`.
 #[derive(Clone, Debug)]
@@ -42,9 +42,9 @@ impl Setting {
         if self.value.starts_with(['[', '{']) {
             let mut problems = Vec::new();
             let parsed = yaml::parse(&self.value, &mut problems).and_then(|node| problems.pop().map_or(Ok(node), Err));
-            let refuse =
+            let in_setting =
                 |bad: Problem| Problem::new(nowhere, format!("--set {}: {}", self.param, bad.message), bad.help);
-            return parsed.map(|node| moved(node, nowhere)).map_err(refuse);
+            return parsed.map(|node| moved(node, nowhere)).map_err(in_setting);
         }
         // A path on the command line starts from the working folder, not from the scenario's.
         let is_relative = self.value.starts_with("./")
@@ -81,15 +81,23 @@ pub struct Params<'a> {
     used: HashSet<String>,
     /// For each place where a param was filled in, where its value came from.
     pub origins: HashMap<Position, String>,
-    drawer: &'a mut Drawer,
+    sampler: &'a mut Sampler,
     problems: &'a mut Vec<Problem>,
 }
 
 impl<'a> Params<'a> {
-    pub fn declared_in(root: &Node, drawer: &'a mut Drawer, problems: &'a mut Vec<Problem>) -> Self {
+    pub fn declared_in(root: &Node, sampler: &'a mut Sampler, problems: &'a mut Vec<Problem>) -> Self {
         let declared = root.get("params").map_or(&[][..], Node::entries);
         let values = declared.iter().filter_map(|(key, value)| Some((key.text()?.to_owned(), value.clone()))).collect();
-        Self { values, filling: Vec::new(), copied: 0, used: HashSet::new(), origins: HashMap::new(), drawer, problems }
+        Self {
+            values,
+            filling: Vec::new(),
+            copied: 0,
+            used: HashSet::new(),
+            origins: HashMap::new(),
+            sampler,
+            problems,
+        }
     }
 
     pub fn apply_variant(&mut self, variant: &Node) {
@@ -106,7 +114,7 @@ impl<'a> Params<'a> {
     }
 
     /// A run that ignored a setting would test something else than what was asked for.
-    pub fn refuse_unused(&mut self, settings: &[Setting]) {
+    pub fn reject_unused(&mut self, settings: &[Setting]) {
         for Setting { param, .. } in settings {
             if self.values.contains_key(param) && !self.used.contains(param) {
                 let message = format!("--set {param} would change nothing, since the scenario does not use `${param}`");
@@ -137,7 +145,7 @@ impl<'a> Params<'a> {
     /// The top-level `field`, with its params filled in and its draws made.
     pub fn resolve(&mut self, field: &str, node: &Node) -> Node {
         let filled = self.fill(node);
-        self.drawer.resolve(&filled, field, self.problems)
+        self.sampler.resolve(&filled, field, self.problems)
     }
 
     fn fill(&mut self, node: &Node) -> Node {
@@ -159,8 +167,8 @@ impl<'a> Params<'a> {
     fn fill_entry(&mut self, key: &Node, value: &Node) -> (Node, Node) {
         // A key is filled in only where it names a param: Kubernetes patches have keys such as `$patch`.
         let text = key.text().unwrap_or_default();
-        let is_foreign = reference(text).is_some_and(|(name, _)| !self.values.contains_key(name));
-        let filled = if is_foreign { key.clone() } else { self.fill(key) };
+        let is_not_a_param = reference(text).is_some_and(|(name, _)| !self.values.contains_key(name));
+        let filled = if is_not_a_param { key.clone() } else { self.fill(key) };
         match filled.text() {
             Some(_) => (filled, self.fill(value)),
             None => {
@@ -228,7 +236,7 @@ impl<'a> Params<'a> {
         let filled = self.fill(&value);
         self.filling.pop();
         // Drawn by the param's name, so that every use of it gets the same value.
-        let filled = self.drawer.resolve(&filled, &format!("params.{name}"), self.problems);
+        let filled = self.sampler.resolve(&filled, &format!("params.{name}"), self.problems);
         Some(filled).filter(|node| node.value != Value::Invalid)
     }
 }

@@ -25,7 +25,7 @@ pub fn json_schema() -> Value {
     let settings = schemars::generate::SchemaSettings::draft07();
     let strict = settings.into_generator().into_root_schema_for::<Scenario>().to_value();
     let types = Types(&strict["definitions"]);
-    let widen = |(name, own): (&String, &Value)| (name.clone(), types.open(own, &Shared::default()));
+    let widen = |(name, definition): (&String, &Value)| (name.clone(), types.open(definition, &Shared::default()));
     let mut definitions: Fields = entries(types.0).map(widen).collect();
     let draw = |name: &str, description: &str| {
         let values = json!({"type": "array", "description": description});
@@ -54,7 +54,7 @@ fn items(list: &Value) -> &[Value] {
 }
 
 fn has_type(schema: &Value, name: &str) -> bool {
-    schema["type"] == name || items(&schema["type"]).iter().any(|own| own == name)
+    schema["type"] == name || items(&schema["type"]).iter().any(|listed| listed == name)
 }
 
 fn alternatives(schema: Value) -> Vec<Value> {
@@ -117,8 +117,9 @@ impl Types<'_> {
     }
 
     fn fields_of(&self, schema: &Value) -> Fields {
-        let own = entries(&schema["properties"]).filter(|(name, _)| ![KIND_FIELD, REST_FIELD].contains(&name.as_str()));
-        let spellings = own.flat_map(|(name, field)| {
+        let fields =
+            entries(&schema["properties"]).filter(|(name, _)| ![KIND_FIELD, REST_FIELD].contains(&name.as_str()));
+        let spellings = fields.flat_map(|(name, field)| {
             let names = [name.as_str()].into_iter().chain(field[ALIAS].as_str());
             names.map(|name| (name.to_owned(), self.open(field, &Shared::default())))
         });
@@ -126,11 +127,11 @@ impl Types<'_> {
     }
 
     fn of_struct(&self, schema: &Value, outer: &Shared) -> Value {
-        let own = self.fields_of(schema);
-        let first = own.values().next().filter(|_| schema[SHORT] == true).cloned();
+        let fields = self.fields_of(schema);
+        let first = fields.values().next().filter(|_| schema[SHORT] == true).cloned();
         let needed = items(&schema["required"]).iter().filter(|name| *name != KIND_FIELD && *name != REST_FIELD);
         let required = outer.required.iter().chain(needed).cloned().collect();
-        let all = Shared { fields: own.into_iter().chain(outer.fields.clone()).collect(), required };
+        let all = Shared { fields: fields.into_iter().chain(outer.fields.clone()).collect(), required };
         if let Some(kind) = schema["properties"].get(KIND_FIELD) {
             return self.widen(kind, &Shared { required: Vec::new(), ..all });
         }
@@ -153,8 +154,9 @@ impl Types<'_> {
     /// `name`, or `name: options`. One map for all names gives better completions than one for each.
     fn of_enum(&self, variants: &[Value], shared: &Shared) -> Value {
         let with_options = || variants.iter().flat_map(|variant| entries(&variant["properties"]));
-        let bare =
-            variants.iter().flat_map(|own| items(&own["enum"]).iter().chain(own.get("const")).chain(own.get(ALIAS)));
+        let bare = variants
+            .iter()
+            .flat_map(|variant| items(&variant["enum"]).iter().chain(variant.get("const")).chain(variant.get(ALIAS)));
         let names: Vec<_> = bare.cloned().chain(with_options().map(|(name, _)| json!(name))).collect();
         let one: Vec<_> = with_options().map(|(name, _)| json!({"required": [name]})).collect();
         if one.is_empty() {

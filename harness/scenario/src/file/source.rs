@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use rollproof_core::text::suggestion;
+use rollproof_core::text::{printable, suggestion};
 use rollproof_core::value::Name;
 use rollproof_core::yaml::{self, Node, Position, Problem, Value};
 
 use super::Scenario;
-use super::draw::{Dice, Drawer};
 use super::params::{Params, Setting};
+use super::sample::{Sampler, Sampling};
 
 const MAX_BYTES: u64 = 4 << 20;
 /// How many alternatives of a choice are checked beside the drawn one.
@@ -42,7 +42,7 @@ pub struct Mistakes(Vec<String>);
 
 impl Mistakes {
     pub fn one(message: impl fmt::Display) -> Self {
-        Self(vec![rollproof_core::text::printable(&message.to_string())])
+        Self(vec![printable(&message.to_string())])
     }
 
     pub fn messages(&self) -> &[String] {
@@ -57,7 +57,7 @@ impl Mistakes {
         }
     }
 
-    /// The sound results, or the mistakes of all the others.
+    /// The successful results, or the mistakes of all the others.
     pub fn gather<T>(results: impl IntoIterator<Item = Result<T, Self>>) -> Result<Vec<T>, Self> {
         let mut mistakes = Self::default();
         let sound = results.into_iter().filter_map(|result| result.map_err(|more| mistakes.add(more)).ok()).collect();
@@ -97,27 +97,28 @@ impl Source {
         entries.filter_map(|(key, _)| key.text().map(str::to_owned)).collect()
     }
 
-    /// Fills in the params and decodes. `review` adds the mistakes that only show in the decoded whole.
+    /// Fills in the params and decodes. `validate` adds the mistakes that only show in the decoded whole.
     pub fn resolve(&self, choice: &Choice, validate: impl Fn(&Scenario) -> Vec<Problem>) -> Result<Scenario, Mistakes> {
-        let mut drawer = Drawer::new(Dice::Seed(choice.seed));
-        let scenario = self.resolve_with(choice, &mut drawer, &validate)?;
+        let mut sampler = Sampler::new(Sampling::Seed(choice.seed));
+        let scenario = self.resolve_with(choice, &mut sampler, &validate)?;
         // A mistake must not wait for the one seed that draws it.
-        let others = (0..drawer.widest.min(MAX_ALTERNATIVES)).map(|index| Drawer::new(Dice::Fixed(index)));
+        let others =
+            (0..sampler.most_alternatives.min(MAX_ALTERNATIVES)).map(|index| Sampler::new(Sampling::Fixed(index)));
         Mistakes::gather(others.map(|mut other| self.resolve_with(choice, &mut other, &validate).map(drop)))?;
-        Ok(Scenario { draws: drawer.drawn, ..scenario })
+        Ok(Scenario { draws: sampler.drawn, ..scenario })
     }
 
     fn resolve_with(
         &self,
         choice: &Choice,
-        drawer: &mut Drawer,
+        sampler: &mut Sampler,
         validate: impl Fn(&Scenario) -> Vec<Problem>,
     ) -> Result<Scenario, Mistakes> {
         let mut problems = Vec::new();
         let root = yaml::parse(&self.text, &mut problems)
             .and_then(check_format)
             .map_err(|problem| self.mistakes(vec![problem], &HashMap::new()))?;
-        let (root, origins) = fill_params(&root, choice, drawer, &mut problems);
+        let (root, origins) = fill_params(&root, choice, sampler, &mut problems);
         let scenario = yaml::decode::<Scenario>(&root, &self.folder, &mut problems).map(|mut scenario| {
             if let Some(variant) = choice.variant.as_ref().and_then(|name| scenario.variants.get(name)) {
                 scenario.expect = variant.expect.clone();
@@ -125,12 +126,12 @@ impl Source {
             if let Some(file) = &mut scenario.cluster.value.kind_config {
                 file.value.read();
             }
-            super::chaos::expand(&mut scenario, drawer, &mut problems);
+            super::chaos::expand(&mut scenario, sampler, &mut problems);
             scenario
         });
         let read_whole = problems.is_empty();
         let validated = scenario.iter().flat_map(validate);
-        problems.extend(validated.filter(|problem| read_whole || !problem.rests_on_absence));
+        problems.extend(validated.filter(|problem| read_whole || !problem.is_about_absence));
         scenario.filter(|_| problems.is_empty()).ok_or_else(|| self.mistakes(problems, &origins))
     }
 
@@ -166,7 +167,7 @@ fn check_format(root: Node) -> Result<Node, Problem> {
 fn fill_params(
     root: &Node,
     choice: &Choice,
-    drawer: &mut Drawer,
+    sampler: &mut Sampler,
     problems: &mut Vec<Problem>,
 ) -> (Node, HashMap<Position, String>) {
     let variants = root.get("variants");
@@ -179,7 +180,7 @@ fn fill_params(
         }
         found
     });
-    let mut params = Params::declared_in(root, drawer, problems);
+    let mut params = Params::declared_in(root, sampler, problems);
     variant.into_iter().for_each(|variant| params.apply_variant(variant));
     choice.settings.iter().for_each(|setting| params.apply_setting(setting));
 
@@ -195,6 +196,6 @@ fn fill_params(
         };
         filled.push((key.clone(), value));
     }
-    params.refuse_unused(&choice.settings);
+    params.reject_unused(&choice.settings);
     (Node { at: root.at, value: Value::Map(filled) }, params.origins)
 }

@@ -105,7 +105,7 @@ fn each_round_draws_anew_and_a_manifest_is_left_alone() {
 }
 
 #[test]
-fn nodes_get_only_the_powers_that_the_faults_need() {
+fn nodes_get_only_the_privileges_that_the_faults_need() {
     let privileges = |body| Vec::from_iter(validate(&read(body), &LocalVersions::default()).needs.privileges);
     assert_eq!(privileges("steps: [{kill: cp-1}, {partition: cp-1, if: false}]"), []);
     assert_eq!(privileges("faults: {after: 1s, do: {partition: cp-1}}"), [Privilege::Firewall]);

@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
+use rollproof_core::component::Component;
 use rollproof_core::yaml::text_of;
 
 use super::{load, *};
@@ -179,7 +180,7 @@ fn params_fill_parts_of_texts_and_splice_into_lists() {
         "['--v=${level}0', $more, --home=$HOME, --price=$$level]",
         1,
     );
-    let flags = read(&text).cluster.flags[&rollproof_core::component::Component::Apiserver].arguments();
+    let flags = read(&text).cluster.flags[&Component::Apiserver].arguments();
     assert_eq!(flags, ["--v=40", "--a=1", "--b=2", "--home=$HOME", "--price=$level"]);
 }
 

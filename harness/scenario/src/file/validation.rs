@@ -1,4 +1,4 @@
-//! Walks through a scenario, finding the mistakes that no single value shows, and what it needs.
+//! Validates a whole scenario: finds the mistakes that no single value shows, and what a run of it needs.
 
 use std::collections::BTreeSet;
 
@@ -28,7 +28,7 @@ pub fn validate(scenario: &Scenario, local: &LocalVersions) -> Validation {
     if !scenario.cluster.driver.has(Capability::Nodes) {
         let used =
             [("load", !scenario.load.is_empty()), ("faults", !scenario.faults.is_empty()), ("quiet", scenario.quiet)];
-        validator.lacks(scenario.cluster.at, used);
+        validator.reject_unsupported(scenario.cluster.at, used);
     }
     validator.controllers();
     for load in &scenario.load {
@@ -37,7 +37,7 @@ pub fn validate(scenario: &Scenario, local: &LocalVersions) -> Validation {
     }
     validate_steps(&scenario.steps, &mut validator);
     // What follows can concern any node that the run has at any time.
-    validator.loose = true;
+    validator.is_order_unknown = true;
     scenario.faults.iter().for_each(|trigger| trigger.validate(trigger.at, None, &mut validator));
     validator.node_settings();
     validator.invariants(scenario);
@@ -57,7 +57,7 @@ impl Validator<'_> {
             self.node(*name, node.at);
             let has_version = node.kubernetes.is_some() || node.etcd.is_some() || !node.versions.is_empty();
             if has_version && self.layout.named.contains(name) && !cluster.first_nodes().contains(name) {
-                self.refuse(
+                self.report(
                     node.at,
                     format!("{name} gets its version from the step that adds it"),
                     "keep `flags` alone",
@@ -69,7 +69,7 @@ impl Validator<'_> {
     fn invariants(&mut self, scenario: &Scenario) {
         let Scenario { invariants, cluster, .. } = scenario;
         if invariants.is_empty() {
-            self.miss(
+            self.report_missing(
                 invariants.at,
                 "there is no invariant, so nothing would be judged",
                 "add one, like `- etcd-quorum`",
@@ -79,20 +79,20 @@ impl Validator<'_> {
         for invariant in invariants.iter() {
             let name = invariant.name();
             if !names.insert(name) {
-                self.refuse(invariant.at, format!("two invariants are called `{name}`"), "give this one a `name`");
+                self.report(invariant.at, format!("two invariants are called `{name}`"), "give this one a `name`");
             }
             self.here = invariant.at;
             if !cluster.driver.has_all(invariant.check.capabilities()) {
                 if !invariant.optional {
                     let message = format!("the {} driver cannot observe `{}`", cluster.driver, invariant.check.name());
-                    self.refuse(invariant.at, message, "remove it, or mark it `optional: true`");
+                    self.report(invariant.at, message, "remove it, or mark it `optional: true`");
                 }
                 continue;
             }
             invariant.validate(self);
             if invariant.check.settings().needs() == Need::Upgrade && self.rollouts == 0 {
                 let message = format!("`{name}` has no upgrade to judge");
-                self.miss(invariant.at, message, "remove it, or add an `upgrade` step");
+                self.report_missing(invariant.at, message, "remove it, or add an `upgrade` step");
             }
         }
     }
@@ -101,7 +101,7 @@ impl Validator<'_> {
         for (at, id) in std::mem::take(&mut self.expectations) {
             let judges = |check: &Check| matches!(check, Check::Expectations(settings) if settings.covers(id.as_ref()));
             if !scenario.invariants.iter().any(|invariant| judges(&invariant.check)) {
-                self.miss(at, "no invariant judges this `expect`", "add `- expectations` to the invariants");
+                self.report_missing(at, "no invariant judges this `expect`", "add `- expectations` to the invariants");
             }
         }
     }
@@ -110,10 +110,10 @@ impl Validator<'_> {
         let Expectation::Violated(expected) = &scenario.expect else { return };
         let names: Vec<_> = scenario.invariants.iter().map(|invariant| invariant.name()).collect();
         if expected.is_empty() {
-            self.miss(expected.at, "`violated` names no invariant", "name some, or write `expect: held`");
+            self.report_missing(expected.at, "`violated` names no invariant", "name some, or write `expect: held`");
         }
         for name in expected.iter().filter(|name| !names.contains(&name.as_str())) {
-            self.miss(
+            self.report_missing(
                 name.at,
                 format!("the scenario has no invariant `{}`", name.value),
                 suggestion(name.as_str(), &names),

@@ -27,7 +27,7 @@ impl Default for ApiserversAgree {
 impl InvariantSettings for ApiserversAgree {
     fn validate(&self, validator: &mut Validator) {
         if self.resources.is_empty() {
-            validator.miss(validator.here, "`resources` names nothing to compare", "name some, or remove it");
+            validator.report_missing(validator.here, "`resources` names nothing to compare", "name some, or remove it");
         }
     }
 

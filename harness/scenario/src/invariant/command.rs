@@ -23,7 +23,7 @@ pub struct CommandHolds {
 impl InvariantSettings for CommandHolds {
     fn validate(&self, validator: &mut Validator) {
         self.command.validate(validator);
-        validator.lasting_targets(&self.command.node);
+        validator.invariant_targets(&self.command.node);
     }
 
     fn observation(&self) -> Option<Observation<'_>> {

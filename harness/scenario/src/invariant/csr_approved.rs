@@ -33,7 +33,7 @@ impl InvariantSettings for CsrApproved {
         let kubelets_ask =
             cluster.driver.has(Capability::KubeletCsrs) || !cluster.kubelet_certificates.requested().is_empty();
         if self.probes.is_empty() && !kubelets_ask {
-            validator.miss(
+            validator.report_missing(
                 validator.here,
                 "nothing would make a CSR",
                 "keep a probe, or set `cluster.kubeletCertificates`",

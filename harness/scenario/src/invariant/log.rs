@@ -20,9 +20,9 @@ pub struct LogHolds {
 impl InvariantSettings for LogHolds {
     fn validate(&self, validator: &mut Validator) {
         self.lines.validate(validator);
-        validator.lasting_targets(&self.lines.node);
+        validator.invariant_targets(&self.lines.node);
         if self.min.zip(self.max).is_some_and(|(min, max)| min > max) {
-            validator.refuse(validator.here, "`min` is above `max`", "swap them");
+            validator.report(validator.here, "`min` is above `max`", "swap them");
         }
     }
 

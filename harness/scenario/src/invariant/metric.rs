@@ -23,7 +23,7 @@ pub struct MetricHolds {
 impl InvariantSettings for MetricHolds {
     fn validate(&self, validator: &mut Validator) {
         self.metric.validate(validator);
-        validator.lasting_targets(&self.metric.node);
+        validator.invariant_targets(&self.metric.node);
     }
 
     fn observation(&self) -> Option<Observation<'_>> {

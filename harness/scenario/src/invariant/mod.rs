@@ -39,9 +39,11 @@ mod workloads_undisturbed;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use rollproof_core::value::{Name, Period};
+use rollproof_core::history::CsrKind;
+use rollproof_core::value::{Name, Period, Resource};
 use rollproof_core::yaml::At;
 
+use crate::condition::{Command, Lines, Metric, Object};
 use crate::validate::Validator;
 
 pub use certs_valid::DAY;
@@ -87,13 +89,13 @@ pub enum Observation<'a> {
     Replicas,
     Workloads,
     Census,
-    Agreement(&'a [rollproof_core::value::Resource]),
+    Agreement(&'a [Resource]),
     /// With a probe of each of these kinds.
-    Csrs(&'a [rollproof_core::history::CsrKind]),
-    Object(&'a crate::condition::Object, Period),
-    Metric(&'a crate::condition::Metric, Period),
-    Command(&'a crate::condition::Command, Period),
-    Log(&'a crate::condition::Lines),
+    Csrs(&'a [CsrKind]),
+    Object(&'a Object, Period),
+    Metric(&'a Metric, Period),
+    Command(&'a Command, Period),
+    Log(&'a Lines),
 }
 
 /// What a scenario must have for an invariant to mean anything.

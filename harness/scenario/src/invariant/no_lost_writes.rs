@@ -15,7 +15,7 @@ pub struct NoLostWrites {
 impl InvariantSettings for NoLostWrites {
     fn validate(&self, validator: &mut Validator) {
         if validator.outline.quiet {
-            validator.refuse(
+            validator.report(
                 validator.here,
                 "with `quiet`, the observers make no writes to lose",
                 "use `linearizable`",

@@ -27,9 +27,9 @@ impl InvariantSettings for Timing {
             .chain([&self.of])
             .for_each(|id| validator.step_id(id, id.at, "step that is done", |step| step.is_wanted));
         match (self.min, self.max) {
-            (None, None) => validator.miss(validator.here, "this timing has no bound", "add `min` or `max`"),
+            (None, None) => validator.report_missing(validator.here, "this timing has no bound", "add `min` or `max`"),
             (Some(min), Some(max)) if min > max => {
-                validator.refuse(validator.here, "`min` is above `max`", "swap them")
+                validator.report(validator.here, "`min` is above `max`", "swap them")
             }
             _ => {}
         }

@@ -17,7 +17,7 @@ pub struct VaultAvailable {
 
 impl InvariantSettings for VaultAvailable {
     fn validate(&self, validator: &mut Validator) {
-        validator.vault();
+        validator.require_vault();
     }
 
     fn observation(&self) -> Option<Observation<'_>> {

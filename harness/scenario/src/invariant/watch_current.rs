@@ -28,7 +28,7 @@ impl Default for WatchCurrent {
 impl InvariantSettings for WatchCurrent {
     fn validate(&self, validator: &mut Validator) {
         if self.protocols.is_empty() {
-            validator.miss(validator.here, "`protocols` names none", "use http1, http2 or both");
+            validator.report_missing(validator.here, "`protocols` names none", "use http1, http2 or both");
         }
     }
 

@@ -29,10 +29,10 @@ impl Window {
             validator.step_id(id, id.at, "step that is done", |step| step.is_wanted);
         }
         if self.during.is_some() && (self.after.is_some() || self.before.is_some()) {
-            validator.refuse(at, "`during` sets both ends of the window", "remove `after` and `before`");
+            validator.report(at, "`during` sets both ends of the window", "remove `after` and `before`");
         }
         if self.to.is_some_and(|to| to <= self.from) {
-            validator.refuse(at, "this window is empty", "make `to` later than `from`");
+            validator.report(at, "this window is empty", "make `to` later than `from`");
         }
     }
 }

@@ -43,8 +43,8 @@ impl Layout {
     }
 
     pub fn builds_on(&self, node: NodeName) -> BTreeMap<Component, Build> {
-        let own = self.builds.iter().filter(|(slot, _)| slot.node == node);
-        own.map(|(slot, build)| (slot.component, build.clone())).collect()
+        let on_node = self.builds.iter().filter(|(slot, _)| slot.node == node);
+        on_node.map(|(slot, build)| (slot.component, build.clone())).collect()
     }
 
     /// What a new `node` runs: the build that is `chosen` for a product, or else that of the youngest node.

@@ -23,7 +23,7 @@ pub struct RolloutRequest<'a> {
     pub ignore_skew: bool,
 }
 
-/// One visit to one node.
+/// What a rollout does to one node, in one pass.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Move {
     pub node: NodeName,
@@ -111,15 +111,19 @@ pub fn plan_rollout(
     let (mut layout, mut moves) = (layout.clone(), Vec::new());
     for round in 0..etcd.len().max(kubernetes.len()) {
         let hops: Vec<_> = etcd.get(round).into_iter().chain(kubernetes.get(round)).collect();
-        let mut visits = planner.round(&layout, &hops);
-        while let Some((node, builds)) = visits.pop_front() {
-            // Controllers that have a pass of their own are not worth another machine.
+        let mut changes_by_node = planner.round(&layout, &hops);
+        while let Some((node, builds)) = changes_by_node.pop_front() {
+            // Controllers that have a pass of their own are not worth replacing the node again.
             let only_controllers = builds.keys().all(|component| Component::ELECTING.contains(component));
             let next = match upgrade.strategy {
                 Strategy::Replace if !only_controllers => Move::replacing(node, builds, &layout),
                 _ => Move::new(node, builds, planner.via),
             };
-            for name in visits.iter_mut().map(|(name, _)| name).chain(&mut planner.listed).filter(|name| **name == node)
+            for name in changes_by_node
+                .iter_mut()
+                .map(|(name, _)| name)
+                .chain(&mut planner.listed)
+                .filter(|name| **name == node)
             {
                 *name = next.successor.unwrap_or(node);
             }
@@ -195,7 +199,7 @@ impl Planner<'_> {
     }
 
     fn round(&self, layout: &Layout, hops: &[&Hop]) -> VecDeque<(NodeName, BTreeMap<Component, Build>)> {
-        let mut visits: BTreeMap<_, BTreeMap<Component, Build>> = BTreeMap::new();
+        let mut changes_by_node: BTreeMap<_, BTreeMap<Component, Build>> = BTreeMap::new();
         let downwards = hops.iter().any(|hop| hop.downwards && hop.product == Product::Kubernetes);
         for (slot, build) in layout.builds.iter().filter(|(slot, _)| self.selects(**slot)) {
             let Some(hop) = hops.iter().find(|hop| slot.component.product() == Some(hop.product)) else { continue };
@@ -209,9 +213,9 @@ impl Planner<'_> {
                 };
                 let listed = self.listed.iter().position(|node| *node == slot.node);
                 let order = (if downwards { -pass } else { pass }, listed, slot.node);
-                visits.entry(order).or_default().insert(slot.component, hop.build.clone());
+                changes_by_node.entry(order).or_default().insert(slot.component, hop.build.clone());
             }
         }
-        visits.into_iter().map(|((_, _, node), builds)| (node, builds)).collect()
+        changes_by_node.into_iter().map(|((_, _, node), builds)| (node, builds)).collect()
     }
 }

@@ -2,6 +2,7 @@
 
 use rollproof_core::component::Component;
 use rollproof_core::node::Slot;
+use rollproof_core::text::count;
 use rollproof_core::version::{Minor, Version};
 
 use super::{Layout, LocalVersions};
@@ -61,9 +62,7 @@ impl<'a> Rules<'a> {
         };
         match behind {
             ..0 => Some("it must not be newer than an apiserver that it can reach".to_owned()),
-            _ if behind > may_lag => {
-                Some(format!("it may be at most {} older", rollproof_core::text::count(may_lag as usize, "minor")))
-            }
+            _ if behind > may_lag => Some(format!("it may be at most {} older", count(may_lag as usize, "minor"))),
             _ => None,
         }
     }

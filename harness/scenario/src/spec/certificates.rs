@@ -50,13 +50,13 @@ impl Lifetimes {
 
     /// Of all that `holder` serves and presents.
     pub fn of(&self, holder: Component) -> Period {
-        let own = match holder {
+        let lifetime = match holder {
             Component::Etcd => self.etcd,
             Component::Apiserver => self.apiserver,
             Component::Kubelet => self.kubelet,
             _ => self.controllers,
         };
-        own.or(self.default).unwrap_or(LEAF)
+        lifetime.or(self.default).unwrap_or(LEAF)
     }
 }
 
@@ -65,6 +65,6 @@ impl Certificates {
         [Component::ControllerManager, Component::Scheduler, Component::Kubelet];
 
     pub fn is_self_signed(&self, component: Component) -> bool {
-        self.self_signed.iter().any(|own| **own == component)
+        self.self_signed.iter().any(|listed| **listed == component)
     }
 }

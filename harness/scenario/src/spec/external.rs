@@ -1,4 +1,4 @@
-//! `cluster.external`: somebody else's cluster, and the commands that make, upgrade and remove it.
+//! `cluster.external`: a cluster that rollproof does not run, and the commands that make, upgrade and remove it.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

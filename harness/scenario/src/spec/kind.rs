@@ -33,7 +33,7 @@ pub struct KindFile {
     path: LocalPath,
     pub config: KindConfig,
     /// Why it cannot be used.
-    pub trouble: Option<String>,
+    pub(crate) error: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -97,14 +97,14 @@ impl KindFile {
         let path = &self.path.0;
         match std::fs::read_to_string(path).map_err(Into::into).and_then(|text| KindConfig::read(&text)) {
             Ok(config) => self.config = config,
-            Err(error) => self.trouble = Some(format!("cannot use {}: {error:#}", path.display())),
+            Err(error) => self.error = Some(format!("cannot use {}: {error:#}", path.display())),
         }
     }
 }
 
 impl<'de> Deserialize<'de> for KindFile {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self { path: LocalPath::deserialize(deserializer)?, config: KindConfig::default(), trouble: None })
+        Ok(Self { path: LocalPath::deserialize(deserializer)?, config: KindConfig::default(), error: None })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Steps that hold the cluster to a condition. `guard` sets the scene, and `expect` is judged.
+//! Steps that assert a condition. `guard` checks a precondition, and `expect` is judged by an invariant.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,7 @@ use rollproof_core::yaml::At;
 
 use super::StepSettings;
 use crate::condition::Condition;
-use crate::validate::{Leaves, Validator};
+use crate::validate::{StepOutput, Validator};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Guard {
@@ -41,15 +41,15 @@ pub struct Expect {
 }
 
 impl StepSettings for Expect {
-    fn leaves(&self) -> Leaves {
-        Leaves::Expectation
+    fn output(&self) -> StepOutput {
+        StepOutput::Expectation
     }
 
     fn validate(&self, validator: &mut Validator) {
         self.condition.validate_since(self.since.as_ref(), validator);
         if matches!(self.condition, Condition::Log(_)) && !self.throughout.0.is_zero() {
-            validator.refuse(validator.here, "a line that was printed stays printed", "remove `throughout`");
+            validator.report(validator.here, "a line that was printed stays printed", "remove `throughout`");
         }
-        validator.expectations.push((validator.here, validator.step_at_hand.clone()));
+        validator.expectations.push((validator.here, validator.current_step.clone()));
     }
 }

@@ -54,10 +54,10 @@ impl fmt::Display for FaultKind {
     }
 }
 
-/// One that stands where it may has been replaced by its draws before it gets here.
+/// A top-level `chaos` step has been expanded before validation, so any that is left is misplaced.
 impl StepSettings for Chaos {
     fn validate(&self, validator: &mut Validator) {
-        validator.miss(
+        validator.report_missing(
             validator.here,
             "`chaos` cannot stand inside another step or a trigger",
             "move it to the scenario's `steps`",

@@ -9,7 +9,7 @@ use rollproof_core::value::{Name, Period, Target};
 use rollproof_core::yaml::At;
 
 use super::StepSettings;
-use crate::validate::{Leaves, Validator};
+use crate::validate::{StepOutput, Validator};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 
@@ -23,14 +23,14 @@ pub struct Grant {
 }
 
 impl StepSettings for Grant {
-    fn leaves(&self) -> Leaves {
-        Leaves::Lease
+    fn output(&self) -> StepOutput {
+        StepOutput::Lease
     }
 
     fn validate(&self, validator: &mut Validator) {
-        validator.member(self.node.as_ref());
+        validator.etcd_member(self.node.as_ref());
         if self.ttl.0.is_zero() || self.ttl.0.subsec_nanos() > 0 {
-            validator.refuse(self.ttl.at, "etcd counts a lease's time in whole seconds", "write one like 5s");
+            validator.report(self.ttl.at, "etcd counts a lease's time in whole seconds", "write one like 5s");
         }
     }
 }
@@ -47,7 +47,7 @@ pub struct OfLease {
 
 impl OfLease {
     pub fn validate(&self, validator: &mut Validator) {
-        validator.member(self.node.as_ref());
+        validator.etcd_member(self.node.as_ref());
         validator.lease(&self.lease);
     }
 }
@@ -62,14 +62,14 @@ pub struct Renew {
 }
 
 impl StepSettings for Renew {
-    fn leaves(&self) -> Leaves {
-        Leaves::Renewal
+    fn output(&self) -> StepOutput {
+        StepOutput::Renewal
     }
 
     fn validate(&self, validator: &mut Validator) {
         self.of.validate(validator);
         if let Some(every) = self.every.filter(|every| every.0 < SHORTEST_PAUSE) {
-            validator.refuse(every.at, "that is too often", "use at least 10ms");
+            validator.report(every.at, "that is too often", "use at least 10ms");
         }
     }
 }

@@ -7,7 +7,7 @@ use rollproof_core::value::{Name, Revision, Target};
 use rollproof_core::yaml::At;
 
 use super::StepSettings;
-use crate::validate::{Leaves, Validator};
+use crate::validate::{StepOutput, Validator};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", rename_all = "camelCase", deny_unknown_fields)]
@@ -31,22 +31,22 @@ pub struct EtcdWatch {
 }
 
 fn validate_watch_id(id: &At<Name>, validator: &mut Validator) {
-    validator.step_id(id, id.at, "`etcd-watch`", |step| step.leaves == Leaves::EtcdWatch);
+    validator.step_id(id, id.at, "`etcd-watch`", |step| step.output == StepOutput::EtcdWatch);
 }
 
 impl StepSettings for EtcdWatch {
-    fn leaves(&self) -> Leaves {
-        Leaves::EtcdWatch
+    fn output(&self) -> StepOutput {
+        StepOutput::EtcdWatch
     }
 
     fn validate(&self, validator: &mut Validator) {
-        validator.member(self.node.as_ref());
+        validator.etcd_member(self.node.as_ref());
         validator.revision(self.revision.as_ref());
         validator.etcd_key(&self.key, self.prefix);
         if let Some(stream) = &self.stream {
             validate_watch_id(stream, validator);
             if self.node.is_some() || self.require_leader {
-                validator.refuse(
+                validator.report(
                     stream.at,
                     "`node` and `requireLeader` belong to the stream",
                     "set them on its first watch",

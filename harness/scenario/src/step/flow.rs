@@ -43,13 +43,13 @@ pub struct Repeat {
 impl StepSettings for Repeat {
     fn validate(&self, validator: &mut Validator) {
         if *self.times > MOST_ROUNDS {
-            return validator.refuse(self.times.at, "that is too many rounds", format!("use at most {MOST_ROUNDS}"));
+            return validator.report(self.times.at, "that is too many rounds", format!("use at most {MOST_ROUNDS}"));
         }
         // A round that leaves the layout as it found it stands for all that follow.
         for _ in 0..*self.times {
             let before = validator.layout.clone();
             validate_steps(&self.steps, validator);
-            if validator.layout == before || !validator.is_sound() {
+            if validator.layout == before || !validator.is_valid() {
                 break;
             }
         }
@@ -78,9 +78,9 @@ pub struct Parallel(pub Vec<At<Step>>);
 
 impl StepSettings for Parallel {
     fn validate(&self, validator: &mut Validator) {
-        let was_loose = std::mem::replace(&mut validator.loose, true);
+        let was_order_unknown = std::mem::replace(&mut validator.is_order_unknown, true);
         validate_steps(&self.0, validator);
-        validator.loose = was_loose;
+        validator.is_order_unknown = was_order_unknown;
     }
 
     fn parts(&self) -> Vec<&At<Step>> {

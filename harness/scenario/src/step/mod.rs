@@ -26,9 +26,9 @@ use rollproof_core::text::brief;
 use rollproof_core::value::{Name, Period};
 use rollproof_core::yaml::At;
 
-use self::registry::Settings;
 use crate::fault::Lasting;
-use crate::validate::{Leaves, StepOutline, Validator};
+use crate::validate::{StepOutline, StepOutput, Validator};
+use registry::Settings;
 
 pub use chaos::Chaos;
 pub use registry::Action;
@@ -39,8 +39,8 @@ pub trait StepSettings {
     /// Finds its mistakes, and notes what it needs, with no cluster.
     fn validate(&self, _: &mut Validator) {}
 
-    fn leaves(&self) -> Leaves {
-        Leaves::Nothing
+    fn output(&self) -> StepOutput {
+        StepOutput::Nothing
     }
 
     /// The steps within it.
@@ -94,21 +94,21 @@ impl Step {
 
     /// The names of the faults that it would inject.
     pub fn faults(&self) -> Vec<&str> {
-        let own = self.is_fault().then(|| self.name());
-        let all = own.into_iter().chain(self.parts().into_iter().flat_map(|part| part.faults()));
+        let this = self.is_fault().then(|| self.name());
+        let all = this.into_iter().chain(self.parts().into_iter().flat_map(|part| part.faults()));
         all.filter(|_| self.is_wanted()).collect()
     }
 
     pub(crate) fn outline(&self) -> StepOutline {
-        let leaves = match self.action.settings() {
-            Settings::Step(step) => step.leaves(),
-            Settings::Fault(_) => Leaves::Fault,
+        let output = match self.action.settings() {
+            Settings::Step(step) => step.output(),
+            Settings::Fault(_) => StepOutput::Fault,
         };
-        StepOutline { id: self.id.clone(), leaves, is_wanted: self.is_wanted() }
+        StepOutline { id: self.id.clone(), output, is_wanted: self.is_wanted() }
     }
 
     fn validate(&self, validator: &mut Validator) {
-        if !validator.performs(self.action.name(), self.action.capabilities()) {
+        if !validator.require_capabilities(self.action.name(), self.action.capabilities()) {
             return;
         }
         let can_be_undone = match self.action.settings() {
@@ -123,7 +123,7 @@ impl Step {
         };
         if let Some(length) = self.length.filter(|_| !can_be_undone) {
             let message = format!("`{}` leaves nothing that could be undone", self.action.name());
-            validator.refuse(length.at, message, "remove `for`");
+            validator.report(length.at, message, "remove `for`");
         }
     }
 
@@ -164,7 +164,7 @@ impl Step {
 
 pub(crate) fn validate_steps(steps: &[At<Step>], validator: &mut Validator) {
     for step in steps.iter().filter(|step| step.is_wanted()) {
-        (validator.here, validator.step_at_hand) = (step.at, step.id.clone());
+        (validator.here, validator.current_step) = (step.at, step.id.clone());
         step.validate(validator);
     }
 }

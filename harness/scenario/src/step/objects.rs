@@ -9,24 +9,24 @@ use rollproof_core::yaml::At;
 
 use super::StepSettings;
 use crate::spec::ObjectRef;
-use crate::validate::{Leaves, Validator};
+use crate::validate::{StepOutput, Validator};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Apply(pub Vec<At<Value>>);
 
 impl StepSettings for Apply {
-    fn leaves(&self) -> Leaves {
-        Leaves::Result
+    fn output(&self) -> StepOutput {
+        StepOutput::Result
     }
 
     fn validate(&self, validator: &mut Validator) {
-        validator.kubernetes();
+        validator.require_kubernetes();
         if self.0.is_empty() {
-            validator.miss(validator.here, "there is nothing to apply", "write an object, or a list of them");
+            validator.report_missing(validator.here, "there is nothing to apply", "write an object, or a list of them");
         }
         for manifest in &self.0 {
             if let Err(error) = ObjectRef::of_manifest(manifest) {
-                validator.miss(
+                validator.report_missing(
                     manifest.at,
                     error.to_string(),
                     "write the object out, with `apiVersion`, `kind` and `metadata.name`",
@@ -67,9 +67,9 @@ impl Patch {
 
 impl StepSettings for Patch {
     fn validate(&self, validator: &mut Validator) {
-        validator.kubernetes();
+        validator.require_kubernetes();
         if let Err(error) = self.body() {
-            validator.miss(
+            validator.report_missing(
                 validator.here,
                 format!("this is no patch: {error}"),
                 "write one like `merge: {spec: {replicas: 2}}`",
@@ -83,6 +83,6 @@ pub struct Delete(pub ObjectRef);
 
 impl StepSettings for Delete {
     fn validate(&self, validator: &mut Validator) {
-        validator.kubernetes();
+        validator.require_kubernetes();
     }
 }

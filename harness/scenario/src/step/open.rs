@@ -7,7 +7,7 @@ use rollproof_core::value::Name;
 use rollproof_core::yaml::At;
 
 use super::StepSettings;
-use crate::validate::{Leaves, StepOutline, Validator};
+use crate::validate::{StepOutline, StepOutput, Validator};
 
 /// A watch's `id`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -25,7 +25,7 @@ pub struct Close(pub At<Name>);
 
 impl StepSettings for Close {
     fn validate(&self, validator: &mut Validator) {
-        let goes_on = |step: &StepOutline| step.is_watch() || step.leaves == Leaves::Renewal;
+        let goes_on = |step: &StepOutline| step.is_watch() || step.output == StepOutput::Renewal;
         validator.step_id(&self.0, self.0.at, "watch or renewal", goes_on);
     }
 }

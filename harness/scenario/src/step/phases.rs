@@ -9,7 +9,7 @@ use rollproof_core::value::{Period, Target};
 use rollproof_core::yaml::At;
 
 use super::StepSettings;
-use crate::newcomer::Newcomer;
+use crate::new_node::NewNode;
 use crate::spec::Pace;
 use crate::validate::Validator;
 
@@ -27,9 +27,9 @@ fn usual_timeout() -> Period {
     Pace::default().timeout
 }
 
-fn refuse_probes(pace: Pace, validator: &mut Validator) {
+fn reject_probes(pace: Pace, validator: &mut Validator) {
     if pace.wait_for_probes {
-        validator.refuse(validator.here, "this step starts nothing that is probed", "remove `waitForProbes`");
+        validator.report(validator.here, "this step starts nothing that is probed", "remove `waitForProbes`");
     }
 }
 
@@ -37,12 +37,12 @@ impl OnNode {
     pub fn validate(&self, validator: &mut Validator, needed: Option<Component>) {
         validator.rollouts += 1;
         validator.one_target(&self.node);
-        needed
-            .into_iter()
-            .for_each(|component| validator.runs(std::slice::from_ref(&self.node), component, self.node.at));
+        needed.into_iter().for_each(|component| {
+            validator.require_component(std::slice::from_ref(&self.node), component, self.node.at)
+        });
         let aside = validator.cluster.side_nodes().find(|node| self.node.name() == Some(*node));
         if let Some(node) = aside.filter(|_| needed.is_none()) {
-            validator.refuse(
+            validator.report(
                 self.node.at,
                 format!("{node} takes no part in a rollout"),
                 "name a control plane or a worker",
@@ -90,7 +90,7 @@ impl StepSettings for DeleteNode {
         self.0.validate(validator, None);
         match self.0.node.name() {
             Some(node) => validator.layout.remove(node),
-            None => validator.loose = true,
+            None => validator.is_order_unknown = true,
         }
     }
 }
@@ -137,7 +137,7 @@ impl StepSettings for Stop {
         self.on.validate(validator, None);
         self.components
             .iter()
-            .for_each(|one| validator.runs_process(std::slice::from_ref(&self.on.node), **one, one.at));
+            .for_each(|one| validator.require_process(std::slice::from_ref(&self.on.node), **one, one.at));
     }
 }
 
@@ -145,7 +145,7 @@ impl StepSettings for Stop {
 #[serde(rename_all = "camelCase")]
 pub struct Join {
     #[serde(rename = "<rest>")]
-    pub newcomer: Newcomer,
+    pub newcomer: NewNode,
     #[serde(default = "rollproof_core::value::yes")]
     pub learner: bool,
     /// Whether a worker must be ready before the next step.
@@ -163,7 +163,8 @@ impl StepSettings for Join {
         validator.rollouts += 1;
         self.newcomer.validate(validator, false);
         if validator.cluster.driver.has_node_images() {
-            validator.lacks(validator.here, [("learner: false", !self.learner), ("wait: false", !self.wait)]);
+            validator
+                .reject_unsupported(validator.here, [("learner: false", !self.learner), ("wait: false", !self.wait)]);
         }
         if !self.ignore_skew {
             validator.skew_since(&before);
@@ -177,8 +178,8 @@ pub struct UpdateEndpoints(pub Pace);
 impl StepSettings for UpdateEndpoints {
     fn validate(&self, validator: &mut Validator) {
         validator.rollouts += 1;
-        validator.kubernetes();
-        refuse_probes(self.0, validator);
+        validator.require_kubernetes();
+        reject_probes(self.0, validator);
     }
 }
 
@@ -187,10 +188,14 @@ pub struct HandOver(pub Pace);
 
 impl StepSettings for HandOver {
     fn validate(&self, validator: &mut Validator) {
-        refuse_probes(self.0, validator);
+        reject_probes(self.0, validator);
         (validator.rollouts, validator.has_handed_over) = (validator.rollouts + 1, true);
         if !validator.layout.nodes().contains(&NodeName::Bootstrap) {
-            validator.miss(validator.here, "there is no bootstrap node at this point", "set `cluster.bootstrap: true`");
+            validator.report_missing(
+                validator.here,
+                "there is no bootstrap node at this point",
+                "set `cluster.bootstrap: true`",
+            );
         }
     }
 }

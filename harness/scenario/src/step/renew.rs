@@ -33,7 +33,7 @@ impl StepSettings for Renew {
         for target in &self.node {
             validator.target(target);
             if validator.cluster.side_nodes().any(|node| target.name() == Some(node)) {
-                validator.refuse(
+                validator.report(
                     target.at,
                     format!("{} has nothing that expires", target.value),
                     "name a control plane or a worker",

@@ -5,14 +5,14 @@ use serde::{Deserialize, Serialize};
 
 use super::StepSettings;
 use crate::condition::Request;
-use crate::validate::{Leaves, Validate, Validator};
+use crate::validate::{StepOutput, Validate, Validator};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RequestStep(pub Request);
 
 impl StepSettings for RequestStep {
-    fn leaves(&self) -> Leaves {
-        Leaves::Response
+    fn output(&self) -> StepOutput {
+        StepOutput::Response
     }
 
     fn validate(&self, validator: &mut Validator) {
@@ -26,8 +26,8 @@ impl StepSettings for RequestStep {
 pub struct Once<T>(pub T);
 
 impl<T: Validate> StepSettings for Once<T> {
-    fn leaves(&self) -> Leaves {
-        Leaves::Result
+    fn output(&self) -> StepOutput {
+        StepOutput::Result
     }
 
     fn validate(&self, validator: &mut Validator) {

@@ -22,22 +22,22 @@ pub struct Serve {
 
 impl StepSettings for Serve {
     fn validate(&self, validator: &mut Validator) {
-        validator.kubernetes();
+        validator.require_kubernetes();
         if [0, Component::API_PORT].contains(&self.port) {
-            validator.refuse(self.port.at, format!("a stub cannot have port {}", *self.port), "use one like 8443");
+            validator.report(self.port.at, format!("a stub cannot have port {}", *self.port), "use one like 8443");
         }
         for route in &self.routes {
             if let Err(error) =
                 http::HeaderMap::<http::HeaderValue>::try_from(&HashMap::<_, _>::from_iter(route.headers.clone()))
             {
-                validator.refuse(
+                validator.report(
                     validator.here,
                     format!("`headers` has an {error}"),
                     "use printable ASCII, and no space in a name",
                 );
             }
             if route.patch.is_some() && route.review != Some(Review::Allow) {
-                validator.refuse(
+                validator.report(
                     validator.here,
                     "only an admission that is allowed has a `patch`",
                     "add `review: allow`",

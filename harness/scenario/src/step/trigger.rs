@@ -1,4 +1,4 @@
-//! Faults that start at a rollout's phase, on a condition, or after a delay, beside the other steps.
+//! Triggers: faults that start at a rollout's phase, on a condition, or after a delay, beside the other steps.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -45,10 +45,10 @@ impl Trigger {
     pub fn validate(&self, at: Position, upgrade: Option<&Upgrade>, validator: &mut Validator) {
         validator.here = at;
         if self.steps.is_empty() {
-            validator.miss(at, "`do` has no step", "write a fault, like `do: {kill: cp-1}`");
+            validator.report_missing(at, "`do` has no step", "write a fault, like `do: {kill: cp-1}`");
         }
         if self.hold && (self.moment.is_none() || self.when.is_some()) {
-            validator.miss(
+            validator.report_missing(
                 at,
                 "`hold` needs `at`, and cannot go with `when`",
                 "put a `wait` step in `do` instead of `when`",
@@ -59,10 +59,10 @@ impl Trigger {
             match upgrade.map(|upgrade| phases_of(upgrade.strategy)) {
                 Some(phases) if !phases.contains(&moment.phase) => {
                     let message = format!("this strategy has no phase `{}`", moment.phase);
-                    validator.miss(moment.at, message, format!("use one of: {}", list(phases)));
+                    validator.report_missing(moment.at, message, format!("use one of: {}", list(phases)));
                 }
                 None if validator.rollouts == 0 => {
-                    validator.miss(moment.at, "no step has phases", "use `after` or `when`")
+                    validator.report_missing(moment.at, "no step has phases", "use `after` or `when`")
                 }
                 _ => {}
             }

@@ -18,6 +18,6 @@ pub struct Unseal {
 
 impl StepSettings for Unseal {
     fn validate(&self, validator: &mut Validator) {
-        validator.vault();
+        validator.require_vault();
     }
 }

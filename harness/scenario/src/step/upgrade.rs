@@ -94,9 +94,9 @@ impl Upgrade {
 impl StepSettings for Upgrade {
     fn validate(&self, validator: &mut Validator) {
         validate_upgrade(self, validator);
-        let was_loose = std::mem::replace(&mut validator.loose, true);
+        let was_order_unknown = std::mem::replace(&mut validator.is_order_unknown, true);
         self.faults.iter().for_each(|trigger| trigger.validate(trigger.at, Some(self), validator));
-        validator.loose = was_loose;
+        validator.is_order_unknown = was_order_unknown;
     }
 
     fn parts(&self) -> Vec<&At<Step>> {
@@ -112,15 +112,15 @@ fn validate_upgrade(upgrade: &Upgrade, validator: &mut Validator) {
         return validate_external_upgrade(upgrade, validator);
     }
     if cluster.driver.has_node_images() {
-        validate_machine_upgrade(upgrade, validator);
+        validate_node_image_upgrade(upgrade, validator);
     }
-    validator.without_bootstrap();
+    validator.require_no_bootstrap();
     validator.pace(upgrade.pace);
     let Some(target) = upgrade.to.as_ref().or(upgrade.etcd.as_ref()) else {
-        return validator.miss(at, "this upgrade has no target", "add `to:` with a version");
+        return validator.report_missing(at, "this upgrade has no target", "add `to:` with a version");
     };
     if let (Some(_), Some(etcd), Product::Etcd) = (&upgrade.to, &upgrade.etcd, cluster.driver.main_product()) {
-        validator.refuse(etcd.at, "`to` already names the etcd version", "keep one of the two");
+        validator.report(etcd.at, "`to` already names the etcd version", "keep one of the two");
     }
     for product in [Product::Kubernetes, Product::Etcd] {
         upgrade.target(product, cluster.driver).into_iter().for_each(|build| validator.build(product, build));
@@ -129,10 +129,10 @@ fn validate_upgrade(upgrade: &Upgrade, validator: &mut Validator) {
         let is_etcd = matches!(&stop.value, Build::Release(version) if version.minor().0 != 1);
         match (&stop.value, if is_etcd { Product::Etcd } else { Product::Kubernetes }) {
             (Build::Path(_), _) => {
-                validator.refuse(stop.at, "`via` takes releases only", "give the path an upgrade step of its own")
+                validator.report(stop.at, "`via` takes releases only", "give the path an upgrade step of its own")
             }
             (_, product) if upgrade.target(product, cluster.driver).is_none() => {
-                validator.miss(stop.at, format!("this step does not upgrade {product}"), "remove it");
+                validator.report_missing(stop.at, format!("this step does not upgrade {product}"), "remove it");
             }
             (_, product) => validator.build(product, stop),
         }
@@ -146,19 +146,19 @@ fn validate_upgrade(upgrade: &Upgrade, validator: &mut Validator) {
     match plan_rollout(cluster, &validator.layout, &upgrade.request(cluster.driver), validator.local) {
         Err(problem) => validator.problems.push(problem),
         Ok(moves) if moves.is_empty() => {
-            validator.miss(at, "this upgrade changes nothing", "check `nodes` and `components`")
+            validator.report_missing(at, "this upgrade changes nothing", "check `nodes` and `components`")
         }
         Ok(moves) => {
             if let Some(rule) =
                 first_illegal(validator.rules(), &validator.layout, &moves).filter(|_| !upgrade.ignore_skew)
             {
-                validator.refuse(target.at, rule, IGNORE_SKEW);
+                validator.report(target.at, rule, IGNORE_SKEW);
             }
             let is_passed =
                 |stop: &Build| moves.iter().flat_map(|next| next.builds.values()).any(|build| build == stop);
             for stop in upgrade.via.iter().filter(|stop| !is_passed(stop) && matches!(target.value, Build::Release(_)))
             {
-                validator.miss(
+                validator.report_missing(
                     stop.at,
                     format!("{} is not on the way", stop.value),
                     "remove it, or give it a step of its own",
@@ -166,7 +166,7 @@ fn validate_upgrade(upgrade: &Upgrade, validator: &mut Validator) {
             }
             for next in moves {
                 next.apply(&mut validator.layout);
-                validator.note_builds();
+                validator.record_builds();
             }
         }
     }
@@ -176,16 +176,16 @@ fn validate_strategy(upgrade: &Upgrade, validator: &mut Validator) {
     let members = validator.layout.nodes().into_iter().filter(|node| node.runs(Component::Etcd)).count();
     match (upgrade.strategy, upgrade.max_surge) {
         (Strategy::InPlace, Some(surge)) => {
-            validator.miss(surge.at, "`maxSurge` is for replacing nodes", "add `strategy: replace`");
+            validator.report_missing(surge.at, "`maxSurge` is for replacing nodes", "add `strategy: replace`");
         }
-        (_, Some(surge)) if *surge > 1 => validator.refuse(surge.at, "`maxSurge` is too high", "use 0 or 1"),
+        (_, Some(surge)) if *surge > 1 => validator.report(surge.at, "`maxSurge` is too high", "use 0 or 1"),
         (_, Some(surge)) if *surge == 0 && members < 3 => {
-            validator.miss(surge.at, "`maxSurge: 0` needs three control planes or more", "use `maxSurge: 1`");
+            validator.report_missing(surge.at, "`maxSurge: 0` needs three control planes or more", "use `maxSurge: 1`");
         }
         _ => {}
     }
     if (upgrade.strategy, upgrade.on_failure) == (Strategy::Replace, OnFailure::RollBack) {
-        validator.refuse(
+        validator.report(
             validator.here,
             "a deleted node cannot be rolled back",
             "add another `upgrade` step to go back",
@@ -193,25 +193,29 @@ fn validate_strategy(upgrade: &Upgrade, validator: &mut Validator) {
     }
 }
 
-fn validate_machine_upgrade(upgrade: &Upgrade, validator: &mut Validator) {
+fn validate_node_image_upgrade(upgrade: &Upgrade, validator: &mut Validator) {
     let settings = [
         ("etcd", upgrade.etcd.is_some()),
         ("components", !upgrade.components.is_empty()),
         ("onFailure: roll-back", upgrade.on_failure == OnFailure::RollBack),
     ];
-    validator.lacks(validator.here, settings);
+    validator.reject_unsupported(validator.here, settings);
 }
 
 fn validate_external_upgrade(upgrade: &Upgrade, validator: &mut Validator) {
     let at = validator.here;
     let is_release = upgrade.to.iter().all(|build| matches!(build.value, Build::Release(_)));
     if *upgrade != (Upgrade { to: upgrade.to.clone(), ..Upgrade::default() }) || !is_release {
-        validator.refuse(at, "the cluster's own command does this upgrade", "keep `to` alone, with a version");
+        validator.report(at, "the cluster's own command does this upgrade", "keep `to` alone, with a version");
     }
     if validator.cluster.external.iter().all(|external| external.upgrade.is_empty()) {
-        validator.miss(at, "there is no command that upgrades", "set `cluster.external.upgrade`");
+        validator.report_missing(at, "there is no command that upgrades", "set `cluster.external.upgrade`");
     }
     if !validator.outline.judges_rollouts {
-        validator.miss(at, "nothing would judge a command that fails", "add the invariant `upgrade-complete`");
+        validator.report_missing(
+            at,
+            "nothing would judge a command that fails",
+            "add the invariant `upgrade-complete`",
+        );
     }
 }

@@ -8,7 +8,7 @@ use rollproof_core::value::{Identity, Period, Target, UrlPath};
 use rollproof_core::yaml::At;
 
 use super::StepSettings;
-use crate::validate::{Leaves, Validator};
+use crate::validate::{StepOutput, Validator};
 
 /// Each has a connection of its own.
 const MOST: u32 = 1000;
@@ -39,14 +39,14 @@ fn http2() -> Protocol {
 }
 
 impl StepSettings for ApiWatch {
-    fn leaves(&self) -> Leaves {
-        Leaves::ApiWatch
+    fn output(&self) -> StepOutput {
+        StepOutput::ApiWatch
     }
 
     fn validate(&self, validator: &mut Validator) {
-        validator.kubernetes();
+        validator.require_kubernetes();
         self.to.iter().for_each(|target| validator.one_target(target));
-        validator.api_servers(self.to.as_slice());
+        validator.apiservers(self.to.as_slice());
         validator.identity(&self.identity);
         validator.references(&self.path.to_string());
         validator.count("times", self.times, MOST);

@@ -15,7 +15,7 @@ use crate::driver::Topology;
 use crate::spec::{Certificates, KubeletCertificates};
 
 const OLDEST_KUBERNETES: Minor = Minor(1, 17);
-const OLDEST_MACHINE: Minor = Minor(1, 25);
+const OLDEST_NODE_IMAGE: Minor = Minor(1, 25);
 const MOST_WORKERS: u8 = 10;
 
 impl Validator<'_> {
@@ -23,14 +23,14 @@ impl Validator<'_> {
         let cluster = self.cluster;
         let mistakes_before = self.problems.len();
         match cluster.driver.row().topology {
-            Topology::ControlPlanes => self.control_plane_shape(),
-            Topology::EtcdMembers => self.etcd_shape(),
-            Topology::Unknown => return self.external_shape(),
+            Topology::ControlPlanes => self.control_plane_topology(),
+            Topology::EtcdMembers => self.etcd_topology(),
+            Topology::Unknown => return self.external_settings(),
         }
         if cluster.driver.has_node_images() {
-            self.machine_shape();
+            self.node_image_settings();
         }
-        self.foreign_settings();
+        self.driver_specific_settings();
         self.settings(
             None,
             [cluster.kubernetes.as_ref(), Some(&cluster.etcd)],
@@ -41,42 +41,42 @@ impl Validator<'_> {
             self.settings(Some(*name), [node.kubernetes.as_ref(), node.etcd.as_ref()], &node.versions, &node.flags);
         }
         self.credentials();
-        let sound = self.problems.len() == mistakes_before;
-        if let Some(rule) = self.rules().broken_by(&self.layout).filter(|_| sound && !cluster.ignore_skew) {
-            self.miss(cluster.at, rule, IGNORE_SKEW);
+        let is_valid = self.problems.len() == mistakes_before;
+        if let Some(rule) = self.rules().broken_by(&self.layout).filter(|_| is_valid && !cluster.ignore_skew) {
+            self.report_missing(cluster.at, rule, IGNORE_SKEW);
         }
-        self.note_builds();
+        self.record_builds();
     }
 
     fn credentials(&mut self) {
         let cluster = self.cluster;
         self.here = cluster.at;
         if cluster.certificates.lifetimes.has_zero() {
-            self.refuse(cluster.at, "a certificate's lifetime is under a second", "use a longer one");
+            self.report(cluster.at, "a certificate's lifetime is under a second", "use a longer one");
         }
         for component in &cluster.certificates.self_signed {
             let asks_for_one = cluster.kubelet_certificates == KubeletCertificates::ClientAndServingCsr;
             if !Certificates::MAY_SIGN_ITSELF.contains(component) {
                 let help = format!("use one of: {}", list(Certificates::MAY_SIGN_ITSELF));
-                self.refuse(component.at, format!("{} cannot make its own certificate", **component), help);
+                self.report(component.at, format!("{} cannot make its own certificate", **component), help);
             } else if **component == Component::Kubelet && asks_for_one {
-                self.refuse(component.at, "the kubelet asks for its serving certificate", "use `client-csr`");
+                self.report(component.at, "the kubelet asks for its serving certificate", "use `client-csr`");
             }
         }
         if cluster.kubelet_certificates == KubeletCertificates::Vault {
-            self.vault();
+            self.require_vault();
         }
         let Some(vault) = &cluster.vault else { return };
         self.here = vault.at;
-        self.kubernetes();
+        self.require_kubernetes();
         let known: Vec<_> = catalogue::vault().map(|release| &release.version).collect();
         match vault.build() {
             Build::Release(version) if !known.contains(&&version) => {
                 let help = format!("use one of: {}; or give your own as `binary`", list(known));
-                self.refuse(vault.at, format!("the catalogue has no Vault {version}"), help);
+                self.report(vault.at, format!("the catalogue has no Vault {version}"), help);
             }
             Build::Path(path) if !path.exists() => {
-                self.refuse(
+                self.report(
                     vault.at,
                     format!("{} does not exist", path.display()),
                     "give Vault's binary, or a version",
@@ -86,39 +86,39 @@ impl Validator<'_> {
         }
     }
 
-    fn control_plane_shape(&mut self) {
+    fn control_plane_topology(&mut self) {
         let cluster = self.cluster;
         if cluster.kubernetes.is_none() {
-            self.miss(
+            self.report_missing(
                 cluster.at,
                 "`kubernetes` is missing",
                 "add the version to start with, like `kubernetes: 1.33.4`",
             );
         }
         if let Some(count) = cluster.control_planes.filter(|count| ![1, 3, 5].contains(&count.value)) {
-            self.refuse(count.at, format!("a cluster cannot start with {} control planes", *count), "use 1, 3 or 5");
+            self.report(count.at, format!("a cluster cannot start with {} control planes", *count), "use 1, 3 or 5");
         }
         if let Some(members) = cluster.members {
-            self.refuse(members.at, "`members` is for the etcd driver", "use `controlPlanes`");
+            self.report(members.at, "`members` is for the etcd driver", "use `controlPlanes`");
         }
         if cluster.first_nodes().iter().filter(|node| node.runs(Component::Kubelet)).count() > MOST_WORKERS.into() {
-            self.refuse(cluster.workers.at, "that is too many workers", format!("use at most {MOST_WORKERS}"));
+            self.report(cluster.workers.at, "that is too many workers", format!("use at most {MOST_WORKERS}"));
         }
     }
 
-    fn etcd_shape(&mut self) {
+    fn etcd_topology(&mut self) {
         let cluster = self.cluster;
         if let Some(count) = cluster.members.filter(|count| !(1..=5).contains(&count.value)) {
-            self.refuse(count.at, format!("a cluster cannot start with {} members", *count), "use 1 to 5");
+            self.report(count.at, format!("a cluster cannot start with {} members", *count), "use 1 to 5");
         }
-        let foreign = [
+        let kubernetes_settings = [
             cluster.kubernetes.as_ref().map(|build| build.at),
             cluster.control_planes.map(|count| count.at),
             cluster.bootstrap.then_some(cluster.bootstrap.at),
             (*cluster.workers > 0).then_some(cluster.workers.at),
         ];
-        for at in foreign.into_iter().flatten() {
-            self.refuse(at, "the etcd driver runs no Kubernetes", "use `etcd` and `members`, or `driver: native`");
+        for at in kubernetes_settings.into_iter().flatten() {
+            self.report(at, "the etcd driver runs no Kubernetes", "use `etcd` and `members`, or `driver: native`");
         }
     }
 
@@ -147,7 +147,11 @@ impl Validator<'_> {
         let present: BTreeSet<_> =
             nodes.iter().flat_map(|node| node.components()).chain(kubelet).filter(|c| c.product().is_some()).collect();
         if !present.contains(&component) {
-            self.miss(at, format!("there is no {component} to set this for"), format!("use one of: {}", list(present)));
+            self.report_missing(
+                at,
+                format!("there is no {component} to set this for"),
+                format!("use one of: {}", list(present)),
+            );
         }
     }
 
@@ -156,14 +160,16 @@ impl Validator<'_> {
         match (&build.value, product) {
             (Build::Path(_), _) if has_node_images => {
                 let help = "put your build in a node image, and name that in `cluster.images`";
-                self.refuse(build.at, "this driver takes versions, and no paths", help);
+                self.report(build.at, "this driver takes versions, and no paths", help);
             }
-            (Build::Release(version), Product::Kubernetes) if has_node_images && version.minor() < OLDEST_MACHINE => {
-                let help = format!("use a release from {OLDEST_MACHINE} on, or `driver: native`");
-                self.refuse(build.at, format!("this driver cannot run Kubernetes {version}"), help);
+            (Build::Release(version), Product::Kubernetes)
+                if has_node_images && version.minor() < OLDEST_NODE_IMAGE =>
+            {
+                let help = format!("use a release from {OLDEST_NODE_IMAGE} on, or `driver: native`");
+                self.report(build.at, format!("this driver cannot run Kubernetes {version}"), help);
             }
             (Build::Path(path), _) if !path.exists() => {
-                self.refuse(
+                self.report(
                     build.at,
                     format!("{} does not exist", path.display()),
                     "give a folder of binaries, or a version",
@@ -173,10 +179,10 @@ impl Validator<'_> {
                 if version.minor().0 != 1 || version.minor() < OLDEST_KUBERNETES =>
             {
                 let help = format!("use a release from {OLDEST_KUBERNETES} on");
-                self.refuse(build.at, format!("rollproof cannot run Kubernetes {version}"), help);
+                self.report(build.at, format!("rollproof cannot run Kubernetes {version}"), help);
             }
             (Build::Release(version), Product::Etcd) if version.minor().0 != 3 => {
-                self.refuse(build.at, format!("rollproof cannot run etcd {version}"), "use a 3.x release, like 3.5.16");
+                self.report(build.at, format!("rollproof cannot run etcd {version}"), "use a 3.x release, like 3.5.16");
             }
             _ => {}
         }

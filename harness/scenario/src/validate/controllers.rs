@@ -15,19 +15,19 @@ impl Validator<'_> {
     pub(crate) fn controllers(&mut self) {
         for (index, (name, controller)) in self.cluster.controllers.iter().enumerate() {
             self.here = controller.at;
-            self.kubernetes();
+            self.require_kubernetes();
             if !matches!(name, NodeName::Controller(name) if !Target::roles().contains(&name.as_str())) {
-                self.refuse(self.here, format!("`{name}` is the name of a node or a role"), "choose another");
+                self.report(self.here, format!("`{name}` is the name of a node or a role"), "choose another");
             }
             if index == MOST_CONTROLLERS {
-                self.refuse(self.here, "that is too many controllers", format!("use at most {MOST_CONTROLLERS}"));
+                self.report(self.here, "that is too many controllers", format!("use at most {MOST_CONTROLLERS}"));
             }
             self.program(controller);
             self.objects(controller);
             let via = controller.via();
             if *via != NodeName::Balancer {
                 self.node(*via, via.at);
-                self.runs(&[Target::Node(*via).into()], Component::Apiserver, via.at);
+                self.require_component(&[Target::Node(*via).into()], Component::Apiserver, via.at);
             }
         }
     }
@@ -35,19 +35,23 @@ impl Validator<'_> {
     fn program(&mut self, controller: &ControllerSpec) {
         match (&controller.binary, &controller.image, controller.stand_in) {
             (Some(path), None, None) if !path.0.is_file() => {
-                self.refuse(path.at, format!("{} is not a file", path.0.display()), "build it first, for Linux");
+                self.report(path.at, format!("{} is not a file", path.0.display()), "build it first, for Linux");
             }
             (Some(path), None, None) => self.needs.programs.extend([Program::Binary(path.0.clone())]),
             (None, Some(image), None) => self.needs.programs.extend([Program::Image(image.clone())]),
             (None, None, Some(stand_in)) => {
                 if let Err(error) = stand_in.check(&controller.args) {
-                    self.refuse(self.here, error, "see the stand-in's flags in docs/guides/own-controller.md");
+                    self.report(self.here, error, "see the stand-in's flags in docs/guides/own-controller.md");
                 }
             }
-            _ => self.miss(self.here, "a controller needs one program", "give one of `binary`, `image` and `standIn`"),
+            _ => self.report_missing(
+                self.here,
+                "a controller needs one program",
+                "give one of `binary`, `image` and `standIn`",
+            ),
         }
         if controller.image.is_none() && !controller.command.is_empty() {
-            self.miss(self.here, "`command` is for an image", "use `args`");
+            self.report_missing(self.here, "`command` is for an image", "use `args`");
         }
     }
 
@@ -57,7 +61,7 @@ impl Validator<'_> {
         for (at, objects) in in_files.chain(controller.apply.iter().map(|one| (one.at, Ok(vec![one.value.clone()])))) {
             let check = || objects?.iter().try_for_each(|object| ObjectRef::of_manifest(object).map(drop));
             if let Err(error) = check() {
-                self.refuse(at, cause(&error), help);
+                self.report(at, cause(&error), help);
             }
         }
     }

@@ -9,7 +9,7 @@ use crate::driver::Capability;
 use crate::spec::{ClusterSpec, KubeletCertificates};
 
 impl Validator<'_> {
-    pub(crate) fn foreign_settings(&mut self) {
+    pub(crate) fn driver_specific_settings(&mut self) {
         let cluster = self.cluster;
         let settings = [
             ("images", !cluster.images.is_empty() && !cluster.driver.has_node_images()),
@@ -21,10 +21,10 @@ impl Validator<'_> {
             ("external", cluster.external.is_some()),
             ("audit", cluster.audit && !cluster.driver.has(Capability::AuditLog)),
         ];
-        self.lacks(cluster.at, settings);
+        self.reject_unsupported(cluster.at, settings);
     }
 
-    pub(crate) fn machine_shape(&mut self) {
+    pub(crate) fn node_image_settings(&mut self) {
         let (cluster, usual) = (self.cluster, ClusterSpec::default());
         let has_kubeadm = cluster.driver.has(Capability::Kubeadm);
         let has_usual_kubelets = cluster.kubelet_certificates == usual.kubelet_certificates
@@ -40,20 +40,20 @@ impl Validator<'_> {
             ("etcdEndpoints: all", cluster.etcd_endpoints != usual.etcd_endpoints),
             ("controllersVia: balancer", cluster.controllers_via != usual.controllers_via),
         ];
-        self.lacks(cluster.at, settings);
+        self.reject_unsupported(cluster.at, settings);
         for flags in cluster.value.flags.values().filter(|flags| flags.takes_any_away()) {
-            self.refuse(flags.at, "this driver cannot take a flag away", "give it another value");
+            self.report(flags.at, "this driver cannot take a flag away", "give it another value");
         }
         let Some(file) = &cluster.kind_config else { return };
-        if let Some(trouble) = &file.trouble {
-            self.refuse(file.at, trouble, "mend the file, or leave that part out of a copy");
+        if let Some(error) = &file.error {
+            self.report(file.at, error, "mend the file, or leave that part out of a copy");
         }
         if file.config.counts().is_some() && (cluster.control_planes.is_some() || *cluster.workers > 0) {
-            self.refuse(file.at, "this file lists the nodes", "remove `controlPlanes` and `workers`");
+            self.report(file.at, "this file lists the nodes", "remove `controlPlanes` and `workers`");
         }
     }
 
-    /// Once every build is known.
+    /// Moves the Kubernetes builds from `needs.builds` to `needs.node_images`. Call it once every build is known.
     pub(crate) fn node_images(&mut self) {
         let cluster = self.cluster;
         let (Some(distribution), Build::Release(etcd)) = (cluster.driver.row().distribution, &cluster.etcd.value)
@@ -62,25 +62,27 @@ impl Validator<'_> {
         };
         let first_image = cluster.kind_config.as_ref().and_then(|file| file.config.nodes.first()?.image.clone());
         let mut wanted = NodeImages { distribution, etcd: etcd.clone(), versions: Default::default() };
-        for (_, build) in self.needs.builds.extract_if(.., |(own, _)| own.product() == Some(Product::Kubernetes)) {
+        for (_, build) in
+            self.needs.builds.extract_if(.., |(component, _)| component.product() == Some(Product::Kubernetes))
+        {
             let is_first = cluster.kubernetes.as_ref().is_some_and(|first| first.value == build);
             if let Build::Release(version) = build {
                 let named = cluster.images.get(&version).map(|name| name.value.clone());
                 wanted.versions.insert(version, named.or(first_image.clone().filter(|_| is_first)));
             }
         }
-        let has_own_member = self.layout.named.iter().any(|node| node.components() == [Component::Etcd]);
-        let keeps_etcd = has_own_member || self.needs.etcd_tools;
+        let has_etcd_node = self.layout.named.iter().any(|node| node.components() == [Component::Etcd]);
+        let keeps_etcd = has_etcd_node || self.needs.etcd_tools;
         self.needs.builds.retain(|_| keeps_etcd);
         self.needs.node_images = Some(wanted);
     }
 
-    pub(crate) fn external_shape(&mut self) {
+    pub(crate) fn external_settings(&mut self) {
         let cluster = self.cluster;
         let (driver, external, start_timeout) = (cluster.driver, cluster.external.clone(), cluster.start_timeout);
         if cluster.value != (ClusterSpec { driver, external, start_timeout, ..ClusterSpec::default() }) {
             let help = "keep `driver`, `external` and `startTimeout`; pass params to the commands";
-            self.refuse(cluster.at, "rollproof does not lay out an external cluster", help);
+            self.report(cluster.at, "rollproof does not lay out an external cluster", help);
         }
     }
 }

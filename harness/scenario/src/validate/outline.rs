@@ -12,18 +12,18 @@ pub struct Outline {
 
 pub struct StepOutline {
     pub id: Option<Name>,
-    pub leaves: Leaves,
+    pub output: StepOutput,
     /// `false` if `if` or `unless` turns it off.
     pub is_wanted: bool,
 }
 
-/// What a step leaves for later steps, and for invariants, to name by its `id`.
+/// What a step produces, which later steps and invariants can name by its `id`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Leaves {
+pub enum StepOutput {
     Nothing,
     Fault,
     Expectation,
-    /// Of the Kubernetes API, to a `request`.
+    /// The Kubernetes API's response to a `request`.
     Response,
     /// An object as it was stored, or etcd's answer.
     Result,
@@ -35,14 +35,14 @@ pub enum Leaves {
 
 impl StepOutline {
     pub fn is_fault(&self) -> bool {
-        self.leaves == Leaves::Fault
+        self.output == StepOutput::Fault
     }
 
     pub fn is_watch(&self) -> bool {
-        matches!(self.leaves, Leaves::ApiWatch | Leaves::EtcdWatch)
+        matches!(self.output, StepOutput::ApiWatch | StepOutput::EtcdWatch)
     }
 
     pub fn has_result(&self) -> bool {
-        matches!(self.leaves, Leaves::Response | Leaves::Result | Leaves::Lease)
+        matches!(self.output, StepOutput::Response | StepOutput::Result | StepOutput::Lease)
     }
 }

@@ -42,10 +42,14 @@ impl<'a> Decoder<'a> {
     }
 
     /// Every entry that is this decoder's to read, sound or not.
-    fn own_entries(self) -> impl Iterator<Item = Entry<'a>> {
-        let own =
+    fn untaken_entries(self) -> impl Iterator<Item = Entry<'a>> {
+        let is_untaken =
             move |key: &Node| key.text().is_some_and(|key| !self.taken.iter().any(|fields| fields.contains(&key)));
-        self.node.entries().iter().filter(move |(key, _)| own(key)).map(move |(key, value)| (key, self.child(value)))
+        self.node
+            .entries()
+            .iter()
+            .filter(move |(key, _)| is_untaken(key))
+            .map(move |(key, value)| (key, self.child(value)))
     }
 
     fn mismatch(self, wanted: &str) -> Error {
@@ -81,10 +85,10 @@ impl<'a> Decoder<'a> {
         visitor: V,
     ) -> Result<V::Value, Error> {
         let is_field = |(key, _): &Entry| key.text().is_some_and(|key| fields.contains(&key));
-        let (mut entries, others): (Vec<_>, Vec<_>) = self.own_entries().partition(is_field);
+        let (mut entries, others): (Vec<_>, Vec<_>) = self.untaken_entries().partition(is_field);
         let kind = others.iter().take(usize::from(implied == KIND_FIELD));
         entries.extend(
-            kind.flat_map(|(_, options)| Self { taken: self.taken, ..*options }.own_entries()).filter(is_field),
+            kind.flat_map(|(_, options)| Self { taken: self.taken, ..*options }.untaken_entries()).filter(is_field),
         );
         let (sound, unsound): (Vec<_>, Vec<_>) = entries.into_iter().partition(|(_, value)| value.is_sound());
         self.taken.rotate_right(1);
@@ -107,7 +111,7 @@ impl<'a> Decoder<'a> {
         if self.node.text().is_some() && !self.node.is_null() {
             return Ok(Variant { name: self, options: None });
         }
-        let entries: Vec<_> = self.own_entries().collect();
+        let entries: Vec<_> = self.untaken_entries().collect();
         let chosen = entries.iter().position(|(key, _)| key.text().is_some_and(|key| variants.contains(&key)));
         let Some(&(name, options)) = entries.get(chosen.unwrap_or(0)) else {
             return Err(Error::new(self.mismatch("a name").to_string(), suggestion("", variants)));
@@ -225,7 +229,7 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
         if !matches!(self.node.value, Value::Map(_)) && !self.node.is_null() {
             return Err(self.mismatch("a map of `field: value`"));
         }
-        self.visit_entries(self.own_entries().collect(), visitor)
+        self.visit_entries(self.untaken_entries().collect(), visitor)
     }
 
     fn deserialize_struct<V>(self, name: &str, fields: &'static [&'static str], visitor: V) -> Result<V::Value, Error>

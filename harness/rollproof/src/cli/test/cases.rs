@@ -1,6 +1,6 @@
 //! The cases that `test` runs.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use clap::Args;
@@ -86,14 +86,16 @@ impl Scope {
 
     /// A slip in a name would silently test something else.
     fn check_names(&self, scenarios: &[Scenario]) -> Result<(), Mistakes> {
-        let own =
-            scenarios.iter().flat_map(|own| own.tags.iter().chain(own.variants.values().flat_map(|one| &one.tags)));
-        let tags = Vec::from_iter(std::collections::BTreeSet::from_iter(own.map(Name::as_str)));
+        let all_tags = scenarios
+            .iter()
+            .flat_map(|scenario| scenario.tags.iter().chain(scenario.variants.values().flat_map(|one| &one.tags)));
+        let tags = Vec::from_iter(BTreeSet::from_iter(all_tags.map(Name::as_str)));
         let unknown = self.tags.iter().chain(&self.skipped_tags).filter(|tag| !tags.contains(&tag.as_str()));
         let unknown =
             unknown.map(|tag| format!("no case has the tag `{tag}`\n  help: {}", suggestion(tag.as_str(), &tags)));
-        let is_used =
-            |axis: &&Axis| scenarios.iter().any(|own| axis.params.iter().all(|name| own.params.contains_key(name)));
+        let is_used = |axis: &&Axis| {
+            scenarios.iter().any(|scenario| axis.params.iter().all(|name| scenario.params.contains_key(name)))
+        };
         let unused = self.matrix.iter().filter(|axis| !is_used(axis));
         let unused =
             unused.map(|axis| format!("--matrix: no scenario has the param `{}`", axis.params.join("` with `")));
@@ -120,9 +122,9 @@ impl Scope {
             let is_ignored =
                 as_written.has_tag(variant, NIGHTLY) && !self.tags.iter().any(|tag| tag.as_str() == NIGHTLY);
             // What a variant expects rests on the params that it sets.
-            let pinned = variant.and_then(|name| as_written.variants.get(name)).map(|own| &own.params);
+            let pinned = variant.and_then(|name| as_written.variants.get(name)).map(|variant| &variant.params);
             let is_open = |param: &str| {
-                as_written.params.contains_key(param) && pinned.is_none_or(|own| !own.contains_key(param))
+                as_written.params.contains_key(param) && pinned.is_none_or(|pinned| !pinned.contains_key(param))
             };
             for settings in combinations(&self.matrix, is_open) {
                 let parts = variant.iter().map(ToString::to_string).chain(settings.iter().map(Setting::to_string));

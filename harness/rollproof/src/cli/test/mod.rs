@@ -1,4 +1,4 @@
-//! `rollproof test`. It speaks libtest's language, so `cargo test` and nextest run the same cases through it.
+//! `rollproof test`. It has libtest's flags and output, so `cargo test` and nextest run the same cases through it.
 
 mod cases;
 
@@ -17,14 +17,14 @@ use rollproof_judge::invariant::Verdict;
 use rollproof_judge::report::{RunResult, render};
 use rollproof_scenario::Mistakes;
 
-use self::cases::{Case, Scope};
 use super::output::note;
 use super::report::earlier_runs;
 use super::session::{Session, new_folder, random_seed};
-use super::{Failure, Status};
+use super::{Consent, Failure, Status};
 use crate::campaign::collection::{Collection, check_vacant};
 use crate::campaign::suite::{self, State, Suite};
 use crate::run::{Job, RunFolder};
+use cases::{Case, Scope};
 
 #[derive(Args)]
 pub struct TestArgs {
@@ -43,7 +43,7 @@ pub struct TestArgs {
     #[arg(long)]
     seed: Option<u64>,
     #[command(flatten)]
-    consent: super::Consent,
+    consent: Consent,
     #[command(flatten)]
     libtest: Arguments,
 }
@@ -132,7 +132,11 @@ impl Runner {
 
     fn mark(&self, case: &Case, state: State) -> Result<()> {
         let mut suite = self.suite.lock();
-        suite.cases.iter_mut().filter(|own| own.name == case.name).for_each(|own| own.state = state.clone());
+        suite
+            .cases
+            .iter_mut()
+            .filter(|planned| planned.name == case.name)
+            .for_each(|planned| planned.state = state.clone());
         suite.write(&self.out)
     }
 
@@ -161,7 +165,7 @@ impl Runner {
             Ok(session) => session,
             Err(error) => return skip(Status::EnvironmentFailed, State::CouldNotRun, format!("{error:#}")),
         };
-        // Unlike a missing engine, this leaves the other cases their say.
+        // Unlike a missing engine, this does not decide the exit code.
         if let Some(image) = missing_image(session, &case.job) {
             return skip(Status::Held, State::Skipped, format!("the engine has no image {image}; `docker pull` it"));
         }

@@ -5,7 +5,7 @@ use rollproof_core::node::NodeName;
 use rollproof_core::value::{Identity, Name, Revision, Target};
 use rollproof_core::yaml::At;
 
-use super::{Leaves, StepOutline, Validator};
+use super::{StepOutline, StepOutput, Validator};
 use crate::template::{BUILT_IN, split, substitute};
 
 const MOST_TIMES: u32 = 100_000;
@@ -14,7 +14,7 @@ const MOST_AT_ONCE: u32 = 1000;
 impl Validator<'_> {
     pub fn count(&mut self, field: &str, number: u32, most: u32) {
         if !(1..=most).contains(&number) {
-            self.refuse(self.here, format!("`{field}` cannot be {number}"), format!("use 1 to {most}"));
+            self.report(self.here, format!("`{field}` cannot be {number}"), format!("use 1 to {most}"));
         }
     }
 
@@ -23,23 +23,23 @@ impl Validator<'_> {
         self.count("atOnce", at_once, MOST_AT_ONCE);
     }
 
-    pub fn api_servers(&mut self, targets: &[At<Target>]) {
+    pub fn apiservers(&mut self, targets: &[At<Target>]) {
         for target in targets.iter().filter(|target| target.name() != Some(NodeName::Balancer)) {
-            self.runs(std::slice::from_ref(target), Component::Apiserver, target.at);
+            self.require_component(std::slice::from_ref(target), Component::Apiserver, target.at);
         }
     }
 
-    pub fn member(&mut self, target: Option<&At<Target>>) {
+    pub fn etcd_member(&mut self, target: Option<&At<Target>>) {
         if let Some(target) = target {
             self.one_target(target);
-            self.runs(std::slice::from_ref(target), Component::Etcd, target.at);
+            self.require_component(std::slice::from_ref(target), Component::Etcd, target.at);
         }
     }
 
     pub fn etcd_key(&mut self, key: &str, is_prefix: bool) {
         self.references(key);
         if key.is_empty() && !is_prefix {
-            self.refuse(self.here, "etcd has no empty key", "name one, or add `prefix: true` for all keys");
+            self.report(self.here, "etcd has no empty key", "name one, or add `prefix: true` for all keys");
         }
     }
 
@@ -50,23 +50,23 @@ impl Validator<'_> {
     }
 
     pub fn lease(&mut self, grant: &At<Name>) {
-        self.step_id(grant, grant.at, "`etcd-grant`", |step| step.leaves == Leaves::Lease);
+        self.step_id(grant, grant.at, "`etcd-grant`", |step| step.output == StepOutput::Lease);
     }
 
     pub fn identity(&mut self, identity: &Identity) {
         if let Identity::Token(step) = identity {
-            self.step_id(step, self.here, "`request`", |step| step.leaves == Leaves::Response);
+            self.step_id(step, self.here, "`request`", |step| step.output == StepOutput::Response);
         }
     }
 
-    /// For a text in which `{{...}}` can only be meant for us.
+    /// For a text in which `{{...}}` can only be a reference to a step's result.
     pub fn references(&mut self, text: &str) {
         let outline = self.outline;
         let ids = || outline.steps.iter().filter(|step| step.has_result()).filter_map(|step| step.id.as_ref());
         let _ = substitute(text, |name| {
             if !BUILT_IN.contains(&name) && split(name, ids()).is_none() {
                 let help = "start it with the id of a step that has a result, or write n or round";
-                self.miss(self.here, format!("`{{{{{name}}}}}` names nothing"), help);
+                self.report_missing(self.here, format!("`{{{{{name}}}}}` names nothing"), help);
             }
             None
         });

@@ -1,4 +1,4 @@
-//! A run that does not have the machine to itself.
+//! A run that does not have the host to itself.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -20,8 +20,8 @@ fn four_runs_at_once_share_nothing_but_a_cold_cache() {
     let run = Run::of(
         "cluster: {driver: etcd, etcd: 3.4.13}\nsteps: [{upgrade: {to: 3.4.14}}]\ninvariants: [etcd-quorum, no-lost-writes]",
     );
-    let shelves = docker(&["volume", "ls", "-q", "--filter=label=rollproof.cache", "--filter=name=etcd-3.4.1[34]"]);
-    shelves.lines().for_each(|shelf| drop(docker(&["volume", "rm", shelf])));
+    let volumes = docker(&["volume", "ls", "-q", "--filter=label=rollproof.cache", "--filter=name=etcd-3.4.1[34]"]);
+    volumes.lines().for_each(|volume| drop(docker(&["volume", "rm", volume])));
     let folders = ["a", "b", "c", "d"].map(|name| run.folder.join(name));
     let children = folders.each_ref().map(|folder| {
         let mut command = rollproof(&["run", &run.arguments[1], "--out", folder.to_str().unwrap()]);
@@ -55,7 +55,7 @@ fn a_run_waits_for_room_and_gets_it_when_the_other_ends() {
 
 #[test]
 #[ignore = "nightly"]
-fn a_harness_that_stands_still_blames_the_machine() {
+fn a_harness_that_is_frozen_blames_the_host() {
     let run = Run::of(
         "cluster: {kubernetes: 1.33.4, controlPlanes: 1}\nsteps: [{observe: 2s}, {observe: 15s}]\ninvariants: [{api-available: {maxOutage: 2s, maxFailed: 0}}]",
     );
@@ -69,7 +69,7 @@ fn a_harness_that_stands_still_blames_the_machine() {
 
 #[test]
 #[ignore = "nightly"]
-fn a_real_outage_on_a_busy_machine_is_still_a_violation() {
+fn a_real_outage_on_a_busy_host_is_still_a_violation() {
     let run = Run::of(
         "cluster: {kubernetes: 1.33.4, controlPlanes: 1}\nsteps: [{upgrade: {to: 1.34.3}}]\ninvariants: [{api-available: {maxOutage: 5s, maxFailed: 0}}]",
     );

@@ -30,7 +30,7 @@ impl Run<'_> {
         self.recorder.record(Event::Stage(stage));
     }
 
-    fn with_starvation(&self, error: anyhow::Error) -> anyhow::Error {
+    fn with_contention_hint(&self, error: anyhow::Error) -> anyhow::Error {
         let mut records = Records::default();
         self.recorder.catch_up(&mut records);
         match HostContention::starvation_before(self.recorder.now(), &records.events) {
@@ -41,21 +41,21 @@ impl Run<'_> {
         }
     }
 
-    pub async fn exercise(
+    pub async fn execute(
         &self,
         observed: Observed,
         rollouts: Box<dyn RolloutPerformer>,
-        boots: impl Future<Output = Result<()>>,
+        boot: impl Future<Output = Result<()>>,
     ) -> Result<Ending> {
         let (scenario, cluster) = (&self.job.scenario, observed.cluster.clone());
-        let observers = Observers::start(observed, scenario, boots).await;
-        let observers = observers.map_err(|error| self.with_starvation(error))?;
+        let observers = Observers::start(observed, scenario, boot).await;
+        let observers = observers.map_err(|error| self.with_contention_hint(error))?;
 
         self.enter(Stage::Stepping);
         // A pause would end a user's command halfway through its upgrade.
         let wanted_pause = self.environment.pause.filter(|_| cluster.is_some());
         let runner = StepRunner::new(scenario, self.recorder.clone(), cluster, rollouts, self.sink.clone());
-        let play = async {
+        let steps = async {
             perform_steps(scenario, &runner).await;
             observers.steps_are_done();
             self.enter(Stage::Settling);
@@ -65,13 +65,13 @@ impl Run<'_> {
         let ending = tokio::select! {
             biased;
             Some(point) = pause => Ending::Paused(point),
-            () = play => Ending::Completed,
+            () = steps => Ending::Completed,
             never = runner.faults.look_for_proofs() => match never {},
         };
 
         self.enter(Stage::Auditing);
         tokio::join!(runner.faults.close(), observers.finish());
-        // The last look may be the first to see a violation, and the audit finds some of its own.
+        // A violation may show only in the last samples, or when the writes are read back.
         let is_awaited = ending == Ending::Completed && wanted_pause == Some(Pause::Violation);
         let late = is_awaited.then(|| pause::violation(scenario, &self.recorder, &mut Records::default())).flatten();
         let ending = late.map_or(ending, Ending::Paused);

@@ -1,4 +1,4 @@
-//! Scenarios that check themselves. Each check looks from inside a node, and not at a fault's own proof.
+//! Helpers for scenarios that check themselves. Each check looks from inside a node, and not at a fault's own proof.
 
 use crate::run::Run;
 
@@ -18,7 +18,7 @@ pub fn scenario(cluster: &str, steps: &[&str], rest: &str) -> Run {
 
 /// Every step must succeed, and every fault fire.
 #[track_caller]
-pub fn tell(cluster: &str, steps: &[&str]) -> Run {
+pub fn run_steps(cluster: &str, steps: &[&str]) -> Run {
     let run = scenario(cluster, steps, HARMLESS);
     run.exits(0);
     let result = run.result();

@@ -15,11 +15,11 @@ const POLL: Duration = Duration::from_millis(500);
 
 /// How large a run's history and logs may grow.
 #[derive(Clone, Copy)]
-pub struct Allowance {
+pub struct SizeLimit {
     mib: u64,
 }
 
-impl Allowance {
+impl SizeLimit {
     pub fn from_environment() -> Result<Self> {
         let given = std::env::var(VARIABLE).ok().filter(|text| !text.trim().is_empty());
         let parse =
@@ -27,8 +27,8 @@ impl Allowance {
         Ok(Self { mib: given.map_or(Ok(DEFAULT_MIB), parse)? })
     }
 
-    /// Completes when `folder` has used it up, or its disk is nearly full.
-    pub async fn exhaustion(self, folder: &RunFolder) -> anyhow::Error {
+    /// Completes when `folder` has reached the limit, or its disk is nearly full.
+    pub async fn reached(self, folder: &RunFolder) -> anyhow::Error {
         loop {
             let disk = statvfs(folder.path()).ok();
             let bytes = |disk: nix::sys::statvfs::Statvfs| {
@@ -60,7 +60,7 @@ mod tests {
 
     #[test]
     fn a_large_folder_or_a_nearly_full_disk_is_refused() {
-        let check = |used: u64, disk: [u64; 2]| Allowance { mib: 100 }.check(used << 20, disk.map(|mib| mib << 20));
+        let check = |used: u64, disk: [u64; 2]| SizeLimit { mib: 100 }.check(used << 20, disk.map(|mib| mib << 20));
         for disk in [[64, 10_000], [3, 20], [0, 0]] {
             check(99, disk).unwrap();
         }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 
 use rollproof_core::history::Drawn;
+use rollproof_core::text::list;
 use rollproof_core::value::{Period, Share};
 use rollproof_core::yaml::{Node, Problem, Value};
 
@@ -14,17 +15,17 @@ use rollproof_core::yaml::{Node, Problem, Value};
 const DATA: [&str; 5] = ["apply", "body", "merge", "strategic", "json"];
 
 #[derive(Clone, Copy, Debug)]
-pub enum Dice {
+pub enum Sampling {
     Seed(u64),
     /// That alternative of every choice, and one end of every range: for finding mistakes under any seed.
     Fixed(usize),
 }
 
-pub struct Drawer {
-    dice: Dice,
+pub struct Sampler {
+    sampling: Sampling,
     pub drawn: Vec<Drawn>,
     /// The most alternatives that any draw had.
-    pub widest: usize,
+    pub most_alternatives: usize,
     copied: usize,
 }
 
@@ -42,9 +43,9 @@ fn draw_in(node: &Node) -> Option<Draw<'_>> {
     }
 }
 
-impl Drawer {
-    pub fn new(dice: Dice) -> Self {
-        Self { dice, drawn: Vec::new(), widest: 0, copied: 0 }
+impl Sampler {
+    pub fn new(sampling: Sampling) -> Self {
+        Self { sampling, drawn: Vec::new(), most_alternatives: 0, copied: 0 }
     }
 
     pub fn resolve(&mut self, node: &Node, place: &str, problems: &mut Vec<Problem>) -> Node {
@@ -87,10 +88,10 @@ impl Drawer {
     }
 
     fn index(&mut self, place: &str, options: usize) -> usize {
-        self.widest = self.widest.max(options);
-        match self.dice {
-            Dice::Seed(seed) => usize::try_from(roll(seed, place, options as u64)).unwrap_or_default(),
-            Dice::Fixed(index) => index % options.max(1),
+        self.most_alternatives = self.most_alternatives.max(options);
+        match self.sampling {
+            Sampling::Seed(seed) => usize::try_from(seeded_below(seed, place, options as u64)).unwrap_or_default(),
+            Sampling::Fixed(index) => index % options.max(1),
         }
     }
 
@@ -154,11 +155,11 @@ impl Drawer {
     }
 
     fn between(&mut self, low: &Node, high: &Node, place: &str) -> Option<String> {
-        self.widest = self.widest.max(2);
+        self.most_alternatives = self.most_alternatives.max(2);
         let (low, high) = (low.text()?.trim(), high.text()?.trim());
-        let pick = |low: u64, high: u64| match (self.dice, high.checked_sub(low)?) {
-            (Dice::Seed(seed), width) => Some(low + roll(seed, place, width.saturating_add(1))),
-            (Dice::Fixed(index), _) => Some(if index % 2 == 0 { low } else { high }),
+        let pick = |low: u64, high: u64| match (self.sampling, high.checked_sub(low)?) {
+            (Sampling::Seed(seed), width) => Some(low + seeded_below(seed, place, width.saturating_add(1))),
+            (Sampling::Fixed(index), _) => Some(if index % 2 == 0 { low } else { high }),
         };
         if let (Ok(Period(low)), Ok(Period(high))) = (low.parse(), high.parse()) {
             let millis = pick(low.as_millis().try_into().ok()?, high.as_millis().try_into().ok()?)?;
@@ -175,20 +176,20 @@ impl Drawer {
     }
 }
 
-/// A number below `sides`. A hash, unlike a library's generator, is the same in every release.
-fn roll(seed: u64, place: &str, sides: u64) -> u64 {
+/// A number below `bound`. A hash, unlike a library's generator, is the same in every release.
+fn seeded_below(seed: u64, place: &str, bound: u64) -> u64 {
     let digest = Sha256::digest(format!("{seed} {place}"));
-    digest.iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte)) % sides.max(1)
+    digest.iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte)) % bound.max(1)
 }
 
-/// On one line.
+/// In YAML's flow style, on one line.
 fn flow(node: &Node) -> String {
     match &node.value {
         Value::Scalar { text, .. } => text.clone(),
-        Value::List(items) => format!("[{}]", rollproof_core::text::list(items.iter().map(flow))),
+        Value::List(items) => format!("[{}]", list(items.iter().map(flow))),
         Value::Map(entries) => {
             let entries = entries.iter().map(|(key, value)| format!("{}: {}", flow(key), flow(value)));
-            format!("{{{}}}", rollproof_core::text::list(entries))
+            format!("{{{}}}", list(entries))
         }
         Value::Invalid => String::new(),
     }

@@ -1,4 +1,4 @@
-//! A node that is yet to be made.
+//! The node that `join` or `etcd-add-member` adds.
 
 use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
@@ -15,7 +15,7 @@ use crate::validate::Validator;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "<short>", deny_unknown_fields, default)]
 #[schemars(rename = "Newcomer", extend("x-short" = true))]
-pub struct Newcomer {
+pub struct NewNode {
     /// By default, the next control plane or, for `etcd-add-member`, the next etcd node.
     node: Option<At<NodeName>>,
     /// By default, the version of the newest node.
@@ -24,7 +24,7 @@ pub struct Newcomer {
     etcd: Option<At<Build>>,
 }
 
-impl Newcomer {
+impl NewNode {
     fn chosen(&self, product: Product) -> Option<&At<Build>> {
         match product {
             Product::Kubernetes => self.kubernetes.as_ref(),
@@ -50,15 +50,16 @@ impl Newcomer {
         for product in [Product::Kubernetes, Product::Etcd] {
             self.chosen(product).into_iter().for_each(|build| validator.build(product, build));
         }
-        validator.lacks(
+        validator.reject_unsupported(
             validator.here,
             [("etcd", self.etcd.is_some() && !etcd_alone && validator.cluster.driver.has_node_images())],
         );
-        self.kubernetes.iter().for_each(|_| validator.kubernetes());
-        let may_be_gone = validator.loose && self.node.is_some_and(|node| validator.layout.nodes().contains(&node));
+        self.kubernetes.iter().for_each(|_| validator.require_kubernetes());
+        let may_be_gone =
+            validator.is_order_unknown && self.node.is_some_and(|node| validator.layout.nodes().contains(&node));
         if let (Err(error), false) = (self.place(&mut validator.layout, etcd_alone), may_be_gone) {
-            validator.miss(validator.here, error.to_string(), "name a new node, or leave `node` out");
+            validator.report_missing(validator.here, error.to_string(), "name a new node, or leave `node` out");
         }
-        validator.note_builds();
+        validator.record_builds();
     }
 }

@@ -46,14 +46,14 @@ fn the_containers_of_a_dead_harness_end_themselves() {
     }
 }
 
-/// A way to the engine's socket that can be cut, or fall silent.
-struct Line {
+/// A proxy for the engine's socket that can be cut, or fall silent.
+struct EngineProxy {
     folder: TempDir,
     clients: Arc<Mutex<Vec<UnixStream>>>,
     is_silent: Arc<AtomicBool>,
 }
 
-impl Line {
+impl EngineProxy {
     fn open() -> Self {
         let engine = docker(&["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]);
         let this = Self { folder: tempfile::tempdir().unwrap(), clients: Arc::default(), is_silent: Arc::default() };
@@ -105,18 +105,18 @@ fn assert_fails_for(cause: &str, run: &Run, child: Child) {
 
 #[test]
 fn a_lost_engine_is_no_verdict_on_the_cluster() {
-    let (run, line) = (Run::of(LONG_ETCD), Line::open());
-    let child = line.start(&run);
-    line.cut();
+    let (run, proxy) = (Run::of(LONG_ETCD), EngineProxy::open());
+    let child = proxy.start(&run);
+    proxy.cut();
     assert_fails_for("engine", &run, child);
 }
 
 #[test]
 #[ignore = "nightly"]
-fn nor_is_an_engine_that_hangs() {
-    let (run, line) = (Run::of(LONG_ETCD), Line::open());
-    let child = line.start(&run);
-    line.is_silent.store(true, Ordering::Relaxed);
+fn an_engine_that_hangs_is_no_verdict_on_the_cluster() {
+    let (run, proxy) = (Run::of(LONG_ETCD), EngineProxy::open());
+    let child = proxy.start(&run);
+    proxy.is_silent.store(true, Ordering::Relaxed);
     assert_fails_for("the engine has passed on no answer", &run, child);
 }
 
@@ -135,7 +135,7 @@ fn a_write_that_fails_ends_the_run() {
 
 #[test]
 #[ignore = "nightly"]
-fn logs_that_outgrow_the_allowance_end_the_run() {
+fn logs_that_outgrow_the_size_limit_end_the_run() {
     let run = Run::of(&LONG_ETCD.replace("driver: etcd", "driver: etcd, flags: {etcd: [--log-level=debug]}"));
     let shown = exits(4, run.command().env("ROLLPROOF_MAX_RUN_MIB", "1"));
     assert!(shown.contains("its history and logs have reached 1 MiB"), "{shown}");
