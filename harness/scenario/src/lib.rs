@@ -9,6 +9,8 @@ pub mod invariant;
 pub mod load;
 pub mod new_node;
 pub mod plan;
+#[cfg(test)]
+mod snapshot;
 pub mod spec;
 pub mod step;
 pub mod template;

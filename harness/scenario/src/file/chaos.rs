@@ -214,9 +214,9 @@ pub fn expand(scenario: &mut Scenario, sampler: &mut Sampler, problems: &mut Vec
 
 #[cfg(test)]
 mod tests {
-    use crate::{Choice, Source};
-
     use super::*;
+    use crate::snapshot::Snapshot;
+    use crate::{Choice, Source};
 
     fn load(cluster: &str, chaos: &str, seed: u64) -> Result<Scenario, String> {
         let head = "apiVersion: rollproof/v1\nkind: Scenario\nname: a\ninvariants: [etcd-quorum]";
@@ -266,8 +266,18 @@ mod tests {
 
     #[test]
     fn what_cannot_be_drawn_is_refused() {
-        assert!(load("{driver: etcd, members: 1}", "chaos", 0).unwrap_err().contains("keepQuorum: false"));
-        assert!(load("{driver: etcd}", "{chaos: 0}", 0).unwrap_err().contains("1 to 100"));
-        assert!(load("{driver: etcd}", "{sequence: [chaos]}", 0).unwrap_err().contains("inside another step"));
+        let mut snapshot = Snapshot::default();
+        for (cluster, step, expected) in [
+            ("{driver: etcd, members: 1}", "chaos", "keepQuorum: false"),
+            ("{driver: etcd}", "{chaos: 0}", "1 to 100"),
+            ("{driver: etcd}", "{sequence: [chaos]}", "inside another step"),
+        ] {
+            snapshot.add(
+                &format!("cluster: {cluster}\nsteps: [{step}]"),
+                &load(cluster, step, 0).unwrap_err(),
+                expected,
+            );
+        }
+        snapshot.assert_matches("chaos");
     }
 }

@@ -1,6 +1,8 @@
 //! A scenario as a whole: how its file is read, validated and written.
 
 mod chaos;
+#[cfg(test)]
+mod driver_tests;
 mod params;
 #[cfg(test)]
 mod rollout_tests;

@@ -8,6 +8,7 @@ use rollproof_core::text::list;
 
 use super::*;
 use crate::plan::{Layout, Move, plan_rollout};
+use crate::snapshot::Snapshot;
 use crate::step::Action;
 
 fn scenario(cluster: &str, steps: &str) -> Result<Scenario, String> {
@@ -98,6 +99,8 @@ fn etcd_passes_every_minor_and_its_required_patches() {
 
 #[test]
 fn illegal_states_on_the_way_are_refused_unless_asked_for() {
+    let mut snapshot = Snapshot::default();
+
     for (cluster, upgrade, rule) in [
         ("kubernetes: 1.32.3", "to: 1.34.3, nodes: [cp-1]", "within one minor of each other"),
         ("kubernetes: 1.33.4", "to: 1.34.3, components: [kube-scheduler]", "must not be newer"),
@@ -107,9 +110,11 @@ fn illegal_states_on_the_way_are_refused_unless_asked_for() {
         ("driver: etcd, etcd: 3.5.16", "to: 3.6.4, via: [3.5.30]", "must reach 3.5.32 first"),
     ] {
         let shown = refusal(cluster, upgrade);
-        assert!(shown.contains(rule) && shown.contains("s.yaml:3:"), "{shown}");
+        assert!(shown.contains("s.yaml:3:"), "{shown}");
+        snapshot.add(&format!("cluster: {{{cluster}}}\nupgrade: {{{upgrade}}}"), &shown, rule);
         assert!(!moves(cluster, &format!("{upgrade}, ignoreSkew: true")).is_empty());
     }
+    snapshot.assert_matches("skew");
 }
 
 #[test]

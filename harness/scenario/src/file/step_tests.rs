@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use rollproof_core::value::Privilege;
 
 use crate::plan::LocalVersions;
+use crate::snapshot::Snapshot;
 use crate::{Choice, Scenario, Source, load, validate};
 
 fn seeded(seed: u64, body: &str) -> Result<Scenario, String> {
@@ -16,6 +17,16 @@ fn seeded(seed: u64, body: &str) -> Result<Scenario, String> {
 
 fn read(body: &str) -> Scenario {
     seeded(0, body).unwrap_or_else(|mistakes| panic!("{mistakes}"))
+}
+
+/// Each case is the body of a scenario, and a part of the one error that it must give.
+#[track_caller]
+pub(super) fn assert_refused(snapshot_name: &str, cases: &[(&str, &str)]) {
+    let mut snapshot = Snapshot::default();
+    for (body, expected) in cases {
+        snapshot.add(body, &seeded(0, body).map(drop).expect_err(body), expected);
+    }
+    snapshot.assert_matches(snapshot_name);
 }
 
 fn drawn(seed: u64, body: &str) -> Vec<String> {
@@ -35,7 +46,7 @@ fn short_and_long_spellings_read_the_same() {
 
 #[test]
 fn each_mistake_in_a_step_is_named() {
-    for (body, expected) in [
+    let cases = [
         ("steps: [{kil: cp-1}]", "did you mean `kill`?"),
         ("steps: [{kill: cp-4}]", "there is no node cp-4"),
         ("steps: [{kill: etcd-leeder}]", "did you mean `etcd-leader`?"),
@@ -80,10 +91,14 @@ fn each_mistake_in_a_step_is_named() {
         ("invariants: [{metric: {component: etcd, series: up}}]", "has no bound"),
         ("steps: [{observe: {range: [9s, 1s]}}]", "not the two ends of a range"),
         ("steps: [{kill: {node: {choice: [cp-1, cp-2, cp-3, cp-7]}}}]", "there is no node cp-7"),
-    ] {
-        let shown = seeded(0, body).map(drop).unwrap_err();
-        assert!(shown.contains(expected) && shown.matches("error: ").count() == 1, "{body}: {shown}");
-    }
+        ("steps: [{expect: {ready: cp-1}}]", "no invariant judges this `expect`"),
+        (
+            "steps: [{expect: {ready: cp-1}, id: a}, {expect: {ready: cp-2}}]\ninvariants: [{expectations: a}]",
+            "no invariant judges this `expect`",
+        ),
+        ("invariants: [expectations]", "no `expect` step to judge"),
+    ];
+    assert_refused("steps", &cases);
 }
 
 #[test]

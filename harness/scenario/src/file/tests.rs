@@ -7,6 +7,7 @@ use rollproof_core::component::Component;
 use rollproof_core::yaml::text_of;
 
 use super::{load, *};
+use crate::snapshot::Snapshot;
 
 const CLEAN: &str = "\
 apiVersion: rollproof/v1
@@ -122,6 +123,8 @@ fn a_mistake_of_meaning_comes_along_with_one_of_form() {
 
 #[test]
 fn each_kind_of_mistake_is_named_once() {
+    let mut snapshot = Snapshot::default();
+
     for (from, to, expected) in [
         ("rollproof/v1", "rollproof/v2", "1:13: rollproof/v2 is a newer format"),
         ("name: sample", "name: ../up", "3:7: `../up` is not a valid name"),
@@ -141,10 +144,10 @@ fn each_kind_of_mistake_is_named_once() {
         ("- no-429-storm", "- api-available", "two invariants are called `api-available`"),
         ("\nvariants:", "\n---\nvariants:", "a second document"),
     ] {
-        let shown = mistakes(&edited(from, to));
-        assert!(shown.contains(expected) && shown.matches("error: ").count() == 1, "{to}: {shown}");
+        snapshot.add(&format!("{from:?} -> {to:?}"), &mistakes(&edited(from, to)), expected);
     }
-    assert!(mistakes("# nothing\n").contains("the file is empty"));
+    snapshot.add("# nothing", &mistakes("# nothing\n"), "the file is empty");
+    snapshot.assert_matches("file");
 }
 
 #[test]

@@ -211,6 +211,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::snapshot::Snapshot;
 
     fn read(body: &str) -> Result<KindConfig> {
         KindConfig::read(&format!("kind: Cluster\napiVersion: {API_VERSION}\n{body}"))
@@ -218,6 +219,8 @@ mod tests {
 
     #[test]
     fn what_cannot_be_honoured_is_named() {
+        let mut snapshot = Snapshot::default();
+
         for (body, expected) in [
             ("nodes: [{extraMounts: [{hostPath: /a}]}]", "`extraMounts` cannot be honoured"),
             ("networking: {apiServerPort: 6443}", "publishes no port"),
@@ -227,9 +230,9 @@ mod tests {
             ("kubeadmConfigPatches: ['a: b']", "no `kind`"),
             ("node: []", "unknown field `node`"),
         ] {
-            let error = format!("{:#}", read(body).unwrap_err());
-            assert!(error.contains(expected), "{error}");
+            snapshot.add(body, &format!("error: {:#}", read(body).unwrap_err()), expected);
         }
+        snapshot.assert_matches("kind-config");
         assert!(KindConfig::read("[]").is_err());
         read("networking: {disableDefaultCNI: false}\nnodes: [{extraMounts: []}]").unwrap();
     }
