@@ -70,7 +70,8 @@ enum Command {
         output: Output,
     },
     /// Run every variant of every scenario, and compare it with what it expects
-    #[command(after_help = "Cases run one at a time, unless you give --test-threads.")]
+    // libtest's flattened arguments bring a help template that has neither the command's name nor its description.
+    #[command(help_template = None, after_help = "Cases run one at a time, unless you give --test-threads.")]
     Test(test::TestArgs),
     /// Rewrite the reports of runs, and write an index of many; merges shards and needs no engine
     Report(report::ReportArgs),
@@ -157,4 +158,25 @@ fn completions(shell: clap_complete::Shell) -> Status {
     clap_complete::generate(shell, &mut command, "rollproof", &mut script);
     say(String::from_utf8_lossy(&script).trim_end());
     Status::Held
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_help_of_test_names_and_describes_the_command() {
+        for flag in ["-h", "--help"] {
+            let help = Cli::try_parse_from(["rollproof", "test", flag]).map(drop).unwrap_err().to_string();
+            assert!(
+                help.starts_with("Run every variant") && help.contains("Usage: rollproof test [OPTIONS] [FILTER]"),
+                "{help}"
+            );
+        }
+    }
+
+    #[test]
+    fn test_takes_libtests_flags() {
+        Cli::try_parse_from(["rollproof", "test", "--list", "--format", "terse", "--ignored", "--exact", "a"]).unwrap();
+    }
 }
