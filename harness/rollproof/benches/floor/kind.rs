@@ -60,8 +60,10 @@ impl Kind {
     }
 
     fn kind(&self, arguments: &[&str]) -> Command {
-        let path =
-            format!("{ROOT}/images/kind:{ROOT}/harness/benches/floor:{}", std::env::var("PATH").unwrap_or_default());
+        let path = format!(
+            "{ROOT}/images/kind:{ROOT}/harness/rollproof/benches/floor:{}",
+            std::env::var("PATH").unwrap_or_default()
+        );
         let mut command = bounded("kind", arguments);
         command.args(["--name", &self.name, "--kubeconfig", "kubeconfig"]).current_dir(&self.folder).envs([
             ("PATH", &path),
