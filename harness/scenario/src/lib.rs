@@ -7,8 +7,10 @@ pub mod fault;
 mod file;
 pub mod invariant;
 pub mod load;
-pub mod newcomer;
+pub mod new_node;
 pub mod plan;
+#[cfg(test)]
+mod snapshot;
 pub mod spec;
 pub mod step;
 pub mod template;

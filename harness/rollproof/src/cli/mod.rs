@@ -24,10 +24,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::consent::Consent;
-use self::exit::{Failure, Status};
-use self::output::{Output, say};
-use self::selection::Selection;
+use consent::Consent;
+use exit::{Failure, Status};
+use output::{Output, say};
+use selection::Selection;
 
 const EXIT_CODES: &str = "Exit codes: 0 held, 1 violated, 2 bad arguments or scenario, 3 inconclusive, \
                           4 the environment failed, 130 interrupted.";
@@ -70,7 +70,8 @@ enum Command {
         output: Output,
     },
     /// Run every variant of every scenario, and compare it with what it expects
-    #[command(after_help = "Cases run one at a time, unless you give --test-threads.")]
+    // libtest's flattened arguments bring a help template that has neither the command's name nor its description.
+    #[command(help_template = None, after_help = "Cases run one at a time, unless you give --test-threads.")]
     Test(test::TestArgs),
     /// Rewrite the reports of runs, and write an index of many; merges shards and needs no engine
     Report(report::ReportArgs),
@@ -105,10 +106,10 @@ enum Command {
     /// The way into a run's network from a machine that is not on it
     #[command(hide = true)]
     Relay,
-    /// Becomes a program whose wall clock follows a dial
+    /// Runs a program with its wall clock offset as a file says
     #[command(hide = true)]
     WithClock {
-        dial: PathBuf,
+        offset_file: PathBuf,
         #[arg(last = true)]
         argv: Vec<String>,
     },
@@ -140,8 +141,8 @@ pub fn main() -> ExitCode {
         Command::Clean(arguments) => clean::clean(&arguments),
         Command::Doctor(output) => doctor::doctor(output),
         Command::Agent => rollproof_agent::server::main().map(|()| Status::Held).map_err(Failure::from),
-        Command::WithClock { dial, argv } => {
-            rollproof_agent::clock::launch(&dial, &argv).map(|never| match never {}).map_err(Failure::from)
+        Command::WithClock { offset_file, argv } => {
+            rollproof_agent::clock::launch(&offset_file, &argv).map(|never| match never {}).map_err(Failure::from)
         }
         Command::StandIn(which) => rollproof_agent::stand_in::main(which).map(|()| Status::Held).map_err(Failure::from),
     };
@@ -157,4 +158,25 @@ fn completions(shell: clap_complete::Shell) -> Status {
     clap_complete::generate(shell, &mut command, "rollproof", &mut script);
     say(String::from_utf8_lossy(&script).trim_end());
     Status::Held
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_help_of_test_names_and_describes_the_command() {
+        for flag in ["-h", "--help"] {
+            let help = Cli::try_parse_from(["rollproof", "test", flag]).map(drop).unwrap_err().to_string();
+            assert!(
+                help.starts_with("Run every variant") && help.contains("Usage: rollproof test [OPTIONS] [FILTER]"),
+                "{help}"
+            );
+        }
+    }
+
+    #[test]
+    fn test_takes_libtests_flags() {
+        Cli::try_parse_from(["rollproof", "test", "--list", "--format", "terse", "--ignored", "--exact", "a"]).unwrap();
+    }
 }

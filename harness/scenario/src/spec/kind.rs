@@ -33,7 +33,7 @@ pub struct KindFile {
     path: LocalPath,
     pub config: KindConfig,
     /// Why it cannot be used.
-    pub trouble: Option<String>,
+    pub(crate) error: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -97,14 +97,14 @@ impl KindFile {
         let path = &self.path.0;
         match std::fs::read_to_string(path).map_err(Into::into).and_then(|text| KindConfig::read(&text)) {
             Ok(config) => self.config = config,
-            Err(error) => self.trouble = Some(format!("cannot use {}: {error:#}", path.display())),
+            Err(error) => self.error = Some(format!("cannot use {}: {error:#}", path.display())),
         }
     }
 }
 
 impl<'de> Deserialize<'de> for KindFile {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self { path: LocalPath::deserialize(deserializer)?, config: KindConfig::default(), trouble: None })
+        Ok(Self { path: LocalPath::deserialize(deserializer)?, config: KindConfig::default(), error: None })
     }
 }
 
@@ -211,6 +211,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::snapshot::Snapshot;
 
     fn read(body: &str) -> Result<KindConfig> {
         KindConfig::read(&format!("kind: Cluster\napiVersion: {API_VERSION}\n{body}"))
@@ -218,6 +219,8 @@ mod tests {
 
     #[test]
     fn what_cannot_be_honoured_is_named() {
+        let mut snapshot = Snapshot::default();
+
         for (body, expected) in [
             ("nodes: [{extraMounts: [{hostPath: /a}]}]", "`extraMounts` cannot be honoured"),
             ("networking: {apiServerPort: 6443}", "publishes no port"),
@@ -227,9 +230,9 @@ mod tests {
             ("kubeadmConfigPatches: ['a: b']", "no `kind`"),
             ("node: []", "unknown field `node`"),
         ] {
-            let error = format!("{:#}", read(body).unwrap_err());
-            assert!(error.contains(expected), "{error}");
+            snapshot.add(body, &format!("error: {:#}", read(body).unwrap_err()), expected);
         }
+        snapshot.assert_matches("kind-config");
         assert!(KindConfig::read("[]").is_err());
         read("networking: {disableDefaultCNI: false}\nnodes: [{extraMounts: []}]").unwrap();
     }
