@@ -3,4 +3,6 @@
 pub mod gate;
 pub mod invariant;
 pub mod report;
+#[cfg(test)]
+mod snapshot;
 pub mod stats;

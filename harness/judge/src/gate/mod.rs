@@ -127,6 +127,7 @@ mod tests {
     use super::*;
     use crate::invariant::fixture::*;
     use crate::report::RunRecord;
+    use crate::snapshot;
     use rollproof_core::history::{Ending, Event, Outcome};
 
     /// Its limit is 5 s. `None` is a history that was cut short.
@@ -150,7 +151,9 @@ mod tests {
                 cards[0].add(pair);
             }
         }
-        let text = Finding::new(&cards, Sides::default()).document().plain();
+        let settings = Sides { baseline: "to=1.34.2".into(), candidate: "to=1.34.3".into() };
+        let text = Finding::new(&cards, settings).document().plain();
+        snapshot::pin(&text);
         (Scorecard::decide(&cards), cards[0].pairs, text)
     }
 

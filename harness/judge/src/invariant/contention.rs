@@ -171,6 +171,7 @@ fn time_in(spans: &[Span], span: Span) -> Duration {
 mod tests {
     use super::super::Verdict::*;
     use super::super::fixture::*;
+    use crate::snapshot;
     use rollproof_core::component::Component;
     use rollproof_core::history::{Event, Exit, Outcome, Pressure};
     use rollproof_core::node::Slot;
@@ -325,8 +326,15 @@ mod tests {
         let account = |history: History| super::HostContention::starvation_before(moment(100.0), &history.records);
         let starved = account(History::lasting(100.0).crowded(0, 100, 0.75)).unwrap();
         assert!(starved.starts_with("the machine withheld 45s of the "), "{starved}");
+        snapshot::pin(&starved);
         assert_eq!(account(History::lasting(100.0).crowded(0, 100, 0.4)), None);
         assert_eq!(account(History::lasting(100.0).crowded(0, 50, 0.9)), None);
+    }
+
+    #[test]
+    fn an_observer_gap_on_a_starved_host_names_the_cause() {
+        let judged = stalled(20.0).without(30.0, 40.0).crowded(30, 40, 0.9).judge("api-available", Inconclusive);
+        assert!(judged.doubt.unwrap().why.contains("; the machine withheld"));
     }
 
     #[test]

@@ -5,7 +5,8 @@ use rollproof_core::node::NodeName;
 use rollproof_scenario::invariant::Invariant;
 
 use super::judge::Judged;
-use super::{Verdict, View};
+use super::{Finding, Verdict, View};
+use crate::snapshot;
 
 pub const BALANCER: NodeName = NodeName::Balancer;
 pub const CP1: NodeName = NodeName::ControlPlane(1);
@@ -89,15 +90,31 @@ impl History {
         })
     }
 
-    /// Judges by `invariant`, as a scenario would spell it, and asserts the verdict.
+    /// Judges by `invariant`, written as in a scenario. Asserts the verdict, and pins its wording in the test's snapshot.
     #[track_caller]
     pub fn judge(&self, invariant: &str, expected: Verdict) -> Judged {
         let mut problems = Vec::new();
         let tree = rollproof_core::yaml::parse(invariant, &mut problems).unwrap();
-        let invariant: Option<Invariant> = rollproof_core::yaml::decode(&tree, "".as_ref(), &mut problems);
+        let decoded: Option<Invariant> = rollproof_core::yaml::decode(&tree, "".as_ref(), &mut problems);
         assert_eq!(problems, []);
-        let judged = super::judge(&invariant.unwrap(), &View::of_run(&self.records.iter().cloned().collect()).unwrap());
+        let judged = super::judge(&decoded.unwrap(), &View::of_run(&self.records.iter().cloned().collect()).unwrap());
         assert_eq!(judged.verdict(), expected, "{judged:#?}");
+        snapshot::pin(&wording(invariant, &judged));
         judged
     }
+}
+
+fn wording(invariant: &str, judged: &Judged) -> String {
+    const VIOLATIONS_PINNED: usize = 4;
+    let mut lines = vec![invariant.to_owned(), format!("  {}: {}", judged.verdict(), judged.summary)];
+    for Finding { span, what, culprit } in judged.violations.iter().take(VIOLATIONS_PINNED) {
+        let log = culprit.map(|slot| format!(" [{}]", slot.log_path())).unwrap_or_default();
+        lines.push(format!("  violation {span}: {what}{log}"));
+    }
+    if let Some(more @ 1..) = judged.violations.len().checked_sub(VIOLATIONS_PINNED) {
+        lines.push(format!("  and {more} more"));
+    }
+    lines.extend(judged.doubt.iter().map(|reason| format!("  reason: {}", reason.why)));
+    lines.extend(judged.pending.iter().map(|reason| format!("  pending: {}", reason.why)));
+    lines.join("\n")
 }

@@ -1,11 +1,12 @@
 //! Reports of written-down histories.
 
-use rollproof_core::history::{Ending, Event, FORMAT, Outcome, RunInfo};
+use rollproof_core::history::{Ending, Event, FORMAT, Outcome, RunInfo, Stage};
 use rollproof_core::value::Name;
 use rollproof_scenario::{Choice, Expectation, Source};
 
 use super::*;
 use crate::invariant::fixture::*;
+use crate::snapshot;
 
 const HOSTILE: &str = "</script><img src=x onerror=alert(1)> ]]> \u{1b}[2J\u{0} | `a` @all [b](http://c)\n# d";
 
@@ -33,6 +34,35 @@ fn entry(name: &str, versions: &str, status: Option<u16>) -> Entry {
     let mut run_record = RunRecord::of_test(answering(status.unwrap_or(200)).with(21.0, Event::Ended(ending)));
     run_record.result.scenario = name.parse().unwrap();
     Entry { versions: versions.into(), ..run_record.into_entry(name.into()) }
+}
+
+/// A violated run, in which one fault fired and another missed.
+fn violated_run() -> RunRecord {
+    let history = answering(500)
+        .with(1.0, Event::FaultBegan { step: "1".into(), name: "kill".into(), nodes: vec![CP1], lasts: true })
+        .with(1.5, Event::FaultProved { step: "1".into(), proof: "etcd exited".into() })
+        .with(4.0, Event::FaultHealed { step: "1".into(), error: None })
+        .with(5.0, Event::FaultMissed { step: "2".into(), name: "pause".into(), why: "cp-2 was down".into() })
+        .with(20.5, Event::Stage(Stage::TearingDown))
+        .with(21.0, Event::Ended(Ending::Completed));
+    let mut run_record = RunRecord::of_test(history);
+    (run_record.run.started, run_record.run.rollproof) = ("2026-01-02T03:04:05Z".into(), "0.1.0".into());
+    run_record
+}
+
+#[test]
+fn wording_of_the_terminal_table() {
+    snapshot::pin(&console::strip_ansi_codes(&render(&violated_run().result, "run".as_ref())));
+}
+
+#[test]
+fn wording_of_summary_md() {
+    snapshot::pin(&summary(&violated_run()).markdown());
+}
+
+#[test]
+fn wording_of_junit() {
+    snapshot::pin(&junit::of_run(&violated_run().result).unwrap());
 }
 
 #[test]
@@ -102,5 +132,6 @@ fn the_index_has_rates_by_version_and_what_newly_fails() {
         [("cured", Some(NewlyPasses)), ("cut", None), ("new", Some(NewlyFails)), ("old", Some(StillFails))]
     );
     let text = index.document().plain();
+    snapshot::pin(&text);
     assert!(text.contains("passed 1 of 2") && text.contains("2 runs passed, 2 failed, 2 with no verdict"), "{text}");
 }

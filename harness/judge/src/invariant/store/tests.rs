@@ -11,6 +11,7 @@ use rollproof_core::history::*;
 
 use crate::invariant::Verdict::*;
 use crate::invariant::fixture::*;
+use crate::snapshot;
 
 const SEEDS: std::ops::Range<u64> = 0..60;
 const KEYS: [&str; 2] = ["a", "b"];
@@ -189,6 +190,7 @@ const STALE: Damage = |world| {
 #[test]
 fn linearizable_accepts_what_is_legal_and_no_damage_to_it() {
     for seed in SEEDS {
+        let _paused = (seed > 0).then(snapshot::pause);
         World::new(seed).history().judge("linearizable", Held);
         for damage in [LOST, DOUBLED, REORDERED, STALE] {
             let mut world = World::new(seed);
@@ -241,6 +243,7 @@ fn an_unanswered_put_excuses_neither_a_lost_update_nor_a_lost_key() {
 fn a_watch_is_accepted_when_whole_and_not_after_any_damage() {
     const RULE: &str = "etcd-watch-complete";
     for seed in SEEDS {
+        let _paused = (seed > 0).then(snapshot::pause);
         let mut world = World::new(seed);
         let news = world.news();
         world.watched(news.clone()).judge(RULE, Held);
@@ -302,6 +305,7 @@ fn with_replicas(history: History, edit: impl Fn(f64, &mut Replica)) -> History 
 fn members_are_consistent_until_a_revision_or_a_member_is_damaged() {
     const RULE: &str = "etcd-consistent: {within: 10s}";
     for seed in SEEDS {
+        let _paused = (seed > 0).then(snapshot::pause);
         with_replicas(World::new(seed).history(), |_, _| ()).judge(RULE, Held);
         for damage in [DOUBLED, REORDERED] {
             let mut world = World::new(seed);
@@ -357,6 +361,7 @@ fn lease(abandoned: f64, gone: f64, election: f64) -> History {
 fn a_lease_ends_when_it_is_due_and_neither_before_nor_long_after() {
     const RULE: &str = "etcd-leases-honoured";
     for seed in SEEDS {
+        let _paused = (seed > 0).then(snapshot::pause);
         let mut random = StdRng::seed_from_u64(seed);
         let last = f64::from(random.random_range(1..20));
         lease(last, last + random.random_range(5.0..15.0), 99.0).judge(RULE, Held);
