@@ -69,12 +69,12 @@ impl Comparison {
                 Kind::Seconds => values.get(values.len() / 2).copied().unwrap_or_default(),
             }
         };
-        let on_both = |own: &&Sides<f64>| kind == Kind::Failures && own.baseline > 0.0 && own.candidate > 0.0;
+        let on_both = |sides: &&Sides<f64>| kind == Kind::Failures && sides.baseline > 0.0 && sides.candidate > 0.0;
         let (example, evidence) = notes.example.clone().unzip();
         Self {
             invariant,
             kind,
-            values: Sides { baseline: sum_up(|own| own.baseline), candidate: sum_up(|own| own.candidate) },
+            values: Sides { baseline: sum_up(|sides| sides.baseline), candidate: sum_up(|sides| sides.candidate) },
             failed_on_both: notes.values.iter().filter(on_both).count(),
             pairs,
             could_miss: pairs.bound(),
@@ -107,16 +107,16 @@ impl Comparison {
 impl Score {
     fn new(card: &Scorecard, decision: Decision) -> Self {
         let compare = |(question, pairs)| {
-            let standing = if decision == Decision::Regressed && SequentialTest::is_telling(pairs) {
+            let standing = if decision == Decision::Regressed && SequentialTest::is_significant_alone(pairs) {
                 Decision::Regressed
-            } else if card.contest.is_settled(question, pairs) {
+            } else if card.test.is_settled(question, pairs) {
                 Decision::NoRegression
             } else {
                 Decision::CannotTell
             };
             Comparison::new(question, pairs, card.notes.get(question).unwrap_or(&Notes::default()), standing)
         };
-        let comparisons = card.contest.questions().map(compare).collect();
+        let comparisons = card.test.questions().map(compare).collect();
         Self { name: card.title.clone(), pairs: card.pairs, undecided_runs: card.undecided, comparisons }
     }
 
@@ -124,20 +124,22 @@ impl Score {
         let heading = ["of", "compared", "baseline", "candidate", "pairs worse", "pairs better", "standing"];
         let mut notes = Vec::new();
         // One note for each invariant that regressed. The run as a whole gets one only if no invariant stands out.
-        let regressed = self.comparisons.iter().filter(|own| own.standing == Decision::Regressed);
-        let (of_invariants, of_run): (Vec<_>, Vec<_>) = regressed.partition(|own| own.invariant.is_some());
+        let regressed = self.comparisons.iter().filter(|comparison| comparison.standing == Decision::Regressed);
+        let (of_invariants, of_run): (Vec<_>, Vec<_>) =
+            regressed.partition(|comparison| comparison.invariant.is_some());
         let mut named = HashSet::new();
-        for own in if of_invariants.is_empty() { of_run } else { of_invariants } {
-            if let (Some(evidence), Some(run)) = (&own.evidence, &own.example)
-                && named.insert(own.name())
+        for comparison in if of_invariants.is_empty() { of_run } else { of_invariants } {
+            if let (Some(evidence), Some(run)) = (&comparison.evidence, &comparison.example)
+                && named.insert(comparison.name())
             {
-                let text = format!("{} regressed: {evidence} (see {})", own.name(), run.join("report.html").display());
+                let text =
+                    format!("{} regressed: {evidence} (see {})", comparison.name(), run.join("report.html").display());
                 notes.push(Cell::from(text));
             }
         }
-        for own in &self.comparisons {
-            if own.failed_on_both > 0 && own.invariant.is_some() {
-                let (name, both, total) = (own.name(), own.failed_on_both, own.pairs.total());
+        for comparison in &self.comparisons {
+            if comparison.failed_on_both > 0 && comparison.invariant.is_some() {
+                let (name, both, total) = (comparison.name(), comparison.failed_on_both, comparison.pairs.total());
                 notes.push(
                     format!("{name} failed on both sides in {both} of {total} pairs, which is no regression").into(),
                 );
@@ -170,7 +172,7 @@ impl Finding {
 
     fn could_miss(&self, kind: Kind) -> Option<f64> {
         let all = self.scenarios.iter().flat_map(|score| &score.comparisons);
-        all.filter(|own| own.kind == kind).map(|own| own.could_miss).reduce(f64::max)
+        all.filter(|comparison| comparison.kind == kind).map(|comparison| comparison.could_miss).reduce(f64::max)
     }
 
     pub fn document(&self) -> Document {

@@ -38,12 +38,13 @@ impl<T> Sides<Option<T>> {
 /// One scenario's score.
 pub struct Scorecard {
     title: String,
-    contest: SequentialTest,
+    test: SequentialTest,
     tolerance: Duration,
     notes: IndexMap<Question, Notes>,
     pairs: usize,
-    /// The pairs that were set aside, and whose runs gave no verdict in them.
+    /// The pairs that were set aside because a run gave no verdict.
     lost: usize,
+    /// The runs that gave no verdict, on each side.
     undecided: Sides<usize>,
 }
 
@@ -58,7 +59,7 @@ struct Notes {
 impl Scorecard {
     pub fn new(title: String, invariants: &[String], margin: f64, tolerance: Duration) -> Self {
         let (notes, pairs, lost, undecided) = Default::default();
-        Self { title, contest: SequentialTest::new(invariants, margin), tolerance, notes, pairs, lost, undecided }
+        Self { title, test: SequentialTest::new(invariants, margin), tolerance, notes, pairs, lost, undecided }
     }
 
     pub fn add(&mut self, runs: &Sides<Finished>) {
@@ -73,17 +74,22 @@ impl Scorecard {
         let trouble = runs.candidate.result.trouble().unwrap_or_default();
         self.note_failure(Question::Verdict, runs.map(|run| run.result.verdict), &runs.candidate, trouble);
         for InvariantResult { name, violations, summary, .. } in &runs.candidate.result.invariants {
-            let own = runs.map(|run| run.result.invariants.iter().find(|own| own.name == *name)).both();
-            let Some(own) = own else { continue };
-            if own.baseline.is_excused && own.candidate.is_excused {
-                self.contest.withdraw(&Question::Failure(name.clone()));
+            let results = runs.map(|run| run.result.invariants.iter().find(|invariant| invariant.name == *name)).both();
+            let Some(results) = results else { continue };
+            if results.baseline.is_excused && results.candidate.is_excused {
+                self.test.withdraw(&Question::Failure(name.clone()));
             }
-            if [own.baseline.verdict, own.candidate.verdict].contains(&Verdict::Inconclusive) {
+            if [results.baseline.verdict, results.candidate.verdict].contains(&Verdict::Inconclusive) {
                 continue;
             }
             let what = violations.first().map(|first| first.what.clone()).unwrap_or_default();
-            self.note_failure(Question::Failure(name.clone()), own.map(|own| own.verdict), &runs.candidate, what);
-            if let Some(times) = own.map(|own| own.measured).both() {
+            self.note_failure(
+                Question::Failure(name.clone()),
+                results.map(|result| result.verdict),
+                &runs.candidate,
+                what,
+            );
+            if let Some(times) = results.map(|result| result.measured).both() {
                 let slack = self.tolerance.as_secs_f64().max(SLACK * times.baseline.min(times.candidate));
                 let shift = Shift::of_failures(
                     times.baseline > times.candidate + slack,
@@ -101,7 +107,7 @@ impl Scorecard {
     }
 
     fn note(&mut self, question: Question, shift: Shift, values: Sides<f64>, candidate: &Finished, what: String) {
-        self.contest.add(&question, shift);
+        self.test.add(&question, shift);
         let notes = self.notes.entry(question).or_default();
         notes.values.push(values);
         if shift == Shift::Worse {
@@ -111,11 +117,11 @@ impl Scorecard {
 
     /// A candidate that seldom gets to a verdict is not cleared by the few times that it does.
     pub fn is_clear(&self) -> bool {
-        self.contest.is_clear() && self.lost <= self.pairs
+        self.test.is_clear() && self.lost <= self.pairs
     }
 
     pub fn decide(cards: &[Self]) -> Decision {
-        match SequentialTest::decide(cards.iter().map(|card| &card.contest)) {
+        match SequentialTest::decide(cards.iter().map(|card| &card.test)) {
             Decision::NoRegression if !cards.iter().all(Self::is_clear) => Decision::CannotTell,
             decision => decision,
         }
@@ -124,11 +130,12 @@ impl Scorecard {
 
 #[cfg(test)]
 mod tests {
+    use rollproof_core::history::{Ending, Event, Outcome};
+
     use super::*;
     use crate::invariant::fixture::*;
     use crate::report::RunRecord;
     use crate::snapshot;
-    use rollproof_core::history::{Ending, Event, Outcome};
 
     /// Its limit is 5 s. `None` is a history that was cut short.
     fn run(outage: Option<f64>) -> Finished {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use rollproof_core::component::Component;
 use rollproof_core::history::{Asked, Connection, Event, Moment, Outcome, Span};
 use rollproof_core::node::{NodeName, Slot};
-use rollproof_core::text::seconds;
+use rollproof_core::text::{count, seconds};
 use rollproof_scenario::invariant::ApiAvailable;
 
 use super::view::OBSERVER_GAP;
@@ -20,58 +20,67 @@ type Sample<'a> = (Span, &'a Asked);
 impl Rule for ApiAvailable {
     /// Reads and writes, on new and on kept connections, are four clients: one that works does not excuse another.
     fn assess(&self, view: &View) -> Evidence {
-        let requests = view.request_samples(|own| (own.to == NodeName::Balancer && !own.load).then_some(own));
-        let (mut spells, mut blind, mut doubt) = (Vec::new(), Vec::new(), None);
+        let requests =
+            view.request_samples(|request| (request.to == NodeName::Balancer && !request.load).then_some(request));
+        let (mut intervals, mut observer_gaps, mut inconclusive) = (Vec::new(), Vec::new(), None);
         let clients =
             [(false, Connection::New), (false, Connection::Kept), (true, Connection::New), (true, Connection::Kept)];
         let is_read_only = view.is_read_only();
         for client in clients.into_iter().filter(|(writes, _)| !writes || !is_read_only) {
-            let own: Vec<_> = requests.iter().filter(|(_, request)| client_of(request) == client).copied().collect();
-            spells.extend(outages(&own, view));
-            blind.extend(view.gaps(&own, OBSERVER_GAP));
-            doubt = doubt.or_else(|| view.too_few(own.len(), describe(client)));
+            let of_client: Vec<_> =
+                requests.iter().filter(|(_, request)| client_of(request) == client).copied().collect();
+            intervals.extend(outages(&of_client, view));
+            observer_gaps.extend(view.gaps(&of_client, OBSERVER_GAP));
+            inconclusive = inconclusive.or_else(|| view.too_few(of_client.len(), describe(client)));
         }
         let failed: Vec<_> = requests.iter().filter(|(_, request)| !request.outcome.is_success()).collect();
-        let (breach, excuse) = too_many(self, &failed, &blind, view);
-        let (breaches, doubt) = (breach.into_iter().collect(), excuse.or(doubt));
-        let mut evidence =
-            Evidence { breaches, blind, doubt, ..Evidence::of_spells("outage", spells, self.max_outage.0) };
+        let (breach, excuse) = too_many(self, &failed, &observer_gaps, view);
+        let (breaches, inconclusive) = (breach.into_iter().collect(), excuse.or(inconclusive));
+        let mut evidence = Evidence {
+            breaches,
+            observer_gaps,
+            inconclusive,
+            ..Evidence::of_intervals("outage", intervals, self.max_outage.0)
+        };
         let kind = if is_read_only { "reads" } else { "requests" };
         evidence.summary += &format!("; {} of {} {kind} failed", failed.len(), requests.len());
         if let Some(limit) = self.max_failed {
             evidence.summary += &format!(", {limit} allowed");
             // Any gap may hide a failed request, however short it is beside `maxOutage`.
-            let gap = evidence.blind.first().map(|gap| view.doubt_for_now(format!("the observer has a gap {gap}")));
-            evidence.doubt = evidence.doubt.or(gap);
+            let gap = evidence
+                .observer_gaps
+                .first()
+                .map(|gap| view.inconclusive_for_now(format!("the observer has a gap {gap}")));
+            evidence.inconclusive = evidence.inconclusive.or(gap);
         }
         evidence
     }
 }
 
-/// A breach or, if it takes failures that the machine explains to make one, a doubt.
+/// A breach or, if only the failures that host contention explains make one, an inconclusive reason.
 fn too_many(
     settings: &ApiAvailable,
     failed: &[&Sample],
-    blind: &[Span],
+    observer_gaps: &[Span],
     view: &View,
 ) -> (Option<Finding>, Option<InconclusiveReason>) {
-    // A request that was under way while the harness stood still may have timed out for that reason.
-    let blind = Span::union(blind.iter().copied());
+    // A request that was under way while the harness was paused may have timed out for that reason.
+    let observer_gaps = Span::union(observer_gaps.iter().copied());
     let excused = |(span, request): &Sample| {
         !matches!(request.outcome, Outcome::Status(_))
-            && span.among(&blind).iter().any(|gap| gap.overlap(*span) > STALL)
+            && span.among(&observer_gaps).iter().any(|gap| gap.overlap(*span) > STALL)
     };
     let mut counted: Vec<_> = failed.iter().copied().filter(|sample| !excused(sample)).collect();
     let Some(all) = excess(settings, &counted) else { return (None, None) };
-    let (contention, unserved, mut doubt) = (HostContention::of(view), without_apiserver(view), None);
+    let (contention, unserved, mut inconclusive) = (HostContention::of(view), without_apiserver(view), None);
     counted.retain(|(span, _)| {
         let is_served = Span::instant(span.from).among(&unserved).is_empty();
         let excuse = contention.explains_symptom(*span, &all.what).filter(|_| is_served);
         let counts = excuse.is_none();
-        doubt = doubt.take().or(excuse);
+        inconclusive = inconclusive.take().or(excuse);
         counts
     });
-    (excess(settings, &counted), doubt)
+    (excess(settings, &counted), inconclusive)
 }
 
 fn excess(settings: &ApiAvailable, counted: &[&Sample]) -> Option<Finding> {
@@ -80,14 +89,14 @@ fn excess(settings: &ApiAvailable, counted: &[&Sample]) -> Option<Finding> {
         span: Span::new(first.from, last.from),
         what: format!(
             "{} through the balancer failed, the first with: {}",
-            rollproof_core::text::count(counted.len(), "request"),
+            count(counted.len(), "request"),
             request.outcome
         ),
         culprit: Some(culprit(request)),
     })
 }
 
-/// When no apiserver ran, so that a request would have failed on any machine.
+/// When no apiserver ran, so that a request would have failed on any host.
 fn without_apiserver(view: &View) -> Vec<Span> {
     let (mut running, mut spans, mut since) = (BTreeSet::new(), Vec::new(), None::<Moment>);
     for record in view.records {
@@ -124,17 +133,17 @@ fn culprit(request: &Asked) -> Slot {
     }
 }
 
-/// An outage lasts from a request that failed or stalled until it, or any later one, has succeeded. A lull shorter
+/// An outage lasts from a request that failed or stalled until it, or any later one, has succeeded. A recovery shorter
 /// than [`STALL`] does not end it.
 fn outages(samples: &[Sample], view: &View) -> Vec<Finding> {
-    let (end, mut relief) = (view.window.to, None);
+    let (end, mut next_success) = (view.window.to, None);
     let mut waits: Vec<Sample> = Vec::new();
     for (span, request) in samples.iter().rev() {
         if request.outcome.is_success() {
-            relief = relief.into_iter().chain([span.to]).min();
+            next_success = next_success.into_iter().chain([span.to]).min();
         }
         // The observers wait for their last answers, so an outage can be seen to outlast them.
-        let until = relief.unwrap_or(end.max(span.to));
+        let until = next_success.unwrap_or(end.max(span.to));
         let mut wait = Span::new(span.from, if view.is_closed { until.min(end) } else { until });
         if !request.outcome.is_success() || wait.length() >= STALL {
             while let Some((later, _)) = waits.pop_if(|(later, _)| later.from - wait.to < STALL) {
@@ -154,10 +163,11 @@ fn outages(samples: &[Sample], view: &View) -> Vec<Finding> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::*;
-    use super::super::fixture::*;
-    use super::*;
     use rollproof_core::history::Request;
+
+    use super::*;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::*;
 
     const RULE: &str = "api-available: {maxOutage: 3s}";
 

@@ -15,13 +15,14 @@ use super::{Evidence, Rule, View};
 impl Rule for ApiserversAgree {
     fn assess(&self, view: &View) -> Evidence {
         let asked = view.samples(|event| match event {
-            Event::Agreement(own) => Some((own.sent, own)),
+            Event::Agreement(agreement) => Some((agreement.sent, agreement)),
             _ => None,
         });
-        // Each difference has its own clock, so a cache that is always a moment behind is not taken for one that stands.
-        let (mut samples, mut standing) = (Vec::new(), BTreeMap::<_, Vec<&String>>::new());
+        // Each difference is timed separately, so a cache that is always a moment behind is not taken for a stuck one.
+        let (mut samples, mut open_differences) = (Vec::new(), BTreeMap::<_, Vec<&String>>::new());
         for (span, Agreement { node, answer, .. }) in &asked {
-            let (earlier, now) = (standing.entry(*node).or_default(), answer.ok().map(|own| &own.differences));
+            let (earlier, now) =
+                (open_differences.entry(*node).or_default(), answer.ok().map(|compared| &compared.differences));
             let rest = if now.is_some() { State::Good } else { State::Unknown };
             let others = earlier.iter().copied().filter(|seen| now.is_none_or(|now| !now.contains_key(*seen)));
             samples.extend(others.map(Some).chain([None]).map(|seen| (*span, ((*node, seen), rest.clone()))));
@@ -38,16 +39,23 @@ impl Rule for ApiserversAgree {
             Series { noun: "disagreement", allowed: self.within.0, pace: Agreement::PERIOD, grace: Duration::MAX };
         let mut evidence = series.assess(view, samples);
         // While no apiserver runs, there is nothing to ask.
-        evidence.blind.retain(|gap| !view.events().any(|(at, event)| gap.contains(at) && is_apiserver_start(event)));
-        let most = asked.iter().filter_map(|(_, own)| Some(own.answer.ok()?.objects)).max().unwrap_or(0);
+        evidence
+            .observer_gaps
+            .retain(|gap| !view.events().any(|(at, event)| gap.contains(at) && is_apiserver_start(event)));
+        let most = asked.iter().filter_map(|(_, agreement)| Some(agreement.answer.ok()?.objects)).max().unwrap_or(0);
         evidence.summary += &format!("; up to {most} objects compared");
         let last_round = asked.chunk_by(|(a, _), (b, _)| a.from == b.from).last().unwrap_or_default();
-        let silent = last_round.iter().find_map(|(_, own)| match &own.answer {
-            Answer::Error(why) => Some(format!("{} could not be compared at the end: {why}", own.node)),
-            Answer::Ok(own) if !own.unserved.is_empty() => Some(format!("it does not serve {}", list(&own.unserved))),
+        let silent = last_round.iter().find_map(|(_, agreement)| match &agreement.answer {
+            Answer::Error(why) => Some(format!("{} could not be compared at the end: {why}", agreement.node)),
+            Answer::Ok(compared) if !compared.unserved.is_empty() => {
+                Some(format!("it does not serve {}", list(&compared.unserved)))
+            }
             Answer::Ok(_) => (most == 0).then(|| "there was no object to compare".to_owned()),
         });
-        Evidence { doubt: evidence.doubt.or(silent.map(|why| view.doubt_for_now(why))), ..evidence }
+        Evidence {
+            inconclusive: evidence.inconclusive.or(silent.map(|why| view.inconclusive_for_now(why))),
+            ..evidence
+        }
     }
 }
 
@@ -57,10 +65,11 @@ fn is_apiserver_start(event: &Event) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::*;
-    use super::super::fixture::*;
-    use super::*;
     use rollproof_core::history::Compared;
+
+    use super::*;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::*;
 
     fn history(second: impl Fn(f64) -> Option<bool>) -> History {
         let round = |node, agrees: Option<bool>, sent| {

@@ -15,7 +15,7 @@ fn roughly(length: u64) -> String {
 }
 
 /// Such as `expires in 3.0d`.
-fn outlook(certificate: &Certificate, now: i64) -> String {
+fn describe_validity(certificate: &Certificate, now: i64) -> String {
     match certificate {
         Certificate { from, .. } if now < *from => format!("is not valid for another {}", roughly(from.abs_diff(now))),
         Certificate { to, .. } if now > *to => format!("expired {} ago", roughly(to.abs_diff(now))),
@@ -31,12 +31,14 @@ impl Rule for CertsValid {
         });
         let samples = readings.iter().map(|(span, reading)| (*span, (reading.slot, state(self, reading)))).collect();
         let series = Series { noun: "lapse", allowed: self.within.0, pace: Certificates::PERIOD, grace: RESTART };
-        let all = readings.iter().flat_map(|(_, reading)| reading.found.iter().map(move |one| (reading, one)));
-        let summary = match all.min_by_key(|(reading, one)| one.to.saturating_sub(reading.now)) {
+        let all = readings
+            .iter()
+            .flat_map(|(_, reading)| reading.found.iter().map(move |certificate| (reading, certificate)));
+        let summary = match all.min_by_key(|(reading, certificate)| certificate.to.saturating_sub(reading.now)) {
             Some((Certificates { slot, now, .. }, first)) => format!(
                 "first to expire: {} of {slot} {}, at {}; {} needed",
                 first.name,
-                outlook(first, *now),
+                describe_validity(first, *now),
                 date(UNIX_EPOCH + Duration::from_secs(first.to.clamp(0, 1 << 40).cast_unsigned())),
                 roughly(self.margin.0.as_secs())
             ),
@@ -50,17 +52,22 @@ impl Rule for CertsValid {
         };
         let silent = latest.iter().find(|(_, last)| is_silent(last));
         let evidence = series.assess(view, samples);
-        let doubt =
-            evidence.doubt.or(silent.map(|(slot, _)| view.doubt_for_now(format!("{slot} shows no certificate"))));
-        Evidence { summary, doubt, ..evidence }
+        let inconclusive = evidence
+            .inconclusive
+            .or(silent.map(|(slot, _)| view.inconclusive_for_now(format!("{slot} shows no certificate"))));
+        Evidence { summary, inconclusive, ..evidence }
     }
 }
 
 fn state(settings: &CertsValid, Certificates { slot, now, found, error, .. }: &Certificates) -> State {
     let needed = now.saturating_add_unsigned(settings.margin.0.as_secs());
-    let mut short: Vec<_> = found.iter().filter(|one| *now < one.from || one.to < needed).collect();
-    short.sort_by_key(|one| one.to);
-    let each: Vec<_> = short.iter().map(|one| format!("{} {}", one.name, outlook(one, *now))).collect();
+    let mut short: Vec<_> =
+        found.iter().filter(|certificate| *now < certificate.from || certificate.to < needed).collect();
+    short.sort_by_key(|certificate| certificate.to);
+    let each: Vec<_> = short
+        .iter()
+        .map(|certificate| format!("{} {}", certificate.name, describe_validity(certificate, *now)))
+        .collect();
     match error {
         _ if !each.is_empty() => State::Bad(format!("{}: {}", slot.component, each.join("; ")), Some(*slot)),
         Some(_) => State::Unknown,
@@ -70,11 +77,12 @@ fn state(settings: &CertsValid, Certificates { slot, now, found, error, .. }: &C
 
 #[cfg(test)]
 mod tests {
+    use rollproof_core::component::Component;
+    use rollproof_core::node::Slot;
+
     use super::*;
     use crate::invariant::Verdict::*;
     use crate::invariant::fixture::{CP1, History};
-    use rollproof_core::component::Component;
-    use rollproof_core::node::Slot;
 
     /// One certificate lasts from day 10 to day 375, and another longer.
     fn history(day: impl Fn(f64) -> Option<i64>) -> History {

@@ -9,7 +9,7 @@ use super::{Evidence, Rule, View};
 impl Rule for CommandHolds {
     fn assess(&self, view: &View) -> Evidence {
         let samples = view.samples(|event| match event {
-            Event::Ran(ran) if ran.watch == view.watch => {
+            Event::Ran(ran) if ran.watch == view.invariant_name => {
                 let state = match ran.answer.ok().map(|output| self.command.check_recorded(output, ran.matched)) {
                     None => State::Unknown,
                     Some(Ok(())) => State::Good,
@@ -29,10 +29,11 @@ impl Rule for CommandHolds {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::*;
-    use super::super::fixture::*;
-    use super::*;
     use rollproof_core::history::{Answer, Output, Ran};
+
+    use super::*;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::*;
 
     const RULE: &str = "command: {node: cp-1, run: x, matches: ^ok$}";
 

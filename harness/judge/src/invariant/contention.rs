@@ -1,4 +1,4 @@
-//! Whether the machine, and not the cluster, explains a finding.
+//! Whether contention on the host, and not the cluster, explains a finding.
 
 use std::time::Duration;
 
@@ -10,40 +10,40 @@ use super::api_available::STALL;
 use super::{InconclusiveReason, View};
 
 /// Starvation shows in failed health checks and lost elections a little after it begins.
-const LEAD: Duration = Duration::from_secs(5);
+const LEAD_TIME: Duration = Duration::from_secs(5);
 /// What starvation can cost beyond the time that it takes: one failover.
-const AFTERMATH: Duration = Duration::from_secs(20);
+const FAILOVER: Duration = Duration::from_secs(20);
 /// With this share withheld for this long, etcd's followers miss their leader.
 const FREEZE: (f64, Duration) = (0.8, Duration::from_secs(1));
 /// Over a request's timeout. One freeze or backlog does not explain what went on for longer.
 const BRIEF: Duration = Duration::from_secs(12);
 /// With less than this share withheld, a queue is the cluster's own.
 const QUEUEING: f64 = 0.25;
-/// How far back to look for a lasting state of the machine.
+/// How far back to look for lasting contention.
 const RECENT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct HostContention {
-    /// The times in which the machine withheld some share of itself, in order.
+    /// The times in which the host withheld some share of its time from the cluster, in order.
     samples: Vec<(Span, f64)>,
-    /// What was withheld before each of them, and last in all.
+    /// Running totals: what was withheld before each sample, and then in all.
     totals: Vec<Duration>,
     /// The times in which requests succeeded slowly, in order and apart.
     queues: Vec<Span>,
-    /// The times in which they did so because of the machine, in order and apart.
+    /// The times in which they did so because of host contention, in order and apart.
     backlogs: Vec<Span>,
 }
 
 impl HostContention {
     pub fn of(view: &View) -> Self {
-        let contention = Self::of_pressure(if view.heeds_pressure { view.records } else { &[] });
+        let contention = Self::of_pressure(if view.allows_for_contention { view.records } else { &[] });
         if contention.samples.is_empty() { contention } else { contention.with_queues(view) }
     }
 
-    /// An account of the time up to `end`, if the machine starved the cluster then.
+    /// Describes the time up to `end`, if the host starved the cluster then.
     pub fn starvation_before(end: Moment, records: &[Record]) -> Option<String> {
         let (contention, span) = (Self::of_pressure(records), Span::new(end - RECENT, end));
-        contention.starved(span).then(|| contention.account_of(span))
+        contention.starved(span).then(|| contention.describe(span))
     }
 
     fn of_pressure(records: &[Record]) -> Self {
@@ -59,25 +59,25 @@ impl HostContention {
         Self { totals: std::iter::once(Duration::ZERO).chain(totals).collect(), samples, ..Self::default() }
     }
 
-    /// Requests come at their own pace, so half the speed can mean fifty times the wait. Yet a queue holds no more
-    /// than was withheld since it began. A request that waited longer has met a hang.
+    /// Requests keep arriving, so a host at half speed can mean fifty times the wait. Yet contention explains no more
+    /// waiting than the time withheld since the queue began. A request that waited longer met a real hang.
     fn with_queues(self, view: &View) -> Self {
-        let asked = || view.asked.iter().filter(|own| own.to == NodeName::Balancer && !own.load);
-        let slow = asked().filter(|own| own.span.length() >= STALL && own.outcome.is_success());
+        let asked = || view.asked.iter().filter(|request| request.to == NodeName::Balancer && !request.load);
+        let slow = asked().filter(|request| request.span.length() >= STALL && request.outcome.is_success());
         let waits: Vec<_> = slow.map(|request| request.span).collect();
-        let with_lull = |wait: &Span| Span::new(wait.from, wait.to + STALL);
-        let queues = Span::union(waits.iter().map(with_lull));
+        let padded = |wait: &Span| Span::new(wait.from, wait.to + STALL);
+        let queues = Span::union(waits.iter().map(padded));
         let (queued, hung): (Vec<Span>, _) = waits.into_iter().partition(|wait| {
             let began = wait.among(&queues).first().map_or(wait.from, |queue| queue.from);
-            let past = Span::new(began - LEAD, wait.to);
+            let past = Span::new(began - LEAD_TIME, wait.to);
             let owed = self.withheld(past);
             owed >= past.length().mul_f64(QUEUEING) && wait.length() < STALL + owed
         });
         // One client's slow answers must not excuse another that gets none.
-        let failed = asked().filter(|own| !own.outcome.is_success());
-        let failing = Span::union(failed.map(|own| with_lull(&Span::instant(own.span.from))));
-        let hangs = Span::union(failing.into_iter().filter(|spell| spell.length() > BRIEF).chain(hung));
-        let backlogs = Span::union(queued.iter().filter(|wait| wait.among(&hangs).is_empty()).map(with_lull));
+        let failed = asked().filter(|request| !request.outcome.is_success());
+        let failing = Span::union(failed.map(|request| padded(&Span::instant(request.span.from))));
+        let hangs = Span::union(failing.into_iter().filter(|interval| interval.length() > BRIEF).chain(hung));
+        let backlogs = Span::union(queued.iter().filter(|wait| wait.among(&hangs).is_empty()).map(padded));
         Self { queues, backlogs, ..self }
     }
 
@@ -90,91 +90,98 @@ impl HostContention {
     }
 
     fn withheld_until(&self, end: Moment) -> Duration {
-        let over = self.samples.partition_point(|(own, _)| own.to <= end);
-        let begun = self.samples.get(over).map(|(own, share)| (end - own.from).mul_f64(*share));
+        let over = self.samples.partition_point(|(sample, _)| sample.to <= end);
+        let begun = self.samples.get(over).map(|(sample, share)| (end - sample.from).mul_f64(*share));
         self.totals.get(over).copied().unwrap_or_default().saturating_add(begun.unwrap_or_default())
     }
 
-    /// Counts only the times in which at least the share `least` was.
+    /// Counts only the times in which at least the share `least` was withheld.
     fn withheld_at(&self, least: f64, span: Span) -> Duration {
-        let later = self.samples.iter().skip(self.samples.partition_point(|(own, _)| own.to <= span.from));
-        let samples = later.take_while(|(own, _)| own.from < span.to).filter(|(_, share)| *share >= least);
-        let parts = samples.map(|(own, share)| own.overlap(span).mul_f64(*share));
+        let later = self.samples.iter().skip(self.samples.partition_point(|(sample, _)| sample.to <= span.from));
+        let samples = later.take_while(|(sample, _)| sample.from < span.to).filter(|(_, share)| *share >= least);
+        let parts = samples.map(|(sample, share)| sample.overlap(span).mul_f64(*share));
         parts.fold(Duration::ZERO, Duration::saturating_add).min(span.length())
     }
 
-    /// Whether it withheld more of `span` than it gave.
+    /// Whether the host withheld more of `span` than it gave.
     pub fn starved(&self, span: Span) -> bool {
         self.withheld(span) > span.length() / 2
     }
 
     /// A starved cluster that falls behind its requests never catches up. Unlike a dead one, it still answers some.
-    fn swamped(&self, span: Span) -> bool {
+    fn overloaded(&self, span: Span) -> bool {
         self.starved(span) && time_in(&self.queues, span) > span.length() / 2
     }
 
-    /// What was withheld, and all the time of a backlog or of being swamped.
+    /// What was withheld, and all the time of a backlog or of overload.
     fn lost(&self, span: Span) -> Duration {
-        if self.swamped(span) {
+        if self.overloaded(span) {
             return span.length();
         }
-        let parts =
-            span.among(&self.backlogs).iter().map(|own| Span::new(own.from.max(span.from), own.to.min(span.to)));
+        let parts = span
+            .among(&self.backlogs)
+            .iter()
+            .map(|backlog| Span::new(backlog.from.max(span.from), backlog.to.min(span.to)));
         self.withheld(span) + parts.map(|part| part.length().saturating_sub(self.withheld(part))).sum::<Duration>()
     }
 
-    /// How much longer than its limit the machine may have made `span`.
+    /// How much longer than its limit host contention may have made `span`.
     pub fn grace(&self, span: Span) -> Duration {
-        self.lost(span) + if self.upset(span) { AFTERMATH } else { Duration::ZERO }
+        self.lost(span) + if self.could_disrupt(span) { FAILOVER } else { Duration::ZERO }
     }
 
-    /// A doubt, if `what` could have been over within `allowed` but for the machine.
+    /// Inconclusive, if `what` could have been over within `allowed` but for host contention.
     pub fn explains_delay(&self, span: Span, allowed: Duration, what: &str) -> Option<InconclusiveReason> {
         let is_enough = |grace: Duration| !grace.is_zero() && span.length().saturating_sub(grace) <= allowed;
         match is_enough(self.lost(span)) {
-            true => Some(self.doubt(span, what)),
+            true => Some(self.inconclusive(span, what)),
             false => self.explains_symptom(span, what).filter(|_| is_enough(self.grace(span))),
         }
     }
 
-    /// A doubt, if `what` happened on a machine that starved the cluster, or froze it.
+    /// Inconclusive, if `what` happened on a host that starved the cluster, or froze it.
     pub fn explains_symptom(&self, span: Span, what: &str) -> Option<InconclusiveReason> {
-        self.upset(span).then(|| self.doubt(Span::new(span.from - LEAD, span.to), what))
+        self.could_disrupt(span).then(|| self.inconclusive(Span::new(span.from - LEAD_TIME, span.to), what))
     }
 
-    fn upset(&self, span: Span) -> bool {
-        let led = Span::new(span.from - LEAD, span.to);
+    /// Whether contention during `span`, or just before it, was enough to fail a health check or cause an election.
+    fn could_disrupt(&self, span: Span) -> bool {
+        let with_lead_time = Span::new(span.from - LEAD_TIME, span.to);
         // A queue that forms as the cluster recovers is no cause of what came before.
-        let has_queued = || !Span::new(led.from, span.to.min(span.from + STALL)).among(&self.backlogs).is_empty();
-        let was_swamped = || self.swamped(Span::new(span.from - RECENT, span.from));
-        let has_faltered = || self.withheld_at(FREEZE.0, led) >= FREEZE.1 || has_queued() || was_swamped();
-        self.starved(led) || (span.length() <= BRIEF && has_faltered())
+        let has_queued =
+            || !Span::new(with_lead_time.from, span.to.min(span.from + STALL)).among(&self.backlogs).is_empty();
+        let was_overloaded = || self.overloaded(Span::new(span.from - RECENT, span.from));
+        let was_interrupted =
+            || self.withheld_at(FREEZE.0, with_lead_time) >= FREEZE.1 || has_queued() || was_overloaded();
+        self.starved(with_lead_time) || (span.length() <= BRIEF && was_interrupted())
     }
 
-    pub fn account_of(&self, span: Span) -> String {
+    pub fn describe(&self, span: Span) -> String {
         format!("the machine withheld {} of the {} {span}", seconds(self.withheld(span)), seconds(span.length()))
     }
 
-    fn doubt(&self, span: Span, what: &str) -> InconclusiveReason {
+    fn inconclusive(&self, span: Span, what: &str) -> InconclusiveReason {
         let queued = time_in(&self.queues, span);
         let backlog =
             if queued.is_zero() { String::new() } else { format!(" and requests queued for {}", seconds(queued)) };
-        InconclusiveReason::lasting(format!("{}{backlog}, which may be why {what}", self.account_of(span)))
+        InconclusiveReason::permanent(format!("{}{backlog}, which may be why {what}", self.describe(span)))
     }
 }
 
 fn time_in(spans: &[Span], span: Span) -> Duration {
-    span.among(spans).iter().map(|own| own.overlap(span)).sum()
+    span.among(spans).iter().map(|part| part.overlap(span)).sum()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::*;
-    use super::super::fixture::*;
-    use crate::snapshot;
     use rollproof_core::component::Component;
     use rollproof_core::history::{Event, Exit, Outcome, Pressure};
     use rollproof_core::node::Slot;
+
+    use super::HostContention;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::*;
+    use crate::snapshot;
 
     /// Requests from 20 s on get their answers only at `until`.
     fn stalled(until: f64) -> History {
@@ -202,23 +209,23 @@ mod tests {
     #[test]
     fn a_stall_that_the_machine_explains_is_inconclusive_and_says_so() {
         stalled(27.0).judge("api-available", Violated);
-        let judged = stalled(27.0).crowded(20, 27, 0.4).judge("api-available", Inconclusive);
-        assert!(judged.doubt.unwrap().why.starts_with("the machine withheld 2.8s of the 7s"));
-        stalled(50.0).crowded(15, 50, 0.9).judge("api-available", Inconclusive);
+        let judged = stalled(27.0).contended(20, 27, 0.4).judge("api-available", Inconclusive);
+        assert!(judged.inconclusive.unwrap().why.starts_with("the machine withheld 2.8s of the 7s"));
+        stalled(50.0).contended(15, 50, 0.9).judge("api-available", Inconclusive);
     }
 
     #[test]
     fn a_busy_machine_neither_hides_a_longer_outage_nor_spoils_a_sound_run() {
-        stalled(30.0).crowded(0, 60, 0.4).judge("api-available", Violated);
-        stalled(27.0).crowded(30, 60, 0.9).judge("api-available", Violated);
-        stalled(22.0).crowded(0, 60, 0.9).judge("api-available", Held);
+        stalled(30.0).contended(0, 60, 0.4).judge("api-available", Violated);
+        stalled(27.0).contended(30, 60, 0.9).judge("api-available", Violated);
+        stalled(22.0).contended(0, 60, 0.9).judge("api-available", Held);
         let dead = History::lasting(200.0).requests(BALANCER, |at, request| {
             if (20.0..190.0).contains(&at) {
                 request.outcome = Outcome::Unsent("refused".into());
             }
             Some(0.01)
         });
-        dead.crowded(0, 200, 0.7).judge("api-available", Violated);
+        dead.contended(0, 200, 0.7).judge("api-available", Violated);
     }
 
     /// From 20 s to 50 s, answers take from 1 s up to 4 s. With `timeout`, one request gets none.
@@ -236,12 +243,12 @@ mod tests {
     #[test]
     fn a_queue_of_the_work_that_was_withheld_is_the_machines_doing() {
         queueing(false).judge("api-available", Violated);
-        queueing(false).crowded(0, 70, 0.2).judge("api-available", Violated);
-        let judged = queueing(false).crowded(0, 70, 0.45).judge("api-available", Inconclusive);
-        assert!(judged.doubt.unwrap().why.contains("and requests queued for 3"));
+        queueing(false).contended(0, 70, 0.2).judge("api-available", Violated);
+        let judged = queueing(false).contended(0, 70, 0.45).judge("api-available", Inconclusive);
+        assert!(judged.inconclusive.unwrap().why.contains("and requests queued for 3"));
         let none_fails = "api-available: {maxOutage: 60s, maxFailed: 0}";
         queueing(true).judge(none_fails, Violated);
-        queueing(true).crowded(0, 70, 0.45).judge(none_fails, Inconclusive);
+        queueing(true).contended(0, 70, 0.45).judge(none_fails, Inconclusive);
     }
 
     #[test]
@@ -254,7 +261,7 @@ mod tests {
             }
             _ => Some(0.01),
         });
-        history.crowded(0, 70, 0.45).judge("api-available", Violated);
+        history.contended(0, 70, 0.45).judge("api-available", Violated);
     }
 
     #[test]
@@ -267,11 +274,11 @@ mod tests {
             20.0..80.0 => Some(1.2),
             _ => Some(0.01),
         });
-        history.crowded(0, 100, 0.3).judge("api-available", Violated);
+        history.contended(0, 100, 0.3).judge("api-available", Violated);
     }
 
     #[test]
-    fn a_starved_cluster_is_swamped_only_while_it_still_answers() {
+    fn a_starved_cluster_is_overloaded_only_while_it_still_answers() {
         let until = |last_answer: f64| {
             History::lasting(400.0).requests(BALANCER, |at, request| match at {
                 20.0..380.0 if at.fract() == 0.0 && at < last_answer => Some(8.0),
@@ -282,11 +289,11 @@ mod tests {
                 _ => Some(0.01),
             })
         };
-        until(380.0).crowded(0, 400, 0.75).judge("api-available: {maxFailed: 0}", Inconclusive);
-        let with_a_lull = until(380.0).crowded(0, 200, 0.75).crowded(210, 400, 0.75);
+        until(380.0).contended(0, 400, 0.75).judge("api-available: {maxFailed: 0}", Inconclusive);
+        let with_a_lull = until(380.0).contended(0, 200, 0.75).contended(210, 400, 0.75);
         with_a_lull.judge("api-available: {maxFailed: 0}", Inconclusive);
-        until(380.0).crowded(0, 400, 0.4).judge("api-available", Violated);
-        until(100.0).crowded(0, 400, 0.75).judge("api-available", Violated);
+        until(380.0).contended(0, 400, 0.4).judge("api-available", Violated);
+        until(100.0).contended(0, 400, 0.75).judge("api-available", Violated);
     }
 
     #[test]
@@ -299,7 +306,7 @@ mod tests {
             30.0..30.6 => Some(1.2),
             _ => Some(0.01),
         });
-        history.crowded(0, 60, 0.3).judge("api-available", Violated);
+        history.contended(0, 60, 0.3).judge("api-available", Violated);
     }
 
     #[test]
@@ -313,48 +320,48 @@ mod tests {
     #[test]
     fn a_failed_request_is_excused_only_if_the_cluster_starved_and_an_apiserver_ran() {
         let rule = "api-available: {maxFailed: 0}";
-        refused().crowded(0, 60, 0.4).judge(rule, Violated);
-        refused().crowded(18, 20, 1.0).judge(rule, Inconclusive);
-        refused().crowded(10, 12, 1.0).judge(rule, Violated);
-        let starved = refused().with(0.0, apiserver(false)).crowded(0, 60, 0.9);
+        refused().contended(0, 60, 0.4).judge(rule, Violated);
+        refused().contended(18, 20, 1.0).judge(rule, Inconclusive);
+        refused().contended(10, 12, 1.0).judge(rule, Violated);
+        let starved = refused().with(0.0, apiserver(false)).contended(0, 60, 0.9);
         starved.judge(rule, Inconclusive);
         starved.with(19.9, apiserver(true)).with(20.5, apiserver(false)).judge(rule, Violated);
     }
 
     #[test]
     fn a_failed_boot_is_put_down_to_the_machine_only_if_it_starved() {
-        let account = |history: History| super::HostContention::starvation_before(moment(100.0), &history.records);
-        let starved = account(History::lasting(100.0).crowded(0, 100, 0.75)).unwrap();
+        let describe = |history: History| HostContention::starvation_before(moment(100.0), &history.records);
+        let starved = describe(History::lasting(100.0).contended(0, 100, 0.75)).unwrap();
         assert!(starved.starts_with("the machine withheld 45s of the "), "{starved}");
         snapshot::pin(&starved);
-        assert_eq!(account(History::lasting(100.0).crowded(0, 100, 0.4)), None);
-        assert_eq!(account(History::lasting(100.0).crowded(0, 50, 0.9)), None);
+        assert_eq!(describe(History::lasting(100.0).contended(0, 100, 0.4)), None);
+        assert_eq!(describe(History::lasting(100.0).contended(0, 50, 0.9)), None);
     }
 
     #[test]
     fn an_observer_gap_on_a_starved_host_names_the_cause() {
-        let judged = stalled(20.0).without(30.0, 40.0).crowded(30, 40, 0.9).judge("api-available", Inconclusive);
-        assert!(judged.doubt.unwrap().why.contains("; the machine withheld"));
+        let judged = stalled(20.0).without(30.0, 40.0).contended(30, 40, 0.9).judge("api-available", Inconclusive);
+        assert!(judged.inconclusive.unwrap().why.contains("; the machine withheld"));
     }
 
     #[test]
     fn exits_are_symptoms() {
         let started = History::lasting(60.0).with(0.0, apiserver(false));
         let history = [20.0, 22.0, 24.0].into_iter().fold(started, |history, at| history.with(at, apiserver(true)));
-        history.clone().crowded(0, 60, 0.4).judge("no-crash-loop", Violated);
-        history.clone().crowded(0, 60, 0.9).judge("no-crash-loop", Inconclusive);
+        history.clone().contended(0, 60, 0.4).judge("no-crash-loop", Violated);
+        history.clone().contended(0, 60, 0.9).judge("no-crash-loop", Inconclusive);
         // Each is judged by itself.
-        history.clone().crowded(22, 24, 1.0).judge("no-crash-loop", Inconclusive);
-        history.crowded(25, 60, 1.0).with(59.0, apiserver(true)).judge("no-crash-loop", Violated);
+        history.clone().contended(22, 24, 1.0).judge("no-crash-loop", Inconclusive);
+        history.contended(25, 60, 1.0).with(59.0, apiserver(true)).judge("no-crash-loop", Violated);
     }
 
     #[test]
     fn eventually_gets_the_withheld_time_back_and_still_forgives() {
         let rule = "{api-available: {maxOutage: 1s}, window: {from: 1s}, eventually: 22s}";
         stalled(27.0).judge(rule, Violated);
-        stalled(27.0).crowded(0, 30, 0.3).judge(rule, Inconclusive);
-        stalled(22.5).crowded(0, 30, 0.9).judge(rule, Held);
+        stalled(27.0).contended(0, 30, 0.3).judge(rule, Inconclusive);
+        stalled(22.5).contended(0, 30, 0.9).judge(rule, Held);
         let none_fails = "{api-available: {maxFailed: 0}, window: {from: 1s}, eventually: 40s}";
-        refused().crowded(0, 60, 0.9).judge(none_fails, Held);
+        refused().contended(0, 60, 0.9).judge(none_fails, Held);
     }
 }

@@ -12,8 +12,8 @@ use super::{Evidence, Finding, InconclusiveReason, Rule, View};
 
 /// There is always more work, so the newest piece is no reason to go on unless it has waited this long.
 const FRESH: Duration = Duration::from_secs(5);
-/// Looks at one piece that are this far apart leave the time between them unknown.
-const LOOK_GAP: Duration = Duration::from_secs(1);
+/// Polls of one piece of work that are this far apart leave the time between them unknown.
+const POLL_GAP: Duration = Duration::from_secs(1);
 
 fn undone(duty: Duty) -> (&'static str, Component) {
     match duty {
@@ -25,45 +25,50 @@ fn undone(duty: Duty) -> (&'static str, Component) {
 
 impl Rule for ControllersProgress {
     fn assess(&self, view: &View) -> Evidence {
-        let looks = view.samples(|event| match event {
-            Event::Progress(look) => Some((look.sent, look)),
+        let polls = view.samples(|event| match event {
+            Event::Progress(poll) => Some((poll.sent, poll)),
             _ => None,
         });
-        let answered: Vec<_> = looks.iter().filter(|(_, look)| look.answer.ok().is_some()).copied().collect();
-        let mut unknown = view.gaps(&answered, Progress::REST + LOOK_GAP);
-        let (mut spells, mut done, mut proved) = (Vec::new(), Vec::new(), Vec::new());
+        let answered: Vec<_> = polls.iter().filter(|(_, poll)| poll.answer.ok().is_some()).copied().collect();
+        let mut unknown = view.gaps(&answered, Progress::REST + POLL_GAP);
+        let (mut intervals, mut done, mut proved) = (Vec::new(), Vec::new(), Vec::new());
         let mut round_began = None;
         for piece in answered.chunk_by(|(_, a), (_, b)| (a.duty, a.given) == (b.duty, b.given)) {
             let Some((last, Progress { duty, given: Some(given), answer, .. })) = piece.last() else { continue };
             let gaps = piece.array_windows().map(|[(a, _), (b, _)]| Span::new(a.from, b.from));
-            unknown.extend(gaps.filter(|gap| gap.length() > LOOK_GAP));
-            let last_undone = piece.iter().rfind(|(_, look)| look.answer.ok() == Some(&false));
+            unknown.extend(gaps.filter(|gap| gap.length() > POLL_GAP));
+            let last_undone = piece.iter().rfind(|(_, poll)| poll.answer.ok() == Some(&false));
             let mut span = Span::new(view.window.from.max(*given), last_undone.map_or(*given, |(span, _)| span.from));
             round_began = if *duty == Duty::Creation { Some(*given) } else { round_began };
             if answer.ok() == Some(&true) {
                 done.push(span);
-                // A pod may be bound before it is first looked at, but not before its Deployment was made.
+                // A pod may be bound before it is first polled, but not before its Deployment was made.
                 let undone_at =
                     if *duty == Duty::Binding && last_undone.is_none() { round_began } else { Some(span.to) };
                 proved.extend((undone_at >= Some(view.steps_ended)).then_some(*duty));
-            } else if span.length() >= FRESH && view.window.to - last.from <= LOOK_GAP {
+            } else if span.length() >= FRESH && view.window.to - last.from <= POLL_GAP {
                 span.to = view.window.to;
             }
             let (what, component) = undone(*duty);
-            let culprit = (span.length() > self.within.0).then(|| view.in_charge(component, span.to)).flatten();
-            spells.push(Finding { span, what: format!("{what} for {}", seconds(span.length())), culprit });
+            let culprit = (span.length() > self.within.0).then(|| view.active_instance(component, span.to)).flatten();
+            intervals.push(Finding { span, what: format!("{what} for {}", seconds(span.length())), culprit });
         }
         let unproved =
             [Duty::Creation, Duty::Binding, Duty::Collection].into_iter().find(|duty| !proved.contains(duty));
-        // The duties come one after the other, so each may have to wait for the one before.
+        // The three kinds of work come one after the other, so each may have to wait for the one before.
         let latest = done.last().map_or(view.steps_ended, |span| span.to.max(view.steps_ended));
-        let doubt = unproved.map(|duty| InconclusiveReason {
+        let inconclusive = unproved.map(|duty| InconclusiveReason {
             why: format!("since the last step, {}", undone(duty).0),
             until: Some(latest + self.within.0 + FRESH),
         });
-        // Giving a duty and looking at it take up to three requests.
-        let blind = view.gaps(&looks, OBSERVER_GAP + Progress::REST + ADMIN_TIMEOUT * 3);
-        let mut evidence = Evidence { blind, unknown, doubt, ..Evidence::of_spells("wait", spells, self.within.0) };
+        // Creating a piece of work and polling it take up to three requests.
+        let observer_gaps = view.gaps(&polls, OBSERVER_GAP + Progress::REST + ADMIN_TIMEOUT * 3);
+        let mut evidence = Evidence {
+            observer_gaps,
+            unknown,
+            inconclusive,
+            ..Evidence::of_intervals("wait", intervals, self.within.0)
+        };
         evidence.summary += &format!("; {} of work done", count(done.len(), "piece"));
         evidence
     }
@@ -71,10 +76,11 @@ impl Rule for ControllersProgress {
 
 #[cfg(test)]
 mod tests {
+    use rollproof_core::history::Answer;
+
     use super::*;
     use crate::invariant::Verdict::*;
     use crate::invariant::fixture::{History, moment};
-    use rollproof_core::history::Answer;
 
     const RULE: &str = "controllers-progress: {within: 20s}";
 

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 
 use rollproof_core::component::Component;
 use rollproof_core::history::{ADMIN_TIMEOUT, Csr, CsrKind, CsrState, Csrs, Event, Moment, Span};
+use rollproof_core::node::Slot;
 use rollproof_core::text::{count, seconds};
 use rollproof_scenario::invariant::CsrApproved;
 
@@ -17,10 +18,10 @@ const LISTING_GAP: Duration = Duration::from_secs(1);
 /// The probe is always asking, so its newest CSR is no reason to go on unless it has waited this long.
 const FRESH: Duration = Duration::from_secs(5);
 /// How long a kubelet or the probe may take to ask, once it could.
-const ASKING: Duration = Duration::from_secs(60);
+const TIME_TO_ASK: Duration = Duration::from_secs(60);
 
 /// One CSR, as last seen.
-struct Life<'a> {
+struct TrackedCsr<'a> {
     csr: &'a Csr,
     /// The time for which it is proved to have waited.
     waited: Span,
@@ -30,20 +31,20 @@ struct Life<'a> {
     deleted: Option<Moment>,
 }
 
-fn lives<'a>(listings: &[(Span, &'a Vec<Csr>)]) -> Vec<Life<'a>> {
-    let (mut open, mut over, mut previous) = (IndexMap::<&str, Life>::new(), Vec::new(), None);
+fn tracked_csrs<'a>(listings: &[(Span, &'a Vec<Csr>)]) -> Vec<TrackedCsr<'a>> {
+    let (mut open, mut over, mut previous) = (IndexMap::<&str, TrackedCsr>::new(), Vec::new(), None);
     for (span, listed) in listings {
         let mut before = std::mem::take(&mut open);
         for csr in listed.iter() {
-            let waited = before.shift_remove(&*csr.name).map_or(Span::instant(span.to), |life| life.waited);
-            let life = Life { csr, waited, unissued: previous, deleted: None };
+            let waited = before.shift_remove(&*csr.name).map_or(Span::instant(span.to), |tracked| tracked.waited);
+            let tracked = TrackedCsr { csr, waited, unissued: previous, deleted: None };
             if csr.state.is_final() {
-                over.push(life);
+                over.push(tracked);
             } else {
-                open.insert(&csr.name, Life { waited: Span::new(waited.from, span.from), ..life });
+                open.insert(&csr.name, TrackedCsr { waited: Span::new(waited.from, span.from), ..tracked });
             }
         }
-        over.extend(before.into_values().map(|life| Life { deleted: Some(span.to), ..life }));
+        over.extend(before.into_values().map(|tracked| TrackedCsr { deleted: Some(span.to), ..tracked }));
         previous = Some(span.from);
     }
     over.into_iter().chain(open.into_values()).collect()
@@ -56,29 +57,29 @@ impl Rule for CsrApproved {
             _ => None,
         });
         let listings: Vec<_> = polls.iter().filter_map(|(span, poll)| Some((*span, poll.answer.ok()?))).collect();
-        let lives = lives(&listings);
+        let tracked_csrs = tracked_csrs(&listings);
         let is_still_read = listings.last().is_some_and(|(span, _)| view.window.to - span.from <= LISTING_GAP);
-        let (mut spells, mut breaches) = (Vec::new(), Vec::new());
-        for life in &lives {
-            let Life { csr, waited, deleted, .. } = *life;
+        let (mut intervals, mut breaches) = (Vec::new(), Vec::new());
+        for tracked in &tracked_csrs {
+            let TrackedCsr { csr, waited, deleted, .. } = *tracked;
             let is_fresh = csr.node == Csr::PROBE && waited.length() < FRESH;
             let goes_on = is_still_read && !csr.state.is_final() && deleted.is_none() && !is_fresh;
             let span = if goes_on { Span::new(waited.from, view.window.to) } else { waited };
-            let (findings, fate) = match csr.state {
+            let (findings, outcome) = match csr.state {
                 CsrState::Denied => (&mut breaches, "was denied".to_owned()),
                 CsrState::Failed => (&mut breaches, "could not be signed".to_owned()),
                 _ if deleted.is_some() => (&mut breaches, "was deleted before it was issued".to_owned()),
-                CsrState::Pending => (&mut spells, format!("was not approved for {}", seconds(span.length()))),
+                CsrState::Pending => (&mut intervals, format!("was not approved for {}", seconds(span.length()))),
                 CsrState::Approved => {
-                    (&mut spells, format!("was approved, and not signed for {}", seconds(span.length())))
+                    (&mut intervals, format!("was approved, and not signed for {}", seconds(span.length())))
                 }
-                CsrState::Issued => (&mut spells, format!("was issued only after {}", seconds(span.length()))),
+                CsrState::Issued => (&mut intervals, format!("was issued only after {}", seconds(span.length()))),
             };
-            let what = format!("the {} CSR {} of {} {fate}", csr.kind, csr.name, csr.node);
+            let what = format!("the {} CSR {} of {} {outcome}", csr.kind, csr.name, csr.node);
             let matters = span.length() > self.within.0 || matches!(csr.state, CsrState::Denied | CsrState::Failed);
             findings.push(Finding { span, what, culprit: matters.then(|| culprit(view, csr, span.to)).flatten() });
         }
-        let issued: Vec<_> = lives.iter().filter(|life| life.csr.state == CsrState::Issued).collect();
+        let issued: Vec<_> = tracked_csrs.iter().filter(|tracked| tracked.csr.state == CsrState::Issued).collect();
         let mut unknown = view.gaps(&listings, LISTING_GAP);
         // While a probe cannot even ask, nobody knows how long it would have waited.
         for kind in probes(self, view) {
@@ -88,39 +89,43 @@ impl Rule for CsrApproved {
         }
         let mut evidence = Evidence {
             breaches,
-            blind: view.gaps(&polls, OBSERVER_GAP + ADMIN_TIMEOUT * 2),
+            observer_gaps: view.gaps(&polls, OBSERVER_GAP + ADMIN_TIMEOUT * 2),
             unknown,
-            doubt: unasked(self, view, &polls, &issued),
-            ..Evidence::of_spells("wait", spells, self.within.0)
+            inconclusive: unasked(self, view, &polls, &issued),
+            ..Evidence::of_intervals("wait", intervals, self.within.0)
         };
-        let of_kubelets = lives.iter().filter(|life| life.csr.node != Csr::PROBE).count();
-        evidence.summary +=
-            &format!("; {} of {} issued, {of_kubelets} asked by kubelets", issued.len(), count(lives.len(), "CSR"));
+        let of_kubelets = tracked_csrs.iter().filter(|tracked| tracked.csr.node != Csr::PROBE).count();
+        evidence.summary += &format!(
+            "; {} of {} issued, {of_kubelets} asked by kubelets",
+            issued.len(),
+            count(tracked_csrs.len(), "CSR")
+        );
         evidence
     }
 }
 
 /// An approver of serving CSRs is the scenario's own, if there is one.
-fn culprit(view: &View, csr: &Csr, at: Moment) -> Option<rollproof_core::node::Slot> {
+fn culprit(view: &View, csr: &Csr, at: Moment) -> Option<Slot> {
     let awaits_approver = csr.kind == CsrKind::Serving && matches!(csr.state, CsrState::Pending | CsrState::Denied);
-    view.in_charge(if awaits_approver { Component::Controller } else { Component::ControllerManager }, at)
+    view.active_instance(if awaits_approver { Component::Controller } else { Component::ControllerManager }, at)
 }
 
 fn probes<'a>(settings: &'a CsrApproved, view: &View) -> &'a [CsrKind] {
-    if view.is_foreign() { &[] } else { &settings.probes }
+    if view.is_external() { &[] } else { &settings.probes }
 }
 
-/// An approver that nobody has asked anything since the last step may be deaf.
+/// An approver that nobody has asked anything since the last step may have stopped watching.
 fn unasked(
     settings: &CsrApproved,
     view: &View,
     polls: &[(Span, &Csrs)],
-    issued: &[&Life],
+    issued: &[&TrackedCsr],
 ) -> Option<InconclusiveReason> {
-    let is_late_probe = |life: &Life| life.csr.node == Csr::PROBE && life.unissued >= Some(view.steps_ended);
+    let is_late_probe =
+        |tracked: &TrackedCsr| tracked.csr.node == Csr::PROBE && tracked.unissued >= Some(view.steps_ended);
     let unproved = probes(settings, view)
         .iter()
-        .find(|kind| !issued.iter().any(|life| life.csr.kind == **kind && is_late_probe(life)));
+        .find(|kind| !issued.iter().any(|tracked| tracked.csr.kind == **kind && is_late_probe(tracked)));
     let awaited = polls.last().and_then(|(_, poll)| poll.awaited.first()).filter(|_| !view.is_closed);
     let why = match (awaited, unproved) {
         (Some((node, kind)), _) => format!("the kubelet of {node} has not made its {kind} CSR"),
@@ -129,17 +134,21 @@ fn unasked(
         _ => return None,
     };
     // A kubelet asks for its serving certificate only when it has the other.
-    let of_kubelets = issued.iter().filter(|life| life.csr.node != Csr::PROBE).map(|life| life.waited.to);
-    Some(InconclusiveReason { why, until: of_kubelets.chain([view.steps_ended]).max().map(|could| could + ASKING) })
+    let of_kubelets = issued.iter().filter(|tracked| tracked.csr.node != Csr::PROBE).map(|tracked| tracked.waited.to);
+    Some(InconclusiveReason {
+        why,
+        until: of_kubelets.chain([view.steps_ended]).max().map(|could| could + TIME_TO_ASK),
+    })
 }
 
 #[cfg(test)]
 mod tests {
+    use rollproof_core::history::Answer;
+    use rollproof_core::node::NodeName;
+
     use super::*;
     use crate::invariant::Verdict::*;
     use crate::invariant::fixture::{History, moment};
-    use rollproof_core::history::Answer;
-    use rollproof_core::node::NodeName;
 
     const RULE: &str = "csr-approved: {within: 20s}";
 
@@ -147,10 +156,11 @@ mod tests {
         Csr { name: name.into(), kind: CsrKind::Client, node: node.into(), state }
     }
 
-    /// The probe's CSRs are issued at once, until `deaf`. Each of the kubelet's waits from one time to another.
-    fn history(deaf: f64, of_kubelet: &[(&str, f64, f64, Option<CsrState>)]) -> History {
+    /// The probe's CSRs are issued at once, until `stuck_from`. Each of the kubelet's waits from one time to another.
+    fn history(stuck_from: f64, of_kubelet: &[(&str, f64, f64, Option<CsrState>)]) -> History {
         History::lasting(60.0).polls(|at, sent| {
-            let mut listed = Vec::from_iter((at < deaf).then(|| csr(&format!("p{at}"), Csr::PROBE, CsrState::Issued)));
+            let mut listed =
+                Vec::from_iter((at < stuck_from).then(|| csr(&format!("p{at}"), Csr::PROBE, CsrState::Issued)));
             for (name, from, to, end) in of_kubelet.iter().filter(|(_, from, to, _)| (*from..=*to).contains(&at)) {
                 let state = if at < *to && at >= *from { Some(CsrState::Pending) } else { *end };
                 listed.extend(state.map(|state| csr(name, "worker-1", state)));

@@ -47,10 +47,11 @@ fn state(Members { answer, live, endpoints, .. }: &Members) -> State {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::*;
-    use super::super::fixture::*;
-    use super::*;
     use rollproof_core::history::{Answer, Member};
+
+    use super::*;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::*;
 
     const RULE: &str = "etcd-members-match: {within: 10s}";
 

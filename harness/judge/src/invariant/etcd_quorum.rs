@@ -56,7 +56,7 @@ impl Rule for EtcdQuorum {
             _ => None,
         });
         let mut silence = Silence { since: view.window.from, leader: None, leader_gone: false };
-        let (mut spells, mut last_index) = (Vec::new(), HashMap::new());
+        let (mut intervals, mut last_index) = (Vec::new(), HashMap::new());
         for (span, (node, status)) in &samples {
             let leads = status.is_some_and(|status| status.role == MemberRole::Leader);
             // A follower goes on naming a dead leader for a while. Only a live one can make its log grow.
@@ -66,18 +66,18 @@ impl Rule for EtcdQuorum {
                 status.role != MemberRole::Leaderless && grew
             });
             if leads || is_led {
-                spells.extend(silence.until(span.from));
+                intervals.extend(silence.until(span.from));
                 let leader = if leads { Some(*node) } else { silence.leader };
                 silence = Silence { since: span.from, leader, leader_gone: false };
             } else if silence.leader == Some(*node) {
                 silence.leader_gone = true;
             }
         }
-        spells.extend(silence.until(view.window.to));
+        intervals.extend(silence.until(view.window.to));
         let mut evidence = Evidence {
-            blind: view.gaps(&samples, POLL_PAUSE),
-            doubt: view.too_few(samples.len(), "etcd status samples"),
-            ..Evidence::of_spells("time without a leader", spells, self.within.0)
+            observer_gaps: view.gaps(&samples, POLL_PAUSE),
+            inconclusive: view.too_few(samples.len(), "etcd status samples"),
+            ..Evidence::of_intervals("time without a leader", intervals, self.within.0)
         };
         if let Some(most) = self.max_elections {
             let elections = elections(view);
@@ -90,10 +90,11 @@ impl Rule for EtcdQuorum {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::*;
-    use super::super::fixture::*;
-    use super::*;
     use rollproof_core::history::MemberStatus;
+
+    use super::*;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::*;
 
     const RULE: &str = "etcd-quorum: {within: 5s}";
 

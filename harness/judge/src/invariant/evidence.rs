@@ -12,28 +12,28 @@ pub struct Evidence {
     pub summary: String,
     /// That value, if it is a time.
     pub measured: Option<Duration>,
-    /// Times when the condition did not hold. Each may last as long as `allowed`.
-    pub spells: Vec<Finding>,
+    /// The intervals in which the condition did not hold. Each may last as long as `allowed`.
+    pub intervals: Vec<Finding>,
     pub allowed: Duration,
     /// What is wrong however short it was.
     pub breaches: Vec<Finding>,
-    /// The same, but of a kind that a starved machine can cause.
+    /// The same, but of a kind that host contention can cause.
     pub symptoms: Vec<Finding>,
-    /// Times when the observer did not look.
-    pub blind: Vec<Span>,
-    /// Times when the observer looked and the cluster would not say.
+    /// Times when the observer took no samples.
+    pub observer_gaps: Vec<Span>,
+    /// Times when the observer asked and the cluster gave no answer.
     pub unknown: Vec<Span>,
     /// For a rule that is met by something happening, when it did.
     pub met_at: Option<Moment>,
-    pub doubt: Option<InconclusiveReason>,
+    pub inconclusive: Option<InconclusiveReason>,
 }
 
 impl Evidence {
-    /// Evidence that is summed up by its longest spell, such as `longest outage 2s of 30s allowed`.
-    pub fn of_spells(noun: &str, spells: Vec<Finding>, allowed: Duration) -> Self {
-        let longest = spells.iter().map(|spell| spell.span.length()).max().unwrap_or_default();
+    /// Evidence that is summed up by its longest interval, such as `longest outage 2s of 30s allowed`.
+    pub fn of_intervals(noun: &str, intervals: Vec<Finding>, allowed: Duration) -> Self {
+        let longest = intervals.iter().map(|interval| interval.span.length()).max().unwrap_or_default();
         let summary = format!("longest {noun} {} of {} allowed", seconds(longest), seconds(allowed));
-        Self { summary, measured: Some(longest), spells, allowed, ..Self::default() }
+        Self { summary, measured: Some(longest), intervals, allowed, ..Self::default() }
     }
 }
 
@@ -54,7 +54,8 @@ pub struct InconclusiveReason {
 }
 
 impl InconclusiveReason {
-    pub fn lasting(why: impl Into<String>) -> Self {
+    /// Observing longer would not help.
+    pub fn permanent(why: impl Into<String>) -> Self {
         Self { why: why.into(), until: None }
     }
 }

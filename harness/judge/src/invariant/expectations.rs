@@ -18,19 +18,21 @@ impl Rule for Expectations {
             Some(Finding { span: *span, what: format!("{name}: {}", unmet.as_ref()?), culprit: None })
         });
         let symptoms: Vec<_> = symptoms.collect();
-        let unasked = self.of.iter().find(|id| asked.iter().all(|(_, own)| own.id.as_ref() != Some(id)));
-        let doubt = unasked.map(|id| format!("`{}` was never asked", id.value));
-        let doubt = doubt.or(asked.is_empty().then(|| "nothing was asked".to_owned())).map(InconclusiveReason::lasting);
+        let unasked = self.of.iter().find(|id| asked.iter().all(|(_, expected)| expected.id.as_ref() != Some(id)));
+        let inconclusive = unasked.map(|id| format!("`{}` was never asked", id.value));
+        let inconclusive = inconclusive
+            .or(asked.is_empty().then(|| "nothing was asked".to_owned()))
+            .map(InconclusiveReason::permanent);
         let summary = format!("{} of {} met", asked.len() - symptoms.len(), count(asked.len(), "expectation"));
-        Evidence { summary, symptoms, doubt, ..Evidence::default() }
+        Evidence { summary, symptoms, inconclusive, ..Evidence::default() }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::*;
-    use super::super::fixture::*;
     use super::*;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::*;
 
     #[test]
     fn one_that_is_unmet_violates_those_that_cover_it() {

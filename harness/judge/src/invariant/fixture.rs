@@ -1,4 +1,4 @@
-//! Written-down histories for tests.
+//! Builds histories for tests, and judges them.
 
 use rollproof_core::history::{Connection, Event, Moment, Outcome, Pressure, Record, Request, Span, Stage};
 use rollproof_core::node::NodeName;
@@ -83,7 +83,7 @@ impl History {
     }
 
     /// Each second from `from` to `to`, the cluster `waited` for processors that other programs had.
-    pub fn crowded(self, from: u32, to: u32, waited: f64) -> Self {
+    pub fn contended(self, from: u32, to: u32, waited: f64) -> Self {
         (from..to).map(f64::from).fold(self, |history, at| {
             let pressure = Pressure { since: moment(at), waited, own: 0.1, others: 0.9, ..Pressure::default() };
             history.with(at + 1.0, Event::Pressure(pressure))
@@ -114,7 +114,7 @@ fn wording(invariant: &str, judged: &Judged) -> String {
     if let Some(more @ 1..) = judged.violations.len().checked_sub(VIOLATIONS_PINNED) {
         lines.push(format!("  and {more} more"));
     }
-    lines.extend(judged.doubt.iter().map(|reason| format!("  reason: {}", reason.why)));
+    lines.extend(judged.inconclusive.iter().map(|reason| format!("  reason: {}", reason.why)));
     lines.extend(judged.pending.iter().map(|reason| format!("  pending: {}", reason.why)));
     lines.join("\n")
 }

@@ -25,37 +25,45 @@ impl Rule for LeaderElected {
         });
         let seen = polls.iter().flat_map(|(_, leases)| leases.iter().map(|lease| lease.name.as_str()));
         let names: BTreeSet<_> = seen.chain(Component::ELECTING.map(Component::name)).collect();
-        let (mut gaps, mut breaches, mut unknown, mut doubt) = (Vec::new(), Vec::new(), Vec::new(), None);
+        let (mut gaps, mut breaches, mut unknown, mut inconclusive) = (Vec::new(), Vec::new(), Vec::new(), None);
         let is_of_process = |record: &&Record| {
             use Event::*;
             matches!(record.event, ProcessStarted { .. } | ProcessStopping { .. } | ProcessExited { .. })
         };
-        let lives: Vec<_> = view.records.iter().filter(is_of_process).collect();
+        let process_events: Vec<_> = view.records.iter().filter(is_of_process).collect();
         for name in names {
             let readings: Vec<Reading> = polls
                 .iter()
                 .filter_map(|(span, leases)| Some((*span, leases.iter().find(|lease| lease.name == name)?)))
                 .collect();
-            let tenures: Vec<_> = readings.chunk_by(|(_, a), (_, b)| !is_renewal(a, b)).collect();
+            let renewals: Vec<_> = readings.chunk_by(|(_, a), (_, b)| !is_renewal(a, b)).collect();
             gaps.extend(
-                tenures
+                renewals
                     .iter()
                     .enumerate()
-                    .filter_map(|(index, same)| gap(self, view, same, index + 1 == tenures.len())),
+                    .filter_map(|(index, same)| gap(self, view, same, index + 1 == renewals.len())),
             );
-            // Where no process can be seen, a leader that let go cannot be told from one that was robbed.
-            if !view.is_foreign() {
+            // Where no process can be seen, a leader that let go cannot be told from one whose lease was taken.
+            if !view.is_external() {
                 breaches.extend(
-                    tenures.array_windows().filter_map(|[before, old, new]| usurped(view, &lives, [before, old, new])),
+                    renewals.array_windows().filter_map(|[before, old, new]| {
+                        taken_before_expiry(view, &process_events, [before, old, new])
+                    }),
                 );
             }
             unknown.extend(view.gaps(&readings, READING_GAP));
-            doubt = doubt.or_else(|| view.too_few(readings.len(), &format!("readings of the lease {name}")));
+            inconclusive =
+                inconclusive.or_else(|| view.too_few(readings.len(), &format!("readings of the lease {name}")));
         }
         breaches.extend(Component::ELECTING.into_iter().filter_map(|component| unelected(view, component)));
-        let blind = view.gaps(&polls, OBSERVER_GAP + Leases::TIMEOUT);
-        let mut evidence =
-            Evidence { breaches, blind, unknown, doubt, ..Evidence::of_spells("gap", gaps, self.within.0) };
+        let observer_gaps = view.gaps(&polls, OBSERVER_GAP + Leases::TIMEOUT);
+        let mut evidence = Evidence {
+            breaches,
+            observer_gaps,
+            unknown,
+            inconclusive,
+            ..Evidence::of_intervals("gap", gaps, self.within.0)
+        };
         if !evidence.breaches.is_empty() {
             evidence.summary += "; two leaders at once";
         }
@@ -95,13 +103,17 @@ fn gap(settings: &LeaderElected, view: &View, same: &[Reading], is_last: bool) -
 }
 
 /// Two leaders: a lease changed hands before it ran out, while its old holder ran on and had not let go.
-fn usurped(view: &View, lives: &[&Record], [before, old, new]: [&[Reading]; 3]) -> Option<Finding> {
+fn taken_before_expiry(
+    view: &View,
+    process_events: &[&Record],
+    [before, old, new]: [&[Reading]; 3],
+) -> Option<Finding> {
     let ((not_yet_renewed, _), (_, held), (taken, next)) = (before.last()?, old.first()?, new.first()?);
     let at_most = taken.to - not_yet_renewed.from;
     let in_time = at_most < Duration::from_secs(held.seconds.into());
     let (loser, winner) = (held.holder.as_ref()?, next.holder.as_ref()?);
     // A leader releases its lease only as it stops, and the release can fall between two readings.
-    let stopped = |slot| is_stopping(lives, slot, Span::new(not_yet_renewed.from, taken.to + READING_GAP));
+    let stopped = |slot| is_stopping(process_events, slot, Span::new(not_yet_renewed.from, taken.to + READING_GAP));
     (loser != winner && in_time).then_some(())?;
     let culprit = holder_slot(view, held);
     (!culprit.is_some_and(stopped)).then(|| Finding {
@@ -136,8 +148,8 @@ fn unelected(view: &View, component: Component) -> Option<Finding> {
 }
 
 /// Whether the process exited, or had been asked to, at some time in `span`.
-fn is_stopping(lives: &[&Record], process: Slot, span: Span) -> bool {
-    let earlier = &lives[..lives.partition_point(|record| record.at <= span.to)];
+fn is_stopping(process_events: &[&Record], process: Slot, span: Span) -> bool {
+    let earlier = &process_events[..process_events.partition_point(|record| record.at <= span.to)];
     let latest = earlier.iter().rev().find_map(|record| match record.event {
         Event::ProcessStopping { slot } | Event::ProcessExited { slot, .. } if slot == process => Some(true),
         Event::ProcessStarted { slot, .. } if slot == process && record.at < span.from => Some(false),
@@ -148,10 +160,11 @@ fn is_stopping(lives: &[&Record], process: Slot, span: Span) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::*;
-    use super::super::fixture::*;
-    use super::*;
     use rollproof_core::history::Answer;
+
+    use super::*;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::*;
 
     const RULE: &str = "leader-elected: {within: 20s}";
 

@@ -12,8 +12,8 @@ impl Rule for LogHolds {
         let (mut found, mut reads) = (Vec::new(), Vec::new());
         for (at, event) in view.events() {
             match event {
-                Event::Logged(logged) if logged.watch == view.watch => found.push((at, logged)),
-                Event::LogsRead(read) if read.watch == view.watch && read.logs > 0 => {
+                Event::Logged(logged) if logged.watch == view.invariant_name => found.push((at, logged)),
+                Event::LogsRead(read) if read.watch == view.invariant_name && read.logs > 0 => {
                     reads.push((Span::instant(at), ()))
                 }
                 _ => {}
@@ -39,7 +39,9 @@ impl Rule for LogHolds {
                 let what = format!("{matched}, the first being: {}", first.first);
                 evidence.breaches.push(Finding { span: Span::new(*from, *to), what, culprit: Some(first.slot) });
             }
-            _ if !is_read => evidence.doubt = Some(view.doubt_for_now("no such log was read to its end".to_owned())),
+            _ if !is_read => {
+                evidence.inconclusive = Some(view.inconclusive_for_now("no such log was read to its end".to_owned()))
+            }
             _ if total < min => {
                 evidence.symptoms.push(Finding { span: view.window, what: format!("only {matched}"), culprit: None });
             }
@@ -51,12 +53,13 @@ impl Rule for LogHolds {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::*;
-    use super::super::fixture::*;
-    use super::*;
     use rollproof_core::component::Component;
     use rollproof_core::history::{Logged, LogsRead};
     use rollproof_core::node::Slot;
+
+    use super::*;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::*;
 
     fn history(logs: usize, count: usize) -> History {
         let read = History::lasting(30.0).polls(|_, _| Some(Event::LogsRead(LogsRead { watch: "log".into(), logs })));

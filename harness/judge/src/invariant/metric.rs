@@ -10,7 +10,7 @@ impl Rule for MetricHolds {
     fn assess(&self, view: &View) -> Evidence {
         let (series, bounds) = (&self.metric.series, self.metric.bounds());
         let readings = view.samples(|event| match event {
-            Event::Metric(Metric { sent, watch, slot, answer }) if watch == view.watch => {
+            Event::Metric(Metric { sent, watch, slot, answer }) if watch == view.invariant_name => {
                 Some((*sent, (*slot, answer.ok().and_then(|read| self.metric.value(*read)))))
             }
             _ => None,
@@ -34,12 +34,13 @@ impl Rule for MetricHolds {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::*;
-    use super::super::fixture::*;
-    use super::*;
     use rollproof_core::component::Component;
     use rollproof_core::history::Answer;
     use rollproof_core::node::Slot;
+
+    use super::*;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::*;
 
     /// `value` from 10 s to `until`, and 1 otherwise.
     fn history(value: Option<f64>, until: f64) -> History {
@@ -68,7 +69,7 @@ mod tests {
     }
 
     #[test]
-    fn a_missed_reading_does_not_make_two_short_spells_of_a_long_one() {
+    fn a_missed_reading_does_not_make_two_short_intervals_of_a_long_one() {
         let history = History::lasting(60.0).polls(|at, sent| {
             let answer = if at % 10.0 == 0.0 {
                 Answer::Error("timed out".into())

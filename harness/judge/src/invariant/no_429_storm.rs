@@ -1,8 +1,8 @@
 //! Judges `no-429-storm`: no apiserver answers 429 to more than `maxShare` of requests for longer than `maxDuration`.
 //!
-//! A healthy apiserver answers 429 for a moment while its caches warm, so a count would cry wolf.
+//! A healthy apiserver answers 429 for a moment while its caches warm, so a plain count would raise false alarms.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rollproof_core::component::Component;
 use rollproof_core::history::{Outcome, Span};
@@ -49,13 +49,14 @@ impl Rule for No429Storm {
         }
         let total = by_node.values().flat_map(BTreeMap::values).fold(Tally::default(), Tally::plus);
         let storms = by_node.iter().flat_map(|(node, seconds)| storms(self, view, *node, seconds)).collect();
-        let mut evidence = Evidence::of_spells(&format!("spell over {}", self.max_share), storms, self.max_duration.0);
+        let mut evidence =
+            Evidence::of_intervals(&format!("time over {}", self.max_share), storms, self.max_duration.0);
         evidence.summary += &format!("; {} of {} answers were 429", total.rejected, total.answers);
         let answers = view.requests().filter(|request| matches!(request.outcome, Outcome::Status(_)));
         let last_answer = answers.map(|request| (request.span, ())).max();
         Evidence {
-            blind: view.gaps_among(view.requests().map(|request| request.span.from), OBSERVER_GAP),
-            doubt: view
+            observer_gaps: view.gaps_among(view.requests().map(|request| request.span.from), OBSERVER_GAP),
+            inconclusive: view
                 .too_few(total.answers, "answers")
                 .or_else(|| view.none_at_the_end(last_answer.as_slice(), "no apiserver answered")),
             ..evidence
@@ -67,7 +68,7 @@ fn storms(settings: &No429Storm, view: &View, node: NodeName, by_second: &BTreeM
     let sum =
         |from: u64, to: u64| by_second.range(from..=to).map(|(_, tally)| tally).fold(Tally::default(), Tally::plus);
     let near_an_answer = by_second.keys().flat_map(|second| second.saturating_sub(SMOOTHING)..=second + SMOOTHING);
-    let mut stormy: Vec<_> = std::collections::BTreeSet::from_iter(near_an_answer).into_iter().collect();
+    let mut stormy: Vec<_> = BTreeSet::from_iter(near_an_answer).into_iter().collect();
     stormy.retain(|second| {
         let around = sum(second.saturating_sub(SMOOTHING), second + SMOOTHING);
         settings.max_share.is_exceeded_by(around.rejected, around.answers)
@@ -90,10 +91,11 @@ fn storms(settings: &No429Storm, view: &View, node: NodeName, by_second: &BTreeM
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::*;
-    use super::super::fixture::*;
+    use rollproof_core::history::{Connection, Request};
+
     use super::*;
-    use rollproof_core::history::Request;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::*;
 
     const RULE: &str = "no-429-storm";
 
@@ -111,14 +113,12 @@ mod tests {
     #[test]
     fn a_burst_while_caches_warm_is_no_storm() {
         let judged = history(|at, _| (10.0..13.0).contains(&at)).judge(RULE, Held);
-        assert_eq!(judged.summary, "longest spell over 10% 2.8s of 10s allowed; 48 of 2880 answers were 429");
+        assert_eq!(judged.summary, "longest time over 10% 2.8s of 10s allowed; 48 of 2880 answers were 429");
     }
 
     #[test]
     fn the_share_is_each_apiservers_own() {
-        let quarter = |request: &Request| {
-            request.write.is_some() && request.connection == rollproof_core::history::Connection::New
-        };
+        let quarter = |request: &Request| request.write.is_some() && request.connection == Connection::New;
         let judged = history(|at, request| (10.0..30.0).contains(&at) && quarter(request)).judge(RULE, Violated);
         assert_eq!(judged.violations[0].culprit.unwrap().node, CP2);
         assert!(judged.violations[0].what.contains("25%"));

@@ -11,7 +11,7 @@ use rollproof_scenario::invariant::NoCrashLoop;
 use super::{Evidence, Finding, HostContention, InconclusiveReason, Rule, View};
 
 /// How long after an exit it is too soon to say that the component stays up. Above the supervisor's longest back-off.
-const PROBATION: Duration = Duration::from_secs(10);
+const SETTLING_TIME: Duration = Duration::from_secs(10);
 
 impl Rule for NoCrashLoop {
     fn assess(&self, view: &View) -> Evidence {
@@ -26,16 +26,16 @@ impl Rule for NoCrashLoop {
         for (slot, exits) in &exits {
             let Some(all) = crash_loop(self, *slot, exits) else { continue };
             let explained = |(at, _): &(Moment, Exit)| contention.explains_symptom(Span::instant(*at), &all.what);
-            let own: Vec<_> = exits.iter().copied().filter(|exit| explained(exit).is_none()).collect();
-            breaches.extend(crash_loop(self, *slot, &own));
+            let unexplained: Vec<_> = exits.iter().copied().filter(|exit| explained(exit).is_none()).collect();
+            breaches.extend(crash_loop(self, *slot, &unexplained));
             excuse = excuse.or_else(|| exits.iter().find_map(explained));
         }
         let latest = exits.iter().filter_map(|(slot, exits)| Some((exits.last()?.0, slot))).max();
-        let on_probation =
-            latest.filter(|(at, _)| view.window.to - *at < PROBATION && !view.is_closed).map(|(at, slot)| {
+        let recent_exit =
+            latest.filter(|(at, _)| view.window.to - *at < SETTLING_TIME && !view.is_closed).map(|(at, slot)| {
                 InconclusiveReason {
                     why: format!("{slot} exited at {at}, and may do so again"),
-                    until: Some(at + PROBATION),
+                    until: Some(at + SETTLING_TIME),
                 }
             });
         let supervised = view.records.iter().any(|record| matches!(record.event, Event::ProcessStarted { .. }));
@@ -46,10 +46,10 @@ impl Rule for NoCrashLoop {
                 seconds(self.per.0)
             ),
             breaches,
-            doubt: if supervised {
-                excuse.or(on_probation)
+            inconclusive: if supervised {
+                excuse.or(recent_exit)
             } else {
-                Some(InconclusiveReason::lasting("no supervisor reported a process"))
+                Some(InconclusiveReason::permanent("no supervisor reported a process"))
             },
             ..Evidence::default()
         }
@@ -73,10 +73,11 @@ fn densest<'a>(settings: &NoCrashLoop, exits: &'a [(Moment, Exit)]) -> &'a [(Mom
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::*;
-    use super::super::fixture::*;
-    use super::*;
     use rollproof_core::component::Component;
+
+    use super::*;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::*;
 
     const RULE: &str = "no-crash-loop: {maxExits: 2, per: 30s}";
 

@@ -18,7 +18,7 @@ impl Rule for NoLostWrites {
             _ => None,
         });
         let attempts = view.requests().filter(|request| request.writes).map(|request| request.span.from);
-        let blind = view.gaps_among(attempts.chain(puts.iter().map(|(span, _)| span.from)), OBSERVER_GAP);
+        let observer_gaps = view.gaps_among(attempts.chain(puts.iter().map(|(span, _)| span.from)), OBSERVER_GAP);
         // A run writes through Kubernetes or straight to etcd, never both.
         let mut acknowledged = view.request_samples(|request| request.write().filter(|_| request.outcome.is_success()));
         acknowledged.extend(puts.into_iter().filter_map(|(span, write)| Some((span, write?))));
@@ -28,11 +28,11 @@ impl Rule for NoLostWrites {
         });
         let unread = audits.clone().find_map(|Audit { node, answer, .. }| match answer {
             Answer::Error(why) => {
-                Some(InconclusiveReason::lasting(format!("the writes could not be read back from {node}: {why}")))
+                Some(InconclusiveReason::permanent(format!("the writes could not be read back from {node}: {why}")))
             }
             Answer::Ok(_) => None,
         });
-        let doubt = (view.too_few(acknowledged.len(), "acknowledged writes"))
+        let inconclusive = (view.too_few(acknowledged.len(), "acknowledged writes"))
             .or_else(|| view.none_at_the_end(&acknowledged, "no write was acknowledged"))
             .or(unread);
         let losses = audits.filter_map(|audit| Some((audit.sent, audit.node, audit.answer.ok()?))).map(
@@ -55,7 +55,7 @@ impl Rule for NoLostWrites {
             let summary = format!("{} acknowledged writes", acknowledged.len());
             return Evidence {
                 summary,
-                doubt: doubt.or(Some(InconclusiveReason::lasting("the writes were not read back"))),
+                inconclusive: inconclusive.or(Some(InconclusiveReason::permanent("the writes were not read back"))),
                 ..Evidence::default()
             };
         };
@@ -72,18 +72,26 @@ impl Rule for NoLostWrites {
                     culprit: Some(Slot::new(node, Component::Etcd)),
                 }
             });
-        // A pause in the writes hides no loss of those that were made, so only a long one casts doubt.
+        // A pause in the writes hides no loss of those that were made, so only a long one makes it inconclusive.
         let allowed = Duration::MAX;
-        Evidence { summary, breaches: breach.into_iter().collect(), doubt, blind, allowed, ..Evidence::default() }
+        Evidence {
+            summary,
+            breaches: breach.into_iter().collect(),
+            inconclusive,
+            observer_gaps,
+            allowed,
+            ..Evidence::default()
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::*;
-    use super::super::fixture::*;
-    use super::*;
     use rollproof_core::node::NodeName;
+
+    use super::*;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::*;
 
     const RULE: &str = "no-lost-writes";
 

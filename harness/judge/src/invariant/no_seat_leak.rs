@@ -28,17 +28,17 @@ impl Rule for NoSeatLeak {
             answered.iter().flat_map(|(_, (node, levels))| levels.keys().map(|name| (*node, name))).collect();
         let mut levels: BTreeMap<(NodeName, &String), Vec<Reading>> = BTreeMap::new();
         for (span, (node, read)) in &answered {
-            for (_, name) in known.iter().filter(|(own, _)| own == node) {
+            for (_, name) in known.iter().filter(|(known_node, _)| known_node == node) {
                 levels.entry((*node, name)).or_default().push((*span, read.get(*name).copied().unwrap_or_default()));
             }
         }
-        let spells = levels.iter().flat_map(|((node, name), readings)| leaks(view, *node, name, readings)).collect();
+        let intervals = levels.iter().flat_map(|((node, name), readings)| leaks(view, *node, name, readings)).collect();
         let pause = Seats::PERIOD * 2 + OBSERVER_GAP;
         Evidence {
-            blind: view.gaps(&polls, pause),
+            observer_gaps: view.gaps(&polls, pause),
             unknown: unread(view, &polls),
-            doubt: view.none_at_the_end(&answered, "no apiserver showed its seats"),
-            ..Evidence::of_spells("unexplained hold on a seat", spells, self.within.0)
+            inconclusive: view.none_at_the_end(&answered, "no apiserver showed its seats"),
+            ..Evidence::of_intervals("unexplained hold on a seat", intervals, self.within.0)
         }
     }
 }
@@ -87,10 +87,11 @@ fn leaks(view: &View, node: NodeName, name: &str, mut readings: &[Reading]) -> V
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::*;
-    use super::super::fixture::*;
-    use super::*;
     use rollproof_core::history::Answer;
+
+    use super::*;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::*;
 
     const RULE: &str = "no-seat-leak: {within: 20s}";
 

@@ -11,7 +11,7 @@ use super::series::{Series, State};
 use super::{Evidence, InconclusiveReason, Rule, View};
 
 /// With default settings, the controller-manager has marked a silent Node by then, even after an election.
-const NOTICED: Duration = Duration::from_secs(90);
+const NODE_MONITOR_DELAY: Duration = Duration::from_secs(90);
 
 impl Rule for NodesReady {
     fn assess(&self, view: &View) -> Evidence {
@@ -46,12 +46,12 @@ impl Rule for NodesReady {
             grace: Duration::ZERO,
         };
         let evidence = series.assess(view, samples);
-        Evidence { doubt: evidence.doubt.or_else(|| unheard(view, &polls)), ..evidence }
+        Evidence { inconclusive: evidence.inconclusive.or_else(|| without_heartbeat(view, &polls)), ..evidence }
     }
 }
 
 /// A dead worker's Node stays Ready for most of a minute, so Ready counts only with a heartbeat after the last step.
-fn unheard(view: &View, polls: &[(Span, &Nodes)]) -> Option<InconclusiveReason> {
+fn without_heartbeat(view: &View, polls: &[(Span, &Nodes)]) -> Option<InconclusiveReason> {
     let late = || polls.iter().filter(|(span, _)| span.from >= view.steps_ended).map(|(_, nodes)| nodes);
     let is_silent = |node: &&String| {
         let mut beats = late().filter_map(|nodes| Some(nodes.answer.ok()?.get(node.as_str())?.heartbeat));
@@ -60,16 +60,17 @@ fn unheard(view: &View, polls: &[(Span, &Nodes)]) -> Option<InconclusiveReason> 
     let silent = late().next_back()?.expected.iter().find(is_silent).filter(|_| !view.is_closed)?;
     Some(InconclusiveReason {
         why: format!("{silent} has sent no heartbeat since the last step"),
-        until: Some(view.steps_ended + NOTICED),
+        until: Some(view.steps_ended + NODE_MONITOR_DELAY),
     })
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::*;
-    use super::super::fixture::*;
-    use super::*;
     use rollproof_core::history::{Answer, NodeState};
+
+    use super::*;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::*;
 
     const RULE: &str = "nodes-ready: {within: 10s}";
 
@@ -100,7 +101,7 @@ mod tests {
     }
 
     #[test]
-    fn a_node_that_is_not_ready_or_not_there_counts_and_an_unread_one_casts_doubt() {
+    fn a_node_that_is_not_ready_or_not_there_counts_and_an_unread_one_is_inconclusive() {
         history(15.0, Answer::Ok(Some(false))).judge(RULE, Held);
         history(30.0, Answer::Ok(Some(false))).judge(RULE, Violated);
         assert!(history(30.0, Answer::Ok(None)).judge(RULE, Violated).violations[0].what.contains("had no Node"));

@@ -9,7 +9,7 @@ use super::{Evidence, Rule, View};
 impl Rule for ObjectHolds {
     fn assess(&self, view: &View) -> Evidence {
         let samples = view.samples(|event| match event {
-            Event::Found(found) if found.watch == view.watch => {
+            Event::Found(found) if found.watch == view.invariant_name => {
                 let state = match found.answer.ok() {
                     None => State::Unknown,
                     Some(None) => State::Good,
@@ -26,9 +26,10 @@ impl Rule for ObjectHolds {
 
 #[cfg(test)]
 mod tests {
+    use rollproof_core::history::{Answer, Event, Found};
+
     use crate::invariant::Verdict::*;
     use crate::invariant::fixture::History;
-    use rollproof_core::history::{Answer, Event, Found};
 
     #[test]
     fn it_may_differ_for_a_while() {

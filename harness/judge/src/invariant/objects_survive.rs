@@ -7,56 +7,56 @@ use rollproof_core::history::{Census, Event, Harm, Harmed, Moment, Span, Touch};
 use rollproof_core::text::count;
 use rollproof_scenario::invariant::ObjectsSurvive;
 
-use super::inspections::{touches, unless_at_work};
-use super::{Evidence, Finding, Rule, View};
+use super::inspections::{touches, unless_controller_worked};
+use super::{Evidence, Finding, InconclusiveReason, Rule, View};
 
 /// A step asked for it, or it went with something else that is judged in its place.
 fn is_excused(harmed: &Harmed, census: &Census, touches: &[&Touch], seen: Moment) -> bool {
     let Harmed { object, since, parents, .. } = harmed;
     let mut meanwhile = touches.iter().filter(|touch| Span::new(*since, seen).contains(touch.sent));
-    meanwhile.any(|touch| touch.is_of(object) || (touch.deletes && parents.iter().any(|own| touch.is_of(own))))
+    meanwhile.any(|touch| touch.is_of(object) || (touch.deletes && parents.iter().any(|parent| touch.is_of(parent))))
         || census.harmed.iter().any(|other| other.harm == Harm::Deleted && parents.contains(&other.object))
 }
 
 impl Rule for ObjectsSurvive {
     fn assess(&self, view: &View) -> Evidence {
-        let looks = view.samples(|event| match event {
-            Event::Census(look) => Some((look.sent, look)),
+        let inspections = view.samples(|event| match event {
+            Event::Census(inspection) => Some((inspection.sent, inspection)),
             _ => None,
         });
-        let (touches, mut breaches, mut spells) = (touches(view), BTreeMap::new(), Vec::new());
+        let (touches, mut breaches, mut intervals) = (touches(view), BTreeMap::new(), Vec::new());
         let (mut unreadable, mut last) = (BTreeMap::<_, Finding>::new(), None);
         let mut follows_failure = false;
-        for &(span, look) in &looks {
-            let is_after_outage = std::mem::replace(&mut follows_failure, look.answer.ok().is_none());
-            let Some(census) = look.answer.ok() else { continue };
+        for &(span, inspection) in &inspections {
+            let is_after_outage = std::mem::replace(&mut follows_failure, inspection.answer.ok().is_none());
+            let Some(census) = inspection.answer.ok() else { continue };
             let mut earlier = std::mem::take(&mut unreadable);
             // The time in which nothing could be read is not one object's.
             if is_after_outage {
-                spells.extend(std::mem::take(&mut earlier).into_values());
+                intervals.extend(std::mem::take(&mut earlier).into_values());
             }
             for Harmed { object, harm, .. } in
-                census.harmed.iter().filter(|own| !is_excused(own, census, &touches, span.to))
+                census.harmed.iter().filter(|harmed| !is_excused(harmed, census, &touches, span.to))
             {
-                let found = |what, component| Finding { span, what, culprit: view.in_charge(component, span.to) };
+                let found = |what, component| Finding { span, what, culprit: view.active_instance(component, span.to) };
                 let (what, component) = match harm {
                     Harm::Deleted => (format!("{object} was deleted unasked"), Component::ControllerManager),
                     Harm::Changed(how) => (format!("{object} changed: {how}"), Component::Apiserver),
                     Harm::Unreadable(why) => {
-                        let mut spell = found(format!("{object} cannot be read: {why}"), Component::Apiserver);
-                        spell.span.from = earlier.remove(object).map_or(span.from, |own| own.span.from);
-                        unreadable.insert(object, spell);
+                        let mut interval = found(format!("{object} cannot be read: {why}"), Component::Apiserver);
+                        interval.span.from = earlier.remove(object).map_or(span.from, |interval| interval.span.from);
+                        unreadable.insert(object, interval);
                         continue;
                     }
                 };
                 breaches.entry(object).or_insert_with(|| found(what, component));
             }
-            spells.extend(earlier.into_values());
+            intervals.extend(earlier.into_values());
             last = Some(census);
         }
-        let unread = unreadable.values().next().map(|spell| super::InconclusiveReason {
-            why: spell.what.clone(),
-            until: Some(spell.span.from + self.within.0 * 2),
+        let unread = unreadable.values().next().map(|interval| InconclusiveReason {
+            why: interval.what.clone(),
+            until: Some(interval.span.from + self.within.0 * 2),
         });
         let (objects, kinds) = last.map_or((0, 0), |census| (census.objects, census.kinds));
         Evidence {
@@ -67,8 +67,8 @@ impl Rule for ObjectsSurvive {
                 count(kinds, "kind")
             ),
             breaches: breaches.into_values().collect(),
-            doubt: unread.or(unless_at_work(view, &looks, "the garbage collector has")),
-            spells: spells.into_iter().chain(unreadable.into_values()).collect(),
+            inconclusive: unread.or(unless_controller_worked(view, &inspections, "the garbage collector has")),
+            intervals: intervals.into_iter().chain(unreadable.into_values()).collect(),
             allowed: self.within.0,
             ..Evidence::default()
         }
@@ -77,10 +77,11 @@ impl Rule for ObjectsSurvive {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::*;
-    use super::super::fixture::*;
-    use super::*;
     use rollproof_core::history::{Answer, Inspection, ObjectName};
+
+    use super::*;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::*;
 
     const RULE: &str = "objects-survive";
 
@@ -126,9 +127,9 @@ mod tests {
     #[test]
     fn an_outage_of_the_whole_api_is_no_time_of_being_unreadable() {
         let mut history = history(Harm::Unreadable("x".into()), 10.0, 50.0, 60.0);
-        for record in history.records.iter_mut().filter(|own| (12.0..48.0).contains(&own.at.secs())) {
-            if let Event::Census(look) = &mut record.event {
-                look.answer = Answer::Error("refused".into());
+        for record in history.records.iter_mut().filter(|record| (12.0..48.0).contains(&record.at.secs())) {
+            if let Event::Census(inspection) = &mut record.event {
+                inspection.answer = Answer::Error("refused".into());
             }
         }
         history.judge(RULE, Held);

@@ -26,17 +26,18 @@ impl Rule for ProbesTruthful {
             Series { noun: "false readiness", allowed: self.within.0, pace: Probe::PERIOD * 2, grace: Duration::ZERO };
         let mut evidence = series.assess(view, samples);
         evidence.summary += &format!("; {worked} pieces of work done");
-        Evidence { doubt: view.too_few(worked, "pieces of work").or(evidence.doubt), ..evidence }
+        Evidence { inconclusive: view.too_few(worked, "pieces of work").or(evidence.inconclusive), ..evidence }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::*;
-    use super::super::fixture::*;
-    use super::*;
     use rollproof_core::component::Component;
     use rollproof_core::node::Slot;
+
+    use super::*;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::*;
 
     fn history(odd: Truth, until: f64) -> History {
         History::lasting(60.0).polls(|at, sent| {

@@ -14,7 +14,7 @@ fn occasions(view: &View, id: &Name) -> Vec<(Span, bool)> {
     let (mut all, mut begun) = (Vec::new(), Vec::new());
     for (at, event) in view.events() {
         let (step, is_done) = match event {
-            Event::StepBegan { step, id: Some(own), .. } if own == id => {
+            Event::StepBegan { step, id: Some(step_id), .. } if step_id == id => {
                 begun.push((step, at));
                 continue;
             }
@@ -23,7 +23,9 @@ fn occasions(view: &View, id: &Name) -> Vec<(Span, bool)> {
             Event::StepEnded { step, error } => (step, error.is_none()),
             _ => continue,
         };
-        all.extend(begun.extract_if(.., |(own, _)| *own == step).map(|(_, from)| (Span::new(from, at), is_done)));
+        all.extend(
+            begun.extract_if(.., |(open_step, _)| *open_step == step).map(|(_, from)| (Span::new(from, at), is_done)),
+        );
     }
     all.into_iter().chain(begun.into_iter().map(|(_, from)| (Span::new(from, view.window.to), false))).collect()
 }
@@ -41,7 +43,8 @@ impl Rule for Timing {
         }
         let after = self.since.as_ref().map(|since| format!(" after {}", since.value)).unwrap_or_default();
         let took = |span: Span| format!("{} took {}{after}", self.of.value, seconds(span.length()));
-        let spells = times.iter().map(|(span, _)| Finding { span: *span, what: took(*span), culprit: None }).collect();
+        let intervals =
+            times.iter().map(|(span, _)| Finding { span: *span, what: took(*span), culprit: None }).collect();
         let early =
             times.iter().filter(|(span, is_done)| *is_done && self.min.is_some_and(|min| span.length() < min.0));
         let breaches = early.map(|(span, _)| Finding {
@@ -49,22 +52,22 @@ impl Rule for Timing {
             what: format!("{}, which is too soon", took(*span)),
             culprit: None,
         });
-        let doubt = (times.is_empty() || times.iter().any(|(_, is_done)| !is_done))
-            .then(|| InconclusiveReason::lasting(format!("`{}` did not come to its end{after}", self.of.value)));
-        let mut evidence = Evidence::of_spells("time", spells, self.max.map_or(Duration::MAX, |max| max.0));
+        let inconclusive = (times.is_empty() || times.iter().any(|(_, is_done)| !is_done))
+            .then(|| InconclusiveReason::permanent(format!("`{}` did not come to its end{after}", self.of.value)));
+        let mut evidence = Evidence::of_intervals("time", intervals, self.max.map_or(Duration::MAX, |max| max.0));
         let bounds =
             [self.min.map(|min| format!(", at least {min} needed")), self.max.map(|max| format!(", {max} allowed"))];
         let bounds: String = bounds.into_iter().flatten().collect();
         evidence.summary = format!("longest time {}{bounds}", seconds(evidence.measured.unwrap_or_default()));
-        Evidence { breaches: breaches.collect(), doubt, ..evidence }
+        Evidence { breaches: breaches.collect(), inconclusive, ..evidence }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::*;
-    use super::super::fixture::*;
     use super::*;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::*;
 
     fn with_step(history: History, id: &str, from: f64, to: f64, error: Option<&str>) -> History {
         history

@@ -10,7 +10,7 @@ use rollproof_scenario::invariant::UpgradeComplete;
 
 use super::{Evidence, Finding, HostContention, InconclusiveReason, Rule, View};
 
-const STANDSTILL: Duration = Duration::from_secs(5);
+const HARNESS_PAUSE: Duration = Duration::from_secs(5);
 
 struct Rollout<'a> {
     step: &'a str,
@@ -52,7 +52,7 @@ fn rollouts<'a>(view: &View<'a>) -> Vec<Rollout<'a>> {
             _ => {}
         }
     }
-    // A rollout that stalled before the window stays stalled, until another one has its go.
+    // A rollout that stalled before the window stays stalled, until another one begins.
     let last = rollouts.len().saturating_sub(1);
     if let Some(stalled) = rollouts.get_mut(last).filter(|last| last.stall.is_some() && last.span.to < view.window.from)
     {
@@ -62,23 +62,23 @@ fn rollouts<'a>(view: &View<'a>) -> Vec<Rollout<'a>> {
     rollouts
 }
 
-/// When the harness itself stood still, as its quickest observer shows.
-fn standstills(view: &View) -> Vec<Span> {
+/// When the harness itself was paused, as its quickest observer shows.
+fn harness_pauses(view: &View) -> Vec<Span> {
     let polls = view.samples(|event| match event {
         Event::EtcdStatus(status) => Some((status.sent, ())),
         _ => None,
     });
-    if polls.is_empty() { Vec::new() } else { view.gaps(&polls, STANDSTILL) }
+    if polls.is_empty() { Vec::new() } else { view.gaps(&polls, HARNESS_PAUSE) }
 }
 
 impl Rule for UpgradeComplete {
     fn assess(&self, view: &View) -> Evidence {
         let rollouts = rollouts(view);
         let mut evidence = Evidence::default();
-        let (standstills, contention) = (standstills(view), HostContention::of(view));
+        let (harness_pauses, contention) = (harness_pauses(view), HostContention::of(view));
         let met: usize = rollouts
             .iter()
-            .map(|rollout| assess_rollout(self, rollout, &standstills, &contention, &mut evidence))
+            .map(|rollout| assess_rollout(self, rollout, &harness_pauses, &contention, &mut evidence))
             .sum();
         let goals: usize = rollouts.iter().map(|rollout| rollout.goals.len()).sum();
         let longest = rollouts.iter().map(|rollout| rollout.span.length()).max().unwrap_or_default();
@@ -90,7 +90,7 @@ impl Rule for UpgradeComplete {
             seconds(self.within.0)
         );
         if rollouts.is_empty() {
-            evidence.doubt = Some(InconclusiveReason::lasting("no rollout began"));
+            evidence.inconclusive = Some(InconclusiveReason::permanent("no rollout began"));
         }
         evidence
     }
@@ -100,20 +100,24 @@ impl Rule for UpgradeComplete {
 fn assess_rollout(
     settings: &UpgradeComplete,
     rollout: &Rollout,
-    standstills: &[Span],
+    harness_pauses: &[Span],
     contention: &HostContention,
     evidence: &mut Evidence,
 ) -> usize {
-    let lost: Duration = rollout.span.among(standstills).iter().map(|gap| gap.overlap(rollout.span)).sum();
+    let lost: Duration = rollout.span.among(harness_pauses).iter().map(|gap| gap.overlap(rollout.span)).sum();
     let is_late = rollout.span.length() > settings.within.0;
-    // Deadlines run on while the harness stands still.
+    // Deadlines run on while the harness is paused.
     let is_excused = match rollout.stall {
-        Some(_) => standstills.iter().any(|gap| gap.from < rollout.span.to && rollout.span.to - gap.to < STANDSTILL),
+        Some(_) => {
+            harness_pauses.iter().any(|gap| gap.from < rollout.span.to && rollout.span.to - gap.to < HARNESS_PAUSE)
+        }
         None => is_late && rollout.span.length().saturating_sub(lost) <= settings.within.0,
     };
     if is_excused {
-        evidence.doubt =
-            Some(InconclusiveReason::lasting(format!("the harness stood still for {} of the rollout", seconds(lost))));
+        evidence.inconclusive = Some(InconclusiveReason::permanent(format!(
+            "the harness stood still for {} of the rollout",
+            seconds(lost)
+        )));
         return 0;
     }
     let mut excuse = None;
@@ -121,7 +125,7 @@ fn assess_rollout(
         None => evidence.breaches.push(Finding { span: rollout.span, what, culprit }),
         _ => excuse = explained,
     };
-    let mut doubt = (!rollout.ended).then(|| "the rollout did not end".to_owned());
+    let mut inconclusive = (!rollout.ended).then(|| "the rollout did not end".to_owned());
     if let Some(stall) = rollout.stall {
         let what = format!("the rollout stalled: {}", stall.why);
         breach(contention.explains_symptom(Span::new(rollout.advanced, rollout.span.to), &what), what, stall.slot);
@@ -144,21 +148,23 @@ fn assess_rollout(
                 }
             }
             (None, _) | (Some(Health { version: None, .. }), Some(_)) => {
-                doubt.get_or_insert_with(|| format!("{slot} did not report its version"));
+                inconclusive.get_or_insert_with(|| format!("{slot} did not report its version"));
             }
             _ => met += 1,
         }
     }
-    evidence.doubt = evidence.doubt.take().or(excuse).or(doubt.map(InconclusiveReason::lasting));
+    evidence.inconclusive = evidence.inconclusive.take().or(excuse).or(inconclusive.map(InconclusiveReason::permanent));
     met
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::*;
-    use super::super::fixture::*;
-    use super::*;
     use rollproof_core::component::Component;
+    use rollproof_core::history::{Answer, EtcdStatus};
+
+    use super::*;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::*;
 
     const RULE: &str = "upgrade-complete: {within: 60s}";
     const SLOT: Slot = Slot { node: CP1, component: Component::Apiserver };
@@ -200,8 +206,8 @@ mod tests {
     #[test]
     fn only_starvation_at_the_end_explains_a_component_that_is_not_ready() {
         let unready = || ended(reporting("1.34.3", Some("status 500")));
-        unready().crowded(16, 21, 0.8).judge(RULE, Inconclusive);
-        unready().crowded(0, 15, 1.0).judge(RULE, Violated);
+        unready().contended(16, 21, 0.8).judge(RULE, Inconclusive);
+        unready().contended(0, 15, 1.0).judge(RULE, Violated);
     }
 
     #[test]
@@ -215,10 +221,9 @@ mod tests {
 
     #[test]
     fn a_rollout_that_is_late_because_the_harness_stood_still_is_inconclusive() {
-        let answer = || rollproof_core::history::Answer::Error("refused".into());
+        let answer = || Answer::Error("refused".into());
         let polled = |at: f64, sent| {
-            (!(5.0..15.0).contains(&at))
-                .then(|| Event::EtcdStatus(rollproof_core::history::EtcdStatus { sent, node: CP1, answer: answer() }))
+            (!(5.0..15.0).contains(&at)).then(|| Event::EtcdStatus(EtcdStatus { sent, node: CP1, answer: answer() }))
         };
         let frozen = ended(reporting("1.34.3", None)).polls(polled);
         frozen.judge("upgrade-complete: {within: 15s}", Inconclusive);

@@ -8,11 +8,11 @@ use rollproof_core::node::{NodeName, Slot};
 
 use super::InconclusiveReason;
 
-/// Observers ask several times a second. This long without a question is a gap.
+/// Observers ask several times a second. This long without a sample is a gap.
 pub const OBSERVER_GAP: Duration = Duration::from_millis(1500);
 
 /// How long after the steps it is worth waiting for samples. Longer than any observer's timeout.
-const PATIENCE: Duration = Duration::from_secs(15);
+const LONGEST_WAIT: Duration = Duration::from_secs(15);
 
 const FEWEST_SAMPLES: usize = 5;
 
@@ -27,9 +27,9 @@ pub struct View<'a> {
     /// The window ended before the run did, so what goes on at its end is no concern of its verdict.
     pub is_closed: bool,
     /// The name of the invariant that is being judged.
-    pub watch: &'a str,
-    /// If not, the machine explains nothing.
-    pub(super) heeds_pressure: bool,
+    pub invariant_name: &'a str,
+    /// If not, host contention excuses nothing.
+    pub(super) allows_for_contention: bool,
 }
 
 impl<'a> View<'a> {
@@ -45,8 +45,8 @@ impl<'a> View<'a> {
             window: Span::new(from, to),
             steps_ended,
             is_closed: false,
-            watch: "",
-            heeds_pressure: true,
+            invariant_name: "",
+            allows_for_contention: true,
         })
     }
 
@@ -58,8 +58,8 @@ impl<'a> View<'a> {
         self.records.iter().map(|record| &record.event).take_while(|event| **event != Event::Stage(Stage::Stepping))
     }
 
-    /// Whether the cluster is somebody else's, whose processes cannot be seen.
-    pub fn is_foreign(&self) -> bool {
+    /// Whether the cluster is external, so that its processes cannot be seen.
+    pub fn is_external(&self) -> bool {
         self.before_the_steps().any(|event| matches!(event, Event::Foreign { .. }))
     }
 
@@ -68,21 +68,21 @@ impl<'a> View<'a> {
     }
 
     /// Why the invariant of this name cannot be observed, if it cannot.
-    pub fn obstacle_to(&self, name: &str) -> Option<&'a str> {
+    pub fn why_unobservable(&self, name: &str) -> Option<&'a str> {
         self.records.iter().find_map(|record| match &record.event {
             Event::Unobservable { invariant, why } if invariant == name => Some(why.as_str()),
             _ => None,
         })
     }
 
-    /// A doubt, unless something that `counts` was asked for after the last step.
-    pub fn none_at_the_end<T>(&self, counts: &[(Span, T)], what: &str) -> Option<InconclusiveReason> {
-        let is_seen = counts.last().is_some_and(|(span, _)| span.from >= self.steps_ended);
-        (!is_seen).then(|| self.doubt_for_now(format!("{what} after the last step")))
+    /// Inconclusive, unless one of `samples` was taken after the last step.
+    pub fn none_at_the_end<T>(&self, samples: &[(Span, T)], what: &str) -> Option<InconclusiveReason> {
+        let is_seen = samples.last().is_some_and(|(span, _)| span.from >= self.steps_ended);
+        (!is_seen).then(|| self.inconclusive_for_now(format!("{what} after the last step")))
     }
 
     /// The log to open for what `component` left undone at `moment`: that of the lease's holder, or of the last to start.
-    pub fn in_charge(&self, component: Component, moment: Moment) -> Option<Slot> {
+    pub fn active_instance(&self, component: Component, moment: Moment) -> Option<Slot> {
         let earlier = &self.records[..self.records.partition_point(|record| record.at <= moment)];
         let before = || earlier.iter().rev().map(|record| &record.event);
         let leases = before().find_map(|event| match event {
@@ -112,7 +112,7 @@ impl<'a> View<'a> {
         self.records.iter().filter(move |record| window.contains(record.at)).map(|record| (record.at, &record.event))
     }
 
-    /// The samples that were asked for in the window, in that order, each with the time from question to answer.
+    /// The samples that were asked for in the window, in that order, each with the time from request to answer.
     pub fn samples<T>(&self, pick: impl Fn(&'a Event) -> Option<(Moment, T)>) -> Vec<(Span, T)> {
         let picked = self.records.iter().filter_map(|record| {
             let (sent, sample) = pick(&record.event).filter(|(sent, _)| self.window.contains(*sent))?;
@@ -136,7 +136,7 @@ impl<'a> View<'a> {
         samples
     }
 
-    /// As [`Self::gaps`], from the moments of the questions in any order.
+    /// As [`Self::gaps`], from the times of the samples in any order.
     pub fn gaps_among(&self, asked: impl Iterator<Item = Moment>, longest: Duration) -> Vec<Span> {
         let mut moments: Vec<_> = asked.chain([self.window.from, self.window.to]).collect();
         moments.sort_unstable();
@@ -151,11 +151,11 @@ impl<'a> View<'a> {
     }
 
     pub fn too_few(&self, count: usize, samples: &str) -> Option<InconclusiveReason> {
-        (count < FEWEST_SAMPLES).then(|| self.doubt_for_now(format!("too few {samples}: {count}")))
+        (count < FEWEST_SAMPLES).then(|| self.inconclusive_for_now(format!("too few {samples}: {count}")))
     }
 
-    /// A doubt that a few more samples may lift.
-    pub fn doubt_for_now(&self, why: String) -> InconclusiveReason {
-        InconclusiveReason { why, until: Some(self.steps_ended + PATIENCE) }
+    /// A reason that a few more samples may remove.
+    pub fn inconclusive_for_now(&self, why: String) -> InconclusiveReason {
+        InconclusiveReason { why, until: Some(self.steps_ended + LONGEST_WAIT) }
     }
 }

@@ -15,7 +15,7 @@ use super::{Evidence, Finding, InconclusiveReason, Rule, View};
 /// Markers this far apart leave the time between them unknown.
 const MARKER_GAP: Duration = Duration::from_secs(1);
 
-struct Life {
+struct Watch {
     protocol: Protocol,
     served_by: Option<NodeName>,
     open: Span,
@@ -23,30 +23,30 @@ struct Life {
     deliveries: Vec<(Moment, u64)>,
 }
 
-fn lives(view: &View) -> impl Iterator<Item = Life> {
-    let mut lives = BTreeMap::new();
+fn watches(view: &View) -> impl Iterator<Item = Watch> {
+    let mut watches = BTreeMap::new();
     for record in view.records.iter().take_while(|record| record.at <= view.window.to) {
         let Event::Watched(Watched { id, news }) = &record.event else { continue };
-        match (news, lives.get_mut(id)) {
+        match (news, watches.get_mut(id)) {
             (WatchNews::Opened { protocol, served_by }, _) => {
                 let open = Span::new(record.at, view.window.to);
-                lives.insert(*id, Life { protocol: *protocol, served_by: *served_by, open, deliveries: Vec::new() });
+                watches.insert(*id, Watch { protocol: *protocol, served_by: *served_by, open, deliveries: Vec::new() });
             }
-            (WatchNews::Delivered(number), Some(life)) if life.deliveries.last().is_none_or(|(_, n)| n < number) => {
-                life.deliveries.push((record.at, *number));
+            (WatchNews::Delivered(number), Some(watch)) if watch.deliveries.last().is_none_or(|(_, n)| n < number) => {
+                watch.deliveries.push((record.at, *number));
             }
-            (WatchNews::Ended(_), Some(life)) => life.open.to = record.at,
+            (WatchNews::Ended(_), Some(watch)) => watch.open.to = record.at,
             _ => {}
         }
     }
-    lives.into_values()
+    watches.into_values()
 }
 
-impl Life {
+impl Watch {
     /// From a marker's acknowledgement until it or a later one came. Of waits that end together, only the longest.
     fn waits(&self, markers: &[(Span, u64)]) -> Vec<Span> {
         let wait = |(written, number): &(Span, u64)| {
-            let came = self.deliveries.get(self.deliveries.partition_point(|(_, own)| own < number));
+            let came = self.deliveries.get(self.deliveries.partition_point(|(_, delivered)| delivered < number));
             let end = came.map_or(self.open.to, |(at, _)| *at);
             (self.open.contains(written.to) && end > written.to).then(|| Span::new(written.to, end))
         };
@@ -63,47 +63,54 @@ impl Rule for WatchCurrent {
             _ => None,
         });
         let markers: Vec<_> = writes.iter().filter_map(|(span, number)| Some((*span, (*number)?))).collect();
-        let is_judged = |life: &Life| self.protocols.contains(&life.protocol) && life.open.to >= view.window.from;
-        let lives: Vec<_> = lives(view).filter(is_judged).collect();
-        let mut spells = Vec::new();
-        for life in &lives {
-            spells.extend(life.waits(&markers).into_iter().map(|span| Finding {
+        let is_judged = |watch: &Watch| self.protocols.contains(&watch.protocol) && watch.open.to >= view.window.from;
+        let watches: Vec<_> = watches(view).filter(is_judged).collect();
+        let mut intervals = Vec::new();
+        for watch in &watches {
+            intervals.extend(watch.waits(&markers).into_iter().map(|span| Finding {
                 span,
                 what: format!(
                     "a watch on {} stayed open and missed a write for {}",
-                    life.protocol,
+                    watch.protocol,
                     seconds(span.length())
                 ),
-                culprit: life.served_by.map(|node| Slot::new(node, Component::Apiserver)),
+                culprit: watch.served_by.map(|node| Slot::new(node, Component::Apiserver)),
             }));
         }
-        let (mut unknown, mut doubt) = (view.gaps(&markers, MARKER_GAP), None);
+        let (mut unknown, mut inconclusive) = (view.gaps(&markers, MARKER_GAP), None);
         let first_late = markers.iter().find(|(span, _)| span.from >= view.steps_ended).map(|(_, number)| number);
         for protocol in &self.protocols {
-            let own = || lives.iter().filter(|life| life.protocol == *protocol);
-            let watched = Span::union(own().map(|life| life.open));
+            let of_protocol = || watches.iter().filter(|watch| watch.protocol == *protocol);
+            let watched = Span::union(of_protocol().map(|watch| watch.open));
             let ends = [view.window.from].into_iter().chain(watched.iter().map(|span| span.to));
             let unwatched = ends.zip(watched.iter().map(|span| span.from).chain([view.window.to]));
             unknown.extend(unwatched.filter(|(from, to)| from < to).map(|(from, to)| Span::new(from, to)));
-            let newest = own().filter_map(|life| life.deliveries.last()).map(|(_, number)| number).max();
+            let newest = of_protocol().filter_map(|watch| watch.deliveries.last()).map(|(_, number)| number).max();
             if first_late.is_none() || newest < first_late {
                 let why = format!("no watch on {protocol} has delivered a write from after the last step");
-                doubt = Some(InconclusiveReason { why, until: Some(view.steps_ended + self.within.0 + ADMIN_TIMEOUT) });
+                inconclusive =
+                    Some(InconclusiveReason { why, until: Some(view.steps_ended + self.within.0 + ADMIN_TIMEOUT) });
             }
         }
-        let blind = view.gaps(&writes, OBSERVER_GAP + ADMIN_TIMEOUT);
-        let mut evidence = Evidence { blind, unknown, doubt, ..Evidence::of_spells("lag", spells, self.within.0) };
-        evidence.summary += &format!("; {} on {} watches", count(markers.len(), "marker"), lives.len());
+        let observer_gaps = view.gaps(&writes, OBSERVER_GAP + ADMIN_TIMEOUT);
+        let mut evidence = Evidence {
+            observer_gaps,
+            unknown,
+            inconclusive,
+            ..Evidence::of_intervals("lag", intervals, self.within.0)
+        };
+        evidence.summary += &format!("; {} on {} watches", count(markers.len(), "marker"), watches.len());
         evidence
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use rollproof_core::history::Answer;
+
     use super::*;
     use crate::invariant::Verdict::*;
     use crate::invariant::fixture::{CP1, History};
-    use rollproof_core::history::Answer;
 
     const RULE: &str = "watch-current: {within: 20s}";
 
@@ -124,8 +131,8 @@ mod tests {
     #[test]
     fn a_watch_that_is_silent_must_end_in_time() {
         let replaced = |at| {
-            let deaf = watch(with_http2(), 2, Protocol::Http1, (0.0, at), |at| at < 10.0);
-            watch(deaf, 3, Protocol::Http1, (12.0, 99.0), |_| true)
+            let silent = watch(with_http2(), 2, Protocol::Http1, (0.0, at), |at| at < 10.0);
+            watch(silent, 3, Protocol::Http1, (12.0, 99.0), |_| true)
         };
         assert_eq!(replaced(29.0).judge(RULE, Held).pending, None);
         assert!(replaced(31.0).judge(RULE, Violated).violations[0].what.contains("HTTP/1.1"));

@@ -11,7 +11,7 @@ fn lifetime(view: &View, id: &Name) -> Result<(Moment, Option<Moment>), String> 
     let (mut began, mut latest, mut lasts, mut ended) = (None, None, false, None);
     for record in view.records {
         match &record.event {
-            Event::StepBegan { step, id: Some(own), .. } if own == id => {
+            Event::StepBegan { step, id: Some(step_id), .. } if step_id == id => {
                 (began, latest, lasts, ended) = (began.or(Some(record.at)), Some(step), false, None);
             }
             Event::FaultBegan { step, lasts: true, .. } if latest == Some(step) => lasts = true,
@@ -48,9 +48,10 @@ pub fn narrow<'a>(window: &Window, view: &View<'a>) -> Result<(View<'a>, Option<
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::*;
-    use super::super::fixture::*;
     use rollproof_core::history::{Event, Outcome};
+
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::*;
 
     /// The fault `cut` is in force from 10 s until it is `healed`. Requests fail from 11 s until the API is `back`.
     fn history(healed: Option<f64>, back: f64) -> History {

@@ -9,13 +9,13 @@ use rollproof_core::history::{Event, Moment, ObjectName, PodState, Span, Workloa
 use rollproof_core::text::{count, list};
 use rollproof_scenario::invariant::WorkloadsUndisturbed;
 
-use super::inspections::{touches, unless_at_work};
+use super::inspections::{touches, unless_controller_worked};
 use super::{Evidence, Finding, InconclusiveReason, Rule, View};
 
-const NEXT_LOOK: Duration = Duration::from_secs(30);
+const NEXT_INSPECTION: Duration = Duration::from_secs(30);
 
 /// When a rollout or a fault first acted on each node.
-fn upheavals(view: &View) -> BTreeMap<String, Moment> {
+fn node_disruptions(view: &View) -> BTreeMap<String, Moment> {
     let mut first = BTreeMap::new();
     let (mut began, mut latest) = (BTreeMap::new(), None);
     for record in view.records {
@@ -37,52 +37,53 @@ fn upheavals(view: &View) -> BTreeMap<String, Moment> {
     first
 }
 
-/// What has happened to a workload from one look to the next, if anything.
+/// What has happened to a workload from one inspection to the next, if anything.
 fn disturbance(before: &Workload, now: &Workload, is_excused: impl Fn(&PodState) -> bool) -> Option<String> {
-    let fate = |pod: &PodState| match now.pods.iter().find(|own| own.uid == pod.uid) {
+    let change = |pod: &PodState| match now.pods.iter().find(|current| current.uid == pod.uid) {
         None => Some(format!("its pod {} was replaced", pod.name)),
-        Some(own) => (own.restarts > pod.restarts).then(|| format!("its pod {} was restarted", pod.name)),
+        Some(current) => (current.restarts > pod.restarts).then(|| format!("its pod {} was restarted", pod.name)),
     };
-    let revisions = now.revisions.iter().filter(|own| !before.revisions.contains(own));
-    let pods = before.pods.iter().filter(|pod| !is_excused(pod)).filter_map(fate);
-    let all: Vec<_> = pods.chain(revisions.map(|own| format!("it got the new revision {own}"))).collect();
+    let revisions = now.revisions.iter().filter(|revision| !before.revisions.contains(revision));
+    let pods = before.pods.iter().filter(|pod| !is_excused(pod)).filter_map(change);
+    let all: Vec<_> = pods.chain(revisions.map(|revision| format!("it got the new revision {revision}"))).collect();
     (!all.is_empty()).then(|| list(all))
 }
 
 impl Rule for WorkloadsUndisturbed {
     fn assess(&self, view: &View) -> Evidence {
-        // The last look before the window is where it starts from.
+        // The last inspection before the window is where it starts from.
         let whole = View { window: Span::new(Moment::default(), view.window.to), ..*view };
-        let mut looks = whole.samples(|event| match event {
-            Event::Workloads(look) if look.answer.ok().is_some() => Some((look.sent, look)),
+        let mut inspections = whole.samples(|event| match event {
+            Event::Workloads(inspection) if inspection.answer.ok().is_some() => Some((inspection.sent, inspection)),
             _ => None,
         });
-        looks.drain(..looks.partition_point(|(span, _)| span.from < view.window.from).saturating_sub(1));
-        let (touches, upheavals) = (touches(view), upheavals(view));
-        let (mut unborn_at, mut previous) = (BTreeMap::new(), Moment::default());
+        inspections.drain(..inspections.partition_point(|(span, _)| span.from < view.window.from).saturating_sub(1));
+        let (touches, node_disruptions) = (touches(view), node_disruptions(view));
+        let (mut last_absent_at, mut previous) = (BTreeMap::new(), Moment::default());
         let mut first_signs = BTreeMap::new();
         let mut settled = BTreeMap::<&str, (Moment, &Workload)>::new();
         let (mut breaches, mut pods) = (BTreeMap::<&ObjectName, Finding>::new(), BTreeSet::new());
-        for (span, all) in looks.iter().filter_map(|(span, look)| Some((*span, look.answer.ok()?))) {
-            for pod in all.iter().flat_map(|own| &own.pods) {
-                unborn_at.entry(&pod.uid).or_insert(previous);
+        for (span, all) in inspections.iter().filter_map(|(span, inspection)| Some((*span, inspection.answer.ok()?))) {
+            for pod in all.iter().flat_map(|workload| &workload.pods) {
+                last_absent_at.entry(&pod.uid).or_insert(previous);
             }
             previous = span.from;
             let asked = || touches.iter().filter(|touch| touch.sent <= span.to);
             let is_left_alone = |Workload { name, generation, .. }: &Workload| {
                 let namespace = name.namespace.as_deref().unwrap_or_default();
-                !asked().any(|own| own.deletes && own.concerns("Namespace", None, namespace))
-                    && (generation.is_some() || !asked().any(|own| own.is_of(name)))
+                !asked().any(|touch| touch.deletes && touch.concerns("Namespace", None, namespace))
+                    && (generation.is_some() || !asked().any(|touch| touch.is_of(name)))
             };
             let is_excused = |owner: &ObjectName, pod: &PodState| {
-                let is_shaken = |node: &String| {
-                    upheavals.get(node).is_some_and(|at| *at <= span.to)
-                        || asked().any(|own| own.concerns("Node", None, node))
+                let is_disrupted = |node: &String| {
+                    node_disruptions.get(node).is_some_and(|at| *at <= span.to)
+                        || asked().any(|touch| touch.concerns("Node", None, node))
                 };
                 // A StatefulSet's next pod has the same name.
-                let mut in_its_life = asked().filter(|own| unborn_at.get(&pod.uid).is_none_or(|at| own.sent >= *at));
-                in_its_life.any(|own| own.concerns("Pod", owner.namespace.as_deref(), &pod.name))
-                    || pod.node.iter().any(is_shaken)
+                let mut since_creation =
+                    asked().filter(|touch| last_absent_at.get(&pod.uid).is_none_or(|at| touch.sent >= *at));
+                since_creation.any(|touch| touch.concerns("Pod", owner.namespace.as_deref(), &pod.name))
+                    || pod.node.iter().any(is_disrupted)
             };
             settled.retain(|uid, (since, before)| {
                 let now = all.iter().find(|now| now.uid == *uid);
@@ -93,30 +94,33 @@ impl Rule for WorkloadsUndisturbed {
                 if let Some(harm) = harm.filter(|_| is_same && is_left_alone(before)) {
                     first_signs.entry(&before.name).or_insert(span);
                     let from = breaches.get(&before.name).map_or(*since, |earlier| earlier.span.from);
-                    let (what, culprit) =
-                        (format!("{}: {harm}", before.name), view.in_charge(Component::ControllerManager, span.to));
+                    let (what, culprit) = (
+                        format!("{}: {harm}", before.name),
+                        view.active_instance(Component::ControllerManager, span.to),
+                    );
                     let finding = Finding { span: Span::new(from.max(view.window.from), span.to), what, culprit };
-                    // A new revision comes first, and the pods may follow a look later.
+                    // A new revision comes first, and the pods may follow an inspection later.
                     if breaches.get(&before.name).is_none_or(|earlier| earlier.what.len() < finding.what.len()) {
                         breaches.insert(&before.name, finding);
                     }
                 }
                 is_same
             });
-            for workload in all.iter().filter(|own| own.is_settled && !breaches.contains_key(&own.name)) {
+            for workload in all.iter().filter(|workload| workload.is_settled && !breaches.contains_key(&workload.name))
+            {
                 pods.extend(workload.pods.iter().map(|pod| (&workload.uid, &pod.uid)));
                 settled.insert(&workload.uid, (span.from, workload));
             }
         }
-        // A run ends when it has its verdict, so the first sign waits for one more look, which names the pods.
+        // A run ends when it has its verdict, so the first sign waits for one more inspection, which names the pods.
         let is_fresh =
-            |name: &ObjectName| !view.is_closed && first_signs.get(name) == looks.last().map(|(span, _)| span);
-        let fresh = breaches
-            .extract_if(.., |name, _| is_fresh(name))
-            .last()
-            .map(|(_, own)| InconclusiveReason { why: own.what, until: Some(own.span.to + NEXT_LOOK) });
+            |name: &ObjectName| !view.is_closed && first_signs.get(name) == inspections.last().map(|(span, _)| span);
+        let fresh = breaches.extract_if(.., |name, _| is_fresh(name)).last().map(|(_, finding)| InconclusiveReason {
+            why: finding.what,
+            until: Some(finding.span.to + NEXT_INSPECTION),
+        });
         let judged = BTreeSet::from_iter(pods.iter().map(|(workload, _)| workload)).len();
-        let idle = (judged == 0).then(|| InconclusiveReason::lasting("no workload had all its pods"));
+        let idle = (judged == 0).then(|| InconclusiveReason::permanent("no workload had all its pods"));
         Evidence {
             summary: format!(
                 "{} of {} disturbed, with {}",
@@ -125,7 +129,9 @@ impl Rule for WorkloadsUndisturbed {
                 count(pods.len(), "pod")
             ),
             breaches: breaches.into_values().collect(),
-            doubt: unless_at_work(view, &looks, "the workloads' controllers have").or(fresh).or(idle),
+            inconclusive: unless_controller_worked(view, &inspections, "the workloads' controllers have")
+                .or(fresh)
+                .or(idle),
             ..Evidence::default()
         }
     }
@@ -133,11 +139,12 @@ impl Rule for WorkloadsUndisturbed {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verdict::*;
-    use super::super::fixture::*;
-    use super::*;
     use rollproof_core::history::{Answer, Inspection, Phase, Touch};
     use rollproof_core::node::NodeName;
+
+    use super::*;
+    use crate::invariant::Verdict::*;
+    use crate::invariant::fixture::*;
 
     const RULE: &str = "workloads-undisturbed";
 
@@ -160,16 +167,16 @@ mod tests {
     #[test]
     fn a_new_pod_a_restart_and_a_new_revision_each_violate() {
         history(|_| (), 60.0).judge(RULE, Held);
-        let replaced = history(|own| own.pods[0].uid = "2".into(), 60.0).judge(RULE, Violated);
+        let replaced = history(|workload| workload.pods[0].uid = "2".into(), 60.0).judge(RULE, Violated);
         assert_eq!(replaced.violations[0].what, "StatefulSet a/db: its pod db-0 was replaced");
-        history(|own| own.pods[0].restarts = 1, 60.0).judge(RULE, Violated);
-        history(|own| own.revisions.push("db-2".into()), 60.0).judge(RULE, Violated);
+        history(|workload| workload.pods[0].restarts = 1, 60.0).judge(RULE, Violated);
+        history(|workload| workload.revisions.push("db-2".into()), 60.0).judge(RULE, Violated);
     }
 
     #[test]
     fn what_was_asked_for_is_no_disturbance() {
-        let replaced = || history(|own| own.pods[0].uid = "2".into(), 60.0);
-        history(|own| (own.generation, own.pods[0].uid) = (Some(2), "2".into()), 60.0).judge(RULE, Held);
+        let replaced = || history(|workload| workload.pods[0].uid = "2".into(), 60.0);
+        history(|workload| (workload.generation, workload.pods[0].uid) = (Some(2), "2".into()), 60.0).judge(RULE, Held);
         replaced()
             .with(
                 19.0,

@@ -51,7 +51,7 @@ impl Block {
                 Self::List(items) => ul { @for item in items { li { (cell(item)) } } },
                 Self::Table(heading, rows) => div.scrolls { table {
                     thead { tr { @for name in heading { th { (printable(name)) } } } }
-                    tbody { @for row in rows { tr { @for one in row { td { (cell(one)) } } } } }
+                    tbody { @for row in rows { tr { @for item in row { td { (cell(item)) } } } } }
                 } },
                 Self::Command(command) => pre { (printable(command)) },
             }

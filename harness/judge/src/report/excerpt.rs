@@ -18,13 +18,13 @@ pub struct Excerpt {
 /// How many bytes the log of `slot` had at `moment`.
 pub fn log_length_at(records: &[Record], slot: Slot, moment: Moment) -> u64 {
     // On k3s, each component's log is another name for one file.
-    let is_meant = |own: &Slot| *own == slot || *own == Slot::new(slot.node, Component::K3s);
+    let is_meant = |other: &Slot| *other == slot || *other == Slot::new(slot.node, Component::K3s);
     let earlier = records.iter().rev().filter(|record| record.at <= moment);
     let mut ends = earlier.flat_map(|record| match &record.event {
         Event::LogEnds(ends) => &ends[..],
         _ => &[],
     });
-    ends.find(|(own, _)| is_meant(own)).map_or(0, |(_, length)| *length)
+    ends.find(|(other, _)| is_meant(other)).map_or(0, |(_, length)| *length)
 }
 
 impl Excerpt {

@@ -63,18 +63,18 @@ pub struct Absent {
 
 fn change(now: &[&Entry], earlier: &[Entry]) -> Option<Change> {
     let first = now.first()?;
-    let mut before: Vec<_> = earlier.iter().filter(|own| own.result.title() == first.result.title()).collect();
+    let mut before: Vec<_> = earlier.iter().filter(|entry| entry.result.title() == first.result.title()).collect();
     // After a bump there is no earlier run at these versions, and the old versions are what to compare with.
-    if before.iter().any(|own| own.versions == first.versions) {
-        before.retain(|own| own.versions == first.versions);
+    if before.iter().any(|entry| entry.versions == first.versions) {
+        before.retain(|entry| entry.versions == first.versions);
     }
     let failures = |entries: &[&Entry]| -> BTreeSet<String> {
-        let failed = entries.iter().filter(|own| own.passed() == Some(false));
-        failed.flat_map(|own| own.result.violated().into_iter().chain([""]).map(str::to_owned)).collect()
+        let failed = entries.iter().filter(|entry| entry.passed() == Some(false));
+        failed.flat_map(|entry| entry.result.violated().into_iter().chain([""]).map(str::to_owned)).collect()
     };
     let (failing, failed) = (failures(now), failures(&before));
     if failing.is_empty() {
-        let has_passed = now.iter().any(|own| own.passed() == Some(true));
+        let has_passed = now.iter().any(|entry| entry.passed() == Some(true));
         return (has_passed && !failed.is_empty()).then_some(Change::NewlyPasses);
     }
     // An old failure must not hide that another invariant now breaks too.
@@ -124,15 +124,17 @@ impl Case {
 impl Index {
     pub fn new(entries: &[Entry], absent: Vec<Absent>, earlier: Option<&[Entry]>) -> Self {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        entries.iter().for_each(|own| groups.entry((own.result.title(), own.versions.clone())).or_default().push(own));
-        let case = |((name, versions), own): (_, Vec<&Entry>)| {
-            let decided: Vec<_> = own.iter().filter_map(|entry| entry.passed()).collect();
+        entries
+            .iter()
+            .for_each(|entry| groups.entry((entry.result.title(), entry.versions.clone())).or_default().push(entry));
+        let case = |((name, versions), group): (_, Vec<&Entry>)| {
+            let decided: Vec<_> = group.iter().filter_map(|entry| entry.passed()).collect();
             Case {
                 name,
                 versions,
                 passed: Rate::new(decided.iter().filter(|passed| **passed).count(), decided.len()),
-                change: earlier.and_then(|earlier| change(&own, earlier)),
-                runs: own.into_iter().map(Run::new).collect(),
+                change: earlier.and_then(|earlier| change(&group, earlier)),
+                runs: group.into_iter().map(Run::new).collect(),
             }
         };
         Self { format: FORMAT, cases: groups.into_iter().map(case).collect(), absent, is_compared: earlier.is_some() }
@@ -151,7 +153,10 @@ impl Index {
         section("Still failing", lines(&|case| case.change == Some(Change::StillFails)));
         section("Failing", lines(&|case| case.fails() && !self.is_compared));
         section("No verdict", lines(&|case| !case.fails() && case.runs.len() > case.passed.of));
-        section("Not run", self.absent.iter().map(|one| format!("{}: {}", one.name, one.why).into()).collect());
+        section(
+            "Not run",
+            self.absent.iter().map(|absent| format!("{}: {}", absent.name, absent.why).into()).collect(),
+        );
         section("Newly passing", lines(&|case| case.change == Some(Change::NewlyPasses)));
         if !self.cases.is_empty() {
             blocks.extend([Block::Heading("Runs that did what they expect, with 95% intervals".into()), self.grid()]);
@@ -178,7 +183,7 @@ impl Index {
 
     fn title(&self) -> String {
         let runs = |passed| self.cases.iter().flat_map(|case| &case.runs).filter(|run| run.passed == passed).count();
-        let missing = self.absent.iter().filter(|one| !one.is_excused).count();
+        let missing = self.absent.iter().filter(|absent| !absent.is_excused).count();
         let others = [(runs(None), "with no verdict"), (missing, "missing"), (self.absent.len() - missing, "skipped")];
         let others = others.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!(", {number} {what}"));
         format!("{} passed, {} failed{}", count(runs(Some(true)), "run"), runs(Some(false)), others.collect::<String>())

@@ -63,14 +63,19 @@ fn suite(name: &str, result: &RunResult, expect: &Expectation) -> TestSuite {
     suite.add_property(("seed", result.seed.to_string().as_str()));
     let time = Duration::try_from_secs_f64(result.seconds.total).unwrap_or_default();
     suite.set_time(time);
-    for own in &result.invariants {
-        let violations = own.violations.iter().take(VIOLATIONS_SHOWN).map(|violation| {
+    for invariant in &result.invariants {
+        let violations = invariant.violations.iter().take(VIOLATIONS_SHOWN).map(|violation| {
             let log = violation.log.as_deref().unwrap_or("history.jsonl");
             format!("{}: {}; see {log}\n", Span::new(violation.from, violation.to), violation.what)
         });
-        let (status, note) = standing(own, expect);
-        let mut case =
-            case(name, &own.name, status, &format!("{note}{}", own.summary), &violations.collect::<String>());
+        let (status, note) = status_of(invariant, expect);
+        let mut case = case(
+            name,
+            &invariant.name,
+            status,
+            &format!("{note}{}", invariant.summary),
+            &violations.collect::<String>(),
+        );
         // GitLab adds up the cases' times, and passes over the suite's.
         case.set_time(time.div_f64(result.invariants.len() as f64));
         suite.add_test_case(case);
@@ -85,8 +90,8 @@ fn suite(name: &str, result: &RunResult, expect: &Expectation) -> TestSuite {
     suite
 }
 
-fn standing(own: &InvariantResult, expect: &Expectation) -> (TestCaseStatus, &'static str) {
-    match (own.verdict, expect.foresees(&own.name)) {
+fn status_of(invariant: &InvariantResult, expect: &Expectation) -> (TestCaseStatus, &'static str) {
+    match (invariant.verdict, expect.foresees(&invariant.name)) {
         (Verdict::Held, false) => (TestCaseStatus::success(), ""),
         (Verdict::Held, true) => (failing(NonSuccessKind::Failure), "held, but a violation was expected: "),
         (Verdict::Violated, true) => (TestCaseStatus::success(), "violated, as expected: "),
@@ -94,7 +99,7 @@ fn standing(own: &InvariantResult, expect: &Expectation) -> (TestCaseStatus, &'s
             (TestCaseStatus::success(), "violated, as it may be: ")
         }
         (Verdict::Violated, false) => (failing(NonSuccessKind::Failure), "violated: "),
-        (Verdict::Inconclusive, _) if own.is_excused => (TestCaseStatus::skipped(), "not observable: "),
+        (Verdict::Inconclusive, _) if invariant.is_excused => (TestCaseStatus::skipped(), "not observable: "),
         (Verdict::Inconclusive, _) if *expect == Expectation::Inconclusive => {
             (TestCaseStatus::success(), "inconclusive, as expected: ")
         }

@@ -1,6 +1,7 @@
-//! `result.json`.
+//! The result of one run, as `result.json` has it.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -53,7 +54,7 @@ pub struct InvariantResult {
     /// In seconds, if what it measures is a time.
     pub measured: Option<f64>,
     #[serde(skip)]
-    pub spells: Vec<Finding>,
+    pub intervals: Vec<Finding>,
     pub violations: Vec<Violation>,
 }
 
@@ -87,14 +88,15 @@ impl RunResult {
             _ => None,
         });
         let faults = faults(records);
-        let doubts = doubts(records, &faults, ending.as_ref());
+        let doubts = deviations(records, &faults, ending.as_ref());
         let view = View::of_run(all);
         let invariants: Vec<_> = scenario
             .invariants
             .iter()
             .map(|invariant| InvariantResult::new(invariant, view.as_ref(), &doubts))
             .collect();
-        let verdict = invariants.iter().filter(|own| !own.is_excused).map(|own| own.verdict).max();
+        let verdict =
+            invariants.iter().filter(|invariant| !invariant.is_excused).map(|invariant| invariant.verdict).max();
         let sources = records.iter().filter_map(|record| match &record.event {
             Event::Sourced { origin, .. } => Some(origin.clone()),
             _ => None,
@@ -138,9 +140,9 @@ impl RunResult {
 
     /// The violation that began first. One that spans a whole rollout counts from its end.
     pub fn first_violation(&self) -> Option<(&str, &Violation)> {
-        let firsts = self.invariants.iter().filter_map(|own| Some((own, own.violations.first()?)));
-        let first = firsts.min_by_key(|(own, first)| if own.spans_rollout { first.to } else { first.from });
-        first.map(|(own, violation)| (own.name.as_str(), violation))
+        let firsts = self.invariants.iter().filter_map(|invariant| Some((invariant, invariant.violations.first()?)));
+        let first = firsts.min_by_key(|(invariant, first)| if invariant.spans_rollout { first.to } else { first.from });
+        first.map(|(invariant, violation)| (invariant.name.as_str(), violation))
     }
 
     /// The first thing that went wrong, in one line.
@@ -150,8 +152,11 @@ impl RunResult {
             Some(Ending::Failed(cause)) => Some(format!("the environment failed: {}", brief(cause, 400))),
             _ => None,
         };
-        let unsettled = self.invariants.iter().find(|own| own.verdict == Verdict::Inconclusive && !own.is_excused);
-        let of_invariant = unsettled.map(|own| format!("{}: {}", own.name, own.summary));
+        let unsettled = self
+            .invariants
+            .iter()
+            .find(|invariant| invariant.verdict == Verdict::Inconclusive && !invariant.is_excused);
+        let of_invariant = unsettled.map(|invariant| format!("{}: {}", invariant.name, invariant.summary));
         of_violation.or(of_environment).or(self.doubts.first().cloned()).or(of_invariant)
     }
 
@@ -166,8 +171,10 @@ impl RunResult {
             }
             Expectation::Violated(names) => {
                 let names: BTreeSet<_> = names.iter().map(|name| name.as_str()).collect();
-                let is_settled =
-                    self.invariants.iter().all(|own| own.verdict != Verdict::Inconclusive || own.is_excused);
+                let is_settled = self
+                    .invariants
+                    .iter()
+                    .all(|invariant| invariant.verdict != Verdict::Inconclusive || invariant.is_excused);
                 (
                     names == violated && self.doubts.is_empty() && is_settled,
                     format!("it to violate exactly {} and hold the rest", list(&names)),
@@ -178,7 +185,7 @@ impl RunResult {
             (Verdict::Held, _) => "held".to_owned(),
             (Verdict::Inconclusive, _) => "was inconclusive".to_owned(),
             (Verdict::Violated, None) => format!("violated {}", list(&violated)),
-            (Verdict::Violated, Some(doubt)) => format!("violated {}, and {doubt}", list(&violated)),
+            (Verdict::Violated, Some(reason)) => format!("violated {}, and {reason}", list(&violated)),
         };
         let completed = self.ending == Some(Ending::Completed);
         (!as_expected || !completed)
@@ -187,7 +194,7 @@ impl RunResult {
 }
 
 /// Signs that the scenario was not carried out as written.
-fn doubts(records: &[Record], faults: &[FaultResult], ending: Option<&Ending>) -> Vec<String> {
+fn deviations(records: &[Record], faults: &[FaultResult], ending: Option<&Ending>) -> Vec<String> {
     let of_ending = match ending {
         Some(Ending::Completed) => None,
         Some(Ending::Interrupted) => Some("the run was interrupted".to_owned()),
@@ -213,7 +220,7 @@ fn doubts(records: &[Record], faults: &[FaultResult], ending: Option<&Ending>) -
 }
 
 impl InvariantResult {
-    pub fn standing(&self) -> String {
+    pub fn verdict_text(&self) -> String {
         if self.observable { self.verdict.to_string() } else { "not observable".into() }
     }
 
@@ -227,22 +234,22 @@ impl InvariantResult {
             spans_rollout,
             summary,
             measured: None,
-            spells: Vec::new(),
+            intervals: Vec::new(),
             violations: Vec::new(),
         };
         let Some(view) = view else { return unjudged(true, "the cluster never came up".into()) };
-        if let Some(why) = view.obstacle_to(&name) {
+        if let Some(why) = view.why_unobservable(&name) {
             return unjudged(false, why.to_owned());
         }
         let mut judged = judge(invariant, view);
         // It has no nodes or logs of ours to point at.
-        if view.is_foreign() {
+        if view.is_external() {
             judged.violations.iter_mut().for_each(|violation| violation.culprit = None);
         }
-        let doubt = doubts.first().or(judged.doubt.as_ref().map(|doubt| &doubt.why));
-        let (verdict, summary) = match (judged.verdict(), doubt) {
+        let reason = doubts.first().or(judged.inconclusive.as_ref().map(|reason| &reason.why));
+        let (verdict, summary) = match (judged.verdict(), reason) {
             (verdict @ Verdict::Violated, _) | (verdict, None) => (verdict, judged.summary),
-            (_, Some(doubt)) => (Verdict::Inconclusive, format!("{} ({})", brief(doubt, 160), judged.summary)),
+            (_, Some(reason)) => (Verdict::Inconclusive, format!("{} ({})", brief(reason, 160), judged.summary)),
         };
         Self {
             name,
@@ -252,7 +259,7 @@ impl InvariantResult {
             spans_rollout,
             summary,
             measured: judged.measured.map(|time| time.as_secs_f64()),
-            spells: judged.spells,
+            intervals: judged.intervals,
             violations: judged.violations.into_iter().map(Violation::from).collect(),
         }
     }
@@ -291,7 +298,7 @@ impl Seconds {
 /// A run that has ended.
 pub struct Finished {
     pub result: RunResult,
-    pub folder: std::path::PathBuf,
+    pub folder: PathBuf,
     /// How to use a cluster that was kept.
     pub kept: Option<String>,
 }
@@ -300,9 +307,10 @@ pub struct Finished {
 mod tests {
     use super::*;
     use crate::invariant::fixture::*;
+    use crate::report::RunRecord;
 
     fn result(history: History) -> RunResult {
-        super::super::RunRecord::of_test(history).result
+        RunRecord::of_test(history).result
     }
 
     fn answering(status: u16) -> History {

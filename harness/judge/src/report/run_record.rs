@@ -1,4 +1,4 @@
-//! One run, whole or in brief.
+//! The full record of one run, and its short entry in an index.
 
 use rollproof_core::history::{Records, RunInfo};
 use rollproof_core::version::{Build, Product};

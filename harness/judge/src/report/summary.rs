@@ -26,9 +26,9 @@ pub(super) fn headline(result: &RunResult) -> Vec<Block> {
 }
 
 pub(super) fn findings(result: &RunResult) -> Vec<Block> {
-    let rows = result.invariants.iter().map(|own| {
-        let verdict = Cell { is_alarming: own.verdict == Verdict::Violated, ..own.standing().into() };
-        vec![own.name.clone().into(), verdict, own.summary.clone().into()]
+    let rows = result.invariants.iter().map(|invariant| {
+        let verdict = Cell { is_alarming: invariant.verdict == Verdict::Violated, ..invariant.verdict_text().into() };
+        vec![invariant.name.clone().into(), verdict, invariant.summary.clone().into()]
     });
     let mut blocks = vec![Block::Table(["invariant", "verdict", "evidence"].map(String::from).into(), rows.collect())];
     if !result.faults.is_empty() {

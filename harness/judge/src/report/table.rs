@@ -30,7 +30,10 @@ pub fn table(heading: impl IntoIterator<Item: AsRef<str>>, rows: impl IntoIterat
 
 /// The table, each violation with the log to open, and the verdict last, where the eye ends.
 pub fn render(result: &RunResult, folder: &Path) -> String {
-    let rows = result.invariants.iter().map(|one| [one.name.clone(), one.standing(), one.summary.clone()]);
+    let rows = result
+        .invariants
+        .iter()
+        .map(|invariant| [invariant.name.clone(), invariant.verdict_text(), invariant.summary.clone()]);
     let mut blocks = vec![table(["invariant", "verdict", "evidence"], rows)];
     if !result.faults.is_empty() {
         let rows = result.faults.iter().take(FAULTS_SHOWN).map(FaultResult::cells);
@@ -41,8 +44,14 @@ pub fn render(result: &RunResult, folder: &Path) -> String {
             .map(|more| format!("\n and {} more, in result.json", more + 1));
         blocks.insert(0, table(FaultResult::HEADING, rows) + &more.unwrap_or_default());
     }
-    blocks.extend(result.invariants.iter().filter(|one| !one.violations.is_empty()).map(|one| violations(one, folder)));
-    blocks.extend(result.doubts.iter().map(|doubt| printable(&format!("Not carried out as written: {doubt}"))));
+    blocks.extend(
+        result
+            .invariants
+            .iter()
+            .filter(|invariant| !invariant.violations.is_empty())
+            .map(|invariant| violations(invariant, folder)),
+    );
+    blocks.extend(result.doubts.iter().map(|reason| printable(&format!("Not carried out as written: {reason}"))));
     let verdict = style(result.verdict.to_string().to_uppercase()).bold();
     let verdict = match result.verdict {
         Verdict::Held => verdict.green(),

@@ -1,6 +1,8 @@
-//! Reports of written-down histories.
+//! Tests of the reports, on histories from the fixture.
 
+use rollproof_core::component::Component;
 use rollproof_core::history::{Ending, Event, FORMAT, Outcome, RunInfo, Stage};
+use rollproof_core::node::Slot;
 use rollproof_core::value::Name;
 use rollproof_scenario::{Choice, Expectation, Source};
 
@@ -75,7 +77,7 @@ fn text_from_a_scenario_a_cluster_or_a_log_stays_text() {
     let violation = &mut run_record.result.invariants[0].violations[0];
     violation.what = HOSTILE.into();
     violation.log = Some("logs/cp-1/etcd.log".into());
-    violation.culprit = Some(rollproof_core::node::Slot::new(CP1, rollproof_core::component::Component::Etcd));
+    violation.culprit = Some(Slot::new(CP1, Component::Etcd));
 
     let page = page::of_run(&run_record, |_, _| Some(Excerpt::new(HOSTILE.as_bytes(), HOSTILE.as_bytes()))).unwrap();
     let (xml, markdown) = (junit::of_run(&run_record.result).unwrap(), summary(&run_record).markdown());

@@ -1,17 +1,18 @@
-//! Evidence from pairs of runs, as the winnings of a bet.
+//! Evidence from pairs of runs, as an e-value.
 //!
-//! A gambler who starts with 1 and bets on a fair game ever gets to 20 with a chance of at most 5% (Ville's
+//! If the claim under test is true, the chance that its e-value ever gets to 20 is at most 5% (Ville's
 //! inequality). So the evidence may be looked at after every pair, and the gate may stop whenever it likes.
 
 use serde::Serialize;
 
 use super::ALPHA;
 
-/// Shares of the purse to stake on each pair, each with a purse of its own. The boldest wins soonest on a sure thing,
-/// and the shyest survives noise.
-const STAKES: [f64; 4] = [1.0, 0.75, 0.5, 0.25];
+/// How strongly one pair moves the e-value. The result is the mean over all four: the largest finds a sure regression
+/// soonest, and the smallest survives noise.
+const WEIGHTS: [f64; 4] = [1.0, 0.75, 0.5, 0.25];
 
-pub(super) const PROOF: f64 = 1.0 / ALPHA;
+/// An e-value this high rejects its claim.
+pub(super) const THRESHOLD: f64 = 1.0 / ALPHA;
 
 /// How the candidate did beside the baseline, on one seed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,16 +59,16 @@ impl Pairs {
 
     /// Against the claim that worse pairs outnumber better ones by `harm` of all pairs, or more.
     fn evidence_below(self, harm: f64) -> f64 {
-        let winnings = |stake: f64| {
-            let factor = |shift: f64| (1.0 + stake * (harm - shift) / (1.0 - harm)).max(0.0);
+        let e_value = |weight: f64| {
+            let factor = |shift: f64| (1.0 + weight * (harm - shift) / (1.0 - harm)).max(0.0);
             let of = |shift, count: u32| if count == 0 { 0.0 } else { factor(shift).ln() * f64::from(count) };
             (of(1.0, self.worse) + of(0.0, self.same) + of(-1.0, self.better)).exp()
         };
-        STAKES.map(winnings).iter().sum::<f64>() / STAKES.len() as f64
+        WEIGHTS.map(e_value).iter().sum::<f64>() / WEIGHTS.len() as f64
     }
 
     pub fn rule_out(self, harm: f64) -> bool {
-        self.evidence_below(harm) >= PROOF
+        self.evidence_below(harm) >= THRESHOLD
     }
 
     /// The smallest harm that these pairs rule out, to a hundredth. A smaller one could have been missed.
@@ -89,7 +90,7 @@ mod tests {
 
     #[test]
     fn one_better_pair_does_not_wipe_out_many_worse_ones() {
-        assert!(Pairs { worse: 12, same: 0, better: 1 }.evidence_of_harm() > PROOF);
+        assert!(Pairs { worse: 12, same: 0, better: 1 }.evidence_of_harm() > THRESHOLD);
         assert!(Pairs { worse: 12, same: 0, better: 12 }.evidence_of_harm() < 1.0);
     }
 }

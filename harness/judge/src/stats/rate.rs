@@ -7,7 +7,7 @@ use statrs::distribution::{Beta, ContinuousCDF};
 
 use super::ALPHA;
 
-/// With Clopper and Pearson's 95% interval, which keeps its promise for a handful of runs too.
+/// With Clopper and Pearson's 95% interval, which is valid for a handful of runs too.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Rate {
     pub count: usize,

@@ -20,7 +20,7 @@ pub struct Separation {
     /// Failures among the runs that meet the rule, and among the rest.
     pub inside: Rate,
     pub outside: Rate,
-    /// The chance of so clean a split by luck, allowing for every rule and every place that was tried.
+    /// The chance of so clean a split by accident, allowing for every rule and every place that was tried.
     pub chance: f64,
     pub is_proved: bool,
 }
@@ -33,9 +33,9 @@ pub fn separations(runs: &[(&IndexMap<String, String>, bool)]) -> Vec<Separation
     }
     let mut found: Vec<_> = places.iter().filter_map(|(place, samples)| best_rule(place, samples)).collect();
     let tried = found.len() as f64;
-    for one in &mut found {
-        one.chance = (one.chance * tried).min(1.0);
-        one.is_proved = one.chance <= ALPHA;
+    for separation in &mut found {
+        separation.chance = (separation.chance * tried).min(1.0);
+        separation.is_proved = separation.chance <= ALPHA;
     }
     found.sort_by(|a, b| a.chance.total_cmp(&b.chance));
     found
@@ -54,10 +54,10 @@ fn rules(samples: &[(&str, bool)]) -> Vec<(String, Vec<bool>)> {
     let sizes: Option<Vec<_>> = samples.iter().map(|(value, _)| magnitude(value)).collect();
     let of_value = |value: &str| match sizes.as_ref().zip(magnitude(value)) {
         Some((sizes, size)) => vec![
-            (format!("at least {value}"), sizes.iter().map(|own| *own >= size).collect()),
-            (format!("at most {value}"), sizes.iter().map(|own| *own <= size).collect()),
+            (format!("at least {value}"), sizes.iter().map(|other| *other >= size).collect()),
+            (format!("at most {value}"), sizes.iter().map(|other| *other <= size).collect()),
         ],
-        None => vec![(value.to_owned(), samples.iter().map(|(own, _)| *own == value).collect())],
+        None => vec![(value.to_owned(), samples.iter().map(|(other, _)| *other == value).collect())],
     };
     let all = values.into_iter().flat_map(of_value);
     all.filter(|(_, meets): &(_, Vec<_>)| meets.contains(&false)).collect()
@@ -69,20 +69,20 @@ fn best_rule(place: &str, samples: &[(&str, bool)]) -> Option<Separation> {
         return None;
     }
     // Fisher's exact test: the chance that `failed` or more of `size` runs fail, if the rule has no bearing.
-    let luck = |size: usize, failed: usize| {
-        let urn = Hypergeometric::new(samples.len() as u64, failures as u64, size as u64).ok();
-        urn.zip(failed.checked_sub(1)).map_or(1.0, |(urn, fewer)| urn.sf(fewer as u64))
+    let p_value = |size: usize, failed: usize| {
+        let distribution = Hypergeometric::new(samples.len() as u64, failures as u64, size as u64).ok();
+        distribution.zip(failed.checked_sub(1)).map_or(1.0, |(distribution, fewer)| distribution.sf(fewer as u64))
     };
     let tally = |(rule, meets): (String, Vec<bool>)| {
         let inside = || samples.iter().zip(&meets).filter(|(_, meets)| **meets);
         (rule, inside().count(), inside().filter(|((_, failed), _)| *failed).count())
     };
     let tallies: Vec<_> = rules(samples).into_iter().map(tally).collect();
-    let scored = tallies.iter().map(|(rule, size, failed)| (luck(*size, *failed), rule, *size, *failed));
+    let scored = tallies.iter().map(|(rule, size, failed)| (p_value(*size, *failed), rule, *size, *failed));
     let (best, rule, size, failed) = scored.min_by(|a, b| a.0.total_cmp(&b.0))?;
     // A rule adds only the chance that it would have looked as good, and most cannot at all.
     let as_good = |size: usize| {
-        (1..=size.min(failures)).map(|failed| luck(size, failed)).find(|chance| *chance <= best * (1.0 + 1e-9))
+        (1..=size.min(failures)).map(|failed| p_value(size, failed)).find(|chance| *chance <= best * (1.0 + 1e-9))
     };
     Some(Separation {
         place: place.to_owned(),
@@ -115,8 +115,8 @@ mod tests {
         let proved = |found: Vec<Separation>| {
             found
                 .iter()
-                .filter(|one| one.is_proved)
-                .map(|one| format!("{} {}", one.place, one.rule))
+                .filter(|separation| separation.is_proved)
+                .map(|separation| format!("{} {}", separation.place, separation.rule))
                 .collect::<Vec<_>>()
         };
         assert_eq!(proved(hunt(12, |gap, _| gap > 11)), ["gap at least 12s"]);
@@ -128,8 +128,9 @@ mod tests {
 
     #[test]
     fn failures_by_pure_chance_are_seldom_blamed_on_a_draw() {
-        let mut dice = StdRng::seed_from_u64(7);
-        let blamed = (0..400).filter(|_| hunt(20, |_, _| dice.random_bool(0.4)).iter().any(|one| one.is_proved));
+        let mut random = StdRng::seed_from_u64(7);
+        let blamed =
+            (0..400).filter(|_| hunt(20, |_, _| random.random_bool(0.4)).iter().any(|separation| separation.is_proved));
         assert!(blamed.count() <= 20);
     }
 }

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::paired::PROOF;
+use super::paired::THRESHOLD;
 use super::{Pairs, Shift};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -27,14 +27,14 @@ pub enum Decision {
 /// One scenario's pairs.
 #[derive(Clone, Debug)]
 pub struct SequentialTest {
-    /// Each with its share of the one purse. The shares are fixed before the first pair, and that is why asking many
+    /// Each with its share of alpha. The shares are fixed before the first pair, and that is why asking many
     /// questions raises no more false alarms than asking one.
     questions: IndexMap<Question, (f64, Pairs)>,
     margin: f64,
 }
 
 impl SequentialTest {
-    /// It is clear once a rise of `margin` in any failure rate is ruled out.
+    /// A scenario is clear once a rise of `margin` in any failure rate is ruled out.
     pub fn new(invariants: &[String], margin: f64) -> Self {
         let each = 1.0 / invariants.len().max(1) as f64;
         let of_invariant = |name: &String| {
@@ -71,17 +71,17 @@ impl SequentialTest {
         self.questions().all(|(question, pairs)| self.is_settled(question, pairs))
     }
 
-    /// Whether these pairs would be proof, had their question been the only one.
-    pub fn is_telling(pairs: Pairs) -> bool {
-        pairs.evidence_of_harm() >= PROOF
+    /// Whether these pairs would be significant, had their question been the only one.
+    pub fn is_significant_alone(pairs: Pairs) -> bool {
+        pairs.evidence_of_harm() >= THRESHOLD
     }
 
-    pub fn decide<'a>(contests: impl Iterator<Item = &'a Self> + Clone) -> Decision {
-        let winnings = contests.clone().flat_map(|contest| contest.questions.values());
-        let winnings: f64 = winnings.map(|(share, pairs)| share * pairs.evidence_of_harm()).sum();
-        if winnings / contests.clone().count() as f64 >= PROOF {
+    pub fn decide<'a>(tests: impl Iterator<Item = &'a Self> + Clone) -> Decision {
+        let questions = tests.clone().flat_map(|test| test.questions.values());
+        let e_value: f64 = questions.map(|(share, pairs)| share * pairs.evidence_of_harm()).sum();
+        if e_value / tests.clone().count() as f64 >= THRESHOLD {
             Decision::Regressed
-        } else if contests.into_iter().all(Self::is_clear) {
+        } else if tests.into_iter().all(Self::is_clear) {
             Decision::NoRegression
         } else {
             Decision::CannotTell
@@ -95,6 +95,7 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
+    use crate::stats::percent;
 
     const GATES: u32 = 1000;
     const INVARIANTS: usize = 9;
@@ -103,21 +104,21 @@ mod tests {
     /// fail at each side's rate, apart from each other, and each time is worse or better in `scatter` of the pairs.
     fn simulate(rates: [f64; 2], flaky: usize, scatter: f64, margin: f64, budget: u32) -> ([f64; 3], u32) {
         let names: Vec<_> = (0..INVARIANTS).map(|number| number.to_string()).collect();
-        let mut dice = StdRng::seed_from_u64(7);
+        let mut random = StdRng::seed_from_u64(7);
         let mut gate = || {
-            let mut contest = SequentialTest::new(&names, margin);
+            let mut test = SequentialTest::new(&names, margin);
             for pair in 1..=budget {
                 let mut any = [false; 2];
                 for (number, name) in names.iter().enumerate() {
-                    let failed = rates.map(|rate| number < flaky && dice.random_bool(rate));
+                    let failed = rates.map(|rate| number < flaky && random.random_bool(rate));
                     any = [any[0] || failed[0], any[1] || failed[1]];
-                    contest.add(&Question::Failure(name.clone()), Shift::of_failures(failed[0], failed[1]));
-                    let (differs, is_worse) = (dice.random_bool(scatter), dice.random_bool(0.5));
+                    test.add(&Question::Failure(name.clone()), Shift::of_failures(failed[0], failed[1]));
+                    let (differs, is_worse) = (random.random_bool(scatter), random.random_bool(0.5));
                     let shift = Shift::of_failures(differs && !is_worse, differs && is_worse);
-                    contest.add(&Question::Measure(name.clone()), shift);
+                    test.add(&Question::Measure(name.clone()), shift);
                 }
-                contest.add(&Question::Verdict, Shift::of_failures(any[0], any[1]));
-                match SequentialTest::decide([&contest].into_iter()) {
+                test.add(&Question::Verdict, Shift::of_failures(any[0], any[1]));
+                match SequentialTest::decide([&test].into_iter()) {
                     Decision::CannotTell => {}
                     decision => return (decision, pair),
                 }
@@ -154,7 +155,7 @@ mod tests {
     fn the_manual_has_the_power() {
         let row = |rates: [f64; 2]| {
             let (shares, pairs) = simulate(rates, 1, 0.0, 0.3, 40);
-            let cells = rates.map(super::super::percent).into_iter();
+            let cells = rates.map(percent).into_iter();
             let cells = cells.chain(shares.map(|share| format!("{:.1}%", share * 100.0)));
             format!("| {} | {pairs} |\n", cells.collect::<Vec<_>>().join(" | "))
         };

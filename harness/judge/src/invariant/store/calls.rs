@@ -1,4 +1,4 @@
-//! Pairs each question to etcd with its answer, and checks the order of the revisions in the answers.
+//! Pairs each request to etcd with its answer, and checks the order of the revisions in the answers.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -67,7 +67,7 @@ pub fn calls<'a>(view: &View<'a>) -> Vec<Call<'a>> {
 }
 
 #[derive(Clone, Copy)]
-struct Stamp<'a> {
+struct RevisionAnswer<'a> {
     span: Span,
     node: NodeName,
     revision: i64,
@@ -76,7 +76,7 @@ struct Stamp<'a> {
     transaction: Option<&'a Transaction>,
 }
 
-impl Stamp<'_> {
+impl RevisionAnswer<'_> {
     fn describe(&self) -> String {
         let what = self.transaction.map_or("a put".to_owned(), Transaction::to_string);
         format!("{what} on {} got revision {}", self.node, self.revision)
@@ -85,10 +85,10 @@ impl Stamp<'_> {
 
 /// Answers with a revision below one that had been given before they were asked for, and writes that share one.
 /// Also returns how many answers there were.
-pub fn revision_faults(view: &View, calls: &[Call]) -> (Vec<Finding>, usize) {
+pub fn revision_errors(view: &View, calls: &[Call]) -> (Vec<Finding>, usize) {
     let of_calls = calls.iter().filter_map(|call| {
         let (revision, wrote) = (call.committed?.revision, !call.changes().is_empty());
-        Some(Stamp { span: call.span, node: call.node, revision, wrote, transaction: Some(call.transaction) })
+        Some(RevisionAnswer { span: call.span, node: call.node, revision, wrote, transaction: Some(call.transaction) })
     });
     let puts = view.samples(|event| match event {
         Event::EtcdWrite(EtcdWrite { sent, node, answer: Answer::Ok(revision), .. }) => {
@@ -96,24 +96,31 @@ pub fn revision_faults(view: &View, calls: &[Call]) -> (Vec<Finding>, usize) {
         }
         _ => None,
     });
-    let of_puts =
-        puts.into_iter().map(|(span, (node, revision))| Stamp { span, node, revision, wrote: true, transaction: None });
+    let of_puts = puts.into_iter().map(|(span, (node, revision))| RevisionAnswer {
+        span,
+        node,
+        revision,
+        wrote: true,
+        transaction: None,
+    });
     let mut asked: Vec<_> = of_calls.chain(of_puts).collect();
-    asked.sort_by_key(|stamp| stamp.span.from);
+    asked.sort_by_key(|answer| answer.span.from);
     let mut answered = asked.clone();
-    answered.sort_by_key(|stamp| stamp.span.to);
-    let (mut answered, mut highest, mut writers) = (answered.into_iter().peekable(), None::<Stamp>, HashMap::new());
-    let faults = asked.iter().filter_map(|stamp| {
-        while let Some(earlier) = answered.next_if(|earlier| earlier.span.to < stamp.span.from) {
+    answered.sort_by_key(|answer| answer.span.to);
+    let (mut answered, mut highest, mut writers) =
+        (answered.into_iter().peekable(), None::<RevisionAnswer>, HashMap::new());
+    let errors = asked.iter().filter_map(|answer| {
+        while let Some(earlier) = answered.next_if(|earlier| earlier.span.to < answer.span.from) {
             highest = highest.filter(|highest| highest.revision >= earlier.revision).or(Some(earlier));
         }
-        let twin = stamp.wrote.then(|| writers.insert(stamp.revision, *stamp)).flatten();
-        let above = highest.filter(|highest| highest.revision > stamp.revision.saturating_sub(stamp.wrote.into()));
-        let (other, fault) = above.map(|own| (own, "did not go on")).or(twin.map(|own| (own, "was given twice")))?;
-        let fault = if other.revision > stamp.revision { "fell" } else { fault };
+        let duplicate = answer.wrote.then(|| writers.insert(answer.revision, *answer)).flatten();
+        let above = highest.filter(|highest| highest.revision > answer.revision.saturating_sub(answer.wrote.into()));
+        let (other, error) =
+            above.map(|other| (other, "did not go on")).or(duplicate.map(|other| (other, "was given twice")))?;
+        let error = if other.revision > answer.revision { "fell" } else { error };
         let what =
-            format!("the revision {fault}: {}, after {} at {}", stamp.describe(), other.describe(), other.span.to);
-        Some(blame(stamp.node, stamp.span, what))
+            format!("the revision {error}: {}, after {} at {}", answer.describe(), other.describe(), other.span.to);
+        Some(blame(answer.node, answer.span, what))
     });
-    (faults.take(MOST_FINDINGS).collect(), asked.len())
+    (errors.take(MOST_FINDINGS).collect(), asked.len())
 }

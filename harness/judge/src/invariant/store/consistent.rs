@@ -9,7 +9,7 @@ use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::{count, list};
 use rollproof_scenario::invariant::EtcdConsistent;
 
-use super::calls::{calls, revision_faults};
+use super::calls::{calls, revision_errors};
 use super::{MOST_FINDINGS, blame};
 use crate::invariant::series::{Series, State};
 use crate::invariant::{Evidence, Finding, Rule, View};
@@ -20,10 +20,11 @@ fn answers(round: &Replicas) -> impl Iterator<Item = (NodeName, &Replica)> + Clo
 
 fn divergence(span: Span, round: &Replicas) -> Option<Finding> {
     let hashed = answers(round).filter_map(|(node, replica)| Some((node, replica.contents.as_ref()?)));
-    let alike = |contents| hashed.clone().filter(|(_, own)| *own == contents).count();
-    let (odd, own) = hashed.clone().min_by_key(|(_, contents)| alike(*contents))?;
-    let (other, theirs) = hashed.clone().find(|(_, theirs)| theirs.revision == own.revision && *theirs != own)?;
-    let (keys, revision) = (count(own.keys, "key"), own.revision);
+    let alike = |contents| hashed.clone().filter(|(_, other)| *other == contents).count();
+    let (odd, odd_contents) = hashed.clone().min_by_key(|(_, contents)| alike(*contents))?;
+    let (other, theirs) =
+        hashed.clone().find(|(_, theirs)| theirs.revision == odd_contents.revision && *theirs != odd_contents)?;
+    let (keys, revision) = (count(odd_contents.keys, "key"), odd_contents.revision);
     Some(blame(
         odd,
         span,
@@ -31,26 +32,28 @@ fn divergence(span: Span, round: &Replicas) -> Option<Finding> {
     ))
 }
 
-fn roster(members: &[Member]) -> String {
+fn member_list(members: &[Member]) -> String {
     list(BTreeSet::from_iter(
-        members.iter().map(|own| format!("{}{}", own.name, if own.learner { " (learner)" } else { "" })),
+        members.iter().map(|member| format!("{}{}", member.name, if member.learner { " (learner)" } else { "" })),
     ))
 }
 
 /// `reached` is the highest revision of the round before.
-fn standing(node: NodeName, replica: &Replica, round: &Replicas, reached: i64) -> State {
+fn state_of(node: NodeName, replica: &Replica, round: &Replicas, reached: i64) -> State {
     let bad = |what| State::Bad(what, Some(Slot::new(node, Component::Etcd)));
-    let rosters = answers(round)
-        .filter(|(_, own)| own.has_leader)
-        .filter_map(|(node, own)| Some((node, roster(own.members.as_ref()?))));
-    let own = replica.members.as_deref().map(roster);
-    match own.and_then(|own| Some((rosters.clone().find(|(_, theirs)| *theirs != own)?, own))) {
+    let member_lists = answers(round)
+        .filter(|(_, replica)| replica.has_leader)
+        .filter_map(|(node, replica)| Some((node, member_list(replica.members.as_ref()?))));
+    let listed = replica.members.as_deref().map(member_list);
+    match listed.and_then(|listed| Some((member_lists.clone().find(|(_, theirs)| *theirs != listed)?, listed))) {
         // One that is cut off cannot know better.
         _ if !replica.has_leader => State::Good,
         _ if replica.revision < reached => {
             bad(format!("{node} stayed behind, at revision {} of {reached}", replica.revision))
         }
-        Some(((other, theirs), own)) => bad(format!("{node} lists the members {own}, and {other} lists {theirs}")),
+        Some(((other, theirs), listed)) => {
+            bad(format!("{node} lists the members {listed}, and {other} lists {theirs}"))
+        }
         None => State::Good,
     }
 }
@@ -65,29 +68,30 @@ impl Rule for EtcdConsistent {
         for (span, round) in &rounds {
             // So that a round in which nobody answers is no gap of the observer's.
             samples.push((*span, (None, State::Good)));
-            samples
-                .extend(answers(round).map(|(node, own)| (*span, (Some(node), standing(node, own, round, reached)))));
+            samples.extend(
+                answers(round).map(|(node, replica)| (*span, (Some(node), state_of(node, replica, round, reached)))),
+            );
             // One that is down or silent has no leader to catch up with.
             let before = std::mem::replace(&mut answered, answers(round).map(|(node, _)| node).collect());
             samples.extend(before.difference(&answered).map(|node| (*span, (Some(*node), State::Good))));
-            reached = answers(round).map(|(_, own)| own.revision).max().unwrap_or(0);
+            reached = answers(round).map(|(_, replica)| replica.revision).max().unwrap_or(0);
         }
         let series =
             Series { noun: "disagreement", allowed: self.within.0, pace: Replicas::PAUSE, grace: Duration::MAX };
         let mut evidence = series.assess(view, samples);
-        let (fallen, revisions) = revision_faults(view, &calls(view));
+        let (fallen, revisions) = revision_errors(view, &calls(view));
         evidence.breaches.extend(
             rounds.iter().filter_map(|(span, round)| divergence(*span, round)).take(MOST_FINDINGS).chain(fallen),
         );
         let is_whole = |round: &Replicas| {
-            answers(round).any(|(_, own)| own.has_leader)
-                && round.members.iter().all(|(_, own)| own.ok().is_some_and(|own| own.contents.is_some()))
+            answers(round).any(|(_, replica)| replica.has_leader)
+                && round.members.iter().all(|(_, answer)| answer.ok().is_some_and(|replica| replica.contents.is_some()))
         };
         let whole: Vec<_> = rounds.into_iter().filter(|(_, round)| is_whole(round)).collect();
         evidence.summary +=
             &format!("; data compared {}, and {}", count(whole.len(), "time"), count(revisions, "revision"));
         Evidence {
-            doubt: view.none_at_the_end(&whole, "the members' data was not compared").or(evidence.doubt),
+            inconclusive: view.none_at_the_end(&whole, "the members' data was not compared").or(evidence.inconclusive),
             ..evidence
         }
     }

@@ -18,37 +18,41 @@ const APPLYING: Duration = Duration::from_secs(2);
 /// Each is checked against every call.
 const MOST_KEYS: usize = 500;
 /// A run waits for an abandoned lease that runs out this soon after its last step.
-const PATIENCE: Duration = Duration::from_secs(60);
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
-/// All that was heard of one lease, in the order of asking.
-struct Life<'a>(Vec<(Span, &'a EtcdLease)>);
+/// All the answers about one lease, in the order of the requests.
+struct LeaseHistory<'a>(Vec<(Span, &'a EtcdLease)>);
 
-impl Life<'_> {
-    fn promises(&self) -> impl Iterator<Item = (Span, Duration)> {
-        self.0.iter().filter_map(|(span, own)| match own.news {
+impl LeaseHistory<'_> {
+    fn renewals(&self) -> impl Iterator<Item = (Span, Duration)> {
+        self.0.iter().filter_map(|(span, answer)| match answer.news {
             LeaseNews::Promised(seconds) => Some((*span, Duration::from_secs(seconds))),
             _ => None,
         })
     }
 
     fn end(&self) -> Option<(Span, &EtcdLease)> {
-        self.0.iter().filter(|(_, own)| own.news == LeaseNews::Gone).min_by_key(|(span, _)| span.to).copied()
+        self.0.iter().filter(|(_, answer)| answer.news == LeaseNews::Gone).min_by_key(|(span, _)| span.to).copied()
     }
 
     fn seen_alive_after(&self, moment: Moment) -> Option<(Span, &EtcdLease)> {
-        self.0.iter().find(|(span, own)| own.news == LeaseNews::Alive && span.from > moment + APPLYING).copied()
+        self.0.iter().find(|(span, answer)| answer.news == LeaseNews::Alive && span.from > moment + APPLYING).copied()
     }
 
-    fn second_life(&self) -> Option<Finding> {
+    fn reappearance(&self) -> Option<Finding> {
         let (gone, _) = self.end()?;
-        let (back, word) = self.seen_alive_after(gone.to)?;
-        Some(blame(word.node, Span::new(gone.to, back.to), format!("lease {:x} was gone, and came back", word.lease)))
+        let (back, answer) = self.seen_alive_after(gone.to)?;
+        Some(blame(
+            answer.node,
+            Span::new(gone.to, back.to),
+            format!("lease {:x} was gone, and came back", answer.lease),
+        ))
     }
 
     /// A key that `put` attached to this lease must go with it, and no sooner.
     fn stray_key(&self, key: &str, put: &Call, calls: &[Call]) -> Option<Finding> {
-        let is_write = |own: &KvOp| match own {
-            KvOp::Put { key: own, .. } => own == key,
+        let is_write = |operation: &KvOp| match operation {
+            KvOp::Put { key: written, .. } => written == key,
             KvOp::Delete(keys) => keys.cover(key),
             KvOp::Get(_) | KvOp::Peek { .. } => false,
         };
@@ -59,10 +63,11 @@ impl Life<'_> {
         let mut reads =
             calls.iter().filter(|call| call.span.from > put.span.to && replaced.is_none_or(|at| call.span.to < at));
         reads.find_map(|call| {
-            let (_, found) = call.done().find(|(own, _)| matches!(own, KvOp::Get(keys) if keys.cover(key)))?;
+            let (_, found) =
+                call.done().find(|(operation, _)| matches!(operation, KvOp::Get(keys) if keys.cover(key)))?;
             let what = if found.iter().any(|entry| entry.key == key) {
-                let (_, word) = self.end().filter(|(gone, _)| gone.to < call.span.from)?;
-                format!("{key} outlived its lease {:x}", word.lease)
+                let (_, answer) = self.end().filter(|(gone, _)| gone.to < call.span.from)?;
+                format!("{key} outlived its lease {:x}", answer.lease)
             } else {
                 format!("{key} was gone while its lease {:x} lived on", self.seen_alive_after(call.span.to)?.1.lease)
             };
@@ -71,47 +76,47 @@ impl Life<'_> {
     }
 
     fn is_revoked_by(&self, moment: Moment) -> bool {
-        self.0.iter().any(|(span, own)| own.news == LeaseNews::Revoking && span.from <= moment)
+        self.0.iter().any(|(span, answer)| answer.news == LeaseNews::Revoking && span.from <= moment)
     }
 
     fn early_end(&self) -> Option<Finding> {
-        let (gone, word) = self.end().filter(|(gone, _)| !self.is_revoked_by(gone.to))?;
-        let (promised, ttl) =
-            self.promises().filter(|(span, _)| span.from < gone.to).max_by_key(|(span, ttl)| span.from + *ttl)?;
-        let span = Span::new(promised.from, gone.to);
+        let (gone, answer) = self.end().filter(|(gone, _)| !self.is_revoked_by(gone.to))?;
+        let (renewed, ttl) =
+            self.renewals().filter(|(span, _)| span.from < gone.to).max_by_key(|(span, ttl)| span.from + *ttl)?;
+        let span = Span::new(renewed.from, gone.to);
         let what = format!(
             "lease {:x} was gone {} after it was granted or renewed for {}",
-            word.lease,
+            answer.lease,
             seconds(span.length()),
             seconds(ttl)
         );
-        (span.length() < ttl).then(|| blame(word.node, span, what))
+        (span.length() < ttl).then(|| blame(answer.node, span, what))
     }
 
     /// When it runs out, as things stood at `moment`. A new leader gives every lease its whole time again.
     fn due(&self, moment: Moment, elections: &[Moment]) -> Option<Moment> {
-        let (_, ttl) = self.promises().next()?;
+        let (_, ttl) = self.renewals().next()?;
         let asked = self.0.get(..self.0.partition_point(|(span, _)| span.from <= moment))?;
         let (renewed, _) =
-            asked.iter().rfind(|(_, own)| matches!(own.news, LeaseNews::Promised(_) | LeaseNews::Unanswered))?;
+            asked.iter().rfind(|(_, answer)| matches!(answer.news, LeaseNews::Promised(_) | LeaseNews::Unanswered))?;
         Some(renewed.to.max(elections.iter().copied().rfind(|at| *at <= moment).unwrap_or_default()) + ttl)
     }
 
     fn overtime(&self, elections: &[Moment], pauses: &[Moment]) -> Vec<Finding> {
-        let alive = self.0.iter().filter(|(_, own)| own.news == LeaseNews::Alive);
-        let late = alive.filter_map(|(span, own)| {
-            Some((*span, *own, self.due(span.to, elections).filter(|due| *due < span.from)?))
+        let alive = self.0.iter().filter(|(_, answer)| answer.news == LeaseNews::Alive);
+        let late = alive.filter_map(|(span, answer)| {
+            Some((*span, *answer, self.due(span.to, elections).filter(|due| *due < span.from)?))
         });
         let late: Vec<_> = late.collect();
         let is_watched = |a: &Span, b: &Span| !pauses.iter().any(|at| (a.from..b.from).contains(at));
         let runs = late.chunk_by(|(a, _, due), (b, _, later_due)| is_watched(a, b) && due == later_due);
-        let spell = |run: &[(Span, &EtcdLease, Moment)]| {
-            let ((first, ..), (last, word, due)) = (run.first()?, run.last()?);
+        let interval = |run: &[(Span, &EtcdLease, Moment)]| {
+            let ((first, ..), (last, answer, due)) = (run.first()?, run.last()?);
             let what =
-                format!("lease {:x} was still there {} after it had run out", word.lease, seconds(last.from - *due));
-            Some(blame(word.node, Span::new(first.to, last.from), what))
+                format!("lease {:x} was still there {} after it had run out", answer.lease, seconds(last.from - *due));
+            Some(blame(answer.node, Span::new(first.to, last.from), what))
         };
-        runs.filter_map(spell).collect()
+        runs.filter_map(interval).collect()
     }
 }
 
@@ -120,67 +125,70 @@ fn elections(view: &View) -> Vec<Moment> {
     let mut latest = None;
     let is_new = |(at, event): (Moment, &Event)| {
         let Event::EtcdStatus(status) = event else { return None };
-        let term = status.answer.ok().filter(|own| own.role == MemberRole::Leader)?.term;
+        let term = status.answer.ok().filter(|member| member.role == MemberRole::Leader)?.term;
         (latest < Some(term)).then(|| latest = Some(term)).map(|()| at)
     };
     view.events().filter_map(is_new).collect()
 }
 
-/// When the last look before each pause was asked. Many leases take turns, so one's own looks may be far apart.
-fn pauses(heard: &[(Span, &EtcdLease)]) -> Vec<Moment> {
-    let looks = heard.iter().filter(|(_, own)| matches!(own.news, LeaseNews::Alive | LeaseNews::Gone));
-    let looks = looks.map(|(span, _)| span);
-    looks.clone().zip(looks.skip(1)).filter(|(a, b)| b.from - a.to >= LONGEST_PAUSE).map(|(a, _)| a.from).collect()
+/// When the last poll before each pause was sent. Many leases take turns, so the polls of one may be far apart.
+fn pauses(answers: &[(Span, &EtcdLease)]) -> Vec<Moment> {
+    let polls = answers.iter().filter(|(_, answer)| matches!(answer.news, LeaseNews::Alive | LeaseNews::Gone));
+    let polls = polls.map(|(span, _)| span);
+    polls.clone().zip(polls.skip(1)).filter(|(a, b)| b.from - a.to >= LONGEST_PAUSE).map(|(a, _)| a.from).collect()
 }
 
-fn stray_keys(view: &View, lives: &BTreeMap<i64, Life>) -> Vec<Finding> {
+fn stray_keys(view: &View, histories: &BTreeMap<i64, LeaseHistory>) -> Vec<Finding> {
     let calls = calls(view);
     let puts = calls.iter().flat_map(|call| call.done().map(move |(operation, _)| (call, operation)));
     let leased = puts.filter_map(|(call, operation)| match operation {
-        KvOp::Put { key, lease: Some(lease), .. } => Some((call, key, lives.get(lease)?)),
+        KvOp::Put { key, lease: Some(lease), .. } => Some((call, key, histories.get(lease)?)),
         _ => None,
     });
-    let strays = leased.take(MOST_KEYS).filter_map(|(put, key, life)| life.stray_key(key, put, &calls));
+    let strays = leased.take(MOST_KEYS).filter_map(|(put, key, history)| history.stray_key(key, put, &calls));
     strays.take(MOST_FINDINGS).collect()
 }
 
 impl Rule for EtcdLeasesHonoured {
     fn assess(&self, view: &View) -> Evidence {
-        let heard = view.samples(|event| match event {
-            Event::EtcdLease(own) => Some((own.sent, own)),
+        let answers = view.samples(|event| match event {
+            Event::EtcdLease(answer) => Some((answer.sent, answer)),
             _ => None,
         });
-        let (mut lives, elections) = (BTreeMap::new(), elections(view));
-        heard.iter().for_each(|(span, own)| lives.entry(own.lease).or_insert(Life(Vec::new())).0.push((*span, *own)));
-        lives.retain(|_, life| life.promises().next().is_some());
-        let unsettled = lives.iter().filter(|(_, life)| life.end().is_none()).find_map(|(lease, life)| {
-            let is_kept = life.0.last().is_some_and(|(span, _)| span.from >= view.steps_ended);
-            let is_renewed = life.promises().any(|(span, _)| span.to >= view.steps_ended);
-            let due = life.due(view.window.to, &elections).filter(|due| *due < view.steps_ended + PATIENCE);
+        let (mut histories, elections) = (BTreeMap::new(), elections(view));
+        answers.iter().for_each(|(span, answer)| {
+            histories.entry(answer.lease).or_insert(LeaseHistory(Vec::new())).0.push((*span, *answer))
+        });
+        histories.retain(|_, history| history.renewals().next().is_some());
+        let unsettled = histories.iter().filter(|(_, history)| history.end().is_none()).find_map(|(lease, history)| {
+            let is_kept = history.0.last().is_some_and(|(span, _)| span.from >= view.steps_ended);
+            let is_renewed = history.renewals().any(|(span, _)| span.to >= view.steps_ended);
+            let due = history.due(view.window.to, &elections).filter(|due| *due < view.steps_ended + LONGEST_WAIT);
             let until = due.filter(|_| !is_renewed).map(|due| due + self.within.0 + LONGEST_PAUSE * 2);
             match until {
                 _ if view.is_closed => None,
                 Some(_) => {
                     Some(InconclusiveReason { why: format!("lease {lease:x} has not been seen to expire"), until })
                 }
-                None => {
-                    (!is_kept).then(|| view.doubt_for_now(format!("lease {lease:x} was not seen after the last step")))
-                }
+                None => (!is_kept)
+                    .then(|| view.inconclusive_for_now(format!("lease {lease:x} was not seen after the last step"))),
             }
         });
-        let doubt = unsettled.or(lives.is_empty().then(|| view.doubt_for_now("no lease was granted".to_owned())));
-        let pauses = pauses(&heard);
-        let spells = lives.values().flat_map(|life| life.overtime(&elections, &pauses)).collect();
-        let mut breaches: Vec<_> = lives.values().filter_map(Life::early_end).collect();
-        let mut evidence = Evidence { doubt, ..Evidence::of_spells("overtime", spells, self.within.0) };
-        let (all, gone) = (count(lives.len(), "lease"), lives.values().filter(|life| life.end().is_some()).count());
+        let inconclusive =
+            unsettled.or(histories.is_empty().then(|| view.inconclusive_for_now("no lease was granted".to_owned())));
+        let pauses = pauses(&answers);
+        let intervals = histories.values().flat_map(|history| history.overtime(&elections, &pauses)).collect();
+        let mut breaches: Vec<_> = histories.values().filter_map(LeaseHistory::early_end).collect();
+        let mut evidence = Evidence { inconclusive, ..Evidence::of_intervals("overtime", intervals, self.within.0) };
+        let (all, gone) =
+            (count(histories.len(), "lease"), histories.values().filter(|history| history.end().is_some()).count());
         evidence.summary = format!(
             "{} of {all} ended early, {} in due time; {}",
             breaches.len(),
             gone - breaches.len(),
             evidence.summary
         );
-        breaches.extend(lives.values().filter_map(Life::second_life).chain(stray_keys(view, &lives)));
+        breaches.extend(histories.values().filter_map(LeaseHistory::reappearance).chain(stray_keys(view, &histories)));
         Evidence { breaches, ..evidence }
     }
 }

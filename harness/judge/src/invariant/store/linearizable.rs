@@ -3,13 +3,14 @@
 //! Each key is searched by itself. Across keys, the order is that of the revisions, which must agree with real time.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 
 use rollproof_core::history::{Event, Keys, KvOp, MemberRole, Span};
 use rollproof_core::node::NodeName;
 use rollproof_core::text::count;
 use rollproof_scenario::invariant::Linearizable;
 
-use super::calls::{Call, calls, revision_faults};
+use super::calls::{Call, calls, revision_errors};
 use super::register::has_order;
 use super::{MOST_FINDINGS, blame};
 use crate::invariant::{Evidence, Finding, InconclusiveReason, Rule, View};
@@ -29,16 +30,16 @@ fn by_key<'a>(calls: &[Call<'a>]) -> BTreeMap<&'a str, Vec<Call<'a>>> {
             KvOp::Get(keys) | KvOp::Delete(keys) | KvOp::Peek { keys, .. } => keys.clone(),
             KvOp::Put { key, .. } => Keys::one(key),
         });
-        for meant in operated.chain(call.transaction.compare.iter().map(|own| Keys::one(&own.key))) {
-            let from = (std::ops::Bound::Included(meant.key.as_str()), std::ops::Bound::Unbounded);
-            for (_, own) in keys.range_mut::<str, _>(from).take_while(|(key, _)| meant.cover(key)) {
-                if own.last().is_none_or(|(last, _)| *last != number) {
-                    own.push((number, *call));
+        for meant in operated.chain(call.transaction.compare.iter().map(|comparison| Keys::one(&comparison.key))) {
+            let from = (Bound::Included(meant.key.as_str()), Bound::Unbounded);
+            for (_, of_key) in keys.range_mut::<str, _>(from).take_while(|(key, _)| meant.cover(key)) {
+                if of_key.last().is_none_or(|(last, _)| *last != number) {
+                    of_key.push((number, *call));
                 }
             }
         }
     }
-    keys.into_iter().map(|(key, own)| (key, own.into_iter().map(|(_, call)| call).collect())).collect()
+    keys.into_iter().map(|(key, of_key)| (key, of_key.into_iter().map(|(_, call)| call).collect())).collect()
 }
 
 /// Names the first answer after which there was no order.
@@ -52,12 +53,13 @@ fn explain(key: &str, calls: &[Call]) -> Option<Finding> {
     let got = match (read, call.committed?.succeeded) {
         (Some(entry), _) => format!("found {key}={} of revision {}", entry.value, entry.modified),
         (None, succeeded) if !call.transaction.compare.is_empty() => format!("compared as {succeeded}"),
-        (None, _) if call.changes().iter().any(|own| own.key == key) => {
+        (None, _) if call.changes().iter().any(|change| change.key == key) => {
             format!("got revision {}", call.committed?.revision)
         }
         (None, _) => format!("found no {key}"),
     };
-    let mut writes = before.iter().flat_map(|own| own.changes().into_iter().map(|change| (own.span.to, change)));
+    let mut writes =
+        before.iter().flat_map(|earlier| earlier.changes().into_iter().map(|change| (earlier.span.to, change)));
     let last = writes.rfind(|(at, change)| change.key == key && *at < call.span.from);
     let context = last.as_ref().map(|(at, change)| format!(", though `{change}` was acknowledged at {at}"));
     let what =
@@ -77,34 +79,39 @@ fn is_voter(view: &View, node: NodeName) -> bool {
 impl Rule for Linearizable {
     fn assess(&self, view: &View) -> Evidence {
         let calls = calls(view);
-        let (keys, (mut breaches, _), mut doubt) = (by_key(&calls), revision_faults(view, &calls), None);
+        let (keys, (mut breaches, _), mut inconclusive) = (by_key(&calls), revision_errors(view, &calls), None);
         let mut unexplained = Vec::new();
-        for (key, own) in &keys {
-            let end = own.iter().filter(|call| call.committed.is_some()).map(|call| call.span.to).max();
-            match has_order(own, key, end.unwrap_or_default()) {
-                Some(false) if unexplained.len() < MOST_FINDINGS => unexplained.extend(explain(key, own)),
-                None => doubt = Some(format!("too much went on at once on {key} to search it")),
+        for (key, of_key) in &keys {
+            let end = of_key.iter().filter(|call| call.committed.is_some()).map(|call| call.span.to).max();
+            match has_order(of_key, key, end.unwrap_or_default()) {
+                Some(false) if unexplained.len() < MOST_FINDINGS => unexplained.extend(explain(key, of_key)),
+                None => inconclusive = Some(format!("too much went on at once on {key} to search it")),
                 _ => {}
             }
             let is_read_back = |call: &Call| call.committed.is_some() && call.span.from >= view.window.to;
-            if !view.is_closed && !own.iter().any(is_read_back) {
-                doubt.get_or_insert(format!("{key} was not read back at the end"));
+            if !view.is_closed && !of_key.iter().any(is_read_back) {
+                inconclusive.get_or_insert(format!("{key} was not read back at the end"));
             }
         }
         breaches.extend(unexplained);
         let audits = calls.iter().filter(|call| call.span.from >= view.window.to && !view.is_closed);
         let last: BTreeMap<_, _> = audits.map(|call| (call.node, call.committed.is_some())).collect();
         if let Some((node, _)) = last.iter().find(|(node, is_read)| !**is_read && is_voter(view, **node)) {
-            doubt = Some(format!("the keys could not be read back from {node}"));
+            inconclusive = Some(format!("the keys could not be read back from {node}"));
         }
         let answered = calls.iter().filter(|call| call.committed.is_some()).count();
         if calls.iter().all(|call| call.changes().is_empty()) || keys.is_empty() {
-            doubt = Some("no write was acknowledged".to_owned());
+            inconclusive = Some("no write was acknowledged".to_owned());
         }
         let (operations, unanswered) = (count(answered, "operation"), calls.len() - answered);
         let order = if breaches.is_empty() { "a legal order" } else { "no legal order" };
         let summary =
             format!("{order} for {operations} on {}; {unanswered} more got no answer", count(keys.len(), "key"));
-        Evidence { summary, breaches, doubt: doubt.map(InconclusiveReason::lasting), ..Evidence::default() }
+        Evidence {
+            summary,
+            breaches,
+            inconclusive: inconclusive.map(InconclusiveReason::permanent),
+            ..Evidence::default()
+        }
     }
 }

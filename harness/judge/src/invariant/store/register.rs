@@ -46,7 +46,9 @@ fn can_give(content: Content, claim: &Claim, outcome: bool) -> bool {
         (Claim::Exists(exists), _) => (content.is_some() == *exists) == outcome,
         (Claim::Modified(revision), None) => (*revision == 0) == outcome,
         (Claim::Modified(0), Some(_)) => !outcome,
-        (Claim::Modified(revision), Some(cell)) => cell.modified.is_none_or(|own| (own == *revision) == outcome),
+        (Claim::Modified(revision), Some(cell)) => {
+            cell.modified.is_none_or(|modified| (modified == *revision) == outcome)
+        }
     };
     is(content) || (content.is_some_and(|cell| cell.may_expire) && is(None))
 }
@@ -69,23 +71,26 @@ impl<'a> State<'a> {
             (Fact::Writes(content), _) => self.now = Some(*content),
             // Only the put knows whether the key has a lease.
             (Fact::Reads(read), None) => {
-                self.now = self.maybe.iter().rev().find_map(|own| read_from(*own, *read)).or(Some(*read));
+                self.now = self.maybe.iter().rev().find_map(|candidate| read_from(*candidate, *read)).or(Some(*read));
             }
             (Fact::MayWrite(content), _) => {
-                self.maybe.insert(self.maybe.partition_point(|own| own < content), *content)
+                self.maybe.insert(self.maybe.partition_point(|candidate| candidate < content), *content)
             }
             (Fact::Compares(..), None) => {}
             (Fact::Compares(claim, outcome), Some(now)) => {
                 // A write that took the place of `now` has a later revision.
                 let is_past = *outcome
-                    && matches!(claim, Claim::Modified(own) if *own > 0 && now.and_then(|now| now.modified) >= Some(*own));
+                    && matches!(claim, Claim::Modified(claimed) if *claimed > 0 && now.and_then(|now| now.modified) >= Some(*claimed));
                 let later = self.maybe.iter().filter(|_| !is_past);
                 return later.chain([&now]).any(|content| can_give(*content, claim, *outcome));
             }
             (Fact::Reads(read), Some(now)) => {
                 // Of two that fit, one that may expire allows more later, and a deletion is of no other use.
-                let mut unknown =
-                    self.maybe.iter().enumerate().filter_map(|(index, own)| Some((index, read_from(*own, *read)?)));
+                let mut unknown = self
+                    .maybe
+                    .iter()
+                    .enumerate()
+                    .filter_map(|(index, candidate)| Some((index, read_from(*candidate, *read)?)));
                 let unknown = if read.is_some() { unknown.next_back() } else { unknown.next() };
                 match (read_from(now, *read), unknown) {
                     (Some(known), _) => self.now = Some(known),
@@ -121,25 +126,31 @@ fn step<'a>(state: &State<'a>, effect: &Effect<'a>) -> Option<State<'a>> {
 
 fn facts<'a>(call: &Call<'a>, key: &str) -> Vec<Fact<'a>> {
     let written = |operation: &'a KvOp, modified| match operation {
-        KvOp::Put { key: own, value, lease } if own == key => {
+        KvOp::Put { key: put_key, value, lease } if put_key == key => {
             Some(Some(Cell { value, modified, may_expire: lease.is_some() }))
         }
         KvOp::Delete(keys) if keys.cover(key) => Some(None),
         _ => None,
     };
     let Some(committed) = call.committed else {
-        return call.transaction.operations().filter_map(|own| written(own, None)).map(Fact::MayWrite).collect();
+        return call
+            .transaction
+            .operations()
+            .filter_map(|operation| written(operation, None))
+            .map(Fact::MayWrite)
+            .collect();
     };
     // Of several comparisons that were not all true, none is known to be false.
     let compare = &call.transaction.compare;
-    let known = compare.iter().filter(|own| own.key == key && (committed.succeeded || compare.len() == 1));
+    let known =
+        compare.iter().filter(|comparison| comparison.key == key && (committed.succeeded || compare.len() == 1));
     let mut facts: Vec<_> = known.map(|Comparison { claim, .. }| Fact::Compares(claim, committed.succeeded)).collect();
     for (operation, found) in call.done() {
         if matches!(operation, KvOp::Get(keys) | KvOp::Delete(keys) if keys.cover(key)) {
             let entry = found.iter().find(|entry| entry.key == key);
-            facts.push(Fact::Reads(entry.map(|own| Cell {
-                value: &own.value,
-                modified: Some(own.modified),
+            facts.push(Fact::Reads(entry.map(|entry| Cell {
+                value: &entry.value,
+                modified: Some(entry.modified),
                 may_expire: true,
             })));
         }
@@ -155,7 +166,7 @@ pub fn has_order(calls: &[Call], key: &str, moment: Moment) -> Option<bool> {
         let call = Call { committed: call.committed.filter(|_| call.span.to <= moment), ..*call };
         let effect = Effect {
             facts: facts(&call, key),
-            revision: call.committed.map(|own| own.revision),
+            revision: call.committed.map(|committed| committed.revision),
             wrote: !call.changes().is_empty(),
         };
         let to = if call.committed.is_some() { call.span.to } else { call.span.from };

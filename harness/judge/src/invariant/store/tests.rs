@@ -2,6 +2,7 @@
 //! lost, doubled, reordered or made stale.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -13,7 +14,7 @@ use crate::invariant::Verdict::*;
 use crate::invariant::fixture::*;
 use crate::snapshot;
 
-const SEEDS: std::ops::Range<u64> = 0..60;
+const SEEDS: Range<u64> = 0..60;
 const KEYS: [&str; 2] = ["a", "b"];
 const LENGTH: f64 = 30.0;
 
@@ -25,7 +26,7 @@ struct Operation {
 }
 
 /// Operations take effect 0.2 s apart, and overlap their neighbours. Some get no answer, and of those some are not done.
-struct World {
+struct SimulatedEtcd {
     random: StdRng,
     store: BTreeMap<String, Entry>,
     revision: i64,
@@ -34,23 +35,23 @@ struct World {
     changes: Vec<(f64, Change, bool)>,
 }
 
-impl World {
+impl SimulatedEtcd {
     fn new(seed: u64) -> Self {
         let random = StdRng::seed_from_u64(seed);
-        let mut world = Self { random, store: BTreeMap::new(), revision: 1, operations: vec![], changes: vec![] };
-        world.apply(0.5, KvOp::Get(Keys::under("")).into(), 0.01, true);
+        let mut etcd = Self { random, store: BTreeMap::new(), revision: 1, operations: vec![], changes: vec![] };
+        etcd.apply(0.5, KvOp::Get(Keys::under("")).into(), 0.01, true);
         for number in 0..100 {
-            let (at, transaction) = (2.0 + f64::from(number) * 0.2, world.invent(number));
-            match world.random.random_range(0..10) {
-                0 => world.operations.push(Operation { asked: at, answered: at + 1.0, transaction, committed: None }),
-                luck => world.apply(at, transaction, 0.7, luck > 1),
+            let (at, transaction) = (2.0 + f64::from(number) * 0.2, etcd.random_transaction(number));
+            match etcd.random.random_range(0..10) {
+                0 => etcd.operations.push(Operation { asked: at, answered: at + 1.0, transaction, committed: None }),
+                roll => etcd.apply(at, transaction, 0.7, roll > 1),
             }
         }
-        world.apply(LENGTH + 1.0, KvOp::Get(Keys::under("")).into(), 0.01, true);
-        world
+        etcd.apply(LENGTH + 1.0, KvOp::Get(Keys::under("")).into(), 0.01, true);
+        etcd
     }
 
-    fn invent(&mut self, number: u32) -> Transaction {
+    fn random_transaction(&mut self, number: u32) -> Transaction {
         let key = KEYS.choose(&mut self.random).unwrap().to_string();
         let put = |key: &str| KvOp::Put { key: key.into(), value: number.to_string(), lease: None };
         match self.random.random_range(0..8) {
@@ -69,7 +70,8 @@ impl World {
 
     fn apply(&mut self, at: f64, transaction: Transaction, slack: f64, is_answered: bool) {
         let modified = |key| self.store.get(key).map_or(0, |entry: &Entry| entry.modified);
-        let succeeded = transaction.compare.iter().all(|own| own.claim == Claim::Modified(modified(&own.key)));
+        let succeeded =
+            transaction.compare.iter().all(|comparison| comparison.claim == Claim::Modified(modified(&comparison.key)));
         let (revision, mut found, mut changed) = (self.revision + 1, Vec::new(), Vec::new());
         for operation in if succeeded { &transaction.success } else { &transaction.failure } {
             found.push(match operation {
@@ -85,7 +87,7 @@ impl World {
                     gone
                 }
                 KvOp::Get(keys) | KvOp::Peek { keys, .. } => {
-                    self.store.values().filter(|own| keys.cover(&own.key)).cloned().collect()
+                    self.store.values().filter(|entry| keys.cover(&entry.key)).cloned().collect()
                 }
             });
         }
@@ -97,11 +99,14 @@ impl World {
     }
 
     fn history(&self) -> History {
-        (0..).zip(&self.operations).fold(History::lasting(LENGTH), |history, (id, own)| {
-            let answer = own.committed.clone().map_or(Answer::Error("timed out".into()), Answer::Ok);
+        (0..).zip(&self.operations).fold(History::lasting(LENGTH), |history, (id, operation)| {
+            let answer = operation.committed.clone().map_or(Answer::Error("timed out".into()), Answer::Ok);
             history
-                .with(own.asked, Event::EtcdAsked(EtcdAsked { id, node: CP1, transaction: own.transaction.clone() }))
-                .with(own.answered, Event::EtcdAnswered(EtcdAnswered { id, answer }))
+                .with(
+                    operation.asked,
+                    Event::EtcdAsked(EtcdAsked { id, node: CP1, transaction: operation.transaction.clone() }),
+                )
+                .with(operation.answered, Event::EtcdAnswered(EtcdAnswered { id, answer }))
         })
     }
 
@@ -112,22 +117,27 @@ impl World {
 
     /// An acknowledged put whose value somebody has read.
     fn pick_seen_put(&mut self) -> usize {
-        self.pick(|world, own| {
-            let mut read =
-                world.operations.iter().flat_map(|other| &other.committed).flat_map(|own| own.found.concat());
-            let is_put = own.transaction.operations().any(|own| matches!(own, KvOp::Put { .. }));
-            own.committed
-                .as_ref()
-                .is_some_and(|own| is_put && own.succeeded && read.any(|read| read.modified == own.revision))
+        self.pick(|etcd, operation| {
+            let mut read = etcd
+                .operations
+                .iter()
+                .flat_map(|other| &other.committed)
+                .flat_map(|committed| committed.found.concat());
+            let is_put = operation.transaction.operations().any(|op| matches!(op, KvOp::Put { .. }));
+            operation.committed.as_ref().is_some_and(|committed| {
+                is_put && committed.succeeded && read.any(|read| read.modified == committed.revision)
+            })
         })
     }
 
     /// What a watch of all keys hears: each revision, and now and then a mark.
     fn news(&self) -> Vec<(f64, EtcdNews)> {
-        let revisions = self.changes.chunk_by(|a, b| a.1.revision == b.1.revision).flat_map(|own| {
-            let (at, revision) = (own[0].0 + 0.05, own[0].1.revision);
+        let revisions = self.changes.chunk_by(|a, b| a.1.revision == b.1.revision).flat_map(|together| {
+            let (at, revision) = (together[0].0 + 0.05, together[0].1.revision);
             let mark = (revision % 5 == 0).then_some((at + 0.01, EtcdNews::Progress(revision)));
-            [(at, EtcdNews::Delivered(own.iter().map(|own| own.1.clone()).collect()))].into_iter().chain(mark)
+            [(at, EtcdNews::Delivered(together.iter().map(|(_, change, _)| change.clone()).collect()))]
+                .into_iter()
+                .chain(mark)
         });
         [(1.0, EtcdNews::Opened { node: CP1, keys: Keys::under(""), from: 2, asked: None })]
             .into_iter()
@@ -147,68 +157,64 @@ fn status(sent: Moment, term: u64, revision: i64) -> Option<Event> {
     Some(Event::EtcdStatus(EtcdStatus { sent, node: CP1, answer: Answer::Ok(status) }))
 }
 
-type Damage = fn(&mut World);
+type Damage = fn(&mut SimulatedEtcd);
 
-const LOST: Damage = |world| {
-    let index = world.pick_seen_put();
-    world.operations.remove(index);
+const LOST: Damage = |etcd| {
+    let index = etcd.pick_seen_put();
+    etcd.operations.remove(index);
 };
-const DOUBLED: Damage = |world| {
-    let index = world.pick_seen_put();
-    let Operation { asked, answered, ref transaction, ref committed } = world.operations[index];
-    world.operations.push(Operation {
-        asked,
-        answered,
-        transaction: transaction.clone(),
-        committed: committed.clone(),
-    });
+const DOUBLED: Damage = |etcd| {
+    let index = etcd.pick_seen_put();
+    let Operation { asked, answered, ref transaction, ref committed } = etcd.operations[index];
+    etcd.operations.push(Operation { asked, answered, transaction: transaction.clone(), committed: committed.clone() });
 };
-const REORDERED: Damage = |world| {
-    let index = world.pick(|_, own| own.asked < 10.0 && own.committed.is_some());
-    (world.operations[index].asked, world.operations[index].answered) = (25.0, 25.1);
+const REORDERED: Damage = |etcd| {
+    let index = etcd.pick(|_, operation| operation.asked < 10.0 && operation.committed.is_some());
+    (etcd.operations[index].asked, etcd.operations[index].answered) = (25.0, 25.1);
 };
-const STALE: Damage = |world| {
-    let older = |world: &World, read: &Entry| {
-        let mut earlier = world
+const STALE: Damage = |etcd| {
+    let older = |etcd: &SimulatedEtcd, read: &Entry| {
+        let mut earlier = etcd
             .changes
             .iter()
-            .filter(|(_, own, known)| *known && own.key == read.key && own.revision < read.modified);
-        let (_, change, _) = earlier.rfind(|(_, own, _)| own.value.is_some())?;
+            .filter(|(_, change, known)| *known && change.key == read.key && change.revision < read.modified);
+        let (_, change, _) = earlier.rfind(|(_, change, _)| change.value.is_some())?;
         Some(Entry { key: read.key.clone(), value: change.value.clone()?, modified: change.revision })
     };
-    let first = |own: &Operation| own.committed.as_ref()?.found.first()?.first().cloned();
+    let first = |operation: &Operation| operation.committed.as_ref()?.found.first()?.first().cloned();
     // A write that was never acknowledged might not have happened, so a read may rightly pass it by.
-    let is_sure = |world: &World, read: &Entry| {
-        world.changes.iter().any(|(_, own, known)| *known && own.revision == read.modified)
+    let is_sure = |etcd: &SimulatedEtcd, read: &Entry| {
+        etcd.changes.iter().any(|(_, change, known)| *known && change.revision == read.modified)
     };
-    let index =
-        world.pick(|world, own| first(own).is_some_and(|read| is_sure(world, &read) && older(world, &read).is_some()));
-    let stale = older(world, &first(&world.operations[index]).unwrap()).unwrap();
-    world.operations[index].committed.as_mut().unwrap().found[0][0] = stale;
+    let index = etcd.pick(|etcd, operation| {
+        first(operation).is_some_and(|read| is_sure(etcd, &read) && older(etcd, &read).is_some())
+    });
+    let stale = older(etcd, &first(&etcd.operations[index]).unwrap()).unwrap();
+    etcd.operations[index].committed.as_mut().unwrap().found[0][0] = stale;
 };
 
 #[test]
 fn linearizable_accepts_what_is_legal_and_no_damage_to_it() {
     for seed in SEEDS {
         let _paused = (seed > 0).then(snapshot::pause);
-        World::new(seed).history().judge("linearizable", Held);
+        SimulatedEtcd::new(seed).history().judge("linearizable", Held);
         for damage in [LOST, DOUBLED, REORDERED, STALE] {
-            let mut world = World::new(seed);
-            damage(&mut world);
-            world.history().judge("linearizable", Violated);
+            let mut etcd = SimulatedEtcd::new(seed);
+            damage(&mut etcd);
+            etcd.history().judge("linearizable", Violated);
         }
     }
 }
 
 #[test]
 fn linearizable_needs_the_last_read_and_lets_only_a_leased_key_vanish() {
-    World::new(0).history().without(LENGTH + 0.5, LENGTH + 2.0).judge("linearizable", Inconclusive);
+    SimulatedEtcd::new(0).history().without(LENGTH + 0.5, LENGTH + 2.0).judge("linearizable", Inconclusive);
     for (lease, verdict) in [(Some(7), Held), (None, Violated)] {
-        let mut world = World { operations: Vec::new(), ..World::new(0) };
-        world.apply(5.0, KvOp::Put { key: "c".into(), value: "1".into(), lease }.into(), 0.1, true);
-        world.store.clear();
-        world.apply(LENGTH + 1.0, KvOp::Get(Keys::one("c")).into(), 0.1, true);
-        world.history().judge("linearizable", verdict);
+        let mut etcd = SimulatedEtcd { operations: Vec::new(), ..SimulatedEtcd::new(0) };
+        etcd.apply(5.0, KvOp::Put { key: "c".into(), value: "1".into(), lease }.into(), 0.1, true);
+        etcd.store.clear();
+        etcd.apply(LENGTH + 1.0, KvOp::Get(Keys::one("c")).into(), 0.1, true);
+        etcd.history().judge("linearizable", verdict);
     }
 }
 
@@ -216,26 +222,26 @@ fn linearizable_needs_the_last_read_and_lets_only_a_leased_key_vanish() {
 fn an_unanswered_put_excuses_neither_a_lost_update_nor_a_lost_key() {
     let put = |value: &str| KvOp::Put { key: "c".into(), value: value.into(), lease: None };
     for (second, verdict) in [(1, Held), (0, Violated)] {
-        let mut world = World { operations: Vec::new(), ..World::new(0) };
-        world.apply(2.0, put("first").into(), 0.1, true);
-        let first = world.revision;
-        world.operations.push(Operation { asked: 3.0, answered: 4.0, transaction: put("x").into(), committed: None });
+        let mut etcd = SimulatedEtcd { operations: Vec::new(), ..SimulatedEtcd::new(0) };
+        etcd.apply(2.0, put("first").into(), 0.1, true);
+        let first = etcd.revision;
+        etcd.operations.push(Operation { asked: 3.0, answered: 4.0, transaction: put("x").into(), committed: None });
         for (at, known) in [(5.0, first), (6.0, first + second)] {
-            world.store.get_mut("c").unwrap().modified = known;
+            etcd.store.get_mut("c").unwrap().modified = known;
             let compare = vec![Comparison { key: "c".into(), claim: Claim::Modified(known) }];
-            world.apply(at, Transaction { compare, success: vec![put(&at.to_string())], failure: vec![] }, 0.1, true);
+            etcd.apply(at, Transaction { compare, success: vec![put(&at.to_string())], failure: vec![] }, 0.1, true);
         }
-        world.apply(LENGTH + 1.0, KvOp::Get(Keys::one("c")).into(), 0.1, true);
-        world.history().judge("linearizable", verdict);
+        etcd.apply(LENGTH + 1.0, KvOp::Get(Keys::one("c")).into(), 0.1, true);
+        etcd.history().judge("linearizable", verdict);
     }
     for (stays, verdict) in [(true, Held), (false, Violated)] {
-        let mut world = World { operations: Vec::new(), ..World::new(0) };
-        world.apply(2.0, put("x").into(), 0.1, false);
-        world.apply(3.0, KvOp::Get(Keys::one("c")).into(), 0.1, true);
-        world.store.retain(|_, _| stays);
-        world.apply(4.0, KvOp::Put { key: "d".into(), value: "1".into(), lease: None }.into(), 0.1, true);
-        world.apply(LENGTH + 1.0, KvOp::Get(Keys::under("")).into(), 0.1, true);
-        world.history().judge("linearizable", verdict);
+        let mut etcd = SimulatedEtcd { operations: Vec::new(), ..SimulatedEtcd::new(0) };
+        etcd.apply(2.0, put("x").into(), 0.1, false);
+        etcd.apply(3.0, KvOp::Get(Keys::one("c")).into(), 0.1, true);
+        etcd.store.retain(|_, _| stays);
+        etcd.apply(4.0, KvOp::Put { key: "d".into(), value: "1".into(), lease: None }.into(), 0.1, true);
+        etcd.apply(LENGTH + 1.0, KvOp::Get(Keys::under("")).into(), 0.1, true);
+        etcd.history().judge("linearizable", verdict);
     }
 }
 
@@ -244,12 +250,15 @@ fn a_watch_is_accepted_when_whole_and_not_after_any_damage() {
     const RULE: &str = "etcd-watch-complete";
     for seed in SEEDS {
         let _paused = (seed > 0).then(snapshot::pause);
-        let mut world = World::new(seed);
-        let news = world.news();
-        world.watched(news.clone()).judge(RULE, Held);
-        let is_sure = |own: &EtcdNews| matches!(own, EtcdNews::Delivered(own) if world.changes.iter().any(|(_, change, known)| *known && *change == own[0]));
+        let mut etcd = SimulatedEtcd::new(seed);
+        let news = etcd.news();
+        etcd.watched(news.clone()).judge(RULE, Held);
+        let is_sure = |news: &EtcdNews| {
+            let EtcdNews::Delivered(delivered) = news else { return false };
+            etcd.changes.iter().any(|(_, change, known)| *known && *change == delivered[0])
+        };
         let sure: Vec<_> = (0..news.len() - 2).filter(|index| is_sure(&news[*index].1)).collect();
-        let index = *sure.choose(&mut world.random).unwrap();
+        let index = *sure.choose(&mut etcd.random).unwrap();
         type Damage = fn(&mut Vec<(f64, EtcdNews)>, usize);
         let damages: [Damage; 4] = [
             |news, index| drop(news.remove(index)),
@@ -263,17 +272,17 @@ fn a_watch_is_accepted_when_whole_and_not_after_any_damage() {
         for damage in damages {
             let mut damaged = news.clone();
             damage(&mut damaged, index);
-            world.watched(damaged).judge(RULE, Violated);
+            etcd.watched(damaged).judge(RULE, Violated);
         }
     }
 }
 
 #[test]
 fn a_watch_may_fall_silent_only_with_a_reason() {
-    let world = World::new(1);
+    let etcd = SimulatedEtcd::new(1);
     let cut = |last: Option<EtcdNews>, has: i64| {
-        let news = world.news().into_iter().take(4).chain(last.map(|last| (6.0, last))).collect();
-        world.watched(news).polls(|_, sent| status(sent, 2, has))
+        let news = etcd.news().into_iter().take(4).chain(last.map(|last| (6.0, last))).collect();
+        etcd.watched(news).polls(|_, sent| status(sent, 2, has))
     };
     const RULE: &str = "etcd-watch-complete: {within: 10s}";
     assert!(cut(None, 999).judge(RULE, Violated).violations[0].what.contains("back for"));
@@ -306,40 +315,41 @@ fn members_are_consistent_until_a_revision_or_a_member_is_damaged() {
     const RULE: &str = "etcd-consistent: {within: 10s}";
     for seed in SEEDS {
         let _paused = (seed > 0).then(snapshot::pause);
-        with_replicas(World::new(seed).history(), |_, _| ()).judge(RULE, Held);
+        with_replicas(SimulatedEtcd::new(seed).history(), |_, _| ()).judge(RULE, Held);
         for damage in [DOUBLED, REORDERED] {
-            let mut world = World::new(seed);
-            damage(&mut world);
-            with_replicas(world.history(), |_, _| ()).judge(RULE, Violated);
+            let mut etcd = SimulatedEtcd::new(seed);
+            damage(&mut etcd);
+            with_replicas(etcd.history(), |_, _| ()).judge(RULE, Violated);
         }
         let from = f64::from(StdRng::seed_from_u64(seed).random_range(1..15));
-        let lost: fn(&mut Replica) = |own| own.contents.as_mut().unwrap().hash.clear();
-        let stale: fn(&mut Replica) = |own| own.revision = 0;
-        let stranger: fn(&mut Replica) = |own| own.members = Some(vec![]);
+        let lost: fn(&mut Replica) = |replica| replica.contents.as_mut().unwrap().hash.clear();
+        let stale: fn(&mut Replica) = |replica| replica.revision = 0;
+        let other_members: fn(&mut Replica) = |replica| replica.members = Some(vec![]);
         for (damage, length, verdict) in [
             (lost, 0.2, Violated),
             (stale, 5.0, Held),
             (stale, 12.0, Violated),
-            (stranger, 5.0, Held),
-            (stranger, 12.0, Violated),
+            (other_members, 5.0, Held),
+            (other_members, 12.0, Violated),
         ] {
-            let edit = |at, own: &mut Replica| {
+            let edit = |at, replica: &mut Replica| {
                 if (from..from + length).contains(&at) {
-                    damage(own);
+                    damage(replica);
                 }
             };
             with_replicas(History::lasting(LENGTH), edit).judge(RULE, verdict);
         }
     }
-    with_replicas(History::lasting(LENGTH), |_, own| (own.has_leader, own.revision) = (false, 0)).judge(RULE, Held);
-    with_replicas(History::lasting(LENGTH), |_, own| own.contents = None).judge(RULE, Inconclusive);
+    with_replicas(History::lasting(LENGTH), |_, replica| (replica.has_leader, replica.revision) = (false, 0))
+        .judge(RULE, Held);
+    with_replicas(History::lasting(LENGTH), |_, replica| replica.contents = None).judge(RULE, Inconclusive);
 }
 
 #[test]
 fn a_member_is_not_behind_while_it_is_down() {
-    let behind = |at, own: &mut Replica| own.revision *= i64::from(!(4.0..22.0).contains(&at));
+    let behind = |at, replica: &mut Replica| replica.revision *= i64::from(!(4.0..22.0).contains(&at));
     let mut history = with_replicas(History::lasting(LENGTH), behind);
-    for record in history.records.iter_mut().filter(|own| (6.0..20.0).contains(&own.at.secs())) {
+    for record in history.records.iter_mut().filter(|record| (6.0..20.0).contains(&record.at.secs())) {
         if let Event::Replicas(round) = &mut record.event {
             round.members.pop();
         }
@@ -349,11 +359,11 @@ fn a_member_is_not_behind_while_it_is_down() {
 
 /// A lease of 5 s is renewed every second until `abandoned`, and is there until `gone`.
 fn lease(abandoned: f64, gone: f64, election: f64) -> History {
-    let word = |sent, news| Some(Event::EtcdLease(EtcdLease { sent, node: CP1, lease: 1, news }));
+    let answer = |sent, news| Some(Event::EtcdLease(EtcdLease { sent, node: CP1, lease: 1, news }));
     History::lasting(60.0).polls(|at, sent| status(sent, 2 + u64::from(at > election), 1)).polls(|at, sent| match at {
-        _ if at >= gone => word(sent, LeaseNews::Gone),
-        _ if at <= abandoned && at.fract() == 0.0 => word(sent, LeaseNews::Promised(5)),
-        _ => word(sent, LeaseNews::Alive),
+        _ if at >= gone => answer(sent, LeaseNews::Gone),
+        _ if at <= abandoned && at.fract() == 0.0 => answer(sent, LeaseNews::Promised(5)),
+        _ => answer(sent, LeaseNews::Alive),
     })
 }
 
@@ -386,8 +396,8 @@ fn a_lease_overstays_between_its_turns_but_not_in_an_outage() {
         let mut history = lease(10.0, 50.0, 99.0);
         let is_turn = |at: f64| at % 5.0 < 1.0 || !(12.0..49.0).contains(&at);
         history.records.retain_mut(|record| match &mut record.event {
-            Event::EtcdLease(own) if !is_turn(record.at.secs()) => {
-                own.lease = 2;
+            Event::EtcdLease(answer) if !is_turn(record.at.secs()) => {
+                answer.lease = 2;
                 are_others_seen
             }
             _ => true,
@@ -404,11 +414,13 @@ fn a_lease_stays_gone_and_takes_its_keys_along() {
     for (at, is_there, verdict) in
         [(8.0, true, Held), (8.0, false, Violated), (20.0, false, Held), (20.0, true, Violated)]
     {
-        let mut world = World { operations: Vec::new(), ..World::new(0) };
-        world.apply(2.0, KvOp::Put { key: "c".into(), value: "1".into(), lease: Some(1) }.into(), 0.1, true);
-        world.store.retain(|_, _| is_there);
-        world.apply(at, KvOp::Get(Keys::one("c")).into(), 0.1, true);
-        let calls = world.history().records.into_iter().filter(|record| !matches!(record.event, Event::Stage(_)));
-        calls.fold(lease(10.0, 16.0, 99.0), |history, own| history.with(own.at.secs(), own.event)).judge(RULE, verdict);
+        let mut etcd = SimulatedEtcd { operations: Vec::new(), ..SimulatedEtcd::new(0) };
+        etcd.apply(2.0, KvOp::Put { key: "c".into(), value: "1".into(), lease: Some(1) }.into(), 0.1, true);
+        etcd.store.retain(|_, _| is_there);
+        etcd.apply(at, KvOp::Get(Keys::one("c")).into(), 0.1, true);
+        let calls = etcd.history().records.into_iter().filter(|record| !matches!(record.event, Event::Stage(_)));
+        calls
+            .fold(lease(10.0, 16.0, 99.0), |history, record| history.with(record.at.secs(), record.event))
+            .judge(RULE, verdict);
     }
 }

@@ -1,10 +1,10 @@
-//! Judges `etcd-watch-complete`: a watch gives each event from its start once and in order, with honest progress marks, or is
-//! cancelled as compacted.
+//! Judges `etcd-watch-complete`: a watch gives each event from its start once and in order, with correct progress marks,
+//! or is cancelled as compacted.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
-use rollproof_core::history::{Change, EtcdNews, Event, Keys, Moment, Span};
+use rollproof_core::history::{Change, EtcdNews, EtcdWatched, Event, Keys, Moment, Span};
 use rollproof_core::node::NodeName;
 use rollproof_core::text::{count, seconds};
 use rollproof_scenario::invariant::EtcdWatchComplete;
@@ -18,7 +18,7 @@ const TRANSIT: Duration = Duration::from_secs(1);
 
 /// What is known to have happened.
 #[derive(Default)]
-struct Truth {
+struct EtcdHistory {
     /// By revision: what an acknowledged write did, or else what some watch delivered.
     changes: BTreeMap<i64, Vec<Change>>,
     acknowledged: HashMap<i64, Moment>,
@@ -26,56 +26,55 @@ struct Truth {
     reached: HashMap<NodeName, Vec<(i64, Moment)>>,
 }
 
-impl Truth {
+impl EtcdHistory {
     fn of(view: &View) -> Self {
-        let mut truth = Self::default();
+        let mut history = Self::default();
         for call in calls(view) {
             for change in call.changes() {
-                truth.acknowledged.insert(change.revision, call.span.to);
-                truth.changes.entry(change.revision).or_default().push(change);
+                history.acknowledged.insert(change.revision, call.span.to);
+                history.changes.entry(change.revision).or_default().push(change);
             }
         }
         for (at, event) in view.events() {
             match event {
-                Event::EtcdWatched(rollproof_core::history::EtcdWatched {
-                    news: EtcdNews::Delivered(changes), ..
-                }) => {
-                    for change in changes.iter().filter(|change| !truth.acknowledged.contains_key(&change.revision)) {
-                        let known = truth.changes.entry(change.revision).or_default();
-                        if known.iter().all(|own| own.key != change.key) {
+                Event::EtcdWatched(EtcdWatched { news: EtcdNews::Delivered(changes), .. }) => {
+                    for change in changes.iter().filter(|change| !history.acknowledged.contains_key(&change.revision)) {
+                        let known = history.changes.entry(change.revision).or_default();
+                        if known.iter().all(|other| other.key != change.key) {
                             known.push(change.clone());
                         }
                     }
                 }
                 Event::EtcdStatus(status) => {
-                    let (own, Some(answer)) = (truth.reached.entry(status.node).or_default(), status.answer.ok())
+                    let (revisions, Some(answer)) =
+                        (history.reached.entry(status.node).or_default(), status.answer.ok())
                     else {
                         continue;
                     };
                     // A member that has lost its data owes nothing until it has it again.
-                    own.truncate(own.partition_point(|(revision, _)| *revision <= answer.revision));
-                    if own.last().is_none_or(|(revision, _)| *revision < answer.revision) {
-                        own.push((answer.revision, at));
+                    revisions.truncate(revisions.partition_point(|(revision, _)| *revision <= answer.revision));
+                    if revisions.last().is_none_or(|(revision, _)| *revision < answer.revision) {
+                        revisions.push((answer.revision, at));
                     }
                 }
                 _ => {}
             }
         }
-        truth
+        history
     }
 
     fn had_since(&self, node: NodeName, revision: i64) -> Option<Moment> {
-        let own = self.reached.get(&node)?;
-        own.get(own.partition_point(|(reached, _)| *reached < revision)).map(|(_, at)| *at)
+        let revisions = self.reached.get(&node)?;
+        revisions.get(revisions.partition_point(|(reached, _)| *reached < revision)).map(|(_, at)| *at)
     }
 }
 
-struct Follower<'a> {
-    truth: &'a Truth,
+struct WatchState<'a> {
+    history: &'a EtcdHistory,
     node: NodeName,
     keys: &'a Keys,
     from: i64,
-    /// Everything up to this revision has been delivered, by the watch's own account.
+    /// Everything up to this revision has been delivered, as the watch itself claims.
     through: i64,
     mark: Option<i64>,
     /// The highest revision that it has named, in an event or a mark.
@@ -83,24 +82,24 @@ struct Follower<'a> {
     asked: Option<Moment>,
     /// `None` while it is not being read, and when it has ended.
     read_since: Option<Moment>,
-    is_faulty: bool,
+    is_broken: bool,
 }
 
-impl<'a> Follower<'a> {
+impl<'a> WatchState<'a> {
     fn name(&self) -> String {
         format!("the watch of {} on {}", self.keys, self.node)
     }
 
     /// The known changes that it has yet to deliver.
-    fn owed(&self) -> impl Iterator<Item = &'a Change> + use<'a> {
-        let (later, keys) = (self.truth.changes.range(self.through.saturating_add(1)..), self.keys);
+    fn undelivered(&self) -> impl Iterator<Item = &'a Change> + use<'a> {
+        let (later, keys) = (self.history.changes.range(self.through.saturating_add(1)..), self.keys);
         later.flat_map(|(_, changes)| changes).filter(move |change| keys.cover(&change.key))
     }
 
     /// How long the next event has been kept back at `at`.
     fn delay(&self, at: Moment) -> Option<Finding> {
-        let (next, read_since) = (self.owed().next()?, self.read_since?);
-        let span = Span::new(self.truth.had_since(self.node, next.revision)?.max(read_since), at);
+        let (next, read_since) = (self.undelivered().next()?, self.read_since?);
+        let span = Span::new(self.history.had_since(self.node, next.revision)?.max(read_since), at);
         let what = format!("{} kept `{next}` back for {}", self.name(), seconds(span.length()));
         (span.length() > TRANSIT).then(|| blame(self.node, span, what))
     }
@@ -109,7 +108,7 @@ impl<'a> Follower<'a> {
     fn deliver(&mut self, changes: &[Change]) -> Result<(), String> {
         for together in changes.chunk_by(|a, b| a.revision == b.revision) {
             let Some(first @ Change { revision, .. }) = together.first() else { continue };
-            let is_recent = |asked| self.truth.acknowledged.get(revision).is_none_or(|at| *at > asked);
+            let is_recent = |asked| self.history.acknowledged.get(revision).is_none_or(|at| *at > asked);
             if self.named.is_none() && *revision < self.from && self.asked.is_some_and(is_recent) {
                 (self.from, self.through) = (*revision, revision.saturating_sub(1));
             }
@@ -123,19 +122,19 @@ impl<'a> Follower<'a> {
                 }
                 None => {}
             }
-            let (known, mut keys) = (self.truth.changes.get(revision), HashSet::new());
+            let (known, mut keys) = (self.history.changes.get(revision), HashSet::new());
             let is_false =
-                |own: &&Change| !self.keys.cover(&own.key) || known.is_some_and(|known| !known.contains(own));
+                |change: &&Change| !self.keys.cover(&change.key) || known.is_some_and(|known| !known.contains(change));
             if let Some(change) = together.iter().find(is_false) {
                 return Err(format!("delivered `{change}`, which is not what happened to its keys at that revision"));
             }
-            if let Some(change) = together.iter().find(|own| !keys.insert(&own.key)) {
+            if let Some(change) = together.iter().find(|change| !keys.insert(&change.key)) {
                 return Err(format!("delivered `{change}` twice"));
             }
             if let Some(missed) = self
-                .owed()
-                .take_while(|own| own.revision <= *revision)
-                .find(|own| !keys.contains(&own.key) || own.revision < *revision)
+                .undelivered()
+                .take_while(|change| change.revision <= *revision)
+                .find(|change| !keys.contains(&change.key) || change.revision < *revision)
             {
                 return Err(format!("left out `{missed}`, and went on to `{first}`"));
             }
@@ -144,14 +143,14 @@ impl<'a> Follower<'a> {
         Ok(())
     }
 
-    fn hear(&mut self, at: Moment, news: &EtcdNews) -> Result<(), String> {
+    fn receive(&mut self, at: Moment, news: &EtcdNews) -> Result<(), String> {
         match news {
             EtcdNews::Delivered(changes) => self.deliver(changes)?,
             EtcdNews::Progress(mark) => {
                 if let Some(named) = self.named.replace(*mark).filter(|named| named > mark) {
                     return Err(format!("gave a progress mark of {mark} after revision {named}"));
                 }
-                if let Some(missed) = self.owed().next().filter(|own| own.revision <= *mark) {
+                if let Some(missed) = self.undelivered().next().filter(|change| change.revision <= *mark) {
                     return Err(format!("gave a progress mark of {mark} before it had delivered `{missed}`"));
                 }
                 (self.through, self.mark) = (self.through.max(*mark), self.mark.max(Some(*mark)));
@@ -169,16 +168,16 @@ impl<'a> Follower<'a> {
 
 impl Rule for EtcdWatchComplete {
     fn assess(&self, view: &View) -> Evidence {
-        let (truth, mut watches) = (&Truth::of(view), BTreeMap::new());
-        let (mut spells, mut breaches, mut events, mut cancelled) = (Vec::new(), Vec::new(), 0, 0);
+        let (history, mut watches) = (&EtcdHistory::of(view), BTreeMap::new());
+        let (mut intervals, mut breaches, mut events, mut cancelled) = (Vec::new(), Vec::new(), 0, 0);
         for record in view.records.iter().take_while(|record| record.at <= view.window.to) {
             let (at, Event::EtcdWatched(watched)) = (record.at, &record.event) else { continue };
             if let EtcdNews::Opened { node, keys, from, asked } = &watched.news {
                 let (node, from, through, read_since) = (*node, *from, from.saturating_sub(1), Some(at));
                 watches.insert(
                     watched.id,
-                    Follower {
-                        truth,
+                    WatchState {
+                        history,
                         node,
                         keys,
                         from,
@@ -187,12 +186,12 @@ impl Rule for EtcdWatchComplete {
                         named: None,
                         asked: *asked,
                         read_since,
-                        is_faulty: false,
+                        is_broken: false,
                     },
                 );
             }
-            // After one fault, all that follows would be out of step.
-            let Some(watch) = watches.get_mut(&watched.id).filter(|watch| !watch.is_faulty) else { continue };
+            // After one error, all that follows would be out of step.
+            let Some(watch) = watches.get_mut(&watched.id).filter(|watch| !watch.is_broken) else { continue };
             let is_judged = view.window.contains(at);
             match &watched.news {
                 EtcdNews::Delivered(changes) if is_judged => events += changes.len(),
@@ -200,28 +199,32 @@ impl Rule for EtcdWatchComplete {
                 _ => {}
             }
             if !matches!(watched.news, EtcdNews::Progress(_)) {
-                spells.extend(watch.delay(at).filter(|_| is_judged));
+                intervals.extend(watch.delay(at).filter(|_| is_judged));
             }
-            if let Err(fault) = watch.hear(at, &watched.news) {
-                watch.is_faulty = true;
+            if let Err(error) = watch.receive(at, &watched.news) {
+                watch.is_broken = true;
                 breaches.extend(
-                    is_judged.then(|| blame(watch.node, Span::instant(at), format!("{} {fault}", watch.name()))),
+                    is_judged.then(|| blame(watch.node, Span::instant(at), format!("{} {error}", watch.name()))),
                 );
             }
         }
         breaches.truncate(MOST_FINDINGS);
-        let open = || watches.values().filter(|watch| !watch.is_faulty && watch.read_since.is_some());
-        spells.extend(open().filter_map(|watch| watch.delay(view.window.to)));
+        let open = || watches.values().filter(|watch| !watch.is_broken && watch.read_since.is_some());
+        intervals.extend(open().filter_map(|watch| watch.delay(view.window.to)));
         let is_old =
-            |change: &&Change| truth.acknowledged.get(&change.revision).is_some_and(|at| *at < view.steps_ended);
-        let behind = open().find_map(|watch| Some((watch, watch.owed().next().filter(is_old)?)));
-        let doubt = behind.map(|(watch, change)| InconclusiveReason {
+            |change: &&Change| history.acknowledged.get(&change.revision).is_some_and(|at| *at < view.steps_ended);
+        let behind = open().find_map(|watch| Some((watch, watch.undelivered().next().filter(is_old)?)));
+        let inconclusive = behind.map(|(watch, change)| InconclusiveReason {
             why: format!("{} has yet to deliver `{change}`", watch.name()),
             until: Some(view.steps_ended + self.within.0),
         });
-        let idle = (events + cancelled == 0).then(|| view.doubt_for_now("no watch delivered an event".to_owned()));
-        let mut evidence =
-            Evidence { breaches, doubt: doubt.or(idle), ..Evidence::of_spells("delay", spells, self.within.0) };
+        let idle =
+            (events + cancelled == 0).then(|| view.inconclusive_for_now("no watch delivered an event".to_owned()));
+        let mut evidence = Evidence {
+            breaches,
+            inconclusive: inconclusive.or(idle),
+            ..Evidence::of_intervals("delay", intervals, self.within.0)
+        };
         let plural = if watches.len() == 1 { "" } else { "es" };
         evidence.summary += &format!(
             "; {} on {} watch{plural}, {cancelled} cancelled as compacted",

@@ -1,6 +1,6 @@
 //! The bars of the timeline: a lane for the steps, one for the invariants, and one for each node.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -77,17 +77,17 @@ enum Topic {
 }
 
 #[derive(Default)]
-struct Board(BTreeMap<Owner, BTreeMap<Topic, Vec<Bar>>>);
+struct LaneBuilder(BTreeMap<Owner, BTreeMap<Topic, Vec<Bar>>>);
 
 pub fn lanes(view: &View, result: &RunResult, violations: &[(&InvariantResult, &Violation)]) -> Vec<Lane> {
-    let mut board = Board::default();
-    board.steps_and_phases(view);
-    board.leaders(view);
-    board.downtime(view);
-    board.failed_requests(view);
-    board.pressure(view);
-    board.faults(view, result);
-    board.findings(result, violations);
+    let mut builder = LaneBuilder::default();
+    builder.steps_and_phases(view);
+    builder.leaders(view);
+    builder.downtime(view);
+    builder.failed_requests(view);
+    builder.pressure(view);
+    builder.faults(view, result);
+    builder.findings(result, violations);
     let lane = |(owner, topics): (Owner, BTreeMap<Topic, Vec<Bar>>)| {
         let name = match owner {
             Owner::Scenario => "scenario".to_owned(),
@@ -98,7 +98,7 @@ pub fn lanes(view: &View, result: &RunResult, violations: &[(&InvariantResult, &
         let rows = topics.into_iter().flat_map(|(topic, bars)| topic.rows(thinned(bars, view.window)));
         Lane { name, rows: rows.collect() }
     };
-    board.0.into_iter().map(lane).collect()
+    builder.0.into_iter().map(lane).collect()
 }
 
 /// Joins near neighbours, if there are too many bars to draw. A violation stays as it is.
@@ -141,7 +141,7 @@ impl Topic {
         };
         let mut rows: Vec<Row> = Vec::new();
         for bar in bars {
-            let has_room = |row: &&mut Row| !bar.must_be_seen() || !row.bars.iter().any(|own| bar.would_hide(own));
+            let has_room = |row: &&mut Row| !bar.must_be_seen() || !row.bars.iter().any(|other| bar.would_hide(other));
             match rows.iter_mut().find(has_room) {
                 Some(row) => row.bars.push(bar),
                 None => rows.push(Row { name: printable(name), bars: vec![bar] }),
@@ -151,7 +151,7 @@ impl Topic {
     }
 }
 
-impl Board {
+impl LaneBuilder {
     fn row(&mut self, owner: Owner, topic: Topic) -> &mut Vec<Bar> {
         self.0.entry(owner).or_default().entry(topic).or_default()
     }
@@ -207,7 +207,9 @@ impl Board {
         let mut renewals = HashMap::new();
         for (at, event) in view.events() {
             match event {
-                Event::EtcdStatus(status) if status.answer.ok().is_some_and(|own| own.role == MemberRole::Leader) => {
+                Event::EtcdStatus(status)
+                    if status.answer.ok().is_some_and(|member| member.role == MemberRole::Leader) =>
+                {
                     self.extend(
                         status.node,
                         Topic::Component(Component::Etcd),
@@ -220,8 +222,9 @@ impl Board {
                 Event::Leases(leases) => {
                     for lease in leases.answer.ok().into_iter().flatten() {
                         let is_renewed = renewals.insert(&lease.name, lease.renewed) != Some(lease.renewed);
-                        let holder = lease.holder.and_then(|own| NodeName::of_holder(&own)).filter(|_| is_renewed);
-                        let known = Component::ELECTING.into_iter().find(|own| lease.name == own.name());
+                        let holder =
+                            lease.holder.and_then(|holder| NodeName::of_holder(&holder)).filter(|_| is_renewed);
+                        let known = Component::ELECTING.into_iter().find(|component| lease.name == component.name());
                         let topic = known.map_or(Topic::Lease(lease.name.to_string()), Topic::Component);
                         if let Some(node) = holder {
                             let term = Duration::from_secs(lease.seconds.into());
@@ -237,9 +240,9 @@ impl Board {
     fn downtime(&mut self, view: &View) {
         let mut open = BTreeMap::<(NodeName, Topic), (Moment, String)>::new();
         let of_slot = |slot: &Slot| (slot.node, Topic::Component(slot.component));
-        let mut spells = Vec::new();
+        let mut intervals = Vec::new();
         for (at, event) in view.events() {
-            let mut end = |key| spells.extend(open.remove_entry(&key).map(|spell| (spell, at)));
+            let mut end = |key| intervals.extend(open.remove_entry(&key).map(|interval| (interval, at)));
             match event {
                 Event::ProcessStarted { slot, .. } => end(of_slot(slot)),
                 Event::NodeUp { node } | Event::NodeAdded { node, .. } => end((*node, Topic::Machine)),
@@ -250,20 +253,22 @@ impl Board {
                 Event::NodeDown { node } => drop(open.insert((*node, Topic::Machine), (at, "down".into()))),
                 Event::NodeLost { node } => drop(open.insert((*node, Topic::Machine), (at, "lost".into()))),
                 Event::NodeRemoved { node } => {
-                    spells.extend(open.extract_if(.., |(own, _), _| own == node).map(|spell| (spell, at)));
+                    intervals.extend(
+                        open.extract_if(.., |(key_node, _), _| key_node == node).map(|interval| (interval, at)),
+                    );
                     open.insert((*node, Topic::Machine), (at, "removed".into()));
                 }
                 _ => {}
             }
         }
-        spells.extend(open.into_iter().map(|spell| (spell, view.window.to)));
-        for (((node, topic), (from, label)), to) in spells {
+        intervals.extend(open.into_iter().map(|interval| (interval, view.window.to)));
+        for (((node, topic), (from, label)), to) in intervals {
             self.add(Owner::Node(node), topic, Kind::Down, Span::new(from, to), &label);
         }
     }
 
     fn failed_requests(&mut self, view: &View) {
-        for (span, request) in view.request_samples(|own| (!own.outcome.is_success()).then_some(own)) {
+        for (span, request) in view.request_samples(|request| (!request.outcome.is_success()).then_some(request)) {
             let label = match request.outcome {
                 // The load's controllers meet these in their ordinary work.
                 Outcome::Status(404 | 409) if request.load => continue,
@@ -293,7 +298,7 @@ impl Board {
             Event::FaultBegan { step, lasts: true, .. } => Some(step),
             _ => None,
         });
-        let lasting: std::collections::HashSet<_> = lasting.collect();
+        let lasting: HashSet<_> = lasting.collect();
         for fault in &result.faults {
             let Some(from) = fault.from else { continue };
             let to = fault.to.unwrap_or(if lasting.contains(&fault.step) { view.window.to } else { from });
@@ -306,10 +311,18 @@ impl Board {
     }
 
     fn findings(&mut self, result: &RunResult, violations: &[(&InvariantResult, &Violation)]) {
-        for own in &result.invariants {
+        for invariant in &result.invariants {
             // Much takes a moment, such as each CSR.
-            for spell in own.spells.iter().filter(|spell| spell.span.length() >= Duration::from_secs(1)) {
-                self.add(Owner::Invariants, Topic::Invariant(own.name.clone()), Kind::Outage, spell.span, &spell.what);
+            for interval in
+                invariant.intervals.iter().filter(|interval| interval.span.length() >= Duration::from_secs(1))
+            {
+                self.add(
+                    Owner::Invariants,
+                    Topic::Invariant(invariant.name.clone()),
+                    Kind::Outage,
+                    interval.span,
+                    &interval.what,
+                );
             }
         }
         for (number, (invariant, violation)) in violations.iter().enumerate() {

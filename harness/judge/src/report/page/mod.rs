@@ -50,8 +50,9 @@ pub(super) fn frame(title: &str, body: &Markup) -> String {
 /// `read_log` gives the lines of a log around a moment.
 pub fn of_run(run_record: &RunRecord, read_log: impl Fn(Slot, Moment) -> Option<Excerpt>) -> Result<String> {
     let result = &run_record.result;
-    let of_each =
-        result.invariants.iter().map(|own| own.violations.iter().take(VIOLATIONS_OF_EACH).map(move |one| (own, one)));
+    let of_each = result.invariants.iter().map(|invariant| {
+        invariant.violations.iter().take(VIOLATIONS_OF_EACH).map(move |violation| (invariant, violation))
+    });
     let mut violations: Vec<_> = of_each.flatten().collect();
     violations.sort_by_key(|(_, violation)| violation.from);
     let timeline = View::of_run(&run_record.records).map(|view| {

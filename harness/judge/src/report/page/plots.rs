@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use rollproof_core::history::{Event, Outcome};
+use rollproof_core::history::{Event, Moment, Outcome};
 use rollproof_core::node::NodeName;
 
 use crate::invariant::View;
@@ -49,14 +49,15 @@ fn class_of(outcome: &Outcome) -> Class {
 
 /// What the cluster's clients saw: requests through the balancer and those of the load, or else puts to etcd.
 pub fn plots(view: &View) -> Plots {
-    let mut samples =
-        view.request_samples(|own| (own.to == NodeName::Balancer || own.load).then(|| class_of(&own.outcome)));
+    let mut samples = view.request_samples(|request| {
+        (request.to == NodeName::Balancer || request.load).then(|| class_of(&request.outcome))
+    });
     samples.extend(view.samples(|event| match event {
         Event::EtcdWrite(write) => Some((write.sent, write.answer.ok().map_or(Class::Error, |_| Class::Success))),
         _ => None,
     }));
     let width = (view.window.length().as_secs_f64() / MOST_BUCKETS / NARROWEST).ceil().max(1.0) * NARROWEST;
-    let start = |sent: rollproof_core::history::Moment| (sent.secs() / width).floor() * width;
+    let start = |sent: Moment| (sent.secs() / width).floor() * width;
     let buckets = samples.chunk_by(|(a, _), (b, _)| start(a.from) == start(b.from)).filter_map(|samples| {
         let mut times: Vec<_> = samples.iter().map(|(span, _)| span.length().as_millis()).collect();
         times.sort_unstable();
