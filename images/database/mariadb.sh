@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes Vault's database at the first boot, and then becomes MariaDB.
+# Makes Vault's database at the first boot, and then execs MariaDB.
 set -eu
 
 # The disk is in memory, and small.

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Starts "$@", the agent, and then becomes a kind node image's own first process.
+# Starts "$@", the agent, and then execs a kind node image's own first process.
 set -eu
 
 for pods in /opt/rollproof/kind-*/pods/*; do

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Gets the kubelet's certificate and key from Vault, unless the file $1 has them, and then becomes the rest of "$@".
+# Gets the kubelet's certificate and key from Vault, unless the file $1 has them, and then execs the rest of "$@".
 set -eu
 bundle=$1
 shift

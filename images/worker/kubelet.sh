@@ -1,5 +1,5 @@
 #!/bin/sh
-# Gives containerd the images that pods can use, made from the node's own BusyBox, and then becomes "$@".
+# Gives containerd the images that pods can use, made from the node's own BusyBox, and then execs "$@".
 set -eu
 
 import_image() {

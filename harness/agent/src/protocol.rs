@@ -13,7 +13,7 @@ use rollproof_core::value::{Route, Signal};
 use crate::clock::Shift;
 
 pub const HEARTBEAT: Duration = Duration::from_secs(10);
-/// A variable of the agent's, with pairs in JSON that are set for what it supervises, and not for its chores.
+/// A variable of the agent's, with pairs in JSON that are set for supervised processes only.
 pub const PROCESS_ENVIRONMENT: &str = "ROLLPROOF_PROCESS_ENVIRONMENT";
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -49,25 +49,26 @@ pub enum AgentRequest {
     Clock(Component, Shift),
     /// Answer HTTPS requests on a port. It replaces an earlier stub on that port.
     Serve(Box<Stub>),
-    /// Something else starts and restarts this component. Wishes for it are granted by way of that.
+    /// Something else starts and restarts this component. Commands for it go through that manager.
     Adopt(Component, Supervision),
     Process(Component, ProcessCommand),
 }
 
-/// A node of a foreign image has two agents.
+/// Where a program runs. A node that runs from a node image has two containers, each with an agent.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Place {
     /// Among the node's own files and processes.
     Node,
-    /// Among our tools, on the node's network.
-    Beside,
+    /// In the base container, which has our tools and shares the node's network.
+    #[serde(rename = "Beside")]
+    BaseContainer,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Supervision {
-    /// A command after which it is not started any more.
+    /// A command that stops its manager from restarting it.
     pub withhold: Vec<String>,
-    /// A command that takes that back.
+    /// A command that undoes `withhold`.
     pub restore: Vec<String>,
     pub log: LogSource,
 }
@@ -98,9 +99,11 @@ pub enum ProcessCommand {
     /// SIGTERM, then SIGKILL after the grace. The reply comes when it has exited.
     Stop(Duration),
     /// It is about to exit by itself, and stays down then.
-    Retire,
-    /// This many of its next exits are its provisioner's doing.
-    Excuse(usize),
+    #[serde(rename = "Retire")]
+    DoNotRestart,
+    /// This many of its next exits are caused by its provisioner, and are not crashes.
+    #[serde(rename = "Excuse")]
+    ExpectExits(usize),
     /// As `Stop`, but until a `Release`. No grace means SIGKILL alone. The reply says how it exited, if it ran.
     Hold(Duration),
     Release,
@@ -109,7 +112,7 @@ pub enum ProcessCommand {
 }
 
 impl AgentRequest {
-    /// How long it may rightly take, beyond the trip there and back.
+    /// How long it may take, on top of the round trip.
     pub fn duration(&self) -> Duration {
         match self {
             Self::Process(_, ProcessCommand::Stop(limit) | ProcessCommand::Hold(limit))

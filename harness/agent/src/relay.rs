@@ -17,10 +17,10 @@ use crate::protocol::{HEARTBEAT, MISSED_HEARTBEATS, SHARED_WINDOW};
 use crate::wait::within;
 
 pub async fn serve() -> Result<()> {
-    let (mut input, patience) = (tokio::io::stdin(), HEARTBEAT * MISSED_HEARTBEATS);
-    within(patience, input.read_u8()).await?;
+    let (mut input, limit) = (tokio::io::stdin(), HEARTBEAT * MISSED_HEARTBEATS);
+    within(limit, input.read_u8()).await?;
     let mut builder = Builder::new(TokioExecutor::new());
-    builder.timer(TokioTimer::new()).keep_alive_interval(HEARTBEAT).keep_alive_timeout(patience);
+    builder.timer(TokioTimer::new()).keep_alive_interval(HEARTBEAT).keep_alive_timeout(limit);
     // The guards against a hostile client would take an outage's many cut connections for an attack.
     builder.max_concurrent_streams(None).max_local_error_reset_streams(None);
     builder.max_pending_accept_reset_streams(usize::MAX).initial_connection_window_size(SHARED_WINDOW);

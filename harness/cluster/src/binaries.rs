@@ -13,6 +13,10 @@ use rollproof_scenario::validate::Needs;
 pub struct Binaries(pub RunImages);
 
 impl Binaries {
+    pub fn images(&self) -> &RunImages {
+        &self.0
+    }
+
     pub fn packages(needs: &Needs) -> BTreeSet<(Package, Build)> {
         let mut packages = BTreeSet::new();
         for (component, build) in &needs.builds {
@@ -26,16 +30,16 @@ impl Binaries {
 
     /// The program that restores snapshots for this build of etcd.
     pub fn snapshot_tool(&self, etcd: &Build) -> Result<String> {
-        let binaries = || self.0.items.iter().filter(|item| item.build == tools_for(etcd));
+        let tools = || self.images().items.iter().filter(|item| item.build == tools_for(etcd));
         let path = |name| {
-            binaries().find(|item| item.binaries.contains(name)).map(|item| format!("{}/{name}", item.volume.mount))
+            tools().find(|item| item.binaries.contains(name)).map(|item| format!("{}/{name}", item.volume.mount))
         };
         path("etcdutl").or_else(|| path("etcdctl")).with_context(|| format!("etcd {etcd} has no etcdctl"))
     }
 
     pub fn find(&self, component: Component, build: &Build) -> Result<&CachedBuild> {
         let holds = |item: &&CachedBuild| item.build == *build && item.binaries.contains(component.name());
-        self.0.items.iter().find(holds).with_context(|| format!("{build} has no {component}"))
+        self.images().items.iter().find(holds).with_context(|| format!("{build} has no {component}"))
     }
 
     pub fn version(&self, component: Component, build: &Build) -> Result<Version> {
@@ -61,13 +65,20 @@ impl Binaries {
 
     /// Each volume, and where to mount it.
     pub fn mounts(&self) -> Vec<(String, String)> {
-        let own = self.0.programs.values().filter_map(|program| match program {
+        let programs = self.images().programs.values().filter_map(|program| match program {
             Runnable::Mounted(volume) => Some(volume),
             Runnable::Image { .. } => None,
         });
-        let bundles = self.0.node_images.values().filter_map(|image| Some(&image.bundle.as_ref()?.volume));
-        let binaries = self.0.items.iter().map(|item| &item.volume).chain(own).chain(bundles).chain([&self.0.agent]);
-        BTreeSet::from_iter(binaries.map(|volume| (volume.name.clone(), volume.mount.clone()))).into_iter().collect()
+        let bundles = self.images().node_images.values().filter_map(|image| Some(&image.bundle.as_ref()?.volume));
+        let volumes = self
+            .images()
+            .items
+            .iter()
+            .map(|item| &item.volume)
+            .chain(programs)
+            .chain(bundles)
+            .chain([&self.images().agent]);
+        BTreeSet::from_iter(volumes.map(|volume| (volume.name.clone(), volume.mount.clone()))).into_iter().collect()
     }
 }
 

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::version::{Build, Version};
-use rollproof_engine::image::NodeImage;
+use rollproof_engine::image::{NodeImage, RunImages};
 use rollproof_scenario::plan::Layout;
 use rollproof_scenario::spec::ClusterSpec;
 
@@ -25,6 +25,10 @@ impl Builds {
         Self { binaries, layout: Mutex::new(Layout::initial(&spec)), spec }
     }
 
+    pub fn images(&self) -> &RunImages {
+        self.binaries.images()
+    }
+
     pub fn layout(&self) -> Layout {
         self.layout.lock().clone()
     }
@@ -39,7 +43,7 @@ impl Builds {
     }
 
     /// What `slot` must report once it runs `build`. A node image brings its own etcd.
-    pub fn promised(&self, slot: Slot, build: &Build) -> Result<Option<Version>> {
+    pub fn expected_version(&self, slot: Slot, build: &Build) -> Result<Option<Version>> {
         let is_images_choice = slot.component == Component::Etcd && self.spec.has_node_image(slot.node);
         (!is_images_choice).then(|| self.binaries.version(slot.component, build)).transpose()
     }
@@ -61,7 +65,7 @@ impl Builds {
     }
 
     pub(crate) fn image_of(&self, version: &Version) -> Result<&NodeImage> {
-        self.binaries.0.node_images.get(version).with_context(|| format!("there is no node image of {version}"))
+        self.images().node_images.get(version).with_context(|| format!("there is no node image of {version}"))
     }
 
     pub(crate) fn forget(&self, node: NodeName) {

@@ -45,7 +45,9 @@ impl Clocks {
     /// What goes before the command of `slot`. Without a clock fault in the scenario, nothing.
     pub(crate) fn launcher_of(&self, slot: Slot) -> Vec<String> {
         match self.launcher.as_deref().filter(|_| self.spec.has_movable_clock(slot)) {
-            Some(launcher) => [launcher, &["with-clock".into(), clock::dial(slot.component), "--".into()]].concat(),
+            Some(launcher) => {
+                [launcher, &["with-clock".into(), clock::shift_path(slot.component), "--".into()]].concat()
+            }
             None => Vec::new(),
         }
     }
@@ -53,8 +55,8 @@ impl Clocks {
     /// The sum of all changes but the one under the key `except`.
     pub fn shift_of(&self, slot: Slot, except: Option<&str>) -> Shift {
         let changes = self.changes.lock();
-        let own = changes.iter().filter(|change| change.reaches(slot) && Some(&*change.key) != except);
-        own.fold(Shift::default(), |sum, change| sum.plus(change.shift))
+        let applicable = changes.iter().filter(|change| change.reaches(slot) && Some(&*change.key) != except);
+        applicable.fold(Shift::default(), |sum, change| sum.plus(change.shift))
     }
 
     pub fn time_of(&self, slot: Slot) -> SystemTime {

@@ -14,7 +14,7 @@ use rollproof_core::component::Component;
 use rollproof_core::node::Slot;
 use rollproof_core::text::brief;
 
-use crate::secret::{Secrets, Sieve};
+use crate::secret::{LineRedactor, Secrets};
 
 const TAIL_LINES: usize = 12;
 const TAIL_BYTES: u64 = 256 << 10;
@@ -32,7 +32,7 @@ pub struct Logs {
 struct Log {
     file: File,
     length: u64,
-    sieve: Sieve,
+    redactor: LineRedactor,
     /// The parts of the file in which something is hidden, each as it was printed. Patterns are matched against that.
     originals: Vec<(Range<u64>, String)>,
 }
@@ -69,12 +69,12 @@ impl Logs {
                     place.insert(Log {
                         file: File::create(path)?,
                         length: 0,
-                        sieve: Sieve::default(),
+                        redactor: LineRedactor::default(),
                         originals: Vec::new(),
                     })
                 }
             };
-            let (shown, start) = (log.sieve.pass(&self.secrets, text), log.length);
+            let (shown, start) = (log.redactor.redact(&self.secrets, text), log.length);
             log.file.write_all(shown.as_bytes())?;
             log.length += shown.len() as u64;
             log.originals.extend((shown != text).then(|| (start..log.length, text.to_owned())));
@@ -135,16 +135,16 @@ impl Logs {
         format!(
             "  the end of {}:\n{}",
             path.display(),
-            telling_lines(&text).iter().map(|line| format!("    {}\n", brief(line, 300))).collect::<String>()
+            relevant_lines(&text).iter().map(|line| format!("    {}\n", brief(line, 300))).collect::<String>()
         )
     }
 }
 
 /// A program that refuses a flag prints its whole usage, or its stacks, around the one line that matters.
-fn telling_lines(log: &str) -> Vec<&str> {
-    let is_filler = |line: &&str| line.is_empty() || line.starts_with([' ', '\t']) || line.ends_with("flags:");
+fn relevant_lines(log: &str) -> Vec<&str> {
+    let is_noise = |line: &&str| line.is_empty() || line.starts_with([' ', '\t']) || line.ends_with("flags:");
     let mut lines = Vec::new();
-    for line in log.lines().rev().filter(|line| !is_filler(line)) {
+    for line in log.lines().rev().filter(|line| !is_noise(line)) {
         if !lines.contains(&line) && lines.len() < TAIL_LINES {
             lines.insert(0, line);
         }

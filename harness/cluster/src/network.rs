@@ -64,7 +64,7 @@ impl Network {
     /// How the harness itself reaches a port of `node`.
     pub fn server(&self, node: NodeName, port: u16) -> Server {
         let address = (self.address(node), port).into();
-        Server::reached_at(address, self.sandbox.way_to(address))
+        Server::reached_at(address, self.sandbox.connect_address(address))
     }
 
     pub fn api(&self, node: NodeName) -> Server {

@@ -21,8 +21,8 @@ use rollproof_core::value::Period;
 /// So that a clock which is somewhat behind still takes a new certificate.
 const BACKDATING: Duration = Duration::from_secs(3600);
 /// The harness's own certificates are valid on any clock that a fault can make: from 1975, for 400 years.
-const DAWN: Duration = Duration::from_secs(5 * 365 * 86_400);
-const AGES: Duration = Duration::from_secs(400 * 365 * 86_400);
+const EARLIEST_START: Duration = Duration::from_secs(5 * 365 * 86_400);
+const LONGEST_LIFETIME: Duration = Duration::from_secs(400 * 365 * 86_400);
 
 /// A certificate and its key, as PEM.
 #[derive(Clone)]
@@ -50,7 +50,7 @@ pub struct Subject {
 }
 
 fn always() -> Range<SystemTime> {
-    UNIX_EPOCH + DAWN..UNIX_EPOCH + DAWN + AGES
+    UNIX_EPOCH + EARLIEST_START..UNIX_EPOCH + EARLIEST_START + LONGEST_LIFETIME
 }
 
 impl Subject {
@@ -59,8 +59,13 @@ impl Subject {
     }
 
     pub fn server(node: NodeName, hosts: impl IntoIterator<Item = String>) -> Self {
-        let own = [node.to_string(), "localhost".to_owned(), "127.0.0.1".to_owned()];
-        Self { name: node.to_string(), group: None, hosts: own.into_iter().chain(hosts).collect(), valid: always() }
+        let default_hosts = [node.to_string(), "localhost".to_owned(), "127.0.0.1".to_owned()];
+        Self {
+            name: node.to_string(),
+            group: None,
+            hosts: default_hosts.into_iter().chain(hosts).collect(),
+            valid: always(),
+        }
     }
 
     /// For a holder whose clock shows `now`. The observers must find it valid too, on the host's clock.
@@ -120,8 +125,8 @@ pub struct Pki {
     /// For etcd's HTTP pages.
     pub etcd_client: Client,
     /// The same two, without verifying the server.
-    pub(crate) credulous_admin: Client,
-    pub(crate) credulous_etcd_client: Client,
+    pub(crate) insecure_admin_client: Client,
+    pub(crate) insecure_etcd_client: Client,
     apiservers: Mutex<HashMap<Vec<u8>, Option<NodeName>>>,
 }
 
@@ -135,8 +140,8 @@ impl Pki {
         Ok(Self {
             etcd_client: Client::new(&etcd.pair.cert, &member_client.credentials())?,
             admin_client: Client::new(&kubernetes.pair.cert, &admin.credentials())?,
-            credulous_admin: Client::trusting_anyone(&admin.credentials())?,
-            credulous_etcd_client: Client::trusting_anyone(&member_client.credentials())?,
+            insecure_admin_client: Client::insecure_skip_verify(&admin.credentials())?,
+            insecure_etcd_client: Client::insecure_skip_verify(&member_client.credentials())?,
             etcd,
             front_proxy: Authority::new("front-proxy-ca", lifetime)?,
             token_key: new_key()?,

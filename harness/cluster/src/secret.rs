@@ -65,7 +65,7 @@ impl Secrets {
         let forms = [value, &in_json[1..in_json.len() - 1], &BASE64_STANDARD_NO_PAD.encode(value)];
         let mut known = self.0.write();
         for form in forms.into_iter().filter(|_| value.len() >= SHORTEST) {
-            if !known.iter().any(|own| own == form) {
+            if !known.iter().any(|remembered| remembered == form) {
                 known.push(form.to_owned());
             }
         }
@@ -96,12 +96,12 @@ pub fn safe_cut(text: &str, place: usize) -> usize {
 
 /// Hides the secrets of a text that comes some lines at a time.
 #[derive(Default)]
-pub struct Sieve {
+pub struct LineRedactor {
     is_in_key: bool,
 }
 
-impl Sieve {
-    pub fn pass<'a>(&mut self, secrets: &Secrets, lines: &'a str) -> Cow<'a, str> {
+impl LineRedactor {
+    pub fn redact<'a>(&mut self, secrets: &Secrets, lines: &'a str) -> Cow<'a, str> {
         const EDGE: &str = "PRIVATE KEY-----";
         if !self.is_in_key && !lines.contains(EDGE) {
             return secrets.hide(lines);
@@ -167,11 +167,12 @@ mod tests {
 
     #[test]
     fn a_key_that_comes_line_by_line_is_hidden() {
-        let (mut sieve, text) = (Sieve::default(), format!("one\nkey: {}two\n", key("")));
-        let passed: String = text.split_inclusive('\n').map(|line| sieve.pass(&Secrets::default(), line)).collect();
+        let (mut redactor, text) = (LineRedactor::default(), format!("one\nkey: {}two\n", key("")));
+        let passed: String =
+            text.split_inclusive('\n').map(|line| redactor.redact(&Secrets::default(), line)).collect();
         assert_eq!(passed, "one\nkey: <hidden>\ntwo\n");
         let prefixed: String = text.lines().map(|line| format!("web | {line}\n")).collect();
-        assert_eq!(sieve.pass(&Secrets::default(), &prefixed), "web | one\nweb | key: <hidden>\nweb | two\n");
+        assert_eq!(redactor.redact(&Secrets::default(), &prefixed), "web | one\nweb | key: <hidden>\nweb | two\n");
         assert_eq!([2, 100, text.len() - 2].map(|place| safe_cut(&text, place)), [2, 9, text.len() - 2]);
     }
 

@@ -27,7 +27,7 @@ const START_DATABASE: &str = "/etc/rollproof/mariadb.sh";
 const LONGEST_LEASE: &str = "900000h";
 const CALL: Duration = Duration::from_secs(5);
 /// Initialising and unsealing take a while.
-const CEREMONY: Duration = Duration::from_secs(30);
+const SETUP_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize)]
 struct Initialised {
@@ -48,7 +48,7 @@ pub struct Vault {
     /// Of the certificates that it signs.
     lifetime: Period,
     /// These two stay in memory and in the nodes.
-    operators: OnceLock<Initialised>,
+    initialised: OnceLock<Initialised>,
     node_token: String,
 }
 
@@ -63,7 +63,7 @@ impl Vault {
         let (lifetime, node_token) =
             (spec.certificates.lifetimes.of(Component::Kubelet), format!("{:032x}", rand::random::<u128>()));
         secrets.remember(&node_token);
-        Self { nodes, network, pki, secrets, lifetime, operators: OnceLock::new(), node_token }
+        Self { nodes, network, pki, secrets, lifetime, initialised: OnceLock::new(), node_token }
     }
 
     pub(crate) fn server_command(program: String) -> Vec<String> {
@@ -98,9 +98,9 @@ impl Vault {
 
     pub(crate) async fn set_up(&self) -> Result<()> {
         let one_key = json!({"secret_shares": 1, "secret_threshold": 1});
-        let keys: Initialised = self.put("sys/init", None, &one_key, CEREMONY).await?;
+        let keys: Initialised = self.put("sys/init", None, &one_key, SETUP_TIMEOUT).await?;
         keys.keys.iter().chain([&keys.root_token]).for_each(|key| self.secrets.remember(key));
-        let root = &self.operators.get_or_init(|| keys).root_token;
+        let root = &self.initialised.get_or_init(|| keys).root_token;
         self.unseal().await?;
         let authority = &self.pki.kubernetes.pair;
         let lifetime = self.lifetime.0.as_secs();
@@ -115,7 +115,9 @@ impl Vault {
             ("sys/policies/acl/node", json!({"policy": policy})),
             ("auth/token/create-orphan", json!({"id": self.node_token(), "policies": ["node"]})),
         ] {
-            self.send(Call::get(path, CEREMONY).with_object(Method::POST, &body), Some(root)).await.context(path)?;
+            self.send(Call::get(path, SETUP_TIMEOUT).with_object(Method::POST, &body), Some(root))
+                .await
+                .context(path)?;
         }
         Ok(())
     }
@@ -142,8 +144,8 @@ impl Vault {
     }
 
     pub async fn unseal(&self) -> Result<()> {
-        let key = self.operators.get().and_then(|own| own.keys.first()).context("it has no key")?;
-        let status: SealStatus = self.put("sys/unseal", None, &json!({"key": key}), CEREMONY).await?;
+        let key = self.initialised.get().and_then(|initialised| initialised.keys.first()).context("it has no key")?;
+        let status: SealStatus = self.put("sys/unseal", None, &json!({"key": key}), SETUP_TIMEOUT).await?;
         ensure!(!status.sealed, "it stays sealed");
         Ok(())
     }

@@ -13,11 +13,11 @@ const POLL: Duration = Duration::from_millis(20);
 /// Time for a program to remove its temporary files before it is killed.
 const GRACE: Duration = Duration::from_secs(3);
 
-pub struct Group {
+pub struct ProcessGroup {
     leader: Child,
 }
 
-impl Group {
+impl ProcessGroup {
     pub fn start(command: &mut Command) -> Result<Self> {
         let program = command.get_program().to_string_lossy().into_owned();
         match command.process_group(0).stdin(Stdio::null()).spawn() {
@@ -41,7 +41,7 @@ impl Group {
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     /// Blocks briefly: the caller is about to remove the folder in which these processes work.
     fn drop(&mut self) {
         let Ok(id) = i32::try_from(self.leader.id()).map(Pid::from_raw) else { return };

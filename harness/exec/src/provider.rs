@@ -12,7 +12,7 @@ use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use rollproof_agent::net::{Call, Client, Exchange, Server};
-use rollproof_cluster::api::{Reach, ensure, named};
+use rollproof_cluster::api::{RbacScope, ensure, named};
 use rollproof_cluster::cluster::Cluster;
 use rollproof_core::history::Phase;
 use rollproof_core::node::NodeName;
@@ -36,7 +36,7 @@ fn call(path: &str) -> Call {
 impl Provider {
     pub async fn new(cluster: &Cluster) -> Result<Self> {
         let rights = [("", "configmaps"), ("", "nodes"), ("", "pods"), ("", "pods/eviction")];
-        let account = cluster.admin.service_account(NAMESPACE, "provider", &rights, Reach::Cluster).await?;
+        let account = cluster.admin.service_account(NAMESPACE, "provider", &rights, RbacScope::Cluster).await?;
         let create = |admin| async {
             ensure(&Api::namespaced(admin, NAMESPACE), ConfigMap { metadata: named(MACHINES), ..Default::default() })
                 .await

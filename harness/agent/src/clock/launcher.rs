@@ -1,7 +1,7 @@
-//! Becomes a program whose wall clock follows a dial. This is all of the crate's unsafe code.
+//! Execs a program whose wall clock follows a shift file. This is all of the crate's unsafe code.
 //!
 //! The launcher forks a tracer, and then execs the program, which so keeps its process id. At that exec the tracer maps
-//! a stand-in vDSO and the dial into it, points `AT_SYSINFO_EHDR` at the stand-in, and lets go.
+//! a replacement vDSO and the shift file into it, points `AT_SYSINFO_EHDR` at the replacement, and detaches.
 #![expect(unsafe_code, reason = "machine code, fork and prctl")]
 
 use std::convert::Infallible;
@@ -51,7 +51,7 @@ ROLLPROOF_CLOCK_CODE:
     lea r9, [rip + .Lclock_real + {page}]
     movzx ecx, byte ptr [r9]
     imul ecx, ecx, {setting}
-    lea r9, [r9 + rcx + {setting}]      // the dial's setting: offset, since, rate
+    lea r9, [r9 + rcx + {setting}]      // the current setting: offset, since, rate
     mov rax, r8
     sub rax, [r9 + 8]
     imul qword ptr [r9 + 16]
@@ -119,20 +119,21 @@ unsafe extern "C" {
 }
 
 /// To be called while the process has one thread.
-pub fn launch(dial: &Path, argv: &[String]) -> Result<Infallible> {
+pub fn launch(shift_file: &Path, argv: &[String]) -> Result<Infallible> {
     let (program, arguments) = argv.split_first().context("the command is empty")?;
     // It stays open across the exec, for the tracer to map.
-    let dial = open(dial, OFlag::O_RDONLY, Mode::empty()).with_context(|| format!("cannot open {}", dial.display()))?;
+    let shift_file = open(shift_file, OFlag::O_RDONLY, Mode::empty())
+        .with_context(|| format!("cannot open {}", shift_file.display()))?;
     let (target, (mut go, ready)) = (getpid(), std::io::pipe()?);
     // SAFETY: it takes no pointer. It lets a child trace us where Yama is on, and fails harmlessly elsewhere.
     unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(target.as_raw().cast_unsigned()), 0, 0, 0) };
     // SAFETY: there is no other thread, so the children may do all that we may.
     let ForkResult::Parent { child } = (unsafe { fork() })? else {
-        // The tracer is a grandchild, so that the program is left no child to reap. It attaches while still our kin.
+        // The tracer is a grandchild, so that the program is left no child to reap. It attaches before its parent exits.
         let (mut attached, tell) = std::io::pipe()?;
         // SAFETY: as above.
         if unsafe { fork() }?.is_child() {
-            trace(target, dial.as_raw_fd() as u64, [ready, tell])
+            trace(target, shift_file.as_raw_fd() as u64, [ready, tell])
                 .unwrap_or_else(|error| eprintln!("cannot move the clock: {error:#}"));
         } else {
             drop(tell);
@@ -146,7 +147,7 @@ pub fn launch(dial: &Path, argv: &[String]) -> Result<Infallible> {
     Err(std::process::Command::new(program).args(arguments).exec()).with_context(|| format!("cannot run {program}"))
 }
 
-fn trace(target: Pid, dial: u64, waiting: [PipeWriter; 2]) -> Result<()> {
+fn trace(target: Pid, shift_file: u64, waiting: [PipeWriter; 2]) -> Result<()> {
     // If the tracer fails, the program must not run on with the host's clock.
     ptrace::seize(target, Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_EXITKILL).context("ptrace is not allowed")?;
     waiting.into_iter().try_for_each(|mut pipe| pipe.write_all(&[0]))?;
@@ -167,15 +168,15 @@ fn trace(target: Pid, dial: u64, waiting: [PipeWriter; 2]) -> Result<()> {
         libc::SYS_mmap,
         [0, size + PAGE, read | write, (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS) as u64, u64::MAX, 0],
     )?;
-    memory.write_all_at(&vdso::stand_in(&real, real_at, &ROLLPROOF_CLOCK_CODE, at)?, at)?;
+    memory.write_all_at(&vdso::replacement(&real, real_at, &ROLLPROOF_CLOCK_CODE, at)?, at)?;
     call(libc::SYS_mprotect, [at, size, read | execute, 0, 0, 0])?;
-    call(libc::SYS_mmap, [at + size, PAGE, read, (libc::MAP_SHARED | libc::MAP_FIXED) as u64, dial, 0])?;
-    call(libc::SYS_close, [dial, 0, 0, 0, 0, 0])?;
+    call(libc::SYS_mmap, [at + size, PAGE, read, (libc::MAP_SHARED | libc::MAP_FIXED) as u64, shift_file, 0])?;
+    call(libc::SYS_close, [shift_file, 0, 0, 0, 0, 0])?;
     memory.write_all_at(&at.to_ne_bytes(), vdso_pointer(&memory, stack)?)?;
     Ok(ptrace::detach(target, None)?)
 }
 
-/// Signals are passed on. A SIGSTOP takes effect only when we have let go.
+/// Signals are passed on. A SIGSTOP takes effect only after we detach.
 fn await_stop(target: Pid, wanted: WaitStatus, resume: fn(Pid, Option<Signal>) -> nix::Result<()>) -> Result<()> {
     loop {
         match waitpid(target, None)? {

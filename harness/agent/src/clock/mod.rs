@@ -18,7 +18,7 @@ use rollproof_core::component::Component;
 pub use launcher::launch;
 
 const PAGE: u64 = 4096;
-/// A dial is one page. Its first byte says which of two settings counts, so that a reader never sees half of one.
+/// A shift file is one page. Its first byte selects one of two settings, so that a reader never sees half of one.
 const SETTING_BYTES: u64 = 32;
 
 #[cfg(not(target_arch = "x86_64"))]
@@ -67,13 +67,13 @@ impl Shift {
 }
 
 /// The file in a node from which `component` reads its shift.
-pub fn dial(component: Component) -> String {
+pub fn shift_path(component: Component) -> String {
     format!("/dev/shm/clock-{component}")
 }
 
 /// In place, since a running program has the file mapped.
-pub fn turn(dial: &str, shift: Shift) -> Result<()> {
-    let file = File::options().read(true).write(true).create(true).truncate(false).open(dial)?;
+pub fn write_shift(path: &str, shift: Shift) -> Result<()> {
+    let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
     file.set_len(PAGE)?;
     let mut current = [0];
     file.read_exact_at(&mut current, 0)?;

@@ -1,4 +1,4 @@
-//! The stand-in vDSO: a copy of the kernel's, whose symbols lead to our functions or back to the real ones.
+//! The replacement vDSO: a copy of the kernel's, whose symbols lead to our functions or back to the real ones.
 
 use anyhow::{Context, Result};
 use elf::ElfBytes;
@@ -14,13 +14,13 @@ pub const TIME: u64 = 384;
 /// Of `st_value` in an `Elf64_Sym`.
 const VALUE_OFFSET: u64 = 8;
 
-/// The size of what [`stand_in`] makes of `real`. The dial is mapped right behind it.
+/// The size of what [`replacement`] makes of `real`. The shift file is mapped right behind it.
 pub fn size(real: &[u8]) -> u64 {
     (real.len() as u64).next_multiple_of(PAGE) + PAGE
 }
 
 /// The bytes to put at the address `at`, for a process that has `real` at `real_at`.
-pub fn stand_in(real: &[u8], real_at: u64, code: &[u8], at: u64) -> Result<Vec<u8>> {
+pub fn replacement(real: &[u8], real_at: u64, code: &[u8], at: u64) -> Result<Vec<u8>> {
     let file = ElfBytes::<NativeEndian>::minimal_parse(real)?;
     let section = file.section_headers().and_then(|all| all.iter().find(|section| section.sh_type == SHT_DYNSYM));
     let (section, (symbols, names)) = section.zip(file.dynamic_symbol_table()?).context("the vDSO has no symbols")?;

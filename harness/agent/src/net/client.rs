@@ -40,7 +40,7 @@ pub enum Credentials {
 pub struct Client {
     pub(super) http1: TlsConnector,
     pub(super) http2: TlsConnector,
-    /// Those that say who is asking.
+    /// The headers that authenticate each request.
     identity: Arc<RwLock<HeaderMap>>,
 }
 
@@ -157,8 +157,8 @@ impl Exchange {
                 let explained = serde_json::from_str::<kube::core::Status>(&text).map(|status| status.message);
                 let text = explained.ok().filter(|message| !message.is_empty()).unwrap_or(text);
                 // Health endpoints list every check. Only the failing ones say anything.
-                let telling: Vec<_> = text.lines().filter(|line| !line.starts_with("[+]")).collect();
-                bail!("status {status}: {}", brief(&telling.join("; "), 200))
+                let failing: Vec<_> = text.lines().filter(|line| !line.starts_with("[+]")).collect();
+                bail!("status {status}: {}", brief(&failing.join("; "), 200))
             }
             outcome => bail!("{outcome}"),
         }
@@ -178,8 +178,8 @@ impl Client {
     }
 
     /// For reading from a component whose certificate is its own, or is dated by another clock.
-    pub fn trusting_anyone(credentials: &Credentials) -> Result<Self> {
-        Self::verifying(Arc::new(super::anyone::Anyone), credentials)
+    pub fn insecure_skip_verify(credentials: &Credentials) -> Result<Self> {
+        Self::verifying(Arc::new(super::insecure::SkipVerify), credentials)
     }
 
     fn verifying(verifier: Arc<dyn ServerCertVerifier>, credentials: &Credentials) -> Result<Self> {
@@ -249,7 +249,7 @@ pub(super) async fn connect(
     server: &Server,
     name: Option<&'static str>,
 ) -> Result<(TlsStream<TcpStream>, Option<CertificateDer<'static>>)> {
-    let tcp = TcpStream::connect((server.way.0.as_str(), server.way.1)).await?;
+    let tcp = TcpStream::connect((server.connect_to.0.as_str(), server.connect_to.1)).await?;
     tcp.set_nodelay(true)?;
     let stream = tls.connect(ServerName::try_from(name.unwrap_or(&server.name).to_owned())?, tcp).await?;
     let peer = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).cloned();

@@ -19,21 +19,21 @@ use super::{Call, Client, Exchange, Server};
 const PING_AFTER: Duration = Duration::from_secs(30);
 const PING_TIMEOUT: Duration = Duration::from_secs(15);
 
-pub struct Kept {
+pub struct KeptConnection {
     client: Client,
     server: Server,
-    current: Mutex<Option<Link>>,
+    current: Mutex<Option<OpenConnection>>,
 }
 
 #[derive(Clone)]
-struct Link {
+struct OpenConnection {
     /// Counts the connections, so that of many requests that find one closed, only the first replaces it.
     number: u64,
     sender: SendRequest<Full<Bytes>>,
     peer: Option<CertificateDer<'static>>,
 }
 
-impl Kept {
+impl KeptConnection {
     pub fn new(client: Client, server: Server) -> Self {
         Self { client, server, current: Mutex::new(None) }
     }
@@ -48,9 +48,9 @@ impl Kept {
 
     async fn exchange(&self, call: &Call, exchange: &mut Exchange) -> Result<()> {
         let request = || self.client.request(&self.server.url(&call.path), call);
-        let link = self.link(None).await?;
-        exchange.sending(link.peer.clone());
-        let refusal = match link.sender.clone().try_send_request(request()?).await {
+        let open = self.open(None).await?;
+        exchange.sending(open.peer.clone());
+        let refusal = match open.sender.clone().try_send_request(request()?).await {
             Err(error) if error.message().is_some() || is_unprocessed(error.error()) => Refusal::GoAway,
             answer => {
                 exchange.receive(answer.map_err(|error| error.into_error())?).await?;
@@ -61,21 +61,21 @@ impl Kept {
             }
         };
         *exchange = Exchange { resent: Some(refusal), ..Exchange::begin() };
-        let mut link = self.link(Some(link.number)).await?;
-        exchange.sending(link.peer.clone());
-        exchange.receive(link.sender.send_request(request()?).await?).await
+        let mut open = self.open(Some(open.number)).await?;
+        exchange.sending(open.peer.clone());
+        exchange.receive(open.sender.send_request(request()?).await?).await
     }
 
-    async fn link(&self, spent: Option<u64>) -> Result<Link> {
+    async fn open(&self, refused: Option<u64>) -> Result<OpenConnection> {
         let mut current = self.current.lock().await;
-        if let Some(link) = current.as_ref().filter(|link| !link.sender.is_closed() && Some(link.number) != spent) {
-            return Ok(link.clone());
+        if let Some(open) = current.as_ref().filter(|open| !open.sender.is_closed() && Some(open.number) != refused) {
+            return Ok(open.clone());
         }
         let (stream, peer) = connect(&self.client.http2, &self.server, None).await?;
         let (sender, connection) = pinging().handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
-        let number = current.as_ref().map_or(0, |link| link.number + 1);
-        Ok(current.insert(Link { number, sender, peer }).clone())
+        let number = current.as_ref().map_or(0, |open| open.number + 1);
+        Ok(current.insert(OpenConnection { number, sender, peer }).clone())
     }
 }
 

@@ -1,13 +1,13 @@
 //! An HTTPS client that hides nothing: no pool, no retry, and it knows whether a request left.
 
-mod anyone;
 mod client;
+mod insecure;
 mod kept;
 mod server;
 mod stream;
 
 pub use client::{Call, Client, Credentials, Exchange};
-pub use kept::Kept;
+pub use kept::KeptConnection;
 pub use server::Server;
 pub use stream::Stream;
 

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 #[derive(Clone, Debug)]
 pub struct Server {
     /// The host and port that are dialled.
-    pub way: (String, u16),
+    pub connect_to: (String, u16),
     /// What its certificate must name.
     pub name: String,
     /// The `Host` of each request.
@@ -16,9 +16,9 @@ pub struct Server {
 
 impl Server {
     /// The server that has `address` on its own network, and is reached at `way`.
-    pub fn reached_at(address: SocketAddr, way: SocketAddr) -> Self {
+    pub fn reached_at(address: SocketAddr, connect_to: SocketAddr) -> Self {
         Self {
-            way: (way.ip().to_string(), way.port()),
+            connect_to: (connect_to.ip().to_string(), connect_to.port()),
             name: address.ip().to_string(),
             authority: address.to_string(),
             prefix: String::new(),
@@ -31,7 +31,7 @@ impl Server {
 
     /// For a library that dials by itself.
     pub fn origin(&self) -> String {
-        format!("https://{}:{}", self.way.0, self.way.1)
+        format!("https://{}:{}", self.connect_to.0, self.connect_to.1)
     }
 
     pub(super) fn path(&self, path: &str) -> String {

@@ -1,6 +1,6 @@
-//! Follows a process that a kubelet or systemd keeps running, and grants the same wishes as for one of our own.
+//! Follows a process that a kubelet or systemd keeps running, and takes the same commands as the supervisor does.
 //!
-//! Its own keeper decides when it starts again, with its own back-off. Only that keeper sees its exit status.
+//! That manager decides when it starts again, with its own back-off. Only the manager sees its exit status.
 
 use std::time::Duration;
 
@@ -17,13 +17,13 @@ use super::supervisor::{Done, SIGNAL_EFFECT, Supervised, forward_output};
 use super::{Reports, exec, pod_logs};
 use crate::protocol::{LogSource, ProcessCommand, Reply, Report, Supervision};
 
-const LOOK: Duration = Duration::from_millis(100);
-const CHORE: Duration = Duration::from_secs(20);
+const POLL: Duration = Duration::from_millis(100);
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(20);
 /// The kernel keeps this much of a program's name.
 const NAME_LENGTH: usize = 15;
 
-pub fn adopt(component: Component, custody: Supervision, reports: Reports) -> Supervised {
-    match custody.log.clone() {
+pub fn adopt(component: Component, supervision: Supervision, reports: Reports) -> Supervised {
+    match supervision.log.clone() {
         LogSource::Pod => drop(tokio::spawn(pod_logs::forward(component, reports.clone()))),
         LogSource::Follower(argv) => {
             let reports = reports.clone();
@@ -34,20 +34,33 @@ pub fn adopt(component: Component, custody: Supervision, reports: Reports) -> Su
             });
         }
     }
-    let (wishes, inbox) = mpsc::unbounded_channel();
-    let (want, holds, excused, running, is_withheld, waiting) = Default::default();
-    tokio::spawn(Ward { component, custody, reports, want, holds, excused, running, is_withheld, waiting }.run(inbox));
-    Supervised(wishes)
+    let (commands, inbox) = mpsc::unbounded_channel();
+    let (desired, holds, expected_exits, running, is_withheld, waiting) = Default::default();
+    tokio::spawn(
+        AdoptedProcess {
+            component,
+            supervision,
+            reports,
+            desired,
+            holds,
+            expected_exits,
+            running,
+            is_withheld,
+            waiting,
+        }
+        .run(inbox),
+    );
+    Supervised(commands)
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Want {
-    /// Nothing has been wished since the node booted.
+enum DesiredState {
+    /// No command has come since the node booted.
     #[default]
-    AsItIs,
+    Unset,
     Up,
     /// Down, once it has exited by itself.
-    Retired,
+    DownAfterExit,
     Down,
 }
 
@@ -64,49 +77,49 @@ impl Running {
     }
 }
 
-struct Ward {
+struct AdoptedProcess {
     component: Component,
-    custody: Supervision,
+    supervision: Supervision,
     reports: Reports,
-    want: Want,
+    desired: DesiredState,
     holds: usize,
-    excused: usize,
+    expected_exits: usize,
     running: Option<Running>,
     /// Not known at first, since it outlasts a reboot.
     is_withheld: Option<bool>,
-    /// For its exit.
+    /// The commands that wait for its exit.
     waiting: Vec<Done>,
 }
 
-impl Ward {
+impl AdoptedProcess {
     async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<(ProcessCommand, Done)>) {
-        let mut looks = interval(LOOK);
-        looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut ticks = interval(POLL);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {
-                _ = looks.tick() => {
-                    // Before the look, so that a hold that is released as soon as it has died is a plain kill.
-                    let _ = self.instruct_keeper().await;
-                    self.look().await;
+                _ = ticks.tick() => {
+                    // Before the poll, so that a hold that is released as soon as it has died is a plain kill.
+                    let _ = self.instruct_manager().await;
+                    self.poll().await;
                 }
                 command = inbox.recv() => match command {
-                    Some((command, done)) => self.grant(command, done).await,
+                    Some((command, done)) => self.handle(command, done).await,
                     None => return,
                 },
             }
         }
     }
 
-    async fn grant(&mut self, command: ProcessCommand, done: Done) {
-        self.look().await;
+    async fn handle(&mut self, command: ProcessCommand, done: Done) {
+        self.poll().await;
         match command {
-            ProcessCommand::Start(_) => self.want = Want::Up,
-            ProcessCommand::Retire => self.want = Want::Retired,
+            ProcessCommand::Start(_) => self.desired = DesiredState::Up,
+            ProcessCommand::DoNotRestart => self.desired = DesiredState::DownAfterExit,
             ProcessCommand::Release => self.holds = self.holds.saturating_sub(1),
-            ProcessCommand::Excuse(exits) => self.excused = exits,
+            ProcessCommand::ExpectExits(exits) => self.expected_exits = exits,
             ProcessCommand::Stop(grace) | ProcessCommand::Hold(grace) => {
                 if matches!(command, ProcessCommand::Stop(_)) {
-                    self.want = Want::Down;
+                    self.desired = DesiredState::Down;
                 } else {
                     self.holds += 1;
                 }
@@ -130,51 +143,53 @@ impl Ward {
                 return drop(done.send(sent));
             }
         }
-        let instructed = self.instruct_keeper().await;
-        // A keeper that is still booting is told again at the next look.
+        let instructed = self.instruct_manager().await;
+        // A manager that is still booting is told again at the next poll.
         let _ = done.send(
             instructed.or_else(|error| if self.is_unwanted() { Err(error) } else { Ok(()) }).map(|()| Reply::Done),
         );
     }
 
     fn is_unwanted(&self) -> bool {
-        self.holds > 0 || matches!(self.want, Want::Down | Want::Retired)
+        self.holds > 0 || matches!(self.desired, DesiredState::Down | DesiredState::DownAfterExit)
     }
 
-    /// A keeper is told to leave it down only once it has exited: it would send a second SIGTERM, which cuts a
+    /// The manager is told to leave it down only once it has exited: it would send a second SIGTERM, which cuts a
     /// graceful stop short.
-    async fn instruct_keeper(&mut self) -> Result<()> {
+    async fn instruct_manager(&mut self) -> Result<()> {
         let withhold = self.is_unwanted();
-        let can_wait = if withhold { self.running.is_some() } else { self.want == Want::AsItIs };
+        let can_wait = if withhold { self.running.is_some() } else { self.desired == DesiredState::Unset };
         if self.is_withheld != Some(withhold) && !can_wait {
-            let command = if withhold { &self.custody.withhold } else { &self.custody.restore };
-            exec::exec(command.clone(), CHORE).await?.success()?;
+            let command = if withhold { &self.supervision.withhold } else { &self.supervision.restore };
+            exec::exec(command.clone(), COMMAND_TIMEOUT).await?.success()?;
             self.is_withheld = Some(withhold);
         }
         Ok(())
     }
 
-    async fn look(&mut self) {
+    async fn poll(&mut self) {
         let component = self.component;
         if let Some(ended) = self.running.take_if(|running| !is_process_of(component, running.pid)) {
             let signalled = ended.signalled.is_some_and(|at| at.elapsed() < SIGNAL_EFFECT);
             let was_asked = ended.told_to_end || signalled || self.is_unwanted();
-            let asked = was_asked || self.excused > 0;
-            self.excused = self.excused.saturating_sub(usize::from(!was_asked));
+            let asked = was_asked || self.expected_exits > 0;
+            self.expected_exits = self.expected_exits.saturating_sub(usize::from(!was_asked));
             let _ = self.reports.send(Report::Exited { component, exit: Exit::Unseen, asked }).await;
-            if self.want == Want::Down {
-                let _ = self.instruct_keeper().await;
+            if self.desired == DesiredState::Down {
+                let _ = self.instruct_manager().await;
             }
             self.waiting.drain(..).for_each(|done| drop(done.send(Ok(Reply::Exited(Exit::Unseen)))));
         } else if self.running.is_none()
             && let Some((pid, argv)) = find(component)
         {
-            let slipped_through = self.holds > 0 || self.want == Want::Down;
+            let slipped_through = self.holds > 0 || self.desired == DesiredState::Down;
             let kill_at = slipped_through.then(Instant::now);
             self.running = Some(Running { pid, told_to_end: false, signalled: None, kill_at });
             let _ = self.reports.send(Report::Started { component, pid, argv }).await;
         }
-        if let Some(running) = self.running.as_ref().filter(|own| own.kill_at.is_some_and(|at| at <= Instant::now())) {
+        if let Some(running) =
+            self.running.as_ref().filter(|process| process.kill_at.is_some_and(|at| at <= Instant::now()))
+        {
             running.signal(Signal::SIGKILL);
         }
     }
@@ -186,7 +201,7 @@ fn is_process_of(component: Component, pid: u32) -> bool {
 
 fn is_live(stat: &str, name: &str) -> bool {
     let parts = stat.split_once('(').and_then(|(_, rest)| rest.rsplit_once(") "));
-    parts.is_some_and(|(own, state)| own == name.get(..NAME_LENGTH).unwrap_or(name) && !state.starts_with(['Z', 'X']))
+    parts.is_some_and(|(comm, state)| comm == name.get(..NAME_LENGTH).unwrap_or(name) && !state.starts_with(['Z', 'X']))
 }
 
 fn find(component: Component) -> Option<(u32, Vec<String>)> {

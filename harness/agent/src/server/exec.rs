@@ -1,4 +1,4 @@
-//! The orders that concern no supervised process.
+//! The requests that concern no supervised process: writing files, talking to sockets and running programs.
 
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
@@ -18,7 +18,7 @@ use tokio::process::{Child, Command};
 
 use rollproof_core::history::Output;
 
-use super::supervisor::LAST_WORDS;
+use super::supervisor::OUTPUT_DRAIN;
 use crate::protocol::File;
 use crate::wait::within;
 
@@ -71,7 +71,7 @@ pub async fn exec(argv: Vec<String>, limit: Duration) -> Result<Output> {
         tokio::select! {
             () = &mut read => run.await,
             // What it left in the background may hold the pipe open.
-            status = &mut run => (status, tokio::time::timeout(LAST_WORDS, read).await).0,
+            status = &mut run => (status, tokio::time::timeout(OUTPUT_DRAIN, read).await).0,
         }
     };
     if let Some(group) = child.id().and_then(|pid| i32::try_from(pid).ok()) {

@@ -1,4 +1,4 @@
-//! What runs inside a node: a supervisor that takes orders on its standard input and reports on its standard output.
+//! A node's agent: it takes requests on its standard input and reports on its standard output.
 //!
 //! That stream passes through the engine's API, so no fault in the cluster's network can touch it.
 
@@ -59,9 +59,9 @@ async fn serve() -> Result<()> {
         let line = tokio::time::timeout(HEARTBEAT * MISSED_HEARTBEATS, lines.next_line()).await;
         match line {
             Ok(Ok(Some(line))) => {
-                let command: Command = serde_json::from_str(&line).context("unreadable order")?;
+                let command: Command = serde_json::from_str(&line).context("unreadable request")?;
                 kept.fetch_or(matches!(command.request, AgentRequest::Outlive), Ordering::Relaxed);
-                agent.take(command).await;
+                agent.handle(command).await;
             }
             _ if kept.load(Ordering::Relaxed) => std::future::pending().await,
             _ => return Ok(()),
@@ -86,14 +86,14 @@ async fn send_reports(mut outbox: mpsc::Receiver<Report>, kept: Arc<AtomicBool>)
 struct Agent {
     reports: Reports,
     processes: HashMap<Component, Supervised>,
-    /// Detour devices by name, and stubs by port.
+    /// TUN devices by name, and stubs by port.
     services: HashMap<String, AbortOnDropHandle<()>>,
     meter: usage::Meter,
 }
 
 impl Agent {
-    /// Orders are carried out side by side, so that a slow one holds up no other.
-    async fn take(&mut self, Command { id, request }: Command) {
+    /// Requests are handled concurrently, so that a slow one holds up no other.
+    async fn handle(&mut self, Command { id, request }: Command) {
         let done = |result: Result<()>| ready(result.map(|()| Reply::Done)).boxed();
         let work = match request {
             AgentRequest::Ping | AgentRequest::Outlive => done(Ok(())),
@@ -109,14 +109,14 @@ impl Agent {
                     treatment.map_or(Ok(()), |treatment| self.begin_service(name.clone(), tun::open(&name, treatment))),
                 )
             }
-            AgentRequest::Clock(component, shift) => done(clock::turn(&clock::dial(component), shift)),
+            AgentRequest::Clock(component, shift) => done(clock::write_shift(&clock::shift_path(component), shift)),
             AgentRequest::Serve(stub) => {
                 let name = stub.port.to_string();
                 self.end_service(&name).await;
                 done(self.begin_service(name, stub::open(*stub, self.reports.clone()).await))
             }
-            AgentRequest::Adopt(component, custody) => {
-                self.processes.insert(component, adopted::adopt(component, custody, self.reports.clone()));
+            AgentRequest::Adopt(component, supervision) => {
+                self.processes.insert(component, adopted::adopt(component, supervision, self.reports.clone()));
                 done(Ok(()))
             }
             AgentRequest::Process(component, command) => {

@@ -11,10 +11,10 @@ const MOST_FLOWS: usize = 50_000;
 type Flow = (SocketAddrV4, SocketAddrV4);
 
 #[derive(Debug, PartialEq)]
-pub enum Fate {
+pub enum Decision {
     Passed,
     /// It is the first of its connection to be dropped.
-    Springs(SocketAddrV4, SocketAddrV4),
+    FirstDropped(SocketAddrV4, SocketAddrV4),
     Dropped,
 }
 
@@ -30,22 +30,22 @@ impl PayloadDrop {
         Self { bytes, tails: HashMap::new(), caught: HashSet::new() }
     }
 
-    pub fn judge(&mut self, packet: &[u8]) -> Fate {
+    pub fn inspect(&mut self, packet: &[u8]) -> Decision {
         let Ok(SlicedPacket { net: Some(NetSlice::Ipv4(ip)), transport: Some(TransportSlice::Tcp(tcp)), .. }) =
             SlicedPacket::from_ip(packet)
         else {
-            return Fate::Passed;
+            return Decision::Passed;
         };
         let from = SocketAddrV4::new(ip.header().source_addr(), tcp.source_port());
         let to = SocketAddrV4::new(ip.header().destination_addr(), tcp.destination_port());
         if self.caught.contains(&(from, to)) {
-            return Fate::Dropped;
+            return Decision::Dropped;
         }
         let before = self.tails.remove(&(from, to)).filter(|(next, _)| *next == tcp.sequence_number());
         let mut seen = [&before.unwrap_or_default().1, tcp.payload()].concat();
         if seen.windows(self.bytes.len().max(1)).any(|window| window == self.bytes) {
             self.caught.extend([(from, to), (to, from)]);
-            return Fate::Springs(from, to);
+            return Decision::FirstDropped(from, to);
         }
         if self.tails.len() >= MOST_FLOWS {
             self.tails.clear();
@@ -54,7 +54,7 @@ impl PayloadDrop {
             let tail = seen.split_off(seen.len().saturating_sub(self.bytes.len()));
             self.tails.insert((from, to), (tcp.sequence_number().wrapping_add(tcp.payload().len() as u32), tail));
         }
-        Fate::Passed
+        Decision::Passed
     }
 }
 
@@ -72,12 +72,12 @@ mod tests {
     #[test]
     fn only_the_connection_with_the_bytes_is_dropped() {
         let mut payload_drop = PayloadDrop::new(b"needle".into());
-        assert_eq!(payload_drop.judge(&packet(1, 9, 0, "a nee")), Fate::Passed);
-        assert_eq!(payload_drop.judge(&packet(2, 9, 5, "dle")), Fate::Passed);
-        assert!(matches!(payload_drop.judge(&packet(1, 9, 5, "dle")), Fate::Springs(..)));
-        assert_eq!(payload_drop.judge(&packet(9, 1, 0, "")), Fate::Dropped);
-        assert_eq!(payload_drop.judge(&packet(2, 9, 8, "nee")), Fate::Passed);
-        assert_eq!(payload_drop.judge(&packet(2, 9, 50, "dle")), Fate::Passed);
-        assert_eq!(payload_drop.judge(b"no packet"), Fate::Passed);
+        assert_eq!(payload_drop.inspect(&packet(1, 9, 0, "a nee")), Decision::Passed);
+        assert_eq!(payload_drop.inspect(&packet(2, 9, 5, "dle")), Decision::Passed);
+        assert!(matches!(payload_drop.inspect(&packet(1, 9, 5, "dle")), Decision::FirstDropped(..)));
+        assert_eq!(payload_drop.inspect(&packet(9, 1, 0, "")), Decision::Dropped);
+        assert_eq!(payload_drop.inspect(&packet(2, 9, 8, "nee")), Decision::Passed);
+        assert_eq!(payload_drop.inspect(&packet(2, 9, 50, "dle")), Decision::Passed);
+        assert_eq!(payload_drop.inspect(b"no packet"), Decision::Passed);
     }
 }

@@ -25,7 +25,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(4);
 /// A process that has run this long starts again without a long wait.
 const SETTLED: Duration = Duration::from_secs(10);
 /// Its children may hold the pipe open after it has gone.
-pub const LAST_WORDS: Duration = Duration::from_millis(250);
+pub const OUTPUT_DRAIN: Duration = Duration::from_millis(250);
 /// An exit this soon after a signal is put down to that signal.
 pub const SIGNAL_EFFECT: Duration = Duration::from_secs(5);
 const CHUNK: usize = 64 << 10;
@@ -37,7 +37,7 @@ pub struct Supervised(pub mpsc::UnboundedSender<(ProcessCommand, Done)>);
 
 impl Supervised {
     pub fn new(component: Component, reports: Reports) -> Self {
-        let (wishes, inbox) = mpsc::unbounded_channel();
+        let (commands, inbox) = mpsc::unbounded_channel();
         let supervisor = Supervisor {
             component,
             reports,
@@ -49,10 +49,10 @@ impl Supervised {
             stopping: Vec::new(),
         };
         tokio::spawn(supervisor.run(inbox));
-        Self(wishes)
+        Self(commands)
     }
 
-    /// Wishes are granted in the order of these calls.
+    /// Commands are handled in the order of these calls.
     pub fn command(&self, command: ProcessCommand) -> impl Future<Output = Result<Reply>> + use<> {
         let (done, result) = oneshot::channel();
         let _ = self.0.send((command, done));
@@ -101,14 +101,14 @@ impl Supervisor {
                 Some(status) = async { running?.child.wait().await.ok() } => self.exited(status).await,
                 Some(()) = async { sleep_until(due?).await; Some(()) } => self.act_when_due().await,
                 command = inbox.recv() => match command {
-                    Some((command, done)) => self.grant(command, done).await,
+                    Some((command, done)) => self.handle(command, done).await,
                     None => return,
                 },
             }
         }
     }
 
-    async fn grant(&mut self, command: ProcessCommand, done: Done) {
+    async fn handle(&mut self, command: ProcessCommand, done: Done) {
         let result = match command {
             ProcessCommand::Start(argv) => {
                 (self.argv, self.backoff) = (Some(argv), FIRST_BACKOFF);
@@ -118,8 +118,8 @@ impl Supervisor {
                 self.holds = self.holds.saturating_sub(1);
                 self.spawn().await.map(|()| Reply::Done)
             }
-            ProcessCommand::Excuse(_) => Ok(Reply::Done),
-            ProcessCommand::Retire => {
+            ProcessCommand::ExpectExits(_) => Ok(Reply::Done),
+            ProcessCommand::DoNotRestart => {
                 self.argv = None;
                 Ok(Reply::Done)
             }
@@ -147,7 +147,7 @@ impl Supervisor {
         let Some(running) = &mut self.running else {
             return drop(done.send(Ok(Reply::Done)));
         };
-        // Kubernetes' components take a second SIGTERM as an order to drop everything.
+        // Kubernetes' components take a second SIGTERM to mean "exit at once".
         if !std::mem::replace(&mut running.told_to_end, true) && !grace.is_zero() {
             running.signal(Signal::SIGTERM);
         }
@@ -194,7 +194,7 @@ impl Supervisor {
         if let Some(group) = ended.group.filter(|_| self.component == Component::Controller) {
             let _ = killpg(group, Signal::SIGKILL);
         }
-        let _ = timeout(LAST_WORDS, ended.output).await;
+        let _ = timeout(OUTPUT_DRAIN, ended.output).await;
         let exit = status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or_default()), Exit::Code);
         let signalled = ended.signalled.is_some_and(|at| at.elapsed() < SIGNAL_EFFECT);
         let asked = ended.told_to_end || signalled || self.argv.is_none();

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use super::payload_drop::{Fate, PayloadDrop};
+use super::payload_drop::{Decision, PayloadDrop};
 use crate::protocol::Treatment;
 
 /// Beyond this many packets on their way, more are lost, as in a router's queue.
@@ -28,9 +28,9 @@ pub fn open(name: &str, treatment: Treatment) -> Result<impl Future<Output = ()>
             let mut buffer = vec![0; LARGEST_PACKET];
             while let Ok(length) = device.recv(&mut buffer).await {
                 let packet = buffer.get(..length).unwrap_or_default();
-                match payload_drop.as_mut().map(|(payload_drop, log)| (payload_drop.judge(packet), log)) {
-                    Some((Fate::Springs(from, to), log)) => drop(writeln!(log, "from {from} to {to}")),
-                    Some((Fate::Dropped, _)) => {}
+                match payload_drop.as_mut().map(|(payload_drop, log)| (payload_drop.inspect(packet), log)) {
+                    Some((Decision::FirstDropped(from, to), log)) => drop(writeln!(log, "from {from} to {to}")),
+                    Some((Decision::Dropped, _)) => {}
                     _ => drop(queue.try_send((Instant::now() + delay, packet.to_vec()))),
                 }
             }

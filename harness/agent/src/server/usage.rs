@@ -17,7 +17,7 @@ pub struct Meter {
 }
 
 impl Meter {
-    /// What a kernel does not count stays zero, and excuses nothing.
+    /// What a kernel does not count stays zero, so it is never taken for host contention.
     pub fn read(&mut self) -> Usage {
         let processes = all_processes().into_iter().flatten().flatten();
         let threads = processes.flat_map(|process| process.tasks().into_iter().flatten().flatten());

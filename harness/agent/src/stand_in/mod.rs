@@ -1,4 +1,4 @@
-//! Small real clients of the API, for parties that cannot be had. They know nothing of scenarios or invariants.
+//! Small real clients of the API, in place of components that we cannot run. They know nothing of scenarios or invariants.
 
 mod machine_approver;
 mod node_agent;

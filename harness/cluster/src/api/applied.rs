@@ -9,8 +9,8 @@ use rollproof_core::text::brief;
 use super::AdminApi;
 
 /// These come and go, or change, by design.
-const FLEETING: [&str; 6] = ["Pod", "Job", "Event", "Lease", "Node", "CertificateSigningRequest"];
-/// Those in a manifest that are not the writer's to keep.
+const TRANSIENT_KINDS: [&str; 6] = ["Pod", "Job", "Event", "Lease", "Node", "CertificateSigningRequest"];
+/// Fields of a manifest that the server or a controller owns.
 const SERVERS_FIELDS: [&str; 5] = ["status", "resourceVersion", "generation", "managedFields", "finalizers"];
 
 #[derive(Clone)]
@@ -27,10 +27,10 @@ pub struct Applied {
 fn written_part(manifest: &Value, stored: &Value, depth: usize) -> Value {
     match (manifest, stored) {
         (Value::Object(written), Value::Object(stored)) => {
-            let own = written.iter().filter(|(key, _)| depth > 1 || !SERVERS_FIELDS.contains(&key.as_str()));
+            let tracked = written.iter().filter(|(key, _)| depth > 1 || !SERVERS_FIELDS.contains(&key.as_str()));
             let part =
                 |(key, value): (&String, &Value)| Some((key.clone(), written_part(value, stored.get(key)?, depth + 1)));
-            Value::Object(own.filter_map(part).collect())
+            Value::Object(tracked.filter_map(part).collect())
         }
         (Value::Array(written), Value::Array(stored)) if written.len() == stored.len() => {
             written.iter().zip(stored).map(|(written, stored)| written_part(written, stored, depth + 1)).collect()
@@ -63,7 +63,11 @@ impl Applied {
     /// The owners that `now` no longer names.
     pub fn dropped_owners(&self, now: &Value) -> Vec<OwnerReference> {
         let named = now["metadata"]["ownerReferences"].as_array().into_iter().flatten();
-        self.owners.iter().filter(|owner| !named.clone().any(|own| own["uid"] == *owner.uid)).cloned().collect()
+        self.owners
+            .iter()
+            .filter(|owner| !named.clone().any(|reference| reference["uid"] == *owner.uid))
+            .cloned()
+            .collect()
     }
 
     pub fn difference(&self, now: &Value) -> Option<String> {
@@ -81,7 +85,7 @@ impl AdminApi {
         };
         let (metadata, namespace) = (&stored["metadata"], text(&stored["metadata"]["namespace"]));
         let object = named(&manifest["kind"], &metadata["name"], namespace.clone());
-        let Some(object) = object.filter(|object| !FLEETING.contains(&object.kind.as_str())) else { return };
+        let Some(object) = object.filter(|object| !TRANSIENT_KINDS.contains(&object.kind.as_str())) else { return };
         let group = manifest["apiVersion"].as_str().and_then(|version| version.split_once('/'));
         let definition =
             group.zip(collection.rsplit('/').next()).map(|((group, _), plural)| format!("{plural}.{group}"));
@@ -90,11 +94,11 @@ impl AdminApi {
             .filter_map(|(kind, name)| Some(ObjectName { kind: kind.into(), namespace: None, name: name? }));
         let owners = serde_json::from_value(metadata["ownerReferences"].clone()).unwrap_or_default();
         let mut fields = written_part(manifest, stored, 0);
-        if let Some(own) = fields.as_object_mut().filter(|_| manifest.get("stringData").is_some()) {
-            own.insert("data".into(), stored["data"].clone());
+        if let Some(top_level) = fields.as_object_mut().filter(|_| manifest.get("stringData").is_some()) {
+            top_level.insert("data".into(), stored["data"].clone());
         }
-        if let Some(Value::Object(own)) = fields.get_mut("metadata") {
-            own.extend(Map::from_iter([("uid".to_owned(), metadata["uid"].clone())]));
+        if let Some(Value::Object(tracked_metadata)) = fields.get_mut("metadata") {
+            tracked_metadata.extend(Map::from_iter([("uid".to_owned(), metadata["uid"].clone())]));
         }
         let (path, parents) = (format!("{collection}/{}", object.name), containers.collect());
         let mut applied = self.applied.lock();

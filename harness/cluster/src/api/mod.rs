@@ -39,9 +39,9 @@ pub(crate) use kubeconfig::auth_info;
 const TOKEN_LIFETIME: i64 = 10 * 365 * 86_400;
 const CALL: Duration = Duration::from_secs(10);
 
-/// Where a service account's rights hold.
+/// Where a service account's permissions apply.
 #[derive(Clone, Copy)]
-pub enum Reach {
+pub enum RbacScope {
     Namespace,
     Cluster,
 }
@@ -140,7 +140,7 @@ impl AdminApi {
         namespace: &str,
         name: &str,
         resources: &[(&str, &str)],
-        reach: Reach,
+        scope: RbacScope,
     ) -> Result<Credentials> {
         let rule = |(group, resource): &(&str, &str)| PolicyRule {
             api_groups: Some(vec![group.to_string()]),
@@ -155,12 +155,12 @@ impl AdminApi {
             ensure(&Api::all(client.clone()), ClusterRole { metadata: named(role), rules, ..Default::default() })
                 .await?;
             let binding = binding(role, role, subject);
-            match reach {
-                Reach::Namespace => {
+            match scope {
+                RbacScope::Namespace => {
                     let ClusterRoleBinding { metadata, role_ref, subjects } = binding;
                     ensure(&Api::namespaced(client, namespace), RoleBinding { metadata, role_ref, subjects }).await
                 }
-                Reach::Cluster => ensure(&Api::all(client), binding).await,
+                RbacScope::Cluster => ensure(&Api::all(client), binding).await,
             }
         };
         self.through_any_apiserver(CALL, create).await?;

@@ -16,8 +16,8 @@ use rollproof_scenario::spec::ObjectRef;
 use super::AdminApi;
 
 const CALL: Duration = Duration::from_secs(10);
-/// A kind, a namespace's account or an apiserver may be a moment away.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// A kind, a namespace's service account or an apiserver may not be there yet.
+const RETRY_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn of_owner(owner: &OwnerReference, namespace: Option<String>) -> ObjectRef {
     ObjectRef {
@@ -45,7 +45,7 @@ pub async fn api(object: &ObjectRef, client: Client) -> Result<Api<DynamicObject
 }
 
 /// Does `change` until it succeeds, or the apiserver says that it never could.
-pub async fn insist<T, F>(admin: &AdminApi, object: &ObjectRef, change: impl Fn(Api<DynamicObject>) -> F) -> Result<T>
+pub async fn retry<T, F>(admin: &AdminApi, object: &ObjectRef, change: impl Fn(Api<DynamicObject>) -> F) -> Result<T>
 where
     F: Future<Output = kube::Result<T>>,
 {
@@ -55,7 +55,7 @@ where
             other => Ok(Ok(other?)),
         }
     };
-    until(PATIENCE, || with_api(admin, object, &attempt)).await.flatten().with_context(|| object.to_string())
+    until(RETRY_TIMEOUT, || with_api(admin, object, &attempt)).await.flatten().with_context(|| object.to_string())
 }
 
 /// Returns the object as it was stored.
@@ -70,7 +70,7 @@ pub async fn apply(admin: &AdminApi, manifest: &Value) -> Result<Value> {
         };
         Ok((api.resource_url().to_owned(), stored?))
     };
-    let (collection, stored) = insist(admin, object, apply).await?;
+    let (collection, stored) = retry(admin, object, apply).await?;
     let stored = serde_json::to_value(stored)?;
     admin.note_applied(&collection, manifest, &stored);
     Ok(stored)

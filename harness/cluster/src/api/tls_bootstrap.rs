@@ -30,7 +30,7 @@ impl AdminApi {
     }
 
     /// Makes [`Self::bootstrap_token`] valid.
-    pub async fn admit_joiners(&self) -> Result<()> {
+    pub async fn allow_tls_bootstrap(&self) -> Result<()> {
         let create = |client: Client| async move {
             for (group, role) in GRANTS {
                 let subject = Subject { kind: "Group".into(), name: group.into(), ..Default::default() };

@@ -19,10 +19,12 @@ impl Balancer {
         let pid = node.process(client.component).pid.with_context(|| format!("{client} does not run"))?;
         let sockets = node.run(LIST, &[&self.network.api_address(NodeName::Balancer).to_string()]).await?;
         // A controller has its node to itself, and may leave its connections to its children.
-        let is_own = |line: &&str| client.component == Component::Controller || line.contains(&format!("pid={pid},"));
-        let own = sockets.lines().filter(is_own).filter_map(|line| line.split_whitespace().nth(2)?.parse().ok());
-        let own: Vec<SocketAddr> = own.collect();
+        let is_clients =
+            |line: &&str| client.component == Component::Controller || line.contains(&format!("pid={pid},"));
+        let addresses =
+            sockets.lines().filter(is_clients).filter_map(|line| line.split_whitespace().nth(2)?.parse().ok());
+        let addresses: Vec<SocketAddr> = addresses.collect();
         let sessions = self.sessions().await?;
-        Ok(own.into_iter().map(|address| (address, sessions.get(&address).copied())).collect())
+        Ok(addresses.into_iter().map(|address| (address, sessions.get(&address).copied())).collect())
     }
 }

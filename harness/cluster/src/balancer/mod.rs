@@ -26,7 +26,7 @@ const MASTER_SOCKET: &str = "/run/haproxy-master.sock";
 
 /// What a fault changes about the balancer for as long as it lasts.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Tweak {
+pub enum Override {
     Check(HealthCheck),
     IdleTimeout(Period),
     /// Only this backend gets new connections.
@@ -40,7 +40,7 @@ struct State {
     /// Whether each is in service, or drained.
     backends: BTreeMap<NodeName, bool>,
     /// Each under its fault's key. Later ones win.
-    tweaks: Vec<(String, Tweak)>,
+    overrides: Vec<(String, Override)>,
 }
 
 /// What HAProxy is to do.
@@ -55,15 +55,15 @@ impl Settings {
     fn of(spec: &BalancerSpec, state: &State) -> Self {
         let weights = state.backends.iter().map(|(node, in_service)| (*node, u8::from(*in_service))).collect();
         let mut settings = Self { spec: spec.clone(), weights, unchecked: BTreeSet::new() };
-        for (_, tweak) in &state.tweaks {
-            match tweak {
-                Tweak::Check(check) => settings.spec.check = *check,
-                Tweak::IdleTimeout(timeout) => settings.spec.idle_timeout = Some(*timeout),
-                Tweak::Pin(node) => {
+        for (_, change) in &state.overrides {
+            match change {
+                Override::Check(check) => settings.spec.check = *check,
+                Override::IdleTimeout(timeout) => settings.spec.idle_timeout = Some(*timeout),
+                Override::Pin(node) => {
                     settings.weights.values_mut().for_each(|weight| *weight = 0);
                     settings.weights.insert(*node, 1);
                 }
-                Tweak::Keep(node) => {
+                Override::Keep(node) => {
                     settings.weights.insert(*node, 1);
                     settings.unchecked.insert(*node);
                 }
@@ -91,7 +91,7 @@ impl Balancer {
     pub(crate) fn new(cluster: &ClusterSpec, nodes: Arc<Nodes>, network: Arc<Network>) -> Self {
         let backends = cluster.first_nodes().into_iter().filter(|node| node.runs(Component::Apiserver));
         let backends = backends.map(|node| (node, !*cluster.bootstrap || node == NodeName::Bootstrap)).collect();
-        let (spec, state) = (cluster.balancer.clone(), State { backends, tweaks: Vec::new() });
+        let (spec, state) = (cluster.balancer.clone(), State { backends, overrides: Vec::new() });
         Self { applied: Settings::of(&spec, &state).into(), state: state.into(), spec, nodes, network }
     }
 
@@ -147,7 +147,7 @@ impl Balancer {
         }
     }
 
-    /// If this fails, the change stays wanted, and the next one takes it along.
+    /// If this fails, the state keeps the change, and the next call applies it too.
     async fn change(&self, change: impl FnOnce(&mut State)) -> Result<()> {
         let mut applied = self.applied.lock().await;
         change(&mut self.state.lock());
@@ -185,12 +185,12 @@ impl Balancer {
         self.change(|state| state.backends.retain(|backend, _| *backend != node)).await
     }
 
-    pub async fn tweak(&self, key: &str, tweaks: Vec<Tweak>) -> Result<()> {
-        self.change(|state| state.tweaks.extend(tweaks.into_iter().map(|tweak| (key.to_owned(), tweak)))).await
+    pub async fn add_overrides(&self, key: &str, overrides: Vec<Override>) -> Result<()> {
+        self.change(|state| state.overrides.extend(overrides.into_iter().map(|change| (key.to_owned(), change)))).await
     }
 
-    pub async fn untweak(&self, key: &str) -> Result<()> {
-        self.change(|state| state.tweaks.retain(|(own, _)| own != key)).await
+    pub async fn remove_overrides(&self, key: &str) -> Result<()> {
+        self.change(|state| state.overrides.retain(|(fault_key, _)| fault_key != key)).await
     }
 
     pub fn is_meant_to_serve(&self, node: NodeName) -> bool {
@@ -200,14 +200,14 @@ impl Balancer {
     /// Whether a fault keeps new connections from `node`.
     fn is_pinned_away_from(&self, node: NodeName) -> bool {
         let state = self.state.lock();
-        state.tweaks.iter().any(|(_, tweak)| matches!(tweak, Tweak::Pin(only) if *only != node))
+        state.overrides.iter().any(|(_, change)| matches!(change, Override::Pin(only) if *only != node))
     }
 
     /// One column of HAProxy's statistics, for each backend.
     pub async fn column(&self, name: &str) -> Result<BTreeMap<NodeName, String>> {
         let table = self.ask(SOCKET, "show stat apiservers 4 -1".into()).await?;
         let mut rows = table.lines().map(|line| line.split(',').collect::<Vec<_>>());
-        let index = rows.next().and_then(|heading| heading.iter().position(|own| *own == name));
+        let index = rows.next().and_then(|heading| heading.iter().position(|column| *column == name));
         Ok(rows.filter_map(|row| Some((row.get(1)?.parse().ok()?, row.get(index?)?.to_string()))).collect())
     }
 

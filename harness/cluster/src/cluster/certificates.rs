@@ -16,8 +16,8 @@ use crate::pki::{Authority, Pair, Subject};
 
 /// Where controller-manager and scheduler keep the serving certificates that they make.
 pub const SELF_SIGNED: &str = "/var/lib/self-signed";
-/// A kubelet's own, and what it got from Vault. Both are made anew when they are missing.
-const KUBELETS_OWN: &str = "/var/lib/kubelet/pki/kubelet.crt /var/lib/kubelet/pki/kubelet.key";
+/// A kubelet's self-signed files, and what it got from Vault. Both are made anew when they are missing.
+const KUBELET_SELF_SIGNED: &str = "/var/lib/kubelet/pki/kubelet.crt /var/lib/kubelet/pki/kubelet.key";
 const FROM_VAULT: &str = "/var/lib/kubelet/pki/from-vault.pem /run/kubelet-client.pem";
 /// The name by which an apiserver asks itself for the certificate that it makes at each start.
 const LOOPBACK: &str = "apiserver-loopback-client";
@@ -42,14 +42,18 @@ impl Cluster {
     pub async fn renew_certificates(&self, node: NodeName) -> Result<()> {
         self.nodes
             .get(node)?
-            .mend(AgentRequest::Write(self.files_from(node, &self.pki.kubernetes, &self.pki.etcd)?))
+            .request_now_or_at_boot(AgentRequest::Write(self.files_from(node, &self.pki.kubernetes, &self.pki.etcd)?))
             .await
     }
 
     /// Deletes those that the node gets for itself when it starts.
     pub async fn discard_certificates(&self, node: NodeName, self_signed: bool) -> Result<()> {
-        let own = if self_signed { format!("{SELF_SIGNED}/* {KUBELETS_OWN}") } else { String::new() };
-        self.nodes.get(node)?.mend(shell(&format!("rm -f {FROM_VAULT} {own}"), &[])).await
+        let self_signed_files =
+            if self_signed { format!("{SELF_SIGNED}/* {KUBELET_SELF_SIGNED}") } else { String::new() };
+        self.nodes
+            .get(node)?
+            .request_now_or_at_boot(shell(&format!("rm -f {FROM_VAULT} {self_signed_files}"), &[]))
+            .await
     }
 
     /// As a client gets them.
@@ -57,7 +61,7 @@ impl Cluster {
         let loopback = (slot.component == Component::Apiserver).then_some(("the loopback certificate", Some(LOOPBACK)));
         let mut served = Vec::new();
         for (name, server_name) in [("the serving certificate", None)].into_iter().chain(loopback) {
-            let answer = self.greet(slot, server_name).await;
+            let answer = self.ping(slot, server_name).await;
             served.push(dates(name, &answer.peer.with_context(|| answer.outcome.to_string())?)?);
         }
         Ok(served)

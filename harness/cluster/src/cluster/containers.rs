@@ -23,11 +23,11 @@ impl Cluster {
         let reaper = ["sh", "-c", "\"$@\" agent; exit $?", "sh"].map(String::from);
         let for_pods =
             (name.runs(Component::Containerd) && !self.spec.has_node_image(name)).then_some(Privilege::Containers);
-        let own_image = self.builds.binaries.0.database_image.clone().filter(|_| name == NodeName::Database);
+        let database_image = self.builds.images().database_image.clone().filter(|_| name == NodeName::Database);
         ContainerSpec {
             hostname: name.to_string(),
-            image: own_image.unwrap_or_else(|| self.builds.binaries.0.image.clone()),
-            command: reaper.into_iter().chain(self.builds.binaries.0.agent_command.clone()).collect(),
+            image: database_image.unwrap_or_else(|| self.builds.images().image.clone()),
+            command: reaper.into_iter().chain(self.builds.images().agent_command.clone()).collect(),
             env: self.environment_of(name),
             host: Some(self.network.host_number(name)),
             neighbours: self
@@ -46,7 +46,7 @@ impl Cluster {
         // No controller can have this name.
         let hostname = "Relay".to_owned();
         ContainerSpec {
-            command: [self.builds.binaries.0.agent_command.clone(), vec!["relay".to_owned()]].concat(),
+            command: [self.builds.images().agent_command.clone(), vec!["relay".to_owned()]].concat(),
             host: Some(RELAY),
             disk: Disk { owner: hostname.clone(), path: DISK, bytes: DISK_BYTES },
             hostname,
@@ -62,18 +62,20 @@ impl Cluster {
         Ok(node)
     }
 
-    /// Takes up a container that has just started.
+    /// Attaches to a container that has just started.
     pub(super) async fn come_up(&self, node: &Node, stdio: Stdio) -> Result<()> {
         node.attach(stdio);
-        self.start_guest(node).await?;
+        self.start_image_container(node).await?;
         node.resume().await
     }
 
-    async fn start_guest(&self, node: &Node) -> Result<()> {
+    async fn start_image_container(&self, node: &Node) -> Result<()> {
         if let Some(provisioner) = self.provisioner_of(node.name) {
-            node.attach_guest(self.sandbox.start_guest(self.machine(provisioner, node.name)?).await?);
-        } else if let Some(guest) = self.controller_guest(node.name) {
-            node.attach_guest(self.sandbox.start_guest(guest).await?);
+            node.attach_image_container(
+                self.sandbox.start_image_container(self.node_image_container(provisioner, node.name)?).await?,
+            );
+        } else if let Some(container) = self.controller_container(node.name) {
+            node.attach_image_container(self.sandbox.start_image_container(container).await?);
             node.request(AgentRequest::Write(self.controller_files(node.name, &self.pki.kubernetes)?)).await?;
         }
         Ok(())
@@ -81,17 +83,17 @@ impl Cluster {
 
     /// Gives a node on which nothing runs the image of its present version. Its volumes and its address stay.
     pub(crate) async fn change_image(&self, node: &Node) -> Result<()> {
-        node.detach_guest();
-        self.sandbox.discard_guest(&node.name.to_string(), &[]).await?;
-        self.start_guest(node).await
+        node.detach_image_container();
+        self.sandbox.discard_image_container(&node.name.to_string(), &[]).await?;
+        self.start_image_container(node).await
     }
 
-    /// Stops the node's guest, if it has one, and then lets `end` stop its container.
+    /// Stops the node's image container, if it has one, and then lets `end` stop its base container.
     pub(super) async fn take_down(&self, name: NodeName, end: impl Future<Output = Result<()>>) -> Result<()> {
-        let end_both = |has_guest| async move {
-            match (has_guest, self.provisioner_of(name)) {
-                (true, Some(_)) => self.sandbox.kill_guest(&name.to_string()).await?,
-                (true, None) => self.sandbox.discard_guest(&name.to_string(), &[]).await?,
+        let end_both = |has_image_container| async move {
+            match (has_image_container, self.provisioner_of(name)) {
+                (true, Some(_)) => self.sandbox.kill_image_container(&name.to_string()).await?,
+                (true, None) => self.sandbox.discard_image_container(&name.to_string(), &[]).await?,
                 (false, _) => {}
             }
             end.await

@@ -9,7 +9,7 @@ use rollproof_agent::wait::until;
 use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::value::{Flags, Program};
-use rollproof_engine::docker::GuestSpec;
+use rollproof_engine::docker::ImageContainerSpec;
 use rollproof_engine::image::{PROGRAM_NAME, Runnable};
 use rollproof_scenario::spec::ControllerSpec;
 
@@ -29,7 +29,7 @@ impl Cluster {
     /// `None` for a stand-in.
     fn runnable(&self, spec: &ControllerSpec) -> Option<&Runnable> {
         let binary = spec.binary.as_ref().map(|path| Program::Binary(path.0.clone()));
-        self.builds.binaries.0.programs.get(&binary.or(spec.image.clone().map(Program::Image))?)
+        self.builds.images().programs.get(&binary.or(spec.image.clone().map(Program::Image))?)
     }
 
     pub(crate) async fn boot_controllers(&self) -> Result<()> {
@@ -62,16 +62,16 @@ impl Cluster {
         vec![(PROCESS_ENVIRONMENT.to_owned(), serde_json::to_string(&all).unwrap_or_default())]
     }
 
-    pub(crate) fn controller_guest(&self, node: NodeName) -> Option<GuestSpec> {
+    pub(crate) fn controller_container(&self, node: NodeName) -> Option<ImageContainerSpec> {
         let Runnable::Image { id, .. } = self.runnable(self.controller(node).ok()?)? else { return None };
-        let prepare = &self.builds.binaries.0;
-        Some(GuestSpec {
-            host: node.to_string(),
+        let images = self.builds.images();
+        Some(ImageContainerSpec {
+            hostname: node.to_string(),
             image: id.clone(),
-            command: [prepare.agent_command.clone(), vec!["agent".to_owned()]].concat(),
+            command: [images.agent_command.clone(), vec!["agent".to_owned()]].concat(),
             env: self.environment_of(node),
-            mounts: vec![(prepare.agent.name.clone(), prepare.agent.mount.clone())],
-            machine: None,
+            mounts: vec![(images.agent.name.clone(), images.agent.mount.clone())],
+            node_image: None,
         })
     }
 
@@ -101,8 +101,7 @@ impl Cluster {
             (Some(Runnable::Image { entrypoint, .. }), _) if !spec.args.is_empty() => entrypoint.clone(),
             (Some(Runnable::Image { entrypoint, arguments, .. }), _) => [&entrypoint[..], arguments].concat(),
             (None, stand_in) => {
-                [self.builds.binaries.0.agent_command.clone(), stand_in.context("it has no program")?.command()]
-                    .concat()
+                [self.builds.images().agent_command.clone(), stand_in.context("it has no program")?.command()].concat()
             }
         };
         let argv = [program, spec.args.clone(), self.arguments(slot, Flags::default())].concat();

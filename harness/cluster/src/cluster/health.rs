@@ -41,17 +41,17 @@ impl Cluster {
             Component::Etcd => &self.pki.etcd_client,
             Component::Apiserver => &self.pki.admin_client,
             // As with a kubelet's probes. These may make their own certificates.
-            _ => &self.pki.credulous_admin,
+            _ => &self.pki.insecure_admin_client,
         };
         let server = &self.network.server(slot.node, https_port(slot.component));
         client.once(server, &Call::get(path, TIMEOUT)).await.text()
     }
 
     /// A cheap request, for the certificate and the date that come with any answer.
-    pub(crate) async fn greet(&self, slot: Slot, server_name: Option<&'static str>) -> Exchange {
+    pub(crate) async fn ping(&self, slot: Slot, server_name: Option<&'static str>) -> Exchange {
         let (client, path) = match slot.component {
-            Component::Etcd => (&self.pki.credulous_etcd_client, "/version"),
-            _ => (&self.pki.credulous_admin, "/healthz/ping"),
+            Component::Etcd => (&self.pki.insecure_etcd_client, "/version"),
+            _ => (&self.pki.insecure_admin_client, "/healthz/ping"),
         };
         let server = &self.network.server(slot.node, https_port(slot.component));
         client.once(server, &Call { server_name, ..Call::get(path, TIMEOUT) }).await
@@ -129,7 +129,7 @@ impl Cluster {
             }
             Component::Controller => self.controller_date(slot.node).await?,
             _ => {
-                let answer = self.greet(slot, None).await;
+                let answer = self.ping(slot, None).await;
                 answer.date.with_context(|| answer.outcome.to_string())?
             }
         };

@@ -37,7 +37,7 @@ impl Cluster {
         Ok(())
     }
 
-    /// Kills the node's container. Its disk survives for as long as the keeper does.
+    /// Kills the node's container. Its disk survives for as long as the returned holder does.
     pub async fn crash(&self, name: NodeName) -> Result<VolumeHolder> {
         ensure!(self.nodes.get(name)?.is_up(), "{name} is down already");
         let hostname = format!("{name}-disk");
@@ -56,8 +56,8 @@ impl Cluster {
     /// Boots a node that crashed, unless it has been deleted since.
     pub async fn power_on(&self, name: NodeName, holder: VolumeHolder) -> Result<()> {
         if let Some(node) = self.nodes.get(name).ok().filter(|node| !node.is_up()) {
-            let boot = async { self.come_up(&node, self.sandbox.revive(&name.to_string()).await?).await };
-            self.or_abandon(boot.await).await;
+            let boot = async { self.come_up(&node, self.sandbox.restart(&name.to_string()).await?).await };
+            self.or_abort_run(boot.await).await;
             self.recorder.record(Event::NodeUp { node: name });
         }
         self.sandbox.discard(&holder.hostname).await
@@ -78,7 +78,7 @@ impl Cluster {
 
     /// Forgets a node that is cut off, and ends its processes. Its container stays, since one that is gone would make
     /// its neighbours' kernels report that it cannot be reached.
-    pub async fn forsake(&self, name: NodeName) -> Result<()> {
+    pub async fn abandon_node(&self, name: NodeName) -> Result<()> {
         let node = self.nodes.get(name)?;
         for slot in name.slots() {
             self.stop(slot, Duration::ZERO).await?;
@@ -92,7 +92,7 @@ impl Cluster {
         let hostname = name.to_string();
         let discard = async {
             if let Some(provisioner) = self.provisioner_of(name) {
-                self.sandbox.discard_guest(&hostname, provisioner.machine().volumes).await?;
+                self.sandbox.discard_image_container(&hostname, provisioner.container_options().volumes).await?;
             }
             self.sandbox.discard(&hostname).await
         };

@@ -7,8 +7,8 @@ mod controllers;
 mod driver;
 mod health;
 mod lifecycle;
-mod machine;
 mod node_agent;
+mod node_image;
 mod processes;
 mod roles;
 
@@ -41,10 +41,10 @@ use crate::vault::Vault;
 
 pub(crate) use certificates::SELF_SIGNED;
 pub use driver::{Driver, Issuers, NodeKind};
-pub use machine::Provisioner;
+pub use node_image::Provisioner;
 #[cfg(test)]
-pub(crate) use machine::entry;
-pub(crate) use machine::{HOSTS_DISK, MAKE_IMAGE, PREPARE};
+pub(crate) use node_image::entry;
+pub(crate) use node_image::{BASE_DISK, MAKE_IMAGE, PREPARE};
 
 /// Each public part works without the whole, so a user can take just the one that it needs.
 pub struct Cluster {
@@ -88,7 +88,7 @@ impl Cluster {
         secrets.remember(&pki.bootstrap_secret);
         let network = Arc::new(Network::new(&spec, sandbox.clone()));
         let nodes = Arc::new(Nodes::new(spec.clone(), needs.node_agents));
-        let launcher = needs.clocks.then(|| binaries.0.agent_command.clone());
+        let launcher = needs.clocks.then(|| binaries.images().agent_command.clone());
         let builds = Arc::new(Builds::new(spec.clone(), binaries));
         let etcd = Etcd::new(
             nodes.clone(),
@@ -139,14 +139,14 @@ impl Cluster {
     pub async fn loss(&self) -> anyhow::Error {
         let cause = tokio::select! {
             cause = self.lost.wait() => cause.clone(),
-            cause = self.sandbox.loss() => cause,
+            cause = self.sandbox.relay_failure() => cause,
             cause = self.logs.failure.wait() => return anyhow::anyhow!("{cause}"),
         };
         anyhow::anyhow!("{cause}\n  help: check `docker info`, and that nothing else removes containers")
     }
 
-    /// After a failure of the engine this never returns, and [`Self::loss`] does.
-    pub async fn or_abandon(&self, result: Result<()>) {
+    /// An error is the engine's failure and ends the run: this then never returns, and [`Self::loss`] does.
+    pub async fn or_abort_run(&self, result: Result<()>) {
         if let Err(error) = result {
             let _ = self.lost.set(rollproof_core::text::cause(&error));
             std::future::pending().await

@@ -16,15 +16,15 @@ impl Cluster {
     /// A component that makes its own certificate is verified against that very file, as Rancher does.
     pub(crate) fn node_agent_command(&self, slot: Slot, authority: &str) -> Vec<String> {
         let probe = |component: Component| {
-            let own =
+            let self_signed =
                 self.spec.certificates.is_self_signed(component).then(|| format!("{SELF_SIGNED}/{component}.crt"));
-            format!("--probe={component},{},{}", https_port(component), own.as_deref().unwrap_or(authority))
+            format!("--probe={component},{},{}", https_port(component), self_signed.as_deref().unwrap_or(authority))
         };
-        let own = vec!["stand-in".to_owned(), "node-agent".to_owned(), format!("--socket={SOCKET}")];
+        let arguments = vec!["stand-in".to_owned(), "node-agent".to_owned(), format!("--socket={SOCKET}")];
         [
             self.clocks.launcher_of(slot),
-            self.builds.binaries.0.agent_command.clone(),
-            own,
+            self.builds.images().agent_command.clone(),
+            arguments,
             Component::ELECTING.map(probe).into(),
         ]
         .concat()

@@ -32,7 +32,7 @@ impl Cluster {
     /// Lays `flags` over the scenario's from the next start on. Without any, takes back those under `key`.
     pub fn set_extra_flags(&self, key: &str, slot: Slot, flags: Option<Flags>) {
         let mut extra = self.extra_flags.lock();
-        extra.retain(|(own, owner, _)| own != key || *owner != slot);
+        extra.retain(|(fault_key, owner, _)| fault_key != key || *owner != slot);
         extra.extend(flags.map(|flags| (key.to_owned(), slot, flags)));
     }
 
@@ -47,14 +47,18 @@ impl Cluster {
     }
 
     pub(crate) fn flags_over(&self, slot: Slot, mut flags: Flags) -> Flags {
-        self.spec.flags_of(slot).for_each(|own| flags.overlay(own));
+        self.spec.flags_of(slot).for_each(|layer| flags.overlay(layer));
         flags.overlay(&self.flags_of_faults(slot));
         flags
     }
 
     pub(crate) fn flags_of_faults(&self, slot: Slot) -> Flags {
         let mut flags = Flags::default();
-        self.extra_flags.lock().iter().filter(|(_, owner, _)| *owner == slot).for_each(|(.., own)| flags.overlay(own));
+        self.extra_flags
+            .lock()
+            .iter()
+            .filter(|(_, owner, _)| *owner == slot)
+            .for_each(|(.., layer)| flags.overlay(layer));
         flags
     }
 }

@@ -1,4 +1,4 @@
-//! The `etcd` driver, which runs nothing else, and how every driver runs an etcd member of its own.
+//! The `etcd` driver, which runs nothing else, and the files and flags of an etcd member, which `native` shares.
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -47,7 +47,7 @@ pub fn files(cluster: &Cluster, node: NodeName, authority: &Authority) -> Result
 
 pub fn command(cluster: &Cluster, node: NodeName) -> Result<Vec<String>> {
     let slot = Slot::new(node, Component::Etcd);
-    let founders = cluster.spec.first_nodes().into_iter().filter(|node| node.runs(Component::Etcd));
+    let initial_members = cluster.spec.first_nodes().into_iter().filter(|node| node.runs(Component::Etcd));
     let joined = cluster.etcd.members_at_join(node);
     let mut flags = Flags::default();
     flags
@@ -57,7 +57,7 @@ pub fn command(cluster: &Cluster, node: NodeName) -> Result<Vec<String>> {
         .set("advertise-client-urls", cluster.etcd.client_url(node))
         .set("listen-peer-urls", cluster.etcd.peer_url(node))
         .set("initial-advertise-peer-urls", cluster.etcd.peer_url(node))
-        .set("initial-cluster", joined.clone().unwrap_or_else(|| cluster.etcd.initial_cluster(founders)));
+        .set("initial-cluster", joined.clone().unwrap_or_else(|| cluster.etcd.initial_cluster(initial_members)));
     if joined.is_some_and(|members| members.contains(',')) {
         flags.set("initial-cluster-state", "existing");
     }

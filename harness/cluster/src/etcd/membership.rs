@@ -99,7 +99,7 @@ impl Etcd {
     }
 
     /// Lets `node` start a cluster of its own.
-    pub fn found_anew(&self, node: NodeName) {
+    pub fn start_as_new_cluster(&self, node: NodeName) {
         self.joiners.lock().insert(node, self.initial_cluster([node]));
     }
 
@@ -122,11 +122,11 @@ impl Etcd {
             let removal = within(CALL, leader.member_remove(member.id()));
             match &host {
                 // A member exits when it is removed, and that is no crash.
-                Some(host) => host.ending_with(Component::Etcd, removal).await?,
+                Some(host) => host.expecting_exit(Component::Etcd, removal).await?,
                 None => removal.await?,
             };
         } else if let Some(host) = host {
-            host.ending_with(Component::Etcd, async { Ok(()) }).await?;
+            host.expecting_exit(Component::Etcd, async { Ok(()) }).await?;
         }
         self.voters.lock().remove(&node);
         Ok(())

@@ -62,7 +62,7 @@ pub struct Etcd {
     voters: Mutex<BTreeSet<NodeName>>,
     /// The `--initial-cluster` of each member that joined a running cluster.
     joiners: Mutex<BTreeMap<NodeName, String>>,
-    store: store::Book,
+    store: store::ClientState,
 }
 
 impl Etcd {
@@ -74,8 +74,9 @@ impl Etcd {
         recorder: Recorder,
         planned: BTreeSet<NodeName>,
     ) -> Self {
-        let founders = builds.layout().named.into_iter().filter(|node| node.runs(Component::Etcd));
-        let (voters, joiners, store) = (Mutex::new(founders.collect()), Mutex::default(), store::Book::default());
+        let initial_members = builds.layout().named.into_iter().filter(|node| node.runs(Component::Etcd));
+        let (voters, joiners, store) =
+            (Mutex::new(initial_members.collect()), Mutex::default(), store::ClientState::default());
         Self { nodes, recorder, network, pki, builds, planned, voters, joiners, store }
     }
 

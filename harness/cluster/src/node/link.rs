@@ -1,4 +1,4 @@
-//! The harness's end of the line to one node's agent.
+//! The harness's end of the connection to one node's agent.
 
 use std::collections::HashMap;
 use std::pin::Pin;
@@ -21,7 +21,7 @@ use rollproof_engine::docker::Stdio;
 
 const ROUND_TRIP: Duration = Duration::from_secs(30);
 
-/// `None` once the line is closed.
+/// `None` once the connection is closed.
 type Waiting = Arc<Mutex<Option<HashMap<u64, oneshot::Sender<Result<Reply, String>>>>>>;
 
 /// Dropping it hangs up.

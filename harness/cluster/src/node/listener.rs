@@ -39,7 +39,7 @@ pub struct Listener {
     recorder: Recorder,
     logs: Arc<Logs>,
     pub processes: watch::Sender<BTreeMap<Component, Process>>,
-    /// Its silence is expected.
+    /// Set while the node is being stopped, so that losing its agent is no failure.
     pub going_down: AtomicBool,
     lost: Arc<SetOnce<String>>,
 }
@@ -80,7 +80,7 @@ impl Listener {
         self.slots_in(process).into_iter().for_each(|slot| self.recorder.record(Event::ProcessStopping { slot }));
     }
 
-    pub fn hear(&self, report: Option<Report>) {
+    pub fn handle(&self, report: Option<Report>) {
         let slot = |component| Slot::new(self.node, component);
         match report {
             Some(Report::Log { component, text }) => self.logs.append(slot(component), &text),

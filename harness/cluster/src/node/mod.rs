@@ -1,4 +1,4 @@
-//! One container, and the orders that its agent takes.
+//! One node: its containers, and the requests that their agents take.
 
 mod link;
 mod listener;
@@ -26,18 +26,18 @@ pub use set::Nodes;
 
 pub const DISK: &str = "/var/lib";
 
-/// The key of a standing order that is given at the next boot alone.
+/// The key of a request that is sent at the next boot only.
 const ONCE: &str = "once";
-const CHORE: Duration = Duration::from_secs(60);
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Runs `script`, which stops at its first error. What users wrote goes in `arguments`, where it stays text.
 pub fn shell(script: &str, arguments: &[&str]) -> AgentRequest {
-    AgentRequest::Exec { argv: script_line(script, arguments), timeout: CHORE, place: Place::Node }
+    AgentRequest::Exec { argv: script_line(script, arguments), timeout: COMMAND_TIMEOUT, place: Place::Node }
 }
 
-/// As [`shell`], for a script that needs our tools, and of the node only its network.
-pub fn shell_beside(script: &str, arguments: &[&str]) -> AgentRequest {
-    AgentRequest::Exec { argv: script_line(script, arguments), timeout: CHORE, place: Place::Beside }
+/// As [`shell`], in the base container: for a script that needs our tools, and only the node's network.
+pub fn shell_in_base(script: &str, arguments: &[&str]) -> AgentRequest {
+    AgentRequest::Exec { argv: script_line(script, arguments), timeout: COMMAND_TIMEOUT, place: Place::BaseContainer }
 }
 
 pub(crate) fn script_line(script: &str, arguments: &[&str]) -> Vec<String> {
@@ -49,13 +49,13 @@ pub struct Node {
     /// `None` while it is down.
     link: Mutex<Option<Link>>,
     /// To the container of a node image, or of a controller's own image.
-    guest: Mutex<Option<Link>>,
+    image_link: Mutex<Option<Link>>,
     has_node_image: bool,
     listener: Arc<Listener>,
     /// What it starts when it boots.
     started: Mutex<BTreeMap<Component, Vec<String>>>,
-    /// Orders that are given again when it boots, each under a key.
-    standing: Mutex<Vec<(String, AgentRequest)>>,
+    /// Requests that are sent again when it boots, each under a key.
+    persistent: Mutex<Vec<(String, AgentRequest)>>,
     /// Its clients go with it, so that a node that is built again gets new connections.
     pub(crate) etcd: tokio::sync::OnceCell<etcd_client::Client>,
     pub(crate) admin: tokio::sync::OnceCell<kube::Client>,
@@ -63,53 +63,53 @@ pub struct Node {
 
 impl Node {
     pub(crate) fn new(name: NodeName, has_node_image: bool, listener: Listener) -> Self {
-        let (link, guest, started, standing, etcd, admin) = Default::default();
-        Self { name, link, guest, has_node_image, listener: Arc::new(listener), started, standing, etcd, admin }
+        let (link, image_link, started, persistent, etcd, admin) = Default::default();
+        Self { name, link, image_link, has_node_image, listener: Arc::new(listener), started, persistent, etcd, admin }
     }
 
-    /// Takes up its container, which has just started.
+    /// Attaches to its base container, which has just started.
     pub(crate) fn attach(&self, stdio: Stdio) {
         self.listener.going_down.store(false, Ordering::Relaxed);
         *self.link.lock() = Some(self.listen_to(stdio));
     }
 
-    pub(crate) fn attach_guest(&self, stdio: Stdio) {
+    pub(crate) fn attach_image_container(&self, stdio: Stdio) {
         let link = self.listen_to(stdio);
-        *self.guest.lock() = Some(link);
+        *self.image_link.lock() = Some(link);
     }
 
-    pub(crate) fn detach_guest(&self) {
-        drop(self.guest.lock().take());
+    pub(crate) fn detach_image_container(&self) {
+        drop(self.image_link.lock().take());
     }
 
-    /// Gives the standing orders again, and starts what ran before it went down.
+    /// Sends the persistent requests again, and starts what ran before it went down.
     pub(crate) async fn resume(&self) -> Result<()> {
-        let standing: Vec<_> = self.standing.lock().iter().map(|(_, request)| request.clone()).collect();
-        self.standing.lock().retain(|(key, _)| key != ONCE);
+        let persistent: Vec<_> = self.persistent.lock().iter().map(|(_, request)| request.clone()).collect();
+        self.persistent.lock().retain(|(key, _)| key != ONCE);
         let started = self.started.lock().clone();
         let starts =
             started.into_iter().map(|(component, argv)| AgentRequest::Process(component, ProcessCommand::Start(argv)));
-        for request in standing.into_iter().chain(starts) {
+        for request in persistent.into_iter().chain(starts) {
             self.request(request).await?;
         }
         Ok(())
     }
 
-    /// Lets `end` stop its containers, without taking that for a loss. `end` is told whether it has a guest.
+    /// Lets `end` stop its containers, without that ending the run. `end` is told whether it has an image container.
     pub(crate) async fn go_down<F: Future<Output = Result<()>>>(&self, end: impl FnOnce(bool) -> F) -> Result<()> {
         self.listener.going_down.store(true, Ordering::Relaxed);
-        let (link, guest) = (self.link.lock().take(), self.guest.lock().take());
-        end(guest.is_some()).await?;
+        let (link, image_link) = (self.link.lock().take(), self.image_link.lock().take());
+        end(image_link.is_some()).await?;
         drop(link);
         for component in self.running() {
-            self.listener.hear(Some(Report::Exited { component, exit: Exit::Signal(9), asked: true }));
+            self.listener.handle(Some(Report::Exited { component, exit: Exit::Signal(9), asked: true }));
         }
         Ok(())
     }
 
     fn listen_to(&self, stdio: Stdio) -> Link {
         let listener = self.listener.clone();
-        Link::new(stdio, move |report| listener.hear(report))
+        Link::new(stdio, move |report| listener.handle(report))
     }
 
     pub fn is_up(&self) -> bool {
@@ -117,57 +117,60 @@ impl Node {
     }
 
     pub async fn request(&self, request: AgentRequest) -> Result<Reply> {
-        let is_for_guest = match &request {
+        let is_for_image_container = match &request {
             AgentRequest::Process(..) | AgentRequest::Write(_) | AgentRequest::Clock(..) => {
-                self.has_node_image || self.guest.lock().is_some()
+                self.has_node_image || self.image_link.lock().is_some()
             }
             AgentRequest::Usage | AgentRequest::Adopt(..) | AgentRequest::Exec { place: Place::Node, .. } => {
                 self.has_node_image
             }
             _ => false,
         };
-        let reply =
-            if is_for_guest { &self.guest } else { &self.link }.lock().as_ref().map(|link| link.request(request));
+        let reply = if is_for_image_container { &self.image_link } else { &self.link }
+            .lock()
+            .as_ref()
+            .map(|link| link.request(request));
         reply.with_context(|| format!("{} is down", self.name))?.await.with_context(|| self.name)
     }
 
-    /// Gives `order` now, and again after each boot until `key` is withdrawn.
-    pub async fn stand(&self, key: &str, request: AgentRequest) -> Result<Reply> {
+    /// Sends `request` now, and again after each boot until `key` is cancelled.
+    pub async fn request_persistent(&self, key: &str, request: AgentRequest) -> Result<Reply> {
         let reply = match self.request(request.clone()).await? {
             Reply::Output(output) => output.success().map(Reply::Text)?,
             reply => reply,
         };
-        self.standing.lock().push((key.to_owned(), request));
+        self.persistent.lock().push((key.to_owned(), request));
         Ok(reply)
     }
 
     pub(crate) async fn set_clock(&self, component: Component, shift: Shift) -> Result<()> {
         let (key, request) = (format!("clock-{component}"), AgentRequest::Clock(component, shift));
-        self.standing.lock().retain(|(own, _)| *own != key);
-        // First, since a standing order that releases a process needs its dial.
-        self.standing.lock().insert(0, (key, request.clone()));
-        self.if_up(request).await
+        self.persistent.lock().retain(|(other, _)| *other != key);
+        // First, since a later request may start a process, which needs its shift file.
+        self.persistent.lock().insert(0, (key, request.clone()));
+        self.request_if_up(request).await
     }
 
-    /// Ends the standing orders under `key`, and gives those that `undo` them if the node is up.
-    pub async fn withdraw(&self, key: &str, undo: impl IntoIterator<Item = AgentRequest>) -> Result<()> {
-        self.standing.lock().retain(|(own, _)| own != key);
+    /// Forgets the persistent requests under `key`, and sends those that `undo` them if the node is up.
+    pub async fn cancel_persistent(&self, key: &str, undo: impl IntoIterator<Item = AgentRequest>) -> Result<()> {
+        self.persistent.lock().retain(|(other, _)| other != key);
         for request in undo.into_iter().collect::<Vec<_>>() {
-            self.if_up(request).await?;
+            self.request_if_up(request).await?;
         }
         Ok(())
     }
 
-    /// Gives an order that repairs the node's files: now or, if it is down, when it boots.
-    pub async fn mend(&self, request: AgentRequest) -> Result<()> {
+    /// For repairing the node's files, which outlast a crash.
+    pub async fn request_now_or_at_boot(&self, request: AgentRequest) -> Result<()> {
         if self.is_up() {
-            return self.if_up(request).await;
+            return self.request_if_up(request).await;
         }
-        self.standing.lock().push((ONCE.to_owned(), request));
+        self.persistent.lock().push((ONCE.to_owned(), request));
         Ok(())
     }
 
-    async fn if_up(&self, request: AgentRequest) -> Result<()> {
+    /// Does nothing on a node that is down.
+    pub async fn request_if_up(&self, request: AgentRequest) -> Result<()> {
         match self.request(request).await {
             Ok(Reply::Output(output)) => output.success().map(drop),
             Err(error) if self.is_up() => Err(error),
@@ -187,31 +190,31 @@ impl Node {
         self.output(shell(script, arguments)).await?.success().with_context(|| self.name)
     }
 
-    pub async fn run_beside(&self, script: &str, arguments: &[&str]) -> Result<String> {
-        self.output(shell_beside(script, arguments)).await?.success().with_context(|| self.name)
+    pub async fn run_in_base(&self, script: &str, arguments: &[&str]) -> Result<String> {
+        self.output(shell_in_base(script, arguments)).await?.success().with_context(|| self.name)
     }
 
     /// On a node that is down, it starts when the node boots.
     pub(crate) async fn start(&self, component: Component, argv: Vec<String>) -> Result<()> {
         let component = self.listener.process_of(component);
         self.started.lock().insert(component, argv.clone());
-        self.if_up(AgentRequest::Process(component, ProcessCommand::Start(argv))).await
+        self.request_if_up(AgentRequest::Process(component, ProcessCommand::Start(argv))).await
     }
 
     pub(crate) async fn stop(&self, component: Component, grace: Duration) -> Result<()> {
         let component = self.listener.process_of(component);
         self.listener.note_stopping(component);
         self.started.lock().remove(&component);
-        self.if_up(AgentRequest::Process(component, ProcessCommand::Stop(grace))).await
+        self.request_if_up(AgentRequest::Process(component, ProcessCommand::Stop(grace))).await
     }
 
     /// Does `work`, which makes `component` exit for good if it succeeds.
-    pub(crate) async fn ending_with<T>(
+    pub(crate) async fn expecting_exit<T>(
         &self,
         component: Component,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        self.if_up(AgentRequest::Process(component, ProcessCommand::Retire)).await?;
+        self.request_if_up(AgentRequest::Process(component, ProcessCommand::DoNotRestart)).await?;
         let argv = self.started.lock().remove(&component);
         let result = work.await;
         if let (Err(_), Some(argv)) = (&result, argv) {
@@ -255,7 +258,7 @@ impl Node {
     }
 
     pub(crate) async fn release(&self, kept: bool) {
-        for link in [&self.guest, &self.link] {
+        for link in [&self.image_link, &self.link] {
             let link = link.lock().take();
             if let Some(link) = link.filter(|_| kept) {
                 let _ = link.request(AgentRequest::Outlive).await;

@@ -15,14 +15,14 @@ use super::Node;
 pub struct Nodes {
     present: Mutex<BTreeMap<NodeName, Arc<Node>>>,
     /// No longer the cluster's, though their containers are still there.
-    forsaken: Mutex<Vec<Arc<Node>>>,
+    abandoned: Mutex<Vec<Arc<Node>>>,
     spec: Arc<ClusterSpec>,
     has_node_agents: bool,
 }
 
 impl Nodes {
     pub(crate) fn new(spec: Arc<ClusterSpec>, has_node_agents: bool) -> Self {
-        Self { present: Mutex::default(), forsaken: Mutex::default(), spec, has_node_agents }
+        Self { present: Mutex::default(), abandoned: Mutex::default(), spec, has_node_agents }
     }
 
     pub(crate) fn insert(&self, node: Arc<Node>) {
@@ -34,7 +34,7 @@ impl Nodes {
     }
 
     pub(crate) fn keep_listening_to(&self, node: Arc<Node>) {
-        self.forsaken.lock().push(node);
+        self.abandoned.lock().push(node);
     }
 
     pub fn get(&self, name: NodeName) -> Result<Arc<Node>> {
@@ -76,7 +76,7 @@ impl Nodes {
 
     /// Stops listening to the nodes. If they are `kept`, they are told to run on alone.
     pub async fn release(&self, kept: bool) {
-        let nodes: Vec<_> = self.present.lock().values().cloned().chain(self.forsaken.lock().clone()).collect();
+        let nodes: Vec<_> = self.present.lock().values().cloned().chain(self.abandoned.lock().clone()).collect();
         futures::future::join_all(nodes.iter().map(|node| node.release(kept))).await;
     }
 }

@@ -1,6 +1,6 @@
 //! Containers, networks and volumes, through the engine's API alone.
 
-mod guest;
+mod image_container;
 mod network;
 mod owner;
 mod privilege;
@@ -18,11 +18,11 @@ use testcontainers::core::client::docker_client_instance;
 use rollproof_agent::wait::within;
 use rollproof_core::text::cause;
 
-pub use guest::{GuestSpec, NodeImageOptions};
+pub use image_container::{ImageContainerSpec, NodeImageOptions};
 pub use network::Traffic;
 
 pub use relay::Relay;
-pub use sandbox::{Claim, ContainerSpec, Disk, Sandbox, Stdio};
+pub use sandbox::{ContainerSpec, Disk, Ownership, Sandbox, Stdio};
 pub use sweep::RunState;
 
 /// On every container, network and volume of a run, with the run's id. Clean-up needs no other state.

@@ -19,7 +19,7 @@ const ATTEMPTS: usize = 10;
 pub enum Traffic {
     OfNodes,
     /// The engine drops, on an internal network, each packet with an address from outside its subnet. So this one is not
-    /// internal. It has no address translation, and its machines no working default route.
+    /// internal. It has no address translation, and its nodes no working default route.
     OfPodsToo,
 }
 

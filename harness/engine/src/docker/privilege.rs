@@ -30,7 +30,7 @@ pub fn grant(privileges: &BTreeSet<Privilege>, host: &mut HostConfig) {
                 host.sysctls = Some(TUN_SYSCTLS.map(|(name, value)| (name.into(), value.into())).into());
             }
             Privilege::Limits => {
-                host.cap_drop.iter_mut().for_each(|dropped| dropped.retain(|own| own != "SYS_RESOURCE"))
+                host.cap_drop.iter_mut().for_each(|dropped| dropped.retain(|capability| capability != "SYS_RESOURCE"))
             }
             Privilege::InitSystem => {
                 add(&mut host.cap_add, &["ALL"]);

@@ -30,7 +30,7 @@ type Sender = SendRequest<Empty<Bytes>>;
 pub struct Relay {
     sender: Sender,
     /// The loopback port that stands for each address inside.
-    doors: Mutex<HashMap<SocketAddr, (SocketAddr, AbortOnDropHandle<()>)>>,
+    forwards: Mutex<HashMap<SocketAddr, (SocketAddr, AbortOnDropHandle<()>)>>,
     /// Why it works no more.
     pub(super) broken: Arc<SetOnce<String>>,
     _connection: AbortOnDropHandle<()>,
@@ -49,14 +49,14 @@ impl Relay {
             let why = connection.await.map_or_else(|error| cause(&error.into()), |()| "it ended".to_owned());
             let _ = tell.set(why);
         });
-        Ok(Self { sender, doors: Mutex::default(), broken, _connection: AbortOnDropHandle::new(connection) })
+        Ok(Self { sender, forwards: Mutex::default(), broken, _connection: AbortOnDropHandle::new(connection) })
     }
 
     /// Where to connect, to reach `inside`.
-    pub(super) fn door_to(&self, inside: SocketAddr) -> SocketAddr {
-        let mut doors = self.doors.lock();
-        if let Some((door, _)) = doors.get(&inside) {
-            return *door;
+    pub(super) fn forward_to(&self, inside: SocketAddr) -> SocketAddr {
+        let mut forwards = self.forwards.lock();
+        if let Some((local, _)) = forwards.get(&inside) {
+            return *local;
         }
         let open = || {
             let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
@@ -64,10 +64,10 @@ impl Relay {
             std::io::Result::Ok((listener.local_addr()?, TcpListener::from_std(listener)?))
         };
         match open() {
-            Ok((door, listener)) => {
-                let task = tokio::spawn(admit(listener, inside, self.sender.clone(), self.broken.clone()));
-                doors.insert(inside, (door, AbortOnDropHandle::new(task)));
-                door
+            Ok((local, listener)) => {
+                let task = tokio::spawn(accept_connections(listener, inside, self.sender.clone(), self.broken.clone()));
+                forwards.insert(inside, (local, AbortOnDropHandle::new(task)));
+                local
             }
             Err(error) => {
                 let _ = self.broken.set(error.to_string());
@@ -77,16 +77,16 @@ impl Relay {
     }
 }
 
-async fn admit(listener: TcpListener, inside: SocketAddr, sender: Sender, broken: Arc<SetOnce<String>>) {
+async fn accept_connections(listener: TcpListener, inside: SocketAddr, sender: Sender, broken: Arc<SetOnce<String>>) {
     loop {
         match listener.accept().await {
-            Ok((client, _)) => drop(tokio::spawn(carry(client, inside, sender.clone()))),
+            Ok((client, _)) => drop(tokio::spawn(proxy(client, inside, sender.clone()))),
             Err(error) => return drop(broken.set(error.to_string())),
         }
     }
 }
 
-async fn carry(mut client: TcpStream, inside: SocketAddr, mut sender: Sender) -> Result<()> {
+async fn proxy(mut client: TcpStream, inside: SocketAddr, mut sender: Sender) -> Result<()> {
     client.set_nodelay(true)?;
     let answer = sender.send_request(Request::connect(inside.to_string()).body(Empty::new())?).await?;
     ensure!(answer.status().is_success(), "{inside} is out of reach");

@@ -58,10 +58,10 @@ pub struct Stdio {
     pub output: BoxStream<'static, std::io::Result<Bytes>>,
 }
 
-/// Lets another module make a container that the run's removal will find.
-pub struct Claim {
+/// What another module needs to create a container that is removed with the run.
+pub struct Ownership {
     pub labels: HashMap<String, String>,
-    pub making: TaskTracker,
+    pub creations: TaskTracker,
 }
 
 pub struct Sandbox {
@@ -70,8 +70,8 @@ pub struct Sandbox {
     network: OnceCell<Network>,
     relay: OnceCell<Relay>,
     containers: Mutex<HashMap<String, ContainerAsync<GenericImage>>>,
-    /// The engine finishes what it was asked to make even if the asker has gone, so removal waits for these.
-    pub(super) making: TaskTracker,
+    /// The engine finishes what it was asked to make even if the caller has gone, so removal waits for these.
+    pub(super) creations: TaskTracker,
 }
 
 impl Sandbox {
@@ -82,12 +82,12 @@ impl Sandbox {
             network: OnceCell::new(),
             relay: OnceCell::new(),
             containers: Mutex::default(),
-            making: TaskTracker::new(),
+            creations: TaskTracker::new(),
         })
     }
 
-    pub fn claim(&self) -> Claim {
-        Claim { labels: self.labels(), making: self.making.clone() }
+    pub fn claim(&self) -> Ownership {
+        Ownership { labels: self.labels(), creations: self.creations.clone() }
     }
 
     pub(super) fn labels(&self) -> HashMap<String, String> {
@@ -106,7 +106,7 @@ impl Sandbox {
                 || Network::create(&this.engine.docker, format!("rollproof-{}", this.id), this.labels(), traffic);
             this.network.get_or_try_init(create).await.map(drop)
         };
-        within(CALL_DEADLINE, self.making.spawn(open)).await.context("the engine makes no network")?
+        within(CALL_DEADLINE, self.creations.spawn(open)).await.context("the engine makes no network")?
     }
 
     pub fn address(&self, host: u8) -> Ipv4Addr {
@@ -129,12 +129,12 @@ impl Sandbox {
     }
 
     /// Where this machine connects, to reach `inside`.
-    pub fn way_to(&self, inside: SocketAddr) -> SocketAddr {
-        self.relay.get().map_or(inside, |relay| relay.door_to(inside))
+    pub fn connect_address(&self, inside: SocketAddr) -> SocketAddr {
+        self.relay.get().map_or(inside, |relay| relay.forward_to(inside))
     }
 
     /// Completes if the relay breaks.
-    pub async fn loss(&self) -> String {
+    pub async fn relay_failure(&self) -> String {
         match self.relay.get() {
             Some(relay) => format!("the relay into the engine's network broke: {}", relay.broken.wait().await),
             None => std::future::pending().await,
@@ -143,7 +143,7 @@ impl Sandbox {
 
     pub async fn start(self: &Arc<Self>, spec: ContainerSpec) -> Result<Stdio> {
         let (this, hostname) = (self.clone(), spec.hostname.clone());
-        let created = within(CALL_DEADLINE * 2, self.making.spawn(async move { this.create(spec).await })).await;
+        let created = within(CALL_DEADLINE * 2, self.creations.spawn(async move { this.create(spec).await })).await;
         created.flatten().with_context(|| format!("cannot start {hostname}"))?;
         self.attach(&hostname).await
     }
@@ -186,7 +186,7 @@ impl Sandbox {
     }
 
     /// Starts a container that was killed.
-    pub async fn revive(&self, hostname: &str) -> Result<Stdio> {
+    pub async fn restart(&self, hostname: &str) -> Result<Stdio> {
         within(CALL_DEADLINE, self.engine.docker.start_container(&self.container_name(hostname), None)).await?;
         self.attach(hostname).await
     }
@@ -239,8 +239,8 @@ impl Sandbox {
     }
 
     async fn release_all(&self) -> Vec<String> {
-        self.making.close();
-        let _ = tokio::time::timeout(REMOVAL_DEADLINE / 2, self.making.wait()).await;
+        self.creations.close();
+        let _ = tokio::time::timeout(REMOVAL_DEADLINE / 2, self.creations.wait()).await;
         std::mem::take(&mut *self.containers.lock()).into_values().map(release).collect()
     }
 }

@@ -29,7 +29,7 @@ impl Agent {
         let executable = fs::metadata(EXECUTABLE).with_context(|| unreadable(EXECUTABLE))?;
         let maps = fs::read(MAPS).with_context(|| unreadable(MAPS))?;
         let libraries = libraries_in(&String::from_utf8_lossy(&maps));
-        // The command line names the loader, so a shelf with another loader will not do.
+        // The command line names the loader, so a volume with another loader will not do.
         let loader = loader_among(&libraries).unwrap_or_default();
         let entry = CacheEntry::new("agent".to_owned(), &short_digest([fingerprint(&executable), loader]));
         Ok(Self { entry, libraries })

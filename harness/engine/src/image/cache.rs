@@ -51,12 +51,12 @@ impl Cache {
     }
 
     /// Keeps the cache from being pruned. Any number of runs can hold this.
-    pub async fn share(&self) -> Result<Lock> {
+    pub async fn lock_shared(&self) -> Result<Lock> {
         self.wait_for(WHOLE, File::try_lock_shared).await
     }
 
-    /// `None` while anybody has a [`Self::share`].
-    pub fn have_alone(&self) -> Result<Option<Lock>> {
+    /// `None` while anybody has a [`Self::lock_shared`].
+    pub fn try_lock_exclusive(&self) -> Result<Option<Lock>> {
         self.try_lock(WHOLE)
     }
 

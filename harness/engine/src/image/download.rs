@@ -26,13 +26,13 @@ const TEXT_LIMIT: usize = 1 << 20;
 
 /// Why an attempt failed, by whether another could go better.
 enum Failure {
-    Passing(anyhow::Error),
-    Lasting(anyhow::Error),
+    Transient(anyhow::Error),
+    Permanent(anyhow::Error),
 }
 
 impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
-        Self::Passing(anyhow!("{}", anyhow::Error::from(error).root_cause()))
+        Self::Transient(anyhow!("{}", anyhow::Error::from(error).root_cause()))
     }
 }
 
@@ -77,7 +77,7 @@ impl Downloader {
             while let Some(chunk) = response.chunk().await? {
                 body.extend_from_slice(&chunk);
                 if body.len() > TEXT_LIMIT {
-                    return Err(Failure::Lasting(anyhow!("it is too large to be a list of checksums")));
+                    return Err(Failure::Permanent(anyhow!("it is too large to be a list of checksums")));
                 }
             }
             Ok(String::from_utf8_lossy(&body).into_owned())
@@ -96,8 +96,8 @@ where
         loop {
             let error = match attempt().await {
                 Ok(value) => return Ok(value),
-                Err(Failure::Lasting(error)) => return Err(error),
-                Err(Failure::Passing(error)) => error,
+                Err(Failure::Permanent(error)) => return Err(error),
+                Err(Failure::Transient(error)) => error,
             };
             fruitless = if received() > furthest { 0 } else { fruitless + 1 };
             furthest = furthest.max(received());
@@ -130,7 +130,7 @@ async fn append(client: &Client, url: &Url, part: &Path, bar: &ProgressBar) -> R
     let kept = if response.status() == StatusCode::PARTIAL_CONTENT { present } else { 0 };
 
     // Written on this thread, so that no write can land after a cancelled run has let go of its lock.
-    let unwritable = |error| Failure::Lasting(anyhow::Error::new(error).context(cannot_write(part)));
+    let unwritable = |error| Failure::Permanent(anyhow::Error::new(error).context(cannot_write(part)));
     let mut file = File::options().create(true).append(true).open(part).map_err(unwritable)?;
     file.set_len(kept).map_err(unwritable)?;
     if let Some(rest) = response.content_length() {
@@ -151,7 +151,7 @@ fn successful(response: Response) -> Result<Response, Failure> {
     }
     let error = anyhow!("the server answered {status}");
     let busy = matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
-    Err(if busy || status.is_server_error() { Failure::Passing(error) } else { Failure::Lasting(error) })
+    Err(if busy || status.is_server_error() { Failure::Transient(error) } else { Failure::Permanent(error) })
 }
 
 /// Built for each download, so that a warm run never loads the certificate store.

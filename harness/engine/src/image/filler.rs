@@ -1,4 +1,4 @@
-//! Fills each shelf once.
+//! Fills each binary volume once.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -19,15 +19,15 @@ use super::source::{self, Sources};
 use super::volume::CacheEntry;
 use super::{CachedBuild, Package, architecture, program};
 
-/// A wanted build, and the shelf on which it belongs.
+/// A wanted build, and the volume that it goes in.
 pub struct WantedBuild {
     pub entry: CacheEntry,
     package: Package,
     build: Build,
-    supply: Supply,
+    source: BuildSource,
 }
 
-enum Supply {
+enum BuildSource {
     Release(Version),
     Local(LocalBuild),
 }
@@ -35,23 +35,23 @@ enum Supply {
 impl WantedBuild {
     /// Needs neither the network nor the engine.
     pub fn new(package: Package, build: &Build) -> Result<Self> {
-        let (entry, supply) = match build {
+        let (entry, source) = match build {
             Build::Release(version) => {
                 let pinned = source::pin(package, version).map(|pin| pin.sha256.as_str());
                 let digest = short_digest(package.binaries().iter().copied().chain([architecture()]).chain(pinned));
-                (CacheEntry::new(format!("{package}-{version}"), &digest), Supply::Release(version.clone()))
+                (CacheEntry::new(format!("{package}-{version}"), &digest), BuildSource::Release(version.clone()))
             }
             Build::Path(path) => {
                 let local = LocalBuild::find(package, path)?;
                 let family = format!("{package}-local-{}", short_digest([path.as_os_str().as_encoded_bytes()]));
-                (CacheEntry::new(family, &local.digest), Supply::Local(local))
+                (CacheEntry::new(family, &local.digest), BuildSource::Local(local))
             }
         };
-        Ok(Self { entry, package, build: build.clone(), supply })
+        Ok(Self { entry, package, build: build.clone(), source })
     }
 }
 
-/// Kept on the shelf itself, so that a filled shelf needs nothing from the cache folder.
+/// Kept in the volume itself, so that a filled volume needs nothing from the cache folder.
 #[derive(Serialize, Deserialize)]
 struct Inventory {
     version: Version,
@@ -68,11 +68,11 @@ pub struct VolumeFiller<'a> {
 
 impl VolumeFiller<'_> {
     pub async fn package(&self, wanted: &WantedBuild) -> Result<CachedBuild> {
-        let WantedBuild { entry, package, build, supply } = wanted;
+        let WantedBuild { entry, package, build, source } = wanted;
         let fill = async {
-            match supply {
-                Supply::Release(version) => self.fill_with_release(entry, *package, version).await,
-                Supply::Local(local) => {
+            match source {
+                BuildSource::Release(version) => self.fill_with_release(entry, *package, version).await,
+                BuildSource::Local(local) => {
                     let filled = self.fill_with_local(entry, local).await;
                     filled.with_context(|| format!("cannot use the build at {build}"))
                 }
@@ -91,7 +91,7 @@ impl VolumeFiller<'_> {
         self.once(entry, self.helper.upload(entry, move |contents| contents.add_file(program::NAME, &binary))).await
     }
 
-    /// Returns what `fill` gave when the shelf was filled, in this run or an earlier one.
+    /// Returns what `fill` gave when the volume was filled, in this run or an earlier one.
     async fn once<T>(&self, entry: &CacheEntry, fill: impl Future<Output = Result<T>>) -> Result<T>
     where
         T: Serialize + DeserializeOwned,

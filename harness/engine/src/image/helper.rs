@@ -19,9 +19,9 @@ use tokio::time::timeout;
 use super::upload::{self, Contents, Sizes};
 use super::volume::{CACHE_LABEL, CacheEntry};
 use super::{ENGINE_DEADLINE, tool};
-use crate::docker::Claim;
+use crate::docker::Ownership;
 
-/// Written last: a shelf without it is not to be used.
+/// Written last: a volume without it is not to be used.
 const MARKER: &str = ".stocked.json";
 const COMMAND_DEADLINE: Duration = Duration::from_secs(60);
 
@@ -34,8 +34,8 @@ struct Marker<T> {
 pub struct Helper<'a> {
     docker: &'a Docker,
     image: String,
-    claim: &'a Claim,
-    slots: Vec<CacheEntry>,
+    ownership: &'a Ownership,
+    entries: Vec<CacheEntry>,
     id: String,
     /// What has been put on each volume.
     uploaded: parking_lot::Mutex<HashMap<String, Sizes>>,
@@ -43,13 +43,18 @@ pub struct Helper<'a> {
 
 impl<'a> Helper<'a> {
     /// Missing volumes are created with the container, so no other run can prune one in between.
-    pub async fn create(docker: &'a Docker, image: &str, claim: &'a Claim, slots: Vec<CacheEntry>) -> Result<Self> {
-        let mounts = slots.iter().map(|entry| mount(entry, false)).collect();
-        let id = create_container(docker, image, claim, mounts, vec!["true".to_owned()]).await?;
-        Ok(Self { docker, image: image.to_owned(), claim, slots, id, uploaded: Default::default() })
+    pub async fn create(
+        docker: &'a Docker,
+        image: &str,
+        ownership: &'a Ownership,
+        entries: Vec<CacheEntry>,
+    ) -> Result<Self> {
+        let mounts = entries.iter().map(|entry| mount(entry, false)).collect();
+        let id = create_container(docker, image, ownership, mounts, vec!["true".to_owned()]).await?;
+        Ok(Self { docker, image: image.to_owned(), ownership, entries, id, uploaded: Default::default() })
     }
 
-    /// What [`Self::mark`] wrote, or `None` if the shelf has yet to be filled, or is damaged.
+    /// What [`Self::mark`] wrote, or `None` if the volume has yet to be filled, or is damaged.
     pub async fn marker<T: DeserializeOwned>(&self, entry: &CacheEntry) -> Result<Option<T>> {
         let options = DownloadFromContainerOptions { path: format!("{}/{MARKER}", entry.volume.mount) };
         let chunks = self.docker.download_from_container(&self.id, Some(options)).try_collect::<Vec<_>>();
@@ -60,7 +65,7 @@ impl<'a> Helper<'a> {
             Err(error) => return Err(error).with_context(cannot_read),
         };
         let mut archive = tar::Archive::new(tar.as_slice());
-        let marker = archive.entries()?.next().and_then(|entry| serde_json::from_reader(entry.ok()?).ok());
+        let marker = archive.entries()?.next().and_then(|file| serde_json::from_reader(file.ok()?).ok());
         let Some(Marker { inventory, sizes }) = marker else { return Ok(None) };
         for (name, size) in &sizes {
             if !self.is_intact(entry, name, *size).await.with_context(cannot_read)? {
@@ -109,24 +114,24 @@ impl<'a> Helper<'a> {
         Ok(outcome)
     }
 
-    /// Runs a command beside the shelf, in a container with no network, and returns what it printed.
+    /// Runs a command with the volume mounted, in a container with no network, and returns what it printed.
     pub async fn output_of(&self, entry: &CacheEntry, command: Vec<String>) -> Result<String> {
         self.run(&self.image, mount(entry, true), command, COMMAND_DEADLINE).await
     }
 
-    /// The same in `image`, and with leave to write to the shelf.
+    /// The same in `image`, with the volume writable.
     pub async fn fill_from(&self, image: &str, entry: &CacheEntry, command: Vec<String>) -> Result<String> {
         self.run(image, mount(entry, false), command, ENGINE_DEADLINE).await
     }
 
     async fn run(&self, image: &str, mount: Mount, command: Vec<String>, limit: Duration) -> Result<String> {
-        let id = create_container(self.docker, image, self.claim, vec![mount], command).await?;
+        let id = create_container(self.docker, image, self.ownership, vec![mount], command).await?;
         let output = run_to_end(self.docker, &id, limit).await;
         self.remove_container(&id).await;
         output
     }
 
-    /// Removes the shelves that `slot` replaces. The engine refuses for one that a container still has.
+    /// Removes the volumes that `entry` replaces. The engine refuses for one that a container still has.
     pub async fn prune_family_of(&self, entry: &CacheEntry) {
         let filters = HashMap::from([("label".to_owned(), vec![format!("{CACHE_LABEL}={}", entry.family)])]);
         let Ok(family) = self.docker.list_volumes(Some(ListVolumesOptions { filters: Some(filters) })).await else {
@@ -140,7 +145,7 @@ impl<'a> Helper<'a> {
     /// Removes this container and the unfilled volumes, so that a mistyped version leaves nothing behind.
     pub async fn abandon(self) {
         let mut unfilled = Vec::new();
-        for entry in &self.slots {
+        for entry in &self.entries {
             if matches!(self.marker::<serde::de::IgnoredAny>(entry).await, Ok(None)) {
                 unfilled.push(&entry.volume.name);
             }
@@ -189,7 +194,7 @@ pub fn is_not_found(error: &EngineError) -> bool {
 async fn create_container(
     docker: &Docker,
     image: &str,
-    claim: &Claim,
+    ownership: &Ownership,
     mounts: Vec<Mount>,
     command: Vec<String>,
 ) -> Result<String> {
@@ -197,12 +202,12 @@ async fn create_container(
     let body = ContainerCreateBody {
         image: Some(image.to_owned()),
         entrypoint: Some(command),
-        labels: Some(claim.labels.clone()),
+        labels: Some(ownership.labels.clone()),
         host_config: Some(host_config),
         ..Default::default()
     };
     let docker = docker.clone();
-    let created = claim.making.spawn(async move { docker.create_container(None, body).await }).await?;
+    let created = ownership.creations.spawn(async move { docker.create_container(None, body).await }).await?;
     Ok(created.context("the engine cannot create a helper container")?.id)
 }
 

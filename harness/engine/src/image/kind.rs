@@ -16,7 +16,7 @@ use super::checksum::short_digest;
 use super::helper::run_to_end;
 use super::upload::Contents;
 use super::{CachedBuild, ENGINE_DEADLINE, Images, Package};
-use crate::docker::Claim;
+use crate::docker::Ownership;
 
 macro_rules! recipe {
     ($($folder:literal / $name:literal),*) => {
@@ -44,7 +44,12 @@ pub fn name(kubernetes: &Version, etcd: &Version) -> String {
 
 impl Images {
     /// Returns its name.
-    pub async fn build_kind_image(&self, kubernetes: &Version, etcd: &Version, claim: &Claim) -> Result<String> {
+    pub async fn build_kind_image(
+        &self,
+        kubernetes: &Version,
+        etcd: &Version,
+        ownership: &Ownership,
+    ) -> Result<String> {
         let name = name(kubernetes, etcd);
         let _lock = self.cache.lock(&format!("kind-node-{kubernetes}")).await?;
         if has_image(&self.docker, &name).await? {
@@ -53,11 +58,11 @@ impl Images {
         let packages = [Package::ControlPlane, Package::Node, Package::Kubectl].map(|package| (package, kubernetes));
         let wanted = packages.into_iter().chain([(Package::Etcd, etcd)]);
         let wanted = wanted.map(|(package, version)| (package, Build::Release(version.clone()))).collect();
-        let items = self.prepare(&wanted, &BTreeSet::new(), claim).await?.items;
+        let items = self.prepare(&wanted, &BTreeSet::new(), ownership).await?.items;
         let body = builder(self.image(Recipe::KIND).ensure().await?, [kubernetes, etcd], &items);
         let _spinner = self.progress.spinner(format!("building the image {name} (needed only once)"));
         // It goes on to its end even if the run does not, since no label leads the sweep to its container.
-        let built = claim.making.spawn(build(self.docker.clone(), body, name.clone())).await?;
+        let built = ownership.creations.spawn(build(self.docker.clone(), body, name.clone())).await?;
         built.with_context(|| format!("cannot build the image {name}")).map(|()| name)
     }
 }

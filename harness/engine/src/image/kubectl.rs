@@ -65,7 +65,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_stand_in_is_at_most_one_minor_away() {
+    fn a_substitute_is_at_most_one_minor_away() {
         assert_eq!(nearest_to(&Version::new(1, 20, 1)), Some(Version::new(1, 20, 3)));
         assert_eq!(nearest_to(&Version::new(1, 26, 0)), Some(Version::new(1, 25, 3)));
         assert_eq!(nearest_to(&Version::new(1, 27, 0)), None);

@@ -1,4 +1,4 @@
-//! A user's own build. It is copied to a shelf, and never run on the host.
+//! A user's own build. It is copied to a volume, and never run on the host.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -91,8 +91,8 @@ fn in_folder(package: Package, root: &Path) -> Result<Vec<Binary>> {
 
 fn single(package: Package, path: &Path) -> Result<Vec<Binary>> {
     ensure!(path.is_file(), "{} is neither a folder nor a binary", path.display());
-    let own_name = path.file_name().unwrap_or_default();
-    let known_in = |package: Package| package.binaries().iter().copied().find(|name| own_name == *name);
+    let file_name = path.file_name().unwrap_or_default();
+    let known_in = |package: Package| package.binaries().iter().copied().find(|name| file_name == *name);
     let names = match (known_in(package), Package::ALL.into_iter().find_map(known_in)) {
         (Some(name), _) => vec![name],
         (None, None) => package.required_binaries().to_vec(),
@@ -128,7 +128,7 @@ mod tests {
         folder
     }
 
-    fn shelved(package: Package, path: &Path) -> Vec<String> {
+    fn copied(package: Package, path: &Path) -> Vec<String> {
         let build = LocalBuild::find(package, path).unwrap();
         build.write(&mut Contents::new(Vec::new())).unwrap().into_iter().collect()
     }
@@ -136,7 +136,7 @@ mod tests {
     #[test]
     fn a_source_tree_gives_the_binaries_that_were_built() {
         let tree = folder_with(&["_output/bin/kube-scheduler", "_output/bin/kubelet", "README.md"]);
-        assert_eq!(shelved(Package::ControlPlane, tree.path()), ["kube-scheduler"]);
+        assert_eq!(copied(Package::ControlPlane, tree.path()), ["kube-scheduler"]);
         assert!(LocalBuild::find(Package::Etcd, tree.path()).unwrap_err().to_string().contains("holds no etcd"));
     }
 
@@ -144,8 +144,8 @@ mod tests {
     fn a_single_binary_keeps_a_known_name_and_otherwise_takes_any() {
         let folder = folder_with(&["kube-apiserver", "patched"]);
         let (known, unknown) = (folder.path().join("kube-apiserver"), folder.path().join("patched"));
-        assert_eq!(shelved(Package::ControlPlane, &known), ["kube-apiserver"]);
-        assert_eq!(shelved(Package::ControlPlane, &unknown), Package::ControlPlane.binaries());
+        assert_eq!(copied(Package::ControlPlane, &known), ["kube-apiserver"]);
+        assert_eq!(copied(Package::ControlPlane, &unknown), Package::ControlPlane.binaries());
         assert!(LocalBuild::find(Package::Etcd, &known).is_err());
     }
 

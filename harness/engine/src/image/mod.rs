@@ -1,6 +1,6 @@
 //! Finds, verifies and caches components, and puts them where containers can run them.
 //!
-//! Nodes share one base image. Each build of each package sits in a volume of its own, a *shelf*, which is filled
+//! Nodes share one base image. Each build of each package sits in a [`BinaryVolume`] of its own, which is filled
 //! once through the engine's API.
 
 mod agent;
@@ -42,7 +42,7 @@ use self::filler::{VolumeFiller, WantedBuild};
 use self::helper::Helper;
 use self::progress::DownloadBars;
 use self::source::Sources;
-use crate::docker::Claim;
+use crate::docker::Ownership;
 
 pub use self::cache::{Cache, Lock, cache_dir};
 pub use self::node_image::{NodeImage, UpgradeBundle};
@@ -60,7 +60,7 @@ pub struct CachedBuild {
     pub build: Build,
     /// The binaries are at `{mount}/{name}`.
     pub volume: BinaryVolume,
-    /// The names on the shelf. A user's own build may hold only part of its package.
+    /// The names in the volume. A user's own build may hold only part of its package.
     pub binaries: BTreeSet<String>,
     pub version: Version,
     /// Where it came from, such as "conda-forge kubernetes-server 1.34.3".
@@ -99,15 +99,15 @@ impl Images {
 
     /// Makes the base image, the agent and every wanted build ready. May be dropped at any point.
     ///
-    /// Leaves behind one stopped container under `claim`, which keeps other runs from pruning these shelves. The
+    /// Leaves behind one stopped container under `ownership`, which keeps other runs from pruning these volumes. The
     /// caller removes it when the run ends.
     pub async fn prepare(
         &self,
         wanted: &BTreeSet<(Package, Build)>,
-        own: &BTreeSet<Program>,
-        claim: &Claim,
+        wanted_programs: &BTreeSet<Program>,
+        ownership: &Ownership,
     ) -> Result<RunImages> {
-        let (agent, _share) = (Agent::of_this_process()?, self.cache.share().await?);
+        let (agent, _lock) = (Agent::of_this_process()?, self.cache.lock_shared().await?);
         let wanted_builds =
             wanted.iter().map(|(package, build)| WantedBuild::new(*package, build)).collect::<Result<Vec<_>>>()?;
         let image = self.image(Recipe::BASE).ensure().await?;
@@ -117,7 +117,7 @@ impl Images {
         }
 
         let (mut programs, mut binaries) = (BTreeMap::new(), Vec::new());
-        for program in own {
+        for program in wanted_programs {
             let runnable = match program {
                 Program::Image(name) => program::image(&self.docker, &self.progress, name).await?,
                 Program::Binary(path) => {
@@ -129,9 +129,9 @@ impl Images {
             programs.insert(program.clone(), runnable);
         }
 
-        let slots = wanted_builds.iter().map(|wanted| &wanted.entry).chain(binaries.iter().map(|(entry, _)| entry));
+        let entries = wanted_builds.iter().map(|wanted| &wanted.entry).chain(binaries.iter().map(|(entry, _)| entry));
         let helper =
-            Helper::create(&self.docker, &image, claim, slots.chain([&agent.entry]).cloned().collect()).await?;
+            Helper::create(&self.docker, &image, ownership, entries.chain([&agent.entry]).cloned().collect()).await?;
         let filler =
             VolumeFiller { helper: &helper, cache: &self.cache, sources: &self.sources, progress: &self.progress };
         let items = try_join_all(wanted_builds.iter().map(|wanted| filler.package(wanted)));

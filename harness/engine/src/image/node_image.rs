@@ -13,7 +13,7 @@ use super::checksum::short_digest;
 use super::helper::Helper;
 use super::volume::{BinaryVolume, CacheEntry};
 use super::{Images, Runnable, kind, program};
-use crate::docker::Claim;
+use crate::docker::Ownership;
 
 #[derive(Clone, Debug)]
 pub struct NodeImage {
@@ -42,15 +42,19 @@ impl Images {
         Ok(None)
     }
 
-    pub async fn node_images(&self, wanted: &NodeImages, claim: &Claim) -> Result<BTreeMap<Version, NodeImage>> {
-        let (mut images, _share) = (BTreeMap::new(), self.cache.share().await?);
-        for (version, name) in wanted.versions.keys().zip(self.choose(wanted, claim).await?) {
+    pub async fn node_images(
+        &self,
+        wanted: &NodeImages,
+        ownership: &Ownership,
+    ) -> Result<BTreeMap<Version, NodeImage>> {
+        let (mut images, _lock) = (BTreeMap::new(), self.cache.lock_shared().await?);
+        for (version, name) in wanted.versions.keys().zip(self.choose(wanted, ownership).await?) {
             let Runnable::Image { id, .. } = program::image(&self.docker, &self.progress, &name).await? else {
                 bail!("{name} is no image");
             };
             let mut bundle = None;
             if wanted.distribution == Distribution::Kind {
-                let made = self.bundle(version, &id, claim).await;
+                let made = self.bundle(version, &id, ownership).await;
                 bundle = Some(made.with_context(|| format!("cannot use {name} as a kind node of {version}"))?);
             }
             images.insert(version.clone(), NodeImage { name, id, bundle });
@@ -59,9 +63,9 @@ impl Images {
     }
 
     /// Published images or our own, and never some of each: a node of one kind cannot take the other's pods.
-    async fn choose(&self, wanted: &NodeImages, claim: &Claim) -> Result<Vec<String>> {
+    async fn choose(&self, wanted: &NodeImages, ownership: &Ownership) -> Result<Vec<String>> {
         let published = wanted.names(|version| wanted.published(version));
-        let own = wanted.names(|version| kind::name(version, &wanted.etcd));
+        let built_here = wanted.names(|version| kind::name(version, &wanted.etcd));
         let are_present = async |names: &[String]| {
             anyhow::Ok(
                 try_join_all(names.iter().map(|name| has_image(&self.docker, name))).await?.iter().all(|has| *has),
@@ -70,24 +74,24 @@ impl Images {
         if wanted.distribution == Distribution::K3s || are_present(&published).await? {
             return Ok(published);
         }
-        if !are_present(&own).await? {
+        if !are_present(&built_here).await? {
             let pulls = join_all(published.iter().map(|name| program::image(&self.docker, &self.progress, name))).await;
             match pulls.into_iter().find_map(Result::err) {
                 None => return Ok(published),
                 Some(error) => tracing::debug!("building node images instead: {error:#}"),
             }
             for (version, _) in wanted.versions.iter().filter(|(_, named)| named.is_none()) {
-                self.build_kind_image(version, &wanted.etcd, claim).await?;
+                self.build_kind_image(version, &wanted.etcd, ownership).await?;
             }
         }
-        Ok(own)
+        Ok(built_here)
     }
 
-    async fn bundle(&self, version: &Version, image: &str, claim: &Claim) -> Result<UpgradeBundle> {
+    async fn bundle(&self, version: &Version, image: &str, ownership: &Ownership) -> Result<UpgradeBundle> {
         let script = include_str!("../../../../images/kind/kit.sh");
         let entry = CacheEntry::new(format!("kind-{version}"), &short_digest([image, script]));
         let base = self.image(Recipe::BASE).ensure().await?;
-        let helper = Helper::create(&self.docker, &base, claim, vec![entry.clone()]).await?;
+        let helper = Helper::create(&self.docker, &base, ownership, vec![entry.clone()]).await?;
         let _lock = self.cache.lock(&format!("shelf-{}", entry.family)).await?;
         let command = ["sh", "-c", script, "sh", &entry.volume.mount].map(String::from).into();
         let contents = helper.fill_from(image, &entry, command).await?;

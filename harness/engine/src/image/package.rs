@@ -1,4 +1,4 @@
-//! The groups in which binaries are fetched and shelved.
+//! The groups in which binaries are fetched and cached.
 
 use std::fmt;
 
@@ -42,7 +42,7 @@ impl Package {
         }
     }
 
-    /// Every binary that is shelved if the source has it.
+    /// Every binary that is cached if the source has it.
     pub(super) fn binaries(self) -> &'static [&'static str] {
         match self {
             Self::Node => &["kubelet", "kubeadm", "kube-proxy"],

@@ -1,4 +1,4 @@
-//! Users' own programs: a binary goes on a shelf, and an image is pulled if the engine lacks it.
+//! Users' own programs: a binary goes in a volume, and an image is pulled if the engine lacks it.
 
 use std::path::Path;
 
@@ -15,7 +15,7 @@ use super::helper::is_not_found;
 use super::progress::DownloadBars;
 use super::volume::{BinaryVolume, CacheEntry, fingerprint};
 
-/// A binary's name on its shelf.
+/// A binary's name in its volume.
 pub const NAME: &str = "program";
 
 #[derive(Clone, Debug)]

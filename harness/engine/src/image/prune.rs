@@ -41,14 +41,14 @@ impl std::fmt::Display for Cached {
 pub struct Pruner {
     docker: Docker,
     cache: Cache,
-    _alone: Lock,
+    _lock: Lock,
 }
 
 impl Pruner {
     /// `None` if a run is filling the cache.
     pub fn new(docker: Docker) -> Result<Option<Self>> {
         let cache = Cache::at(cache_dir()?);
-        Ok(cache.have_alone()?.map(|lock| Self { docker, cache, _alone: lock }))
+        Ok(cache.try_lock_exclusive()?.map(|lock| Self { docker, cache, _lock: lock }))
     }
 
     pub async fn list(&self) -> Result<Vec<Cached>> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use crate::group::Group;
+use crate::group::ProcessGroup;
 
 const TAIL_LINES: usize = 12;
 
@@ -17,7 +17,7 @@ pub async fn run(command: &mut Command, deadline: Duration) -> Result<String> {
     let nameless = || tempfile::tempfile().context("cannot make a temporary file; check TMPDIR");
     let (stdout, stderr) = (nameless()?, nameless()?);
     command.env("LC_ALL", "C").stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
-    match Group::start(command)?.exit_within(deadline).await? {
+    match ProcessGroup::start(command)?.exit_within(deadline).await? {
         Some(status) if status.success() => contents(stdout),
         Some(status) => bail!("{program} failed ({status}):\n{}", tail(&contents(stderr)?)),
         None => bail!(

@@ -3,7 +3,7 @@
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 
-/// On every shelf. Its value is the shelf's family.
+/// On every binary volume. Its value is the volume's family.
 pub const CACHE_LABEL: &str = "rollproof.cache";
 
 /// A cache volume, and the path at which a container must mount it, read-only.
@@ -13,11 +13,11 @@ pub struct BinaryVolume {
     pub mount: String,
 }
 
-/// A shelf's place in the cache.
+/// A binary volume's place in the cache.
 #[derive(Clone, Debug)]
 pub struct CacheEntry {
     pub volume: BinaryVolume,
-    /// Shared by shelves that replace each other, such as successive builds at one path.
+    /// Shared by volumes that replace each other, such as successive builds at one path.
     pub family: String,
 }
 

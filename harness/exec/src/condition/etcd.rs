@@ -33,9 +33,9 @@ impl<T: Operation> Evaluate for OnMember<T> {
                 (Ok(_), Some(wanted)) => Err(anyhow::anyhow!("it succeeded, and did not fail with `{wanted}`")),
                 (Ok(committed), None) => {
                     let first = committed.found.iter().flatten().next();
-                    ctx.keep(json!({"revision": committed.revision, "succeeded": committed.succeeded,
-                        "count": committed.found.iter().flatten().count(), "value": first.map(|own| &own.value),
-                        "modRevision": first.map_or(0, |own| own.modified)}));
+                    ctx.store_result(json!({"revision": committed.revision, "succeeded": committed.succeeded,
+                        "count": committed.found.iter().flatten().count(), "value": first.map(|entry| &entry.value),
+                        "modRevision": first.map_or(0, |entry| entry.modified)}));
                     self.operation.check(ctx, n, &committed)
                 }
             };
@@ -78,7 +78,7 @@ impl Operation for Get {
         if let Some(pattern) = &self.matches {
             ensure!(values.iter().any(|value| pattern.is_in(value)), "no value matches `{pattern}`");
         }
-        // A slip in the key would meet `lacks` with nothing read.
+        // A typo in the key would satisfy `lacks` with nothing read.
         ensure!(self.lacks.is_none() || wanted.is_some() || !values.is_empty(), "it found no key");
         match self.lacks.as_ref().and_then(|pattern| values.iter().find_map(|value| pattern.find(value))) {
             Some(found) => bail!("the value has `{}`", brief(found, 80)),
@@ -89,7 +89,8 @@ impl Operation for Get {
 
 impl Operation for Put {
     fn transaction(&self, ctx: &ClusterContext, n: u32) -> Result<Transaction> {
-        let mut value = self.value.as_ref().map_or_else(|| Ok(format!("{}#{n}", ctx.path)), |own| ctx.fill(own, n))?;
+        let mut value =
+            self.value.as_ref().map_or_else(|| Ok(format!("{}#{n}", ctx.path)), |template| ctx.fill(template, n))?;
         value += &".".repeat((self.size.unwrap_or(0) as usize).saturating_sub(value.len()));
         let lease = self.lease.as_ref().map(|grant| ctx.lease(grant)).transpose()?;
         Ok(KvOp::Put { key: ctx.fill(&self.key, n)?, value, lease }.into())
@@ -117,7 +118,8 @@ impl Operation for Txn {
             Part::Put(put) => put.transaction(ctx, n).map(|lone| lone.success),
         };
         let branch = |parts: &[Part]| anyhow::Ok(parts.iter().map(&operations).collect::<Result<Vec<_>>>()?.concat());
-        let compare = self.compare.iter().map(|own| comparisons(own, ctx, n)).collect::<Result<Vec<_>>>()?.concat();
+        let compare =
+            self.compare.iter().map(|comparison| comparisons(comparison, ctx, n)).collect::<Result<Vec<_>>>()?.concat();
         Ok(Transaction { compare, success: branch(&self.success)?, failure: branch(&self.failure)? })
     }
 

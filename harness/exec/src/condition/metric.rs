@@ -37,7 +37,8 @@ pub fn samples<'a>(page: &'a str, series: &'a str) -> impl Iterator<Item = (BTre
 
 pub async fn read(metric: &Metric, cluster: &Cluster, node: NodeName) -> Result<Option<f64>> {
     let page = cluster.fetch(Slot::new(node, *metric.component), "/metrics").await?;
-    let fits = |own: &BTreeMap<&str, String>| metric.labels.iter().all(|(name, value)| own.get(&**name) == Some(value));
+    let fits =
+        |labels: &BTreeMap<&str, String>| metric.labels.iter().all(|(name, value)| labels.get(&**name) == Some(value));
     Ok(samples(&page, &metric.series).filter(|(labels, _)| fits(labels)).map(|(_, value)| value).reduce(|a, b| a + b))
 }
 

@@ -20,7 +20,7 @@ use rollproof_scenario::condition::Condition;
 
 use crate::context::ClusterContext;
 
-/// The question was put, and the answer is not the one that is wanted. Any other error says nothing of the cluster.
+/// The cluster answered, and the condition does not hold. Any other error says nothing of the cluster.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Unmet(String);
@@ -43,7 +43,7 @@ pub async fn holds(condition: &Condition, ctx: &ClusterContext) -> Result<()> {
     evaluator(condition).holds(ctx).await
 }
 
-pub async fn comes(condition: &Condition, ctx: &ClusterContext, limit: Duration) -> Result<()> {
+pub async fn wait_for(condition: &Condition, ctx: &ClusterContext, limit: Duration) -> Result<()> {
     match condition {
         // Not polled, so that a fault can follow a line within milliseconds.
         Condition::Log(lines) => {

@@ -7,9 +7,9 @@ use rollproof_core::text::{brief, count};
 use rollproof_scenario::condition::watched::Watched;
 
 use super::{Evaluate, unmet};
-use crate::context::{ClusterContext, Seen};
+use crate::context::{ClusterContext, WatchOutput};
 
-fn check(watched: &Watched, seen: &Seen) -> Result<()> {
+fn check(watched: &Watched, seen: &WatchOutput) -> Result<()> {
     let (name, events) = (&watched.watch.value, count(seen.events, "event"));
     let state = seen.ended.as_ref().map_or("is open".to_owned(), |why| format!("has ended ({why})"));
     let fits = watched.ended.is_none_or(|ended| ended == seen.ended.is_some())
@@ -28,8 +28,8 @@ fn check(watched: &Watched, seen: &Seen) -> Result<()> {
 #[async_trait(?Send)]
 impl Evaluate for Watched {
     async fn holds(&self, ctx: &ClusterContext) -> Result<()> {
-        ctx.runner.open.taps(&self.watch)?.iter().try_for_each(|tap| {
-            let seen = tap.lock();
+        ctx.runner.background.outputs(&self.watch)?.iter().try_for_each(|output| {
+            let seen = output.lock();
             ensure!(!seen.has_forgotten || !self.reads_lines(), "the watch has delivered too much to keep and match");
             unmet(check(self, &seen))
         })

@@ -9,7 +9,7 @@ use futures::future::LocalBoxFuture;
 use rollproof_core::node::NodeName;
 
 /// Looks for the proof. An error says what it saw instead.
-pub(super) type Witness = Rc<dyn Fn() -> LocalBoxFuture<'static, Result<String>>>;
+pub(super) type ProofCheck = Rc<dyn Fn() -> LocalBoxFuture<'static, Result<String>>>;
 
 #[derive(Default)]
 pub struct Effect {
@@ -17,7 +17,7 @@ pub struct Effect {
     pub number: u32,
     pub nodes: Vec<NodeName>,
     pub(super) proofs: Vec<String>,
-    pub(super) witness: Option<Witness>,
+    pub(super) proof_check: Option<ProofCheck>,
     pub(super) undo: Vec<LocalBoxFuture<'static, Result<()>>>,
 }
 
@@ -31,12 +31,12 @@ impl Effect {
         self.proofs.push(proof.into());
     }
 
-    /// For a proof that comes later, such as a packet. `look` is asked until it succeeds, or the fault ends.
-    pub fn awaits_proof<F: Future<Output = Result<String>> + 'static>(&mut self, look: impl Fn() -> F + 'static) {
-        self.witness = Some(Rc::new(move || look().boxed_local()));
+    /// For a proof that comes later, such as a packet. `check` is retried until it succeeds, or the fault ends.
+    pub fn awaits_proof<F: Future<Output = Result<String>> + 'static>(&mut self, check: impl Fn() -> F + 'static) {
+        self.proof_check = Some(Rc::new(move || check().boxed_local()));
     }
 
-    /// They are done last first.
+    /// Undo actions run in reverse order.
     pub fn undone_by(&mut self, undo: impl Future<Output = Result<()>> + 'static) {
         self.undo.push(undo.boxed_local());
     }

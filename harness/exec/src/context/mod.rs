@@ -1,9 +1,9 @@
 //! Where and when a step is performed, and what the steps of a run share.
 
+mod background;
 mod effect;
-mod ledger;
+mod faults;
 mod on_cluster;
-mod open;
 mod phases;
 mod results;
 mod state;
@@ -19,10 +19,10 @@ use rollproof_cluster::logs::LogCursor;
 use rollproof_core::node::NodeName;
 use rollproof_core::value::Name;
 
+pub use background::{Handle, SharedOutput, WatchOutput};
 pub use effect::Effect;
 pub use on_cluster::ClusterContext;
-pub use open::{Handle, Seen, Tap};
-pub use phases::{Arrival, Phases};
+pub use phases::{PhaseEvent, Phases};
 pub use state::{ProgressSink, RolloutPerformer, StepRunner};
 
 /// What every step has, whoever made the cluster.
@@ -36,14 +36,14 @@ pub struct StepContext {
     pub logs_since: LogCursor,
     /// The node whose phase set this step off.
     pub upgrading: Option<NodeName>,
-    /// While this is there, the rollout holds still.
-    pub arrival: Rc<RefCell<Option<Arrival>>>,
+    /// The rollout is paused while this is `Some`.
+    pub phase_event: Rc<RefCell<Option<PhaseEvent>>>,
 }
 
 impl StepContext {
     pub fn first(runner: Rc<StepRunner>) -> Self {
         let logs_since = runner.log_ends();
-        Self { runner, path: String::new(), id: None, logs_since, upgrading: None, arrival: Rc::default() }
+        Self { runner, path: String::new(), id: None, logs_since, upgrading: None, phase_event: Rc::default() }
     }
 
     /// Validation has refused the steps that need nodes where there are none.
@@ -57,9 +57,9 @@ impl StepContext {
         Self { path, id: None, ..self.clone() }
     }
 
-    /// Says that this step now waits for up to `limit`, and lets a rollout that held still for it go on.
+    /// Says that this step now waits for up to `limit`, and lets a rollout that paused for it go on.
     pub fn begin_waiting(&self, what: &str, limit: Duration) {
-        self.arrival.take();
+        self.phase_event.take();
         self.runner.progress.waiting(what, limit);
     }
 

@@ -8,7 +8,7 @@ use rollproof_core::history::Phase;
 use rollproof_core::node::NodeName;
 
 /// A rollout has finished a phase. It goes on when this is dropped.
-pub struct Arrival {
+pub struct PhaseEvent {
     pub node: NodeName,
     pub phase: Phase,
     _release: oneshot::Sender<()>,
@@ -17,9 +17,9 @@ pub struct Arrival {
 /// Where rollouts announce their phases.
 #[derive(Default)]
 pub struct Phases {
-    listeners: RefCell<Vec<mpsc::UnboundedSender<Arrival>>>,
+    listeners: RefCell<Vec<mpsc::UnboundedSender<PhaseEvent>>>,
     latest: Cell<Option<NodeName>>,
-    held: RefCell<Option<Arrival>>,
+    held: RefCell<Option<PhaseEvent>>,
 }
 
 impl Phases {
@@ -27,31 +27,31 @@ impl Phases {
         self.latest.get()
     }
 
-    pub fn listen(&self) -> mpsc::UnboundedReceiver<Arrival> {
-        let (listener, arrivals) = mpsc::unbounded_channel();
+    pub fn listen(&self) -> mpsc::UnboundedReceiver<PhaseEvent> {
+        let (listener, phase_events) = mpsc::unbounded_channel();
         self.listeners.borrow_mut().push(listener);
-        arrivals
+        phase_events
     }
 
     /// Returns the node that has got there. Its rollout never goes on.
     pub async fn hold_at(&self, node: Option<NodeName>, phase: Phase) -> NodeName {
-        let mut arrivals = self.listen();
-        while let Some(arrival) = arrivals.recv().await {
-            if arrival.phase == phase && node.is_none_or(|node| node == arrival.node) {
-                return self.held.borrow_mut().insert(arrival).node;
+        let mut phase_events = self.listen();
+        while let Some(phase_event) = phase_events.recv().await {
+            if phase_event.phase == phase && node.is_none_or(|node| node == phase_event.node) {
+                return self.held.borrow_mut().insert(phase_event).node;
             }
         }
         std::future::pending().await
     }
 
-    /// Triggers hear of it in the order in which they are written, each when the one before has let go.
+    /// Triggers hear of it in the order in which they are written, each when the one before has dropped its event.
     pub async fn announce(&self, node: NodeName, phase: Phase) {
         self.latest.set(Some(node));
         self.listeners.borrow_mut().retain(|listener| !listener.is_closed());
         let listeners = self.listeners.borrow().clone();
         for listener in listeners {
             let (_release, released) = oneshot::channel();
-            drop(listener.send(Arrival { node, phase, _release }));
+            drop(listener.send(PhaseEvent { node, phase, _release }));
             let _ = released.await;
         }
     }

@@ -36,7 +36,7 @@ impl Results {
 }
 
 impl ClusterContext {
-    pub fn keep(&self, result: Value) {
+    pub fn store_result(&self, result: Value) {
         self.runner.results.0.borrow_mut().extend(self.id.clone().map(|id| (id, Some(result))));
     }
 

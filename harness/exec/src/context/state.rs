@@ -1,4 +1,4 @@
-//! What one step leaves for another, and whom the steps work with.
+//! The state that the steps of a run share, and the traits through which they report and upgrade.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
@@ -19,8 +19,8 @@ use rollproof_core::value::Name;
 use rollproof_scenario::Scenario;
 use rollproof_scenario::step::Upgrade;
 
-use super::ledger::Ledger;
-use super::open::Open;
+use super::background::Background;
+use super::faults::ActiveFaults;
 use super::results::Results;
 use super::{Phases, StepContext};
 use crate::provider::Provider;
@@ -41,14 +41,14 @@ pub trait RolloutPerformer {
 
 pub struct StepRunner {
     pub(crate) recorder: Recorder,
-    /// `None` if the cluster is somebody else's.
+    /// `None` for an external cluster.
     pub(super) cluster: Option<Arc<Cluster>>,
     pub(crate) rollouts: Box<dyn RolloutPerformer>,
     pub(crate) progress: Arc<dyn ProgressSink>,
-    pub faults: Ledger,
+    pub faults: ActiveFaults,
     pub phases: Phases,
     pub(crate) provider: OnceCell<Provider>,
-    pub(crate) open: Open,
+    pub(crate) background: Background,
     pub(super) results: Results,
     /// Where the logs stood when the steps began, and when each step with an `id` last did.
     pub(crate) first_logs: LogCursor,
@@ -57,10 +57,10 @@ pub struct StepRunner {
     pub(crate) snapshot: RefCell<Option<Vec<u8>>>,
     /// The nodes that each step with an `id` acted on.
     pub(crate) targets: RefCell<HashMap<Name, Vec<NodeName>>>,
-    /// The faults that are yet to have their turn.
-    pub(crate) unbegun: RefCell<HashSet<String>>,
+    /// The names of the faults that have not begun.
+    pub(crate) pending_faults: RefCell<HashSet<String>>,
     /// A phase step has stalled, and a provider would not go on to the next.
-    pub(crate) stuck: Cell<bool>,
+    pub(crate) stalled: Cell<bool>,
     /// No more steps are to be performed, though none has failed.
     pub(crate) halted: Cell<bool>,
     judges_rollouts: bool,
@@ -74,12 +74,12 @@ impl StepRunner {
         rollouts: Box<dyn RolloutPerformer>,
         progress: Arc<dyn ProgressSink>,
     ) -> Rc<Self> {
-        let (phases, provider, snapshot, targets, stuck, halted) = Default::default();
+        let (phases, provider, snapshot, targets, stalled, halted) = Default::default();
         let steps = scenario.steps.iter().chain(scenario.faults.iter().flat_map(|trigger| &trigger.steps));
         Rc::new(Self {
-            unbegun: RefCell::new(steps.flat_map(|step| step.faults()).map(str::to_owned).collect()),
-            faults: Ledger::new(recorder.clone()),
-            open: Open::default(),
+            pending_faults: RefCell::new(steps.flat_map(|step| step.faults()).map(str::to_owned).collect()),
+            faults: ActiveFaults::new(recorder.clone()),
+            background: Background::default(),
             results: Results::new(scenario),
             first_logs: log_ends(cluster.as_deref()),
             logs_by_step: RefCell::default(),
@@ -92,7 +92,7 @@ impl StepRunner {
             provider,
             snapshot,
             targets,
-            stuck,
+            stalled,
             halted,
         })
     }
@@ -101,7 +101,7 @@ impl StepRunner {
         log_ends(self.cluster.as_deref())
     }
 
-    /// With nothing to call it a violation, a stall must still not pass for an upgrade that held.
+    /// If no invariant judges rollouts, a stall fails the step, or the run would seem to have held.
     pub(crate) fn after_rollout(&self, stall: Option<Stall>) -> Result<()> {
         match stall {
             Some(stall) if !self.judges_rollouts => bail!("the rollout stalled: {}", stall.why),

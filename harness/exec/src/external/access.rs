@@ -1,4 +1,4 @@
-//! The way to somebody else's cluster, from a kubeconfig.
+//! Clients of an external cluster, from a kubeconfig.
 
 use std::time::Duration;
 
@@ -63,7 +63,7 @@ fn server_of(config: &Config) -> Result<Server> {
     let host = authority.host().trim_matches(['[', ']']).to_owned();
     Ok(Server {
         name: config.tls_server_name.clone().unwrap_or_else(|| host.clone()),
-        way: (host, authority.port_u16().unwrap_or(443)),
+        connect_to: (host, authority.port_u16().unwrap_or(443)),
         authority: authority.to_string(),
         prefix: config.cluster_url.path().trim_end_matches('/').to_owned(),
     })
@@ -84,15 +84,15 @@ impl Access {
             let tls = (config.rustls_client_config()?, bare.rustls_client_config()?);
             anyhow::Ok((layers, tls, kube::Client::try_from(config.clone())?, config))
         });
-        let ((auth, extra), (own_tls, tls), admin, config) =
+        let ((auth, extra), (user_tls, tls), admin, config) =
             within(LOG_IN, log_in).await.flatten().context("cannot use the kubeconfig's credentials")?;
         // kube gives its headers only to a request, so one is sent to a service that hands them back.
         let mirror = ServiceBuilder::new().option_layer(auth).layer(extra).service_fn(hand_back);
-        let user = Client::configured(own_tls);
+        let user = Client::configured(user_tls);
         let client = user.clone();
         let identify = move |headers: HeaderMap| {
             let credential =
-                headers.get(http::header::AUTHORIZATION).and_then(|own| own.to_str().ok()?.split_once(' '));
+                headers.get(http::header::AUTHORIZATION).and_then(|header| header.to_str().ok()?.split_once(' '));
             credential.into_iter().for_each(|(_, value)| secrets.remember(value));
             client.identify(headers);
         };
@@ -138,9 +138,9 @@ mod tests {
     fn a_gateways_path_and_a_server_name_are_kept() {
         let mut config = Config::new("https://gateway.example/k8s/clusters/c-1/".parse().unwrap());
         let server = server_of(&config).unwrap();
-        assert_eq!((server.way, &*server.prefix), (("gateway.example".to_owned(), 443), "/k8s/clusters/c-1"));
+        assert_eq!((server.connect_to, &*server.prefix), (("gateway.example".to_owned(), 443), "/k8s/clusters/c-1"));
         (config.cluster_url, config.tls_server_name) = ("https://[::1]:6443".parse().unwrap(), Some("api".into()));
         let server = server_of(&config).unwrap();
-        assert_eq!((server.way, &*server.name, &*server.prefix), (("::1".to_owned(), 6443), "api", ""));
+        assert_eq!((server.connect_to, &*server.name, &*server.prefix), (("::1".to_owned(), 6443), "api", ""));
     }
 }

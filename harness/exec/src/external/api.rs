@@ -1,4 +1,4 @@
-//! The observers' way to somebody else's cluster. They have its one address, and say what they cannot see from there.
+//! The observers' access to an external cluster. They have one address, and say what they cannot see from there.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use rollproof_agent::csr;
-use rollproof_agent::net::{Call, Client, Exchange, Kept, Server};
+use rollproof_agent::net::{Call, Client, Exchange, KeptConnection, Server};
 use rollproof_agent::wait::{until, within};
 use rollproof_cluster::api::{ensure as create, named};
 use rollproof_cluster::recorder::Recorder;
@@ -71,7 +71,7 @@ impl ApiAccess for ExternalApi {
         let account = self.workspace.as_ref().and_then(|workspace| workspace.account.clone());
         let client = account.unwrap_or_else(|| self.access.user.clone());
         let read = self.choose_read(&client).await?;
-        let on_http2 = Kept::new(client.clone(), self.access.server.clone()).send(&read).await;
+        let on_http2 = KeptConnection::new(client.clone(), self.access.server.clone()).send(&read).await;
         on_http2.text().context("the observers need HTTP/2, and the server does not answer on it")?;
         let namespace = self.workspace.as_ref().map(|workspace| workspace.namespace.clone());
         Ok(Session { client, read, writes: !quiet && namespace.is_some(), namespace })
@@ -164,8 +164,10 @@ impl ExternalApi {
                 vec![read_call(namespace)]
             }
             None => {
-                let own = format!("/api/v1/namespaces/{}/configmaps/kube-root-ca.crt", self.access.namespace);
-                [&own, "/api/v1/namespaces/default", "/api/v1/namespaces/default/services/kubernetes"].map(call).into()
+                let root_ca = format!("/api/v1/namespaces/{}/configmaps/kube-root-ca.crt", self.access.namespace);
+                [&root_ca, "/api/v1/namespaces/default", "/api/v1/namespaces/default/services/kubernetes"]
+                    .map(call)
+                    .into()
             }
         };
         let mut refusals = Vec::new();

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use rollproof_cluster::secret::Secrets;
 use rollproof_core::text::{brief, seconds};
 use rollproof_core::version::Build;
-use rollproof_engine::group::Group;
+use rollproof_engine::group::ProcessGroup;
 use rollproof_scenario::spec::ExternalSpec;
 
 use super::transcript::Transcript;
@@ -37,7 +37,7 @@ impl Commands {
         command.envs(self.spec.kubeconfig.iter().map(|path| ("KUBECONFIG", &path.0)));
         command.envs(self.spec.context.iter().map(|context| ("ROLLPROOF_CONTEXT", context)));
         command.envs(to.map(|build| ("ROLLPROOF_TO", build.to_string())));
-        let (mut group, began) = (Group::start(&mut command)?, Instant::now());
+        let (mut group, began) = (ProcessGroup::start(&mut command)?, Instant::now());
         let how = loop {
             let exit = group.exit_within(ECHO).await?;
             transcript.copy(exit.is_some()).with_context(cannot_write)?;
@@ -51,7 +51,7 @@ impl Commands {
             }
         };
         let last_line = &transcript.last_line;
-        let last_words = if last_line.is_empty() { String::new() } else { format!(": {}", brief(last_line, 200)) };
-        Ok(Some(format!("the {name} command {how}{last_words}; its output is in {relative}")))
+        let detail = if last_line.is_empty() { String::new() } else { format!(": {}", brief(last_line, 200)) };
+        Ok(Some(format!("the {name} command {how}{detail}; its output is in {relative}")))
     }
 }

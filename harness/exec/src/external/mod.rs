@@ -1,4 +1,4 @@
-//! The `external` driver: observes somebody else's cluster while that somebody's command upgrades it.
+//! The `external` driver: observes a user's cluster while the user's command upgrades it.
 
 mod access;
 mod api;
@@ -69,10 +69,9 @@ impl ExternalRun {
         let opened = Arc::new(Access::open(&self.commands.spec, self.recorder.secrets().clone()).await?);
         let access = self.access.get_or_init(|| opened);
         // A cluster that was not made for this run should be there already.
-        let patience = if self.commands.spec.set_up.is_empty() { Duration::from_secs(10) } else { self.start_timeout };
+        let limit = if self.commands.spec.set_up.is_empty() { Duration::from_secs(10) } else { self.start_timeout };
         let server = access.server.authority.clone();
-        let version =
-            until(patience, || access.version()).await.with_context(|| format!("{server} does not answer"))?;
+        let version = until(limit, || access.version()).await.with_context(|| format!("{server} does not answer"))?;
         self.recorder.record(Event::Sourced { origin: format!("{server}, at Kubernetes {version}"), version });
         self.recorder.record(Event::Foreign { server, read_only: self.commands.spec.read_only });
 
@@ -94,17 +93,17 @@ impl ExternalRun {
         let fail = |step: &str, error: String| {
             self.recorder.record(Event::StepEnded { step: step.to_owned(), error: Some(error) });
         };
-        let is_doomed = !keep && !self.commands.spec.tear_down.is_empty();
+        let tears_down = !keep && !self.commands.spec.tear_down.is_empty();
         if let Some(access) = self.access.get().filter(|_| self.may_have_namespace.get()) {
             // The longer the run, the more writes there are to delete.
             let limit = self.start_timeout + (self.recorder.now() - Moment::default()) / 10;
             match workspace::remove(access, &self.id, limit).await {
-                Err(error) if is_doomed => tracing::warn!("{error:#}"),
+                Err(error) if tears_down => tracing::warn!("{error:#}"),
                 Err(error) => fail("clean-up", format!("{error:#}")),
                 Ok(()) => {}
             }
         }
-        if is_doomed {
+        if tears_down {
             let ran = self.commands.run("tear-down", &self.commands.spec.tear_down, None).await;
             ran.unwrap_or_else(|error| Some(cause(&error))).into_iter().for_each(|failure| fail("tear-down", failure));
         }

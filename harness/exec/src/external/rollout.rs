@@ -23,7 +23,7 @@ use crate::context::{RolloutPerformer, StepContext};
 const API: Slot = Slot { node: NodeName::Balancer, component: Component::Apiserver };
 
 /// How long the cluster may take to show its new version once the command has ended.
-const SHOWING: Duration = Duration::from_secs(60);
+const VERSION_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Its address may lead to any of its apiservers.
 const VERSION_READINGS: usize = 60;
@@ -49,7 +49,7 @@ impl RolloutPerformer for CommandRollouts {
         };
         let wanted = to.and_then(Build::release);
         if failure.is_none() {
-            let _ = until(SHOWING, || self.record_version(recorder, wanted)).await;
+            let _ = until(VERSION_TIMEOUT, || self.record_version(recorder, wanted)).await;
         }
         let (goals, stall) =
             (vec![Goal { slot: API, version: wanted.cloned() }], failure.map(|why| Stall { slot: None, why }));
@@ -61,12 +61,13 @@ impl RolloutPerformer for CommandRollouts {
 }
 
 impl CommandRollouts {
-    /// Records nothing unless it finds an apiserver amiss, or has taken all its readings.
+    /// Records nothing unless it finds an apiserver at the wrong version or failing, or has taken all its readings.
     async fn record_version(&self, recorder: &Recorder, wanted: Option<&Version>) -> Result<()> {
         // Providers add their own suffix, as in 1.33.4-eks-1.
         let plain = |version: Version| if Some(&version) == wanted { version } else { version.without_suffix() };
-        let is_right =
-            |answer: &Result<Version>| answer.as_ref().is_ok_and(|own| wanted.is_none_or(|wanted| wanted == own));
+        let is_right = |answer: &Result<Version>| {
+            answer.as_ref().is_ok_and(|reported| wanted.is_none_or(|wanted| wanted == reported))
+        };
         let (mut answer, mut readings) = (self.access.version().await.map(plain), 1);
         while is_right(&answer) && wanted.is_some() && readings < VERSION_READINGS {
             (answer, readings) = (self.access.version().await.map(plain), readings + 1);

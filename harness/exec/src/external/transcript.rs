@@ -8,11 +8,11 @@ use std::process::Stdio;
 
 use anyhow::Result;
 
-use rollproof_cluster::secret::{Secrets, Sieve};
+use rollproof_cluster::secret::{LineRedactor, Secrets};
 use rollproof_core::text::brief;
 
 const CHUNK: usize = 1 << 20;
-const SEAM: usize = 64;
+const TAIL_BYTES: usize = 64;
 /// A command that prints without a pause must not keep the run from its other work.
 const CHUNKS_AT_ONCE: usize = 16;
 
@@ -21,10 +21,10 @@ pub struct Transcript<'a> {
     spool: File,
     copied: u64,
     /// The last bytes of what has been copied.
-    seam: Vec<u8>,
+    tail: Vec<u8>,
     log: File,
     secrets: &'a Secrets,
-    sieve: Sieve,
+    redactor: LineRedactor,
     pub last_line: String,
 }
 
@@ -34,7 +34,15 @@ impl<'a> Transcript<'a> {
         let log = File::options().create(true).append(true).open(path)?;
         // On the folder's disk, whose room is watched.
         let spool = tempfile::Builder::new().append(true).tempfile_in(path.parent().unwrap_or(path))?.into_file();
-        Ok(Self { spool, copied: 0, seam: Vec::new(), log, secrets, sieve: Sieve::default(), last_line: String::new() })
+        Ok(Self {
+            spool,
+            copied: 0,
+            tail: Vec::new(),
+            log,
+            secrets,
+            redactor: LineRedactor::default(),
+            last_line: String::new(),
+        })
     }
 
     pub fn sink(&self) -> Result<Stdio> {
@@ -44,9 +52,9 @@ impl<'a> Transcript<'a> {
     /// Until the command `has_ended`, half a line waits for its other half.
     pub fn copy(&mut self, has_ended: bool) -> Result<()> {
         // `>/dev/stderr` in a shell empties the file.
-        let mut now = vec![0; self.seam.len()];
-        if self.spool.read_exact_at(&mut now, self.copied - self.seam.len() as u64).is_err() || now != self.seam {
-            (self.copied, self.seam) = (0, Vec::new());
+        let mut now = vec![0; self.tail.len()];
+        if self.spool.read_exact_at(&mut now, self.copied - self.tail.len() as u64).is_err() || now != self.tail {
+            (self.copied, self.tail) = (0, Vec::new());
         }
         let mut bytes = vec![0; CHUNK];
         for _ in (0..).take_while(|round| has_ended || *round < CHUNKS_AT_ONCE).take(CHUNKS_AT_ONCE * 64) {
@@ -57,9 +65,9 @@ impl<'a> Transcript<'a> {
                 break;
             }
             self.copied += length as u64;
-            self.seam = bytes[length.saturating_sub(SEAM)..length].to_vec();
+            self.tail = bytes[length.saturating_sub(TAIL_BYTES)..length].to_vec();
             let text = String::from_utf8_lossy(&bytes[..length]);
-            let text = self.sieve.pass(self.secrets, &text);
+            let text = self.redactor.redact(self.secrets, &text);
             self.log.write_all(text.as_bytes())?;
             for line in text.lines() {
                 self.last_line = brief(line, 500);

@@ -1,4 +1,4 @@
-//! The run's own namespace in somebody else's cluster. Nothing is written outside it.
+//! The run's own namespace in an external cluster. Nothing is written outside it.
 
 use std::time::Duration;
 

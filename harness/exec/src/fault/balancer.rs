@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use async_trait::async_trait;
 
 use rollproof_agent::wait::until;
-use rollproof_cluster::balancer::Tweak;
+use rollproof_cluster::balancer::Override;
 use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::list;
@@ -18,16 +18,16 @@ use super::process::hold_down;
 use crate::context::{ClusterContext, Effect};
 
 /// Changes the settings, and waits until HAProxy's statistics `show` it.
-async fn tweak(
+async fn apply_overrides(
     ctx: &ClusterContext,
     effect: &mut Effect,
-    tweaks: Vec<Tweak>,
+    overrides: Vec<Override>,
     show: impl AsyncFn() -> Result<String>,
 ) -> Result<()> {
     let (cluster, key) = (ctx.cluster.clone(), effect.key());
     effect.nodes.push(NodeName::Balancer);
-    effect.undone_by(async move { cluster.balancer.untweak(&key).await });
-    ctx.cluster.balancer.tweak(&effect.key(), tweaks).await?;
+    effect.undone_by(async move { cluster.balancer.remove_overrides(&key).await });
+    ctx.cluster.balancer.add_overrides(&effect.key(), overrides).await?;
     effect.proved(until(Duration::from_secs(10), || show()).await?);
     Ok(())
 }
@@ -45,7 +45,7 @@ impl Inject for Check {
             );
             Ok(format!("its checks end in {}", list(results.values())))
         };
-        tweak(ctx, effect, vec![Tweak::Check(self.check)], show).await
+        apply_overrides(ctx, effect, vec![Override::Check(self.check)], show).await
     }
 }
 
@@ -56,7 +56,7 @@ impl Inject for IdleTimeout {
             ctx.cluster.balancer.serving().await?;
             Ok(format!("HAProxy has reloaded with an idle timeout of {}", self.timeout))
         };
-        tweak(ctx, effect, vec![Tweak::IdleTimeout(self.timeout)], show).await
+        apply_overrides(ctx, effect, vec![Override::IdleTimeout(self.timeout)], show).await
     }
 }
 
@@ -71,7 +71,7 @@ impl Inject for Pin {
             ensure!(weights.keys().eq([&node]), "it sends to {}", list(weights.keys()));
             Ok(format!("{node} is the one backend with any weight"))
         };
-        tweak(ctx, effect, vec![Tweak::Pin(node)], show).await
+        apply_overrides(ctx, effect, vec![Override::Pin(node)], show).await
     }
 }
 
@@ -88,7 +88,7 @@ impl Inject for Keep {
             );
             Ok(format!("it no longer checks {}", list(&nodes)))
         };
-        tweak(ctx, effect, nodes.iter().copied().map(Tweak::Keep).collect(), show).await
+        apply_overrides(ctx, effect, nodes.iter().copied().map(Override::Keep).collect(), show).await
     }
 }
 

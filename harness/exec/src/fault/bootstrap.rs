@@ -41,13 +41,13 @@ impl Inject for Remove {
         if self.how == Manner::Vanish {
             let key = effect.key();
             effect.proved(until(FIRST_PACKET, || firewall::count_packets(cluster, &key, &[NODE])).await?);
-            return cluster.forsake(NODE).await;
+            return cluster.abandon_node(NODE).await;
         }
         for slot in NODE.slots().collect::<Vec<_>>().into_iter().rev() {
             cluster.stop(slot, GRACE).await?;
         }
         cluster.balancer.remove(NODE).await?;
-        cluster.or_abandon(cluster.delete_node(NODE).await).await;
+        cluster.or_abort_run(cluster.delete_node(NODE).await).await;
         effect.proved("the bootstrap node has been stopped and deleted");
         Ok(())
     }

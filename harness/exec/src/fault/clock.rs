@@ -34,8 +34,8 @@ impl Inject for Clock {
         slots.retain(|slot| change.reaches(*slot) && cluster.spec.has_movable_clock(*slot));
         effect.nodes = slots.iter().map(|slot| slot.node).collect();
         effect.nodes.dedup();
-        let (owner, own_key) = (cluster.clone(), key.clone());
-        effect.undone_by(async move { owner.clocks.restore(&own_key).await });
+        let (owner, undo_key) = (cluster.clone(), key.clone());
+        effect.undone_by(async move { owner.clocks.restore(&undo_key).await });
         cluster.clocks.change(change).await?;
 
         let shown = Rc::new(RefCell::new(Vec::new()));
@@ -51,7 +51,7 @@ async fn prove(
     mut slots: Vec<Slot>,
     shown: Rc<RefCell<Vec<(Slot, SystemTime)>>>,
 ) -> Result<String> {
-    slots.retain(|slot| shown.borrow().iter().all(|(own, _)| own != slot));
+    slots.retain(|slot| shown.borrow().iter().all(|(proved, _)| proved != slot));
     let is_awake = |slot: &Slot| cluster.nodes.live(slot.node).is_some_and(|node| node.is_awake(slot.component));
     let (slots, asleep): (Vec<_>, Vec<_>) = slots.into_iter().partition(is_awake);
     let ask = async |slot| {
@@ -62,8 +62,8 @@ async fn prove(
     join_all(slots.into_iter().map(&ask)).await.into_iter().collect::<Result<()>>()?;
     let shown = shown.borrow();
     let (slot, time) = shown.first().context("no such component runs")?;
-    let excused = if asleep.is_empty() { String::new() } else { format!("; not running: {}", list(asleep)) };
-    Ok(format!("{} reported the moved time, {slot} as {}{excused}", count(shown.len(), "component"), date(*time)))
+    let not_running = if asleep.is_empty() { String::new() } else { format!("; not running: {}", list(asleep)) };
+    Ok(format!("{} reported the moved time, {slot} as {}{not_running}", count(shown.len(), "component"), date(*time)))
 }
 
 /// What `slot` says, if that fits its clock with the change under `key`, and does not fit without it.

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use async_trait::async_trait;
 
 use rollproof_agent::wait::until;
-use rollproof_cluster::balancer::Tweak;
+use rollproof_cluster::balancer::Override;
 use rollproof_cluster::cluster::Cluster;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::count;
@@ -51,11 +51,11 @@ pub async fn connect(cluster: &Cluster, key: &str, client: Slot, server: NodeNam
         Ok(proof)
     };
     let moved = async {
-        cluster.balancer.tweak(key, vec![Tweak::Pin(server)]).await?;
+        cluster.balancer.add_overrides(key, vec![Override::Pin(server)]).await?;
         until(RECONNECTION, attempt).await
     };
     let moved = moved.await;
-    cluster.balancer.untweak(key).await.and(moved)
+    cluster.balancer.remove_overrides(key).await.and(moved)
 }
 
 #[async_trait(?Send)]

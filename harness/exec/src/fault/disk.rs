@@ -47,7 +47,7 @@ impl Inject for Stall {
                 .with_context(|| format!("{} runs no {}", host.name, *self.component))?;
             host.run(STALL, &[&pid.to_string(), calls, &micros.to_string(), &trace, DISK]).await?;
             let (owner, release) = (host.clone(), shell(RELEASE, &[&trace]));
-            effect.undone_by(async move { owner.withdraw("", [release]).await });
+            effect.undone_by(async move { owner.request_if_up(release).await });
             let attached = || async {
                 let said = host.run("cat \"$1.err\"", &[&trace]).await?;
                 ensure!(said.contains("attached"), "strace did not attach: {}", brief(&said, 200));
@@ -84,7 +84,7 @@ impl Inject for Fill {
         for name in effect.nodes.clone() {
             let node = ctx.cluster.nodes.get(name)?;
             let (owner, remove) = (node.clone(), shell("rm -f \"$1\"", &[&file]));
-            effect.undone_by(async move { owner.mend(remove).await });
+            effect.undone_by(async move { owner.request_now_or_at_boot(remove).await });
             let bytes = node.run(FILL, &[&file, DISK]).await.context("the disk is not full")?;
             effect.proved(format!(
                 "the disk of {name} is full after {} more bytes",

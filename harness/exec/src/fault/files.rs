@@ -36,7 +36,7 @@ async fn set_aside(
             let (node, aside) = (ctx.cluster.nodes.get(name)?, format!("/var/tmp/{}-{number}", effect.key()));
             node.run(SET_ASIDE, &[path, &aside]).await?;
             let (owner, put_back) = (node.clone(), shell(PUT_BACK, &[path, &aside]));
-            effect.undone_by(async move { owner.mend(put_back).await });
+            effect.undone_by(async move { owner.request_now_or_at_boot(put_back).await });
             effect.proved(format!("{} on {name} {}", path.value, next(&node, path).await?));
         }
     }
@@ -78,7 +78,7 @@ async fn issue(purpose: Purpose, cluster: &Cluster, name: NodeName, authority: &
         Purpose::Kubernetes => cluster.files_from(name, authority, &cluster.pki.etcd)?,
     };
     files.retain(|file| file.path.contains("etcd") == (purpose == Purpose::Etcd));
-    node.mend(AgentRequest::Write(files)).await?;
+    node.request_now_or_at_boot(AgentRequest::Write(files)).await?;
     let reads_them = |component| match purpose {
         Purpose::Etcd => matches!(component, Component::Etcd | Component::Apiserver),
         Purpose::Kubernetes => !matches!(component, Component::Etcd | Component::Containerd),

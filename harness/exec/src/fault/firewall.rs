@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use rollproof_cluster::cluster::Cluster;
-use rollproof_cluster::node::shell_beside;
+use rollproof_cluster::node::shell_in_base;
 use rollproof_core::node::NodeName;
 use rollproof_core::text::count;
 
@@ -32,10 +32,10 @@ pub async fn install(ctx: &ClusterContext, effect: &mut Effect, name: NodeName, 
     };
     let (key, node) = (effect.key(), ctx.cluster.nodes.get(name)?);
     let table = format!("table ip {key} {{\n{}}}", chains.iter().map(chain).collect::<String>());
-    node.stand(&key, shell_beside("echo \"$1\" | nft -f /dev/stdin", &[&table])).await?;
+    node.request_persistent(&key, shell_in_base("echo \"$1\" | nft -f /dev/stdin", &[&table])).await?;
     // Adding it first makes this succeed on a node that has been rebuilt since.
-    let remove = shell_beside("nft \"add table ip $1; delete table ip $1\"", &[&key]);
-    effect.undone_by(async move { node.withdraw(&key, [remove]).await });
+    let remove = shell_in_base("nft \"add table ip $1; delete table ip $1\"", &[&key]);
+    effect.undone_by(async move { node.cancel_persistent(&key, [remove]).await });
     Ok(())
 }
 
@@ -59,11 +59,11 @@ pub fn await_packets(ctx: &ClusterContext, effect: &mut Effect) {
 pub async fn count_packets(cluster: &Cluster, key: &str, nodes: &[NodeName]) -> Result<String> {
     let mut packets = 0;
     for node in nodes.iter().filter_map(|node| cluster.nodes.live(*node)) {
-        let table = node.run_beside("nft list table ip \"$1\"", &[key]).await?;
+        let table = node.run_in_base("nft list table ip \"$1\"", &[key]).await?;
         let counted = table.split("counter packets ").skip(1);
-        let own: usize = counted.filter_map(|rest| rest.split(' ').next()?.parse::<usize>().ok()).sum();
-        ensure!(own > 0, "its rules counted no packet on {}", node.name);
-        packets += own;
+        let on_node: usize = counted.filter_map(|rest| rest.split(' ').next()?.parse::<usize>().ok()).sum();
+        ensure!(on_node > 0, "its rules counted no packet on {}", node.name);
+        packets += on_node;
     }
     ensure!(packets > 0, "its rules counted no packet");
     Ok(format!("its rules counted {}", count(packets, "packet")))

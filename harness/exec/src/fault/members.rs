@@ -12,7 +12,7 @@ use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_scenario::fault::members::{Add, MoveLeader, OneMember, Promote, Remove};
 
-use super::{Inject, PATIENCE};
+use super::{Inject, RETRY_TIMEOUT};
 use crate::context::{ClusterContext, Effect};
 
 async fn resolve(member: &OneMember, ctx: &ClusterContext, effect: &mut Effect) -> Result<NodeName> {
@@ -27,7 +27,7 @@ async fn remove(cluster: &Cluster, node: NodeName) -> Result<()> {
         ensure!(cluster.etcd.member(node).await?.is_none(), "the leader still lists {node}");
         Ok(())
     };
-    until(PATIENCE, attempt).await
+    until(RETRY_TIMEOUT, attempt).await
 }
 
 /// Makes `node` a new member with no data, unless it has been deleted.
@@ -40,12 +40,12 @@ pub async fn rejoin(cluster: &Cluster, node: NodeName, voting: bool) -> Result<(
     cluster.stop(slot, Duration::ZERO).await?;
     host.run("rm -rf \"$1\"", &[ETCD_DATA]).await?;
     if is_alone {
-        cluster.etcd.found_anew(node);
+        cluster.etcd.start_as_new_cluster(node);
         return cluster.start(slot).await;
     }
-    until(PATIENCE, || cluster.etcd.add_member(node, true)).await?;
+    until(RETRY_TIMEOUT, || cluster.etcd.add_member(node, true)).await?;
     cluster.start(slot).await?;
-    if voting { until(PATIENCE, || cluster.etcd.promote_member(node)).await } else { Ok(()) }
+    if voting { until(RETRY_TIMEOUT, || cluster.etcd.promote_member(node)).await } else { Ok(()) }
 }
 
 #[async_trait(?Send)]
@@ -64,7 +64,7 @@ impl Inject for Add {
             remove(&cluster, node).await?;
             if cluster.nodes.get(node).is_ok() { cluster.delete_node(node).await } else { Ok(()) }
         });
-        until(PATIENCE, || ctx.cluster.etcd.add_member(node, self.learner)).await?;
+        until(RETRY_TIMEOUT, || ctx.cluster.etcd.add_member(node, self.learner)).await?;
         if self.start {
             ctx.cluster.start(Slot::new(node, Component::Etcd)).await?;
         }
@@ -79,9 +79,9 @@ impl Inject for Promote {
     async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
         let (cluster, node) = (ctx.cluster.clone(), resolve(&self.0, ctx, effect).await?);
         let is_learner = || async { Ok(cluster.etcd.member(node).await?.is_some_and(|member| member.learner)) };
-        ensure!(until(PATIENCE, is_learner).await?, "{node} is no learner");
-        until(PATIENCE, || cluster.etcd.promote_member(node)).await?;
-        ensure!(!until(PATIENCE, is_learner).await?, "{node} is still a learner");
+        ensure!(until(RETRY_TIMEOUT, is_learner).await?, "{node} is no learner");
+        until(RETRY_TIMEOUT, || cluster.etcd.promote_member(node)).await?;
+        ensure!(!until(RETRY_TIMEOUT, is_learner).await?, "{node} is still a learner");
         effect.proved(format!("the leader lists {node} as a voter"));
         // etcd cannot demote.
         effect.undone_by(async move { rejoin(&cluster, node, false).await });
@@ -93,8 +93,9 @@ impl Inject for Promote {
 impl Inject for Remove {
     async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
         let (cluster, node) = (ctx.cluster.clone(), resolve(&self.0, ctx, effect).await?);
-        let member =
-            until(PATIENCE, || cluster.etcd.member(node)).await?.with_context(|| format!("{node} is no member"))?;
+        let member = until(RETRY_TIMEOUT, || cluster.etcd.member(node))
+            .await?
+            .with_context(|| format!("{node} is no member"))?;
         remove(&cluster, node).await?;
         effect.proved(format!("the leader no longer lists {node}"));
         effect.undone_by(async move { rejoin(&cluster, node, !member.learner).await });
@@ -108,14 +109,14 @@ async fn lead(cluster: &Cluster, node: NodeName) -> Result<()> {
         ensure!(cluster.etcd.leader().await? == node, "{node} does not lead");
         Ok(())
     };
-    until(PATIENCE, attempt).await
+    until(RETRY_TIMEOUT, attempt).await
 }
 
 #[async_trait(?Send)]
 impl Inject for MoveLeader {
     async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
         let (cluster, successor) = (ctx.cluster.clone(), ctx.node(&self.to).await?);
-        let leader = until(PATIENCE, || cluster.etcd.leader()).await?;
+        let leader = until(RETRY_TIMEOUT, || cluster.etcd.leader()).await?;
         ensure!(leader != successor, "{leader} leads already");
         effect.nodes = vec![successor];
         lead(&cluster, successor).await?;

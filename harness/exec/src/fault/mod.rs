@@ -26,7 +26,7 @@ use rollproof_scenario::fault::FaultSettings;
 use crate::context::{ClusterContext, Effect};
 
 /// How long a fault keeps asking a cluster that refuses, as etcd does for 5 s after any change of its members.
-const PATIENCE: Duration = Duration::from_secs(60);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[async_trait(?Send)]
 pub trait Inject: FaultSettings {

@@ -171,7 +171,7 @@ impl Inject for Reset {
             };
             // It lists the sockets that the kernel did destroy.
             let destroy = "ss --kill --no-header --tcp --numeric state established \"$1\" 2>/dev/null";
-            reset += ctx.cluster.nodes.get(node)?.run_beside(destroy, &[&(who + &service)]).await?.lines().count();
+            reset += ctx.cluster.nodes.get(node)?.run_in_base(destroy, &[&(who + &service)]).await?.lines().count();
         }
         ensure!(reset > 0, "no such connection was open, or the kernel lacks CONFIG_INET_DIAG_DESTROY");
         effect.proved(format!("the kernel destroyed {}", count(reset, "socket")));

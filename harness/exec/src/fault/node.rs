@@ -15,7 +15,7 @@ use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_scenario::fault::node::{Crash, Nodes, Reboot, Vanish, Wipe};
 
-use super::{Inject, PATIENCE, firewall, members, process};
+use super::{Inject, RETRY_TIMEOUT, firewall, members, process};
 use crate::context::{ClusterContext, Effect};
 
 async fn crash(targets: &Nodes, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
@@ -82,7 +82,7 @@ async fn rebuild(cluster: Arc<Cluster>, name: NodeName, started: Vec<Slot>) -> R
     if cluster.nodes.get(name).is_err() {
         return Ok(());
     }
-    cluster.or_abandon(cluster.add_node(name).await).await;
+    cluster.or_abort_run(cluster.add_node(name).await).await;
     if let Some(provisioner) = cluster.provisioner_of(name) {
         return join_again(&cluster, provisioner, name).await;
     }
@@ -99,7 +99,7 @@ async fn rebuild(cluster: Arc<Cluster>, name: NodeName, started: Vec<Slot>) -> R
 /// kubeadm refuses a node whose member or Node is still there.
 async fn join_again(cluster: &Cluster, provisioner: &dyn Provisioner, name: NodeName) -> Result<()> {
     if name.runs(Component::Etcd) {
-        until(PATIENCE, || cluster.remove_member(name)).await?;
+        until(RETRY_TIMEOUT, || cluster.remove_member(name)).await?;
     }
     let forget = |client| async move {
         match Api::<Node>::all(client).delete(&name.to_string(), &DeleteParams::default()).await {
@@ -107,7 +107,7 @@ async fn join_again(cluster: &Cluster, provisioner: &dyn Provisioner, name: Node
             deleted => Ok(deleted.map(drop)?),
         }
     };
-    until(PATIENCE, || cluster.admin.through_any_apiserver(PATIENCE / 6, forget)).await?;
+    until(RETRY_TIMEOUT, || cluster.admin.through_any_apiserver(RETRY_TIMEOUT / 6, forget)).await?;
     provisioner.join(cluster, name, cluster.spec.start_timeout.0).await?;
-    if name.runs(Component::Etcd) { until(PATIENCE, || cluster.etcd.promote_member(name)).await } else { Ok(()) }
+    if name.runs(Component::Etcd) { until(RETRY_TIMEOUT, || cluster.etcd.promote_member(name)).await } else { Ok(()) }
 }

@@ -26,9 +26,9 @@ pub async fn slots_of(processes: &Processes, ctx: &ClusterContext, effect: &mut 
             [] => node.is_started(slot.component),
             named => named.iter().any(|component| **component == slot.component),
         };
-        let own: Vec<_> = ctx.cluster.nodes.slots_on(*name).into_iter().filter(is_meant).collect();
-        ensure!(!own.is_empty(), "{name} runs no such component");
-        slots.extend(own);
+        let on_node: Vec<_> = ctx.cluster.nodes.slots_on(*name).into_iter().filter(is_meant).collect();
+        ensure!(!on_node.is_empty(), "{name} runs no such component");
+        slots.extend(on_node);
     }
     Ok(slots)
 }
@@ -55,14 +55,17 @@ pub async fn hold_down(
     let key = &effect.key();
     let hold = |slot: Slot| async move {
         let node = ctx.cluster.nodes.get(slot.node)?;
-        anyhow::Ok((node.stand(key, AgentRequest::Process(slot.component, ProcessCommand::Hold(grace))).await?, node))
+        anyhow::Ok((
+            node.request_persistent(key, AgentRequest::Process(slot.component, ProcessCommand::Hold(grace))).await?,
+            node,
+        ))
     };
     let (mut result, held) = (Ok(()), futures::future::join_all(slots.iter().copied().map(hold)).await);
     for (slot, held) in slots.iter().copied().zip(held) {
         result = result.and(held.and_then(|(reply, node)| {
             let key = effect.key();
             effect.undone_by(async move {
-                node.withdraw(&key, [AgentRequest::Process(slot.component, ProcessCommand::Release)]).await
+                node.cancel_persistent(&key, [AgentRequest::Process(slot.component, ProcessCommand::Release)]).await
             });
             match reply {
                 Reply::Exited(exit) => effect.proved(format!("{slot} exited with {exit}")),

@@ -11,7 +11,7 @@ use rollproof_scenario::fault::restart::Restart;
 use rollproof_scenario::fault::{FaultSettings, Lasting};
 
 use super::process::slots_of;
-use super::{Inject, PATIENCE};
+use super::{Inject, RETRY_TIMEOUT};
 use crate::context::{ClusterContext, Effect};
 
 /// Returns the new process's id. It does not wait until that is ready, which it may never be.
@@ -21,7 +21,11 @@ pub async fn restart(cluster: &Cluster, slot: Slot, grace: Duration) -> Result<u
     let before = node.process(slot.component).starts;
     cluster.start(slot).await?;
     if cluster.spec.has_node_image(slot.node) {
-        let _ = tokio::time::timeout(PATIENCE, node.process_becomes(slot.component, |own| own.starts > before)).await;
+        let _ = tokio::time::timeout(
+            RETRY_TIMEOUT,
+            node.process_becomes(slot.component, |process| process.starts > before),
+        )
+        .await;
     }
     let process = node.process(slot.component);
     ensure!(process.starts > before, "{slot} did not start: its node is down, or a fault keeps it down");

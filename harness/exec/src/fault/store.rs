@@ -18,7 +18,7 @@ use rollproof_core::text::{count, list};
 use rollproof_core::value::Flags;
 use rollproof_scenario::fault::store::{Compact, Defragment, Restore, Snapshot};
 
-use super::{Inject, PATIENCE};
+use super::{Inject, RETRY_TIMEOUT};
 use crate::context::{ClusterContext, Effect};
 
 async fn revision(cluster: &Cluster) -> Result<(NodeName, i64)> {
@@ -26,7 +26,7 @@ async fn revision(cluster: &Cluster) -> Result<(NodeName, i64)> {
         let leader = cluster.etcd.leader().await?;
         Ok((leader, member_status(&cluster.etcd.status(leader).await?).revision))
     };
-    until(PATIENCE, ask).await
+    until(RETRY_TIMEOUT, ask).await
 }
 
 #[async_trait(?Send)]
@@ -34,13 +34,16 @@ impl Inject for Compact {
     async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
         let (leader, newest) = revision(&ctx.cluster).await?;
         let node = if self.node.is_some() { ctx.member(self.node.as_ref()).await? } else { leader };
-        let oldest = self.revision.as_ref().map_or(Ok(newest - i64::from(self.keep)), |own| ctx.revision(own))?;
+        let oldest = self.revision.as_ref().map_or(Ok(newest - i64::from(self.keep)), |wanted| ctx.revision(wanted))?;
         ensure!(oldest > 1, "nothing is older than revision {oldest}; etcd is at {newest}");
         let (mut client, options) = (ctx.cluster.etcd.client(node).await?, CompactionOptions::new());
         effect.nodes = ctx.cluster.etcd.voters();
-        within(PATIENCE, client.compact(oldest, Some(if self.physical { options.with_physical() } else { options })))
-            .await?;
-        let read = within(PATIENCE, client.get("health", Some(GetOptions::new().with_revision(oldest - 1)))).await;
+        within(
+            RETRY_TIMEOUT,
+            client.compact(oldest, Some(if self.physical { options.with_physical() } else { options })),
+        )
+        .await?;
+        let read = within(RETRY_TIMEOUT, client.get("health", Some(GetOptions::new().with_revision(oldest - 1)))).await;
         ensure!(
             read.is_err_and(|error| error.to_string().contains("compacted")),
             "revision {} can still be read",
@@ -58,7 +61,7 @@ impl Inject for Defragment {
         for node in effect.nodes.clone() {
             let size = async || anyhow::Ok(ctx.cluster.etcd.status(node).await?.db_size());
             let before = size().await?;
-            within(PATIENCE, ctx.cluster.etcd.client(node).await?.defragment()).await?;
+            within(RETRY_TIMEOUT, ctx.cluster.etcd.client(node).await?.defragment()).await?;
             effect.proved(format!("the database of {node} went from {before} to {} bytes", size().await?));
         }
         Ok(())
@@ -77,7 +80,7 @@ impl Inject for Snapshot {
             }
             anyhow::Ok(bytes)
         };
-        let bytes = within(PATIENCE, take).await?;
+        let bytes = within(RETRY_TIMEOUT, take).await?;
         effect.proved(format!("{leader} sent {}, of revision {revision} or later", count(bytes.len(), "byte")));
         ctx.runner.snapshot.replace(Some(bytes));
         Ok(())

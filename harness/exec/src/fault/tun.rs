@@ -1,10 +1,10 @@
-//! `delay` and `drop-on`: packets take a detour through a device of the node's agent.
+//! `delay` and `drop-on`: packets are routed through a TUN device of the node's agent.
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 
 use rollproof_agent::protocol::{AgentRequest, Treatment};
-use rollproof_cluster::node::shell_beside;
+use rollproof_cluster::node::shell_in_base;
 use rollproof_scenario::fault::network::Traffic;
 use rollproof_scenario::fault::tun::{Delay, DropOn};
 
@@ -45,7 +45,7 @@ impl Inject for DropOn {
             let (cluster, nodes, log) = (cluster.clone(), nodes.clone(), log.clone());
             async move {
                 for node in nodes.into_iter().filter_map(|node| cluster.nodes.live(node)) {
-                    if let Some(connection) = node.run_beside("cat \"$1\"", &[&log]).await?.lines().next() {
+                    if let Some(connection) = node.run_in_base("cat \"$1\"", &[&log]).await?.lines().next() {
                         return Ok(format!("the bytes came {connection}, and were dropped"));
                     }
                 }
@@ -62,17 +62,17 @@ async fn divert(traffic: &Traffic, treatment: Treatment, ctx: &ClusterContext, e
     for matches in matches_of(traffic, ctx, effect, Spared::Nobody).await? {
         let node = ctx.cluster.nodes.get(matches.node)?;
         let requests = [
-            shell_beside(MAKE_DEVICE_FILE, &[]),
+            shell_in_base(MAKE_DEVICE_FILE, &[]),
             AgentRequest::Divert { name: key.clone(), treatment: Some(treatment.clone()) },
-            shell_beside(ROUTE, &[&key, &table]),
+            shell_in_base(ROUTE, &[&key, &table]),
         ];
-        let undo = [shell_beside(UNROUTE, &[&table]), AgentRequest::Divert { name: key.clone(), treatment: None }];
-        let (owner, own_key) = (node.clone(), key.clone());
-        effect.undone_by(async move { owner.withdraw(&own_key, undo).await });
+        let undo = [shell_in_base(UNROUTE, &[&table]), AgentRequest::Divert { name: key.clone(), treatment: None }];
+        let (owner, undo_key) = (node.clone(), key.clone());
+        effect.undone_by(async move { owner.cancel_persistent(&undo_key, undo).await });
         for request in requests {
-            node.stand(&key, request).await?;
+            node.request_persistent(&key, request).await?;
         }
-        // What comes back from a detour takes no second one.
+        // Packets that come back from the device must not be routed into it again.
         let inbound = [vec!["iifname != eth0 accept".to_owned()], matches.inbound(&mark)].concat();
         let chains = [Chain::filter("prerouting", inbound), Chain::reroute(matches.outbound(&mark))];
         firewall::install(ctx, effect, matches.node, &chains).await?;

@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout};
 
-use rollproof_agent::net::{Call, Client, Exchange, Kept};
+use rollproof_agent::net::{Call, Client, Exchange, KeptConnection};
 use rollproof_cluster::api::named;
 use rollproof_cluster::cluster::Cluster;
 use rollproof_core::history::{Connection, Event, Outcome, Request};
@@ -33,7 +33,7 @@ pub async fn run(cluster: Arc<Cluster>, client: Client, settings: Controllers, n
     // Or all would renew in the same instant for ever.
     sleep(settings.retry_period.0.mul_f64(rand::random())).await;
     loop {
-        let connection = Kept::new(client.clone(), cluster.network.api(to));
+        let connection = KeptConnection::new(client.clone(), cluster.network.api(to));
         let identity = format!("{name}_{:08x}", rand::random::<u32>());
         Process { cluster: &cluster, settings: &settings, name: &name, to, connection, identity }.live().await;
         sleep(RESTART).await;
@@ -46,7 +46,7 @@ struct Process<'a> {
     settings: &'a Controllers,
     name: &'a str,
     to: NodeName,
-    connection: Kept,
+    connection: KeptConnection,
     identity: String,
 }
 

@@ -9,7 +9,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use rollproof_agent::wait::until;
-use rollproof_cluster::api::Reach;
+use rollproof_cluster::api::RbacScope;
 use rollproof_cluster::cluster::Cluster;
 use rollproof_scenario::load::Load;
 
@@ -18,12 +18,14 @@ pub const NAMESPACE: &str = "rollproof-load";
 
 /// Each runs until it is dropped.
 pub async fn clients(load: &Load, cluster: &Arc<Cluster>) -> Result<Vec<BoxFuture<'static, ()>>> {
-    let Load::Controllers(own) = load;
+    let Load::Controllers(controllers) = load;
     let rights = [("", "configmaps"), ("coordination.k8s.io", "leases")];
     let account = until(cluster.spec.start_timeout.0, || {
-        cluster.admin.service_account(NAMESPACE, own.name(), &rights, Reach::Namespace)
+        cluster.admin.service_account(NAMESPACE, controllers.name(), &rights, RbacScope::Namespace)
     });
     let client = cluster.pki.client(&account.await.context("cannot set up the load")?)?;
-    let replicas = load.leases().into_iter().flat_map(|lease| std::iter::repeat_n(lease, own.replicas.into()));
-    Ok(replicas.map(|lease| controller::run(cluster.clone(), client.clone(), own.clone(), lease).boxed()).collect())
+    let replicas = load.leases().into_iter().flat_map(|lease| std::iter::repeat_n(lease, controllers.replicas.into()));
+    Ok(replicas
+        .map(|lease| controller::run(cluster.clone(), client.clone(), controllers.clone(), lease).boxed())
+        .collect())
 }

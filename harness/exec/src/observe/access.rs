@@ -16,7 +16,7 @@ use rollproof_core::node::NodeName;
 use rollproof_scenario::condition::Object;
 use rollproof_scenario::invariant::Invariant;
 
-/// Addresses and credentials, which somebody else's cluster has too.
+/// Addresses and credentials, which an external cluster has too.
 #[async_trait]
 pub trait ApiAccess: Send + Sync {
     fn recorder(&self) -> &Recorder;
@@ -55,7 +55,7 @@ pub trait ApiAccess: Send + Sync {
 
     async fn read_object(&self, object: &Object) -> Result<Option<DynamicObject>>;
 
-    /// The names of the CSRs that are no doing of this run's.
+    /// The names of the CSRs that were there before this run.
     async fn earlier_csrs(&self) -> Result<BTreeSet<String>> {
         Ok(BTreeSet::new())
     }
@@ -91,7 +91,7 @@ pub struct Session {
     pub client: Client,
     /// Something that comes from etcd.
     pub read: Call,
-    /// Their own. `None` in a read-only run.
+    /// The observers' namespace. `None` in a read-only run.
     pub namespace: Option<String>,
     pub writes: bool,
 }
@@ -102,7 +102,7 @@ pub struct Observed {
     pub recorder: Recorder,
     /// `None` without Kubernetes.
     pub api: Option<Arc<dyn ApiAccess>>,
-    /// `None` if the nodes are somebody else's.
+    /// `None` for an external cluster.
     pub cluster: Option<Arc<Cluster>>,
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use http::Method;
 use serde_json::Value;
 
-use rollproof_agent::net::{Call, Exchange, Kept};
+use rollproof_agent::net::{Call, Exchange, KeptConnection};
 use rollproof_core::history::{ADMIN_TIMEOUT, Outcome};
 use rollproof_core::node::NodeName;
 
@@ -15,7 +15,7 @@ use super::access::{ApiAccess, Purpose};
 /// Each request goes to one apiserver, once. After a failure, the next request goes to the next apiserver.
 pub struct AdminClient {
     pub access: Arc<dyn ApiAccess>,
-    current: Option<(NodeName, Kept)>,
+    current: Option<(NodeName, KeptConnection)>,
     last: Option<NodeName>,
 }
 
@@ -35,7 +35,7 @@ impl AdminClient {
                 let running = self.access.servers(Purpose::Admin);
                 let next = running.iter().find(|node| Some(**node) > self.last).or(running.first());
                 let server = *next.context("no apiserver is running")?;
-                (server, Kept::new(self.access.admin_http(), self.access.server(server)))
+                (server, KeptConnection::new(self.access.admin_http(), self.access.server(server)))
             }
         };
         let exchange = connection.send(call).await;

@@ -16,7 +16,7 @@ use rollproof_core::node::NodeName;
 
 use super::access::{ApiAccess, Purpose, Session};
 use super::prober::{Prober, ProberShared, call, config_maps};
-use super::{AUDIT_TIMEOUT, Tasks, ranges};
+use super::{READ_BACK_TIMEOUT, Tasks, ranges};
 
 pub const NAMESPACE: &str = "rollproof";
 pub const READ_OBJECT: &str = "probe";
@@ -63,12 +63,12 @@ pub fn start(access: Arc<dyn ApiAccess>, session: Session, tasks: &Tasks) {
 }
 
 /// Reads every write back.
-pub async fn audit(access: &dyn ApiAccess, namespace: &str) {
+pub async fn read_back(access: &dyn ApiAccess, namespace: &str) {
     let sent = access.recorder().now();
-    let audit = |node| async move {
+    let read_back = |node| async move {
         let list = || async { list_writes(Api::namespaced(access.admin(node).await?, namespace)).await };
-        let answer = until(AUDIT_TIMEOUT, list).await.into();
+        let answer = until(READ_BACK_TIMEOUT, list).await.into();
         access.recorder().record(Event::Audit(Audit { sent, node, answer }));
     };
-    futures::future::join_all(access.servers(Purpose::ReadBack).into_iter().map(audit)).await;
+    futures::future::join_all(access.servers(Purpose::ReadBack).into_iter().map(read_back)).await;
 }

@@ -59,8 +59,11 @@ impl Reader {
             let mut certificate = self.cluster.certificate_in(slot.node, &path).await?;
             if path.ends_with(".conf") && process.pid.is_some() {
                 let mut all = self.at_start.lock();
-                match all.get(&slot).filter(|own| Arc::ptr_eq(&own.node, &node) && own.starts == process.starts) {
-                    Some(own) => certificate = own.certificate.clone(),
+                match all
+                    .get(&slot)
+                    .filter(|earlier| Arc::ptr_eq(&earlier.node, &node) && earlier.starts == process.starts)
+                {
+                    Some(earlier) => certificate = earlier.certificate.clone(),
                     None => drop(all.insert(
                         slot,
                         AtStart { node: node.clone(), starts: process.starts, certificate: certificate.clone() },

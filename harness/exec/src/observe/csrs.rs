@@ -26,7 +26,7 @@ use super::{TIMEOUT, Tasks};
 
 const LIST_PAUSE: Duration = Duration::from_millis(500);
 const PROBE_PAUSE: Duration = Duration::from_secs(2);
-/// More that wait would say nothing new, and make each listing longer.
+/// More pending ones would say nothing new, and make each listing longer.
 const MOST_WAITING: usize = 10;
 
 /// Probes are made only in a `cluster` of rollproof's own: a CSR is no part of a namespace. `has_seen` is set once
@@ -51,12 +51,13 @@ pub async fn start(
     tasks.spawn_loop(lister.run(waiting.clone()));
     let Some(cluster) = cluster else { return Ok(()) };
     tasks.spawn_loop(async move {
-        while cluster.admin.admit_joiners().await.is_err() {
+        while cluster.admin.allow_tls_bootstrap().await.is_err() {
             sleep(LIST_PAUSE).await;
         }
         for number in 1_u64.. {
-            for kind in
-                kinds.iter().filter(|kind| waiting.lock().iter().filter(|own| own == kind).count() < MOST_WAITING)
+            for kind in kinds
+                .iter()
+                .filter(|kind| waiting.lock().iter().filter(|pending| pending == kind).count() < MOST_WAITING)
             {
                 if let Err(error) = probe(&cluster, &format!("probe-{kind}-{number}"), *kind).await {
                     tracing::debug!("cannot make a {kind} CSR: {error:#}");

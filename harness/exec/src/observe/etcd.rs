@@ -11,7 +11,7 @@ use rollproof_core::component::Component;
 use rollproof_core::history::{Audit, EtcdStatus, EtcdWrite, Event};
 use rollproof_core::node::NodeName;
 
-use super::{AUDIT_TIMEOUT, TIMEOUT, Tasks, ranges};
+use super::{READ_BACK_TIMEOUT, TIMEOUT, Tasks, ranges};
 
 const STATUS_PERIOD: Duration = Duration::from_millis(250);
 const WRITE_PERIOD: Duration = Duration::from_millis(100);
@@ -51,14 +51,14 @@ async fn put(etcd: Arc<Etcd>, node: NodeName, write: u64) {
 }
 
 /// Every member is asked, since one that has lost a write may be outvoted by those that have not.
-pub async fn audit(etcd: &Etcd) {
+pub async fn read_back(etcd: &Etcd) {
     let sent = etcd.recorder.now();
     let members = etcd.nodes.running(Component::Etcd).into_iter().filter(|node| etcd.voters().contains(node));
-    let audits = members.map(|node| async move {
-        let answer = until(AUDIT_TIMEOUT, || list_writes(etcd, node)).await.into();
+    let reads = members.map(|node| async move {
+        let answer = until(READ_BACK_TIMEOUT, || list_writes(etcd, node)).await.into();
         etcd.recorder.record(Event::Audit(Audit { sent, node, answer }));
     });
-    futures::future::join_all(audits).await;
+    futures::future::join_all(reads).await;
 }
 
 async fn list_writes(etcd: &Etcd, node: NodeName) -> anyhow::Result<Vec<(u64, u64)>> {

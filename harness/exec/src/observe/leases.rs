@@ -61,7 +61,8 @@ pub async fn poll(access: Arc<dyn ApiAccess>, others: Others) {
 pub async fn wait_for_leaders(cluster: &Cluster, others: &Others) -> Result<()> {
     let elects = |name: &str| {
         let slots = cluster.builds.layout().builds.into_keys().filter(|slot: &Slot| slot.component.name() == name);
-        others.values().flatten().any(|own| own == name) || slots.into_iter().any(|slot| cluster.elects_leader(slot))
+        others.values().flatten().any(|lease| lease == name)
+            || slots.into_iter().any(|slot| cluster.elects_leader(slot))
     };
     let elected = || async {
         let server = cluster.nodes.with(Component::Apiserver).first().copied().context("there is no apiserver")?;
@@ -86,11 +87,11 @@ pub async fn read(client: Client, others: &Others) -> Result<Vec<Lease>> {
         let found: HashMap<_, _> = listed.map(|lease| (lease.name_any(), lease)).collect();
         anyhow::Ok(names.iter().map(|name| sample(name, found.get(name).cloned())).collect::<Vec<_>>())
     };
-    let (own, others) = tokio::try_join!(
+    let (control_plane, others) = tokio::try_join!(
         try_join_all(Component::ELECTING.map(read_one)),
         try_join_all(others.clone().into_iter().map(read_others))
     )?;
-    Ok([own, others.concat()].concat())
+    Ok([control_plane, others.concat()].concat())
 }
 
 fn sample(name: &str, lease: Option<api::Lease>) -> Lease {

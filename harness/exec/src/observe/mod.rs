@@ -5,10 +5,10 @@ mod admin_client;
 pub(crate) mod api;
 mod credentials;
 pub(crate) mod csrs;
+mod custom;
 mod etcd;
 mod members;
 pub(crate) mod nodes;
-mod open_ended;
 mod own_cluster;
 mod requested;
 mod seats;
@@ -21,8 +21,8 @@ mod objects;
 mod pressure;
 pub(crate) mod prober;
 mod progress;
+mod readiness;
 mod store;
-mod truth;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -44,7 +44,7 @@ pub use access::{ApiAccess, Observed, Periods, Purpose, Session};
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// For reading every write back.
-const AUDIT_TIMEOUT: Duration = Duration::from_secs(20);
+const READ_BACK_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Dropping it ends every observer at once.
 pub struct Observers {
@@ -86,14 +86,14 @@ impl Observers {
             observed,
             session,
         };
-        this.start_standing(scenario, &invariants).await?;
+        this.start_defaults(scenario, &invariants).await?;
         requested::start(&this.observed, this.session.as_ref(), scenario, &invariants, &this.has_seen_csr, &this.tasks)
             .await?;
         Ok(this)
     }
 
     /// Those that run whatever the invariants are.
-    async fn start_standing(&self, scenario: &Scenario, invariants: &[&Invariant]) -> Result<()> {
+    async fn start_defaults(&self, scenario: &Scenario, invariants: &[&Invariant]) -> Result<()> {
         let (Observed { recorder, api, cluster }, tasks) = (&self.observed, &self.tasks);
         if let Some((access, session)) = api.as_ref().zip(self.session.as_ref()) {
             let others = leases::beyond_the_control_plane(scenario);
@@ -104,7 +104,7 @@ impl Observers {
                 leases::wait_for_leaders(cluster, &others).await?;
             }
             api::start(access.clone(), session.clone(), tasks);
-            // Somebody else's cluster is asked only for what is judged.
+            // An external cluster is asked only for what is judged.
             if cluster.is_some() || invariants.iter().any(|one| matches!(one.check, Check::LeaderElected(_))) {
                 tasks.spawn_loop(leases::poll(access.clone(), others));
             }
@@ -129,16 +129,16 @@ impl Observers {
 
     /// Waits for the answers that are still due, then reads every write back.
     pub async fn finish(self) {
-        self.tasks.wind_up().await;
+        self.tasks.shut_down().await;
         let Observed { api, cluster, .. } = &self.observed;
         if let Some(cluster) = cluster.as_ref().filter(|_| self.reads_keys_back) {
-            store::transactions::audit(&cluster.etcd).await;
+            store::transactions::read_back(&cluster.etcd).await;
         }
         let namespace = self.session.as_ref().and_then(|session| session.namespace.as_deref());
         match (api, namespace, cluster) {
             _ if self.is_quiet => {}
-            (Some(access), Some(namespace), _) => api::audit(&**access, namespace).await,
-            (None, _, Some(cluster)) => etcd::audit(&cluster.etcd).await,
+            (Some(access), Some(namespace), _) => api::read_back(&**access, namespace).await,
+            (None, _, Some(cluster)) => etcd::read_back(&cluster.etcd).await,
             _ => {}
         }
     }

@@ -1,4 +1,4 @@
-//! The way to the API of a cluster that rollproof made: its own credentials, and each apiserver by name.
+//! Access to the API of a cluster that rollproof made: its own credentials, and each apiserver by name.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use kube::api::DynamicObject;
 
 use rollproof_agent::net::{Client, Server};
 use rollproof_agent::wait::until;
-use rollproof_cluster::api::{Reach, ensure, named};
+use rollproof_cluster::api::{RbacScope, ensure, named};
 use rollproof_cluster::cluster::Cluster;
 use rollproof_cluster::recorder::Recorder;
 use rollproof_core::component::Component;
@@ -28,9 +28,9 @@ use crate::condition;
 /// With two kinds of connection, that is ten reads and ten writes a second to each target.
 const PROBE_PERIOD: Duration = Duration::from_millis(200);
 
-/// A machine's own apiserver is asked in one round of this many. It has RSA keys, and shares the host with a kubelet
+/// A kind or k3s apiserver is probed in one round of this many. It has RSA keys, and shares the host with a kubelet
 /// and a runtime for each node: at the full rate, the observers cause the slowness that they report.
-const ROUNDS_FOR_A_MACHINE: u64 = 5;
+const NODE_IMAGE_PROBE_ROUNDS: u64 = 5;
 
 #[async_trait]
 impl ApiAccess for Cluster {
@@ -57,7 +57,7 @@ impl ApiAccess for Cluster {
             Purpose::AllProbes => targets(self),
             Purpose::Probes { round } => {
                 let is_due =
-                    |node: &NodeName| !self.spec.has_node_image(*node) || round.is_multiple_of(ROUNDS_FOR_A_MACHINE);
+                    |node: &NodeName| !self.spec.has_node_image(*node) || round.is_multiple_of(NODE_IMAGE_PROBE_ROUNDS);
                 targets(self).into_iter().filter(is_due).collect()
             }
             Purpose::Leases => self.nodes.with(Component::Apiserver),
@@ -88,7 +88,7 @@ impl ApiAccess for Cluster {
     }
 
     async fn read_nodes(&self) -> (Vec<String>, Result<BTreeMap<String, NodeState>>) {
-        let with_kubelet = self.nodes.names().into_iter().filter(|node| owes_a_node(self, *node));
+        let with_kubelet = self.nodes.names().into_iter().filter(|node| should_have_node(self, *node));
         let expected = with_kubelet.map(|node| node.to_string()).collect();
         (expected, self.admin.through_any_apiserver(Duration::from_secs(2), node_states).await)
     }
@@ -102,7 +102,7 @@ async fn observer_account(cluster: &Cluster) -> Result<Client> {
     let limit = cluster.spec.start_timeout.0;
     let prepare = async {
         let account = until(limit, || {
-            cluster.admin.service_account(NAMESPACE, "observer", &[("", "configmaps")], Reach::Namespace)
+            cluster.admin.service_account(NAMESPACE, "observer", &[("", "configmaps")], RbacScope::Namespace)
         })
         .await?;
         let create = |admin| async {
@@ -128,8 +128,8 @@ fn targets(cluster: &Cluster) -> Vec<NodeName> {
     cluster.nodes.with(Component::Apiserver).into_iter().filter(has_run).chain([NodeName::Balancer]).collect()
 }
 
-/// A machine that is still booting, or importing images, has not been asked to join.
-fn owes_a_node(cluster: &Cluster, name: NodeName) -> bool {
+/// A kind or k3s node that is still booting, or importing images, has not been asked to join.
+fn should_have_node(cluster: &Cluster, name: NodeName) -> bool {
     let has_run = |slot: &Slot| {
         slot.component != Component::Containerd
             && cluster.nodes.get(name).is_ok_and(|node| node.process(slot.component).starts > 0)

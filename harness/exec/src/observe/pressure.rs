@@ -19,7 +19,7 @@ use rollproof_core::node::NodeName;
 /// A timer that is late by no more than this is on time.
 const TICK: Duration = Duration::from_millis(100);
 const TICKS_IN_A_SAMPLE: u32 = 10;
-/// Fewer than an order's deadline, so that a hung engine ends the run before it can stall a rollout.
+/// Less than an agent request's timeout, so that a hung engine ends the run before it can stall a rollout.
 const TICKS_OF_SILENCE: u32 = 200;
 
 struct Reading {
@@ -40,7 +40,7 @@ pub async fn record(recorder: Recorder, cluster: Option<Arc<Cluster>>) {
         if let Some(cluster) = &cluster {
             nodes = ask_nodes(cluster, &mut late).await;
         }
-        let now = Reading { at: recorder.now(), harness: own_time(), nodes };
+        let now = Reading { at: recorder.now(), harness: harness_time(), nodes };
         before.iter().for_each(|before| recorder.record(Event::Pressure(between(before, &now, late))));
         before = Some(now);
     }
@@ -64,7 +64,7 @@ async fn ask_nodes(cluster: &Cluster, late: &mut Duration) -> BTreeMap<NodeName,
             *late += tick().await;
         }
         let waited = rollproof_core::text::seconds(TICK * TICKS_OF_SILENCE);
-        cluster.or_abandon(Err(anyhow!("the engine has passed on no answer from a node for {waited}"))).await;
+        cluster.or_abort_run(Err(anyhow!("the engine has passed on no answer from a node for {waited}"))).await;
     };
     tokio::select! {
         // After a freeze both are ready, and the tick must still be counted.
@@ -74,9 +74,9 @@ async fn ask_nodes(cluster: &Cluster, late: &mut Duration) -> BTreeMap<NodeName,
     }
 }
 
-fn own_time() -> Duration {
-    let used =
-        getrusage(UsageWho::RUSAGE_SELF).map_or(0, |own| (own.user_time() + own.system_time()).num_microseconds());
+fn harness_time() -> Duration {
+    let used = getrusage(UsageWho::RUSAGE_SELF)
+        .map_or(0, |usage| (usage.user_time() + usage.system_time()).num_microseconds());
     Duration::from_micros(used.unsigned_abs())
 }
 
@@ -85,24 +85,24 @@ fn between(before: &Reading, now: &Reading, late: Duration) -> Pressure {
     let share = |part: Duration, whole: Duration| {
         (part.as_secs_f64() / whole.as_secs_f64().max(f64::EPSILON) * 100.0).round().min(100.0) / 100.0
     };
-    let (mut own, mut waited) = (now.harness.saturating_sub(before.harness), 0.0_f64);
+    let (mut used_by_run, mut waited) = (now.harness.saturating_sub(before.harness), 0.0_f64);
     for (name, usage) in &now.nodes {
         // A node that is new, or has booted again, counts from zero.
         let earlier = before.nodes.get(name).filter(|earlier| earlier.ran <= usage.ran).copied().unwrap_or_default();
         let (ran, wait) = (usage.ran - earlier.ran, usage.waited.saturating_sub(earlier.waited));
-        own += ran;
+        used_by_run += ran;
         // Threads that wait side by side delay the node only once.
         waited = waited.max(share(wait, length.max(ran + wait)));
     }
     let pressure = Pressure { since: before.at, late: share(late, length), waited, ..Pressure::default() };
     // On a crowded machine the answers come seconds apart, and the reading has the time of the last.
-    let machine = |reading: &Reading| reading.nodes.values().map(|usage| usage.machine).max_by_key(|own| own.busy);
+    let machine = |reading: &Reading| reading.nodes.values().map(|usage| usage.machine).max_by_key(|usage| usage.busy);
     let Some((first, last)) = machine(before).zip(machine(now)) else { return pressure };
     let grown = |total: fn(&MachineUsage) -> Duration| total(&last).saturating_sub(total(&first));
     let capacity = length.mul_f64(last.processors as f64);
     Pressure {
-        own: share(own, capacity),
-        others: share(grown(|machine| machine.busy).saturating_sub(own), capacity),
+        own: share(used_by_run, capacity),
+        others: share(grown(|machine| machine.busy).saturating_sub(used_by_run), capacity),
         halted: share(grown(|machine| machine.stolen), capacity)
             .max(share(grown(|machine| machine.short_of_memory), length)),
         ..pressure

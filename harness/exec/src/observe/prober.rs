@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use http::Method;
 use k8s_openapi::api::core::v1::ConfigMap;
 
-use rollproof_agent::net::{Call, Kept, Server};
+use rollproof_agent::net::{Call, KeptConnection, Server};
 use rollproof_cluster::api::named;
 use rollproof_core::history::{Connection, Event, Request};
 use rollproof_core::node::NodeName;
@@ -26,7 +26,7 @@ pub struct Prober {
     to: NodeName,
     server: Server,
     writes: bool,
-    kept: Option<Kept>,
+    kept: Option<KeptConnection>,
 }
 
 /// As client-go does, the server is told how long we wait. It then sheds a queued request with 429 while we listen.
@@ -44,7 +44,7 @@ impl ProberShared {
         let server = self.access.server(to);
         let kinds = [(false, false), (false, true), (true, false), (true, true)].into_iter();
         let prober = |(writes, keeps): (bool, bool)| {
-            let kept = keeps.then(|| Kept::new(self.session.client.clone(), server.clone()));
+            let kept = keeps.then(|| KeptConnection::new(self.session.client.clone(), server.clone()));
             Arc::new(Prober { shared: self.clone(), to, server: server.clone(), writes, kept })
         };
         kinds.filter(|(writes, _)| !writes || self.session.writes).map(prober).collect()

@@ -20,11 +20,11 @@ const NODE: &str = "rollproof-probe";
 pub const LABEL: &str = "rollproof.probe";
 const POLL: Duration = Duration::from_millis(250);
 /// A duty is given again now and then, since a restore of etcd can take it back.
-const LOOKS_PER_REMINDER: u64 = 8;
+const POLLS_PER_REMINDER: u64 = 8;
 
 pub fn node(cluster: &Cluster) -> Value {
     // kubeadm upgrades no cluster that has a Node of no version, or of one that is too old.
-    let version = cluster.builds.binaries.0.node_images.keys().max().map(|version| format!("v{version}"));
+    let version = cluster.builds.images().node_images.keys().max().map(|version| format!("v{version}"));
     json!({
         // Without the second label, it would count towards the share of unhealthy Nodes that slows evictions down.
         "metadata": {"name": NODE, "labels": {LABEL: NODE, "node.kubernetes.io/exclude-disruption": ""}},
@@ -54,8 +54,8 @@ pub async fn run(cluster: Arc<Cluster>) {
         let name = format!("progress-{round}");
         for duty in [Duty::Creation, Duty::Binding, Duty::Collection] {
             let mut given = None;
-            for looks in 1_u64.. {
-                if look(&mut admin, &node, &name, duty, &mut given, looks % LOOKS_PER_REMINDER == 0).await {
+            for polls in 1_u64.. {
+                if poll(&mut admin, &node, &name, duty, &mut given, polls % POLLS_PER_REMINDER == 0).await {
                     break;
                 }
                 sleep(POLL).await;
@@ -66,7 +66,7 @@ pub async fn run(cluster: Arc<Cluster>) {
 }
 
 /// Gives the duty if that is yet to do, and returns whether it is done.
-async fn look(
+async fn poll(
     admin: &mut AdminClient,
     node: &Value,
     name: &str,

@@ -13,8 +13,8 @@ use rollproof_scenario::Scenario;
 use rollproof_scenario::invariant::{Invariant, Observation};
 
 use super::access::{Observed, Session};
-use super::open_ended::{owing_answers, read_logs, read_metric, read_object, run_command};
-use super::{Tasks, credentials, csrs, markers, members, nodes, objects, progress, seats, store, truth};
+use super::custom::{expected_to_answer, read_logs, read_metric, read_object, run_command};
+use super::{Tasks, credentials, csrs, markers, members, nodes, objects, progress, readiness, seats, store};
 
 const MEMBERS_PERIOD: Duration = Duration::from_millis(500);
 
@@ -69,11 +69,11 @@ pub async fn start(
             Observation::Workloads => objects::workloads::start(&cluster()?, tasks).await?,
             Observation::Census => objects::census::start(&cluster()?, tasks).await?,
             Observation::Vault => credentials::start_vault(cluster()?, tasks),
-            Observation::Probes => truth::start(cluster()?, session.map(|session| session.client.clone()), tasks),
+            Observation::Probes => readiness::start(cluster()?, session.map(|session| session.client.clone()), tasks),
             Observation::Seats => {
                 let cluster = cluster()?;
                 tasks.every(Seats::PERIOD, move || {
-                    let nodes = owing_answers(&cluster, Component::Apiserver);
+                    let nodes = expected_to_answer(&cluster, Component::Apiserver);
                     nodes.into_iter().map(|node| seats::read(cluster.clone(), node)).collect()
                 });
             }

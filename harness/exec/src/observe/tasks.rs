@@ -18,7 +18,7 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    pub async fn wind_up(&self) {
+    pub async fn shut_down(&self) {
         self.finish.cancel();
         self.tracker.close();
         self.tracker.wait().await;

@@ -1,4 +1,4 @@
-//! Upgrades one node where it stands, as a careful operator would.
+//! Upgrades one node in place, as a careful operator would.
 
 use rollproof_core::component::Component;
 use rollproof_core::history::{Phase, Stall};
@@ -12,12 +12,12 @@ impl Rollout<'_> {
     pub(super) async fn in_place(&self, next: &Move, drain_balancer: bool) -> RolloutResult {
         let node = next.node;
         if let Some(provisioner) = self.cluster.provisioner_of(node) {
-            return self.upgrade_machine(provisioner, next, drain_balancer).await;
+            return self.upgrade_with_provisioner(provisioner, next, drain_balancer).await;
         }
-        self.take_work_from(node, drain_balancer && next.restarts.contains(&Component::Apiserver)).await?;
+        self.evict_and_drain(node, drain_balancer && next.restarts.contains(&Component::Apiserver)).await?;
         for tier in tiers(node, &next.restarts).iter().rev() {
             if tier.iter().any(|slot| slot.component == Component::Etcd) {
-                self.hand_over(node).await?;
+                self.move_etcd_leadership(node).await?;
             }
             self.stop_tier(tier).await?;
         }
@@ -32,13 +32,13 @@ impl Rollout<'_> {
         Ok(())
     }
 
-    /// Restarts all that runs on each of `nodes`, one node at a time, however unwell the others are.
+    /// Restarts all that runs on each of `nodes`, one node at a time, even if the others are unhealthy.
     pub async fn restart_renewed(&self, nodes: &[NodeName], self_signed: bool) -> RolloutResult {
         for node in nodes.iter().copied() {
             let mut components = node.components().to_vec();
             components.retain(|component| *component != Component::Containerd);
             if node.runs(Component::Apiserver) {
-                self.take_work_from(node, true).await?;
+                self.evict_and_drain(node, true).await?;
             }
             for tier in tiers(node, &components).iter().rev() {
                 self.stop_tier(tier).await?;
@@ -53,15 +53,15 @@ impl Rollout<'_> {
     }
 
     /// Evicts a worker's pods, and takes a control plane out of the balancer if that is wanted.
-    pub(super) async fn take_work_from(&self, node: NodeName, drain_balancer: bool) -> RolloutResult {
+    pub(super) async fn evict_and_drain(&self, node: NodeName, drain_balancer: bool) -> RolloutResult {
         let what = format!("drain {node}");
         if self.cluster.spec.has_kubelet(node) {
             let evict = || async { self.provider().await?.evict_from(node).await };
-            self.insist(Slot::new(node, Component::Kubelet), &what, evict).await?;
+            self.retry(Slot::new(node, Component::Kubelet), &what, evict).await?;
         }
         if drain_balancer && node.runs(Component::Apiserver) {
             let balancer = &self.cluster.balancer;
-            self.insist(HAPROXY, &what, || balancer.drain(node)).await?;
+            self.retry(HAPROXY, &what, || balancer.drain(node)).await?;
         }
         self.reach(node, Phase::Drained).await;
         Ok(())
@@ -69,12 +69,12 @@ impl Rollout<'_> {
 
     pub(super) async fn uncordon(&self, node: NodeName) -> RolloutResult {
         let uncordon = || async { self.provider().await?.cordon(node, false).await };
-        self.insist(HAPROXY, &format!("uncordon {node}"), uncordon).await
+        self.retry(HAPROXY, &format!("uncordon {node}"), uncordon).await
     }
 
-    pub(super) async fn hand_over(&self, node: NodeName) -> RolloutResult {
+    pub(super) async fn move_etcd_leadership(&self, node: NodeName) -> RolloutResult {
         let slot = Slot::new(node, Component::Etcd);
-        self.insist(slot, "move etcd's leadership", || self.cluster.etcd.move_leader_from(node)).await?;
+        self.retry(slot, "move etcd's leadership", || self.cluster.etcd.move_leader_from(node)).await?;
         self.reach(node, Phase::LeadershipMoved).await;
         Ok(())
     }

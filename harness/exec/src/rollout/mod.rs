@@ -1,7 +1,7 @@
 //! Carries out rollouts: a whole `upgrade` step, or one phase of it.
 
 mod in_place;
-mod machine;
+mod node_image;
 mod phases;
 
 mod upgrade;
@@ -63,7 +63,7 @@ impl<'a> Rollout<'a> {
     }
 
     /// Does `work` as one rollout of the history, and then asks each of `goals` how it is.
-    pub async fn conduct(&self, goals: Vec<Goal>, work: impl Future<Output = RolloutResult>) -> Option<Stall> {
+    pub async fn run_recorded(&self, goals: Vec<Goal>, work: impl Future<Output = RolloutResult>) -> Option<Stall> {
         let step = self.ctx.path.clone();
         self.cluster.recorder.record(Event::RolloutBegan { step: step.clone() });
         let whole = async {
@@ -78,14 +78,14 @@ impl<'a> Rollout<'a> {
         stall
     }
 
-    /// The faults that are tied to this phase strike before it returns.
+    /// The faults that are tied to this phase are injected before it returns.
     async fn reach(&self, node: NodeName, phase: Phase) {
         self.cluster.recorder.record(Event::Phase { node, phase });
         self.ctx.runner.phases.announce(node, phase).await;
     }
 
     /// Keeps trying `attempt` for as long as one phase may take.
-    async fn insist<F>(&self, slot: Slot, what: &str, attempt: impl FnMut() -> F) -> RolloutResult
+    async fn retry<F>(&self, slot: Slot, what: &str, attempt: impl FnMut() -> F) -> RolloutResult
     where
         F: Future<Output = Result<()>>,
     {
@@ -101,19 +101,19 @@ impl<'a> Rollout<'a> {
 
     async fn in_balancer(&self, node: NodeName) -> RolloutResult {
         let balancer = &self.cluster.balancer;
-        self.insist(HAPROXY, &format!("see {node} in service"), || balancer.check_serving(node)).await
+        self.retry(HAPROXY, &format!("see {node} in service"), || balancer.check_serving(node)).await
     }
 
     async fn put_in_service(&self, node: NodeName) -> RolloutResult {
         let balancer = &self.cluster.balancer;
-        self.insist(HAPROXY, &format!("put {node} in service"), || balancer.serve(node)).await?;
+        self.retry(HAPROXY, &format!("put {node} in service"), || balancer.serve(node)).await?;
         self.in_balancer(node).await
     }
 
-    /// Waits until every control plane but those `excused` is well.
-    async fn others_well(&self, excused: &[NodeName]) -> RolloutResult {
+    /// Waits until every control plane is healthy, `except` these.
+    async fn others_healthy(&self, except: &[NodeName]) -> RolloutResult {
         let mut others = self.cluster.nodes.with(Component::Etcd);
-        others.retain(|node| !excused.contains(node));
+        others.retain(|node| !except.contains(node));
         self.all_ready(others.iter().flat_map(|node| node.slots())).await?;
         for node in others.into_iter().filter(|node| node.runs(Component::Apiserver)) {
             self.in_balancer(node).await?;
@@ -136,7 +136,7 @@ impl<'a> Rollout<'a> {
         }
         if self.pace.wait_for_probes && node.runs(Component::Apiserver) {
             let agent = Slot::new(node, Component::NodeAgent);
-            self.insist(agent, &format!("see the probes of {node} pass"), || self.cluster.check_probes(node)).await?;
+            self.retry(agent, &format!("see the probes of {node} pass"), || self.cluster.check_probes(node)).await?;
         }
         Ok(())
     }
@@ -167,6 +167,6 @@ impl<'a> Rollout<'a> {
     }
 
     async fn confirm(&self, slot: Slot) -> RolloutResult {
-        self.insist(slot, &format!("see {slot} ready"), || self.record_health(slot)).await
+        self.retry(slot, &format!("see {slot} ready"), || self.record_health(slot)).await
     }
 }

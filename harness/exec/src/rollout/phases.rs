@@ -23,12 +23,12 @@ impl Rollout<'_> {
             return Ok(());
         }
         let note = || async { self.provider().await?.note(node, intent).await };
-        self.insist(HAPROXY, &format!("write to the API that {node} is to be {intent}"), note).await
+        self.retry(HAPROXY, &format!("write to the API that {node} is to be {intent}"), note).await
     }
 
-    /// Neither `node` nor the `leaver` whose place it is to take need be well.
-    pub async fn preflight(&self, node: NodeName, leaver: Option<NodeName>) -> RolloutResult {
-        self.others_well(&[node, leaver.unwrap_or(node)]).await?;
+    /// Neither `node` nor the `leaving` node that it replaces need be healthy.
+    pub async fn preflight(&self, node: NodeName, leaving: Option<NodeName>) -> RolloutResult {
+        self.others_healthy(&[node, leaving.unwrap_or(node)]).await?;
         self.reach(node, Phase::Preflight).await;
         Ok(())
     }
@@ -38,7 +38,7 @@ impl Rollout<'_> {
         builds
             .iter()
             .for_each(|(component, build)| self.cluster.builds.install(Slot::new(node, *component), build.clone()));
-        self.cluster.or_abandon(self.cluster.add_node(node).await).await;
+        self.cluster.or_abort_run(self.cluster.add_node(node).await).await;
         self.reach(node, Phase::Provisioned).await;
         Ok(())
     }
@@ -58,10 +58,10 @@ impl Rollout<'_> {
     pub async fn join(&self, node: NodeName, builds: &BTreeMap<Component, Build>, learner: bool) -> RolloutResult {
         self.provision(node, builds).await?;
         if let Some(provisioner) = self.cluster.provisioner_of(node) {
-            self.join_machine(provisioner, node).await?;
+            self.join_with_provisioner(provisioner, node).await?;
         } else if node.runs(Component::Etcd) {
             let slot = Slot::new(node, Component::Etcd);
-            self.insist(slot, &format!("add {node} to etcd"), || self.cluster.etcd.add_member(node, learner)).await?;
+            self.retry(slot, &format!("add {node} to etcd"), || self.cluster.etcd.add_member(node, learner)).await?;
             self.cluster.start(slot).await.map_err(blame(slot))?;
             self.reach(node, Phase::Joined).await;
         } else {
@@ -76,7 +76,7 @@ impl Rollout<'_> {
     pub async fn promote(&self, node: NodeName) -> RolloutResult {
         self.declare(node, Phase::Promoted).await?;
         let slot = Slot::new(node, Component::Etcd);
-        self.insist(slot, &format!("promote {node}"), || self.cluster.etcd.promote_member(node)).await?;
+        self.retry(slot, &format!("promote {node}"), || self.cluster.etcd.promote_member(node)).await?;
         self.reach(node, Phase::Promoted).await;
         self.all_ready([slot]).await?;
         self.start_tiers(node, &[Component::Apiserver, Component::ControllerManager, Component::Scheduler]).await?;
@@ -86,18 +86,18 @@ impl Rollout<'_> {
 
     pub async fn move_leadership(&self, node: NodeName) -> RolloutResult {
         self.declare(node, Phase::LeadershipMoved).await?;
-        self.hand_over(node).await
+        self.move_etcd_leadership(node).await
     }
 
     pub async fn drain(&self, node: NodeName, balancer: bool) -> RolloutResult {
         self.declare(node, Phase::Drained).await?;
-        self.take_work_from(node, balancer).await
+        self.evict_and_drain(node, balancer).await
     }
 
     pub async fn remove_member(&self, node: NodeName) -> RolloutResult {
         self.declare(node, Phase::MemberRemoved).await?;
         let slot = Slot::new(node, Component::Etcd);
-        self.insist(slot, &format!("remove {node} from etcd"), || self.cluster.remove_member(node)).await?;
+        self.retry(slot, &format!("remove {node} from etcd"), || self.cluster.remove_member(node)).await?;
         self.reach(node, Phase::MemberRemoved).await;
         Ok(())
     }
@@ -115,23 +115,25 @@ impl Rollout<'_> {
         self.declare(node, Phase::Deleted).await?;
         if node.runs(Component::Apiserver) {
             let balancer = &self.cluster.balancer;
-            self.insist(HAPROXY, &format!("take {node} out of the balancer"), || balancer.remove(node)).await?;
+            self.retry(HAPROXY, &format!("take {node} out of the balancer"), || balancer.remove(node)).await?;
         }
-        self.cluster.or_abandon(self.cluster.delete_node(node).await).await;
+        self.cluster.or_abort_run(self.cluster.delete_node(node).await).await;
         if self.cluster.spec.has_kubelet(node) {
             let delete = || async { self.provider().await?.delete_node(node).await };
-            self.insist(HAPROXY, &format!("delete the Node {node}"), delete).await?;
+            self.retry(HAPROXY, &format!("delete the Node {node}"), delete).await?;
         }
         self.reach(node, Phase::Deleted).await;
         Ok(())
     }
 
     /// The permanent control planes take over. The bootstrap node's apiserver serves on for those who are connected.
-    pub async fn relieve_bootstrap(&self) -> RolloutResult {
+    pub async fn hand_over_from_bootstrap(&self) -> RolloutResult {
         let node = NodeName::Bootstrap;
-        for heir in self.cluster.nodes.with(Component::Apiserver).into_iter().filter(|heir| *heir != node) {
-            self.all_ready(heir.slots()).await?;
-            self.put_in_service(heir).await?;
+        for successor in
+            self.cluster.nodes.with(Component::Apiserver).into_iter().filter(|successor| *successor != node)
+        {
+            self.all_ready(successor.slots()).await?;
+            self.put_in_service(successor).await?;
         }
         self.drain(node, true).await?;
         self.stop_tier(&Component::ELECTING.map(|component| Slot::new(node, component))).await?;
@@ -148,7 +150,7 @@ impl Rollout<'_> {
         let is_stale = |(node, used): &(NodeName, Vec<String>)| *used != wanted && *node != NodeName::Bootstrap;
         for (node, _) in self.cluster.etcd_endpoints().into_iter().filter(is_stale) {
             let (slot, balancer) = (Slot::new(node, Component::Apiserver), &self.cluster.balancer);
-            self.insist(HAPROXY, &format!("drain {node}"), || balancer.drain(node)).await?;
+            self.retry(HAPROXY, &format!("drain {node}"), || balancer.drain(node)).await?;
             self.stop_tier(&[slot]).await?;
             self.cluster.start(slot).await.map_err(blame(slot))?;
             self.all_ready([slot]).await?;

@@ -36,17 +36,17 @@ async fn roll_out(ctx: &ClusterContext, upgrade: &Upgrade, local: &LocalVersions
                 rollout.replace(upgrade, next, successor).await?;
                 continue;
             }
-            // A node goes down only while every other control plane is well. The node itself may be sick.
-            rollout.others_well(&[next.node]).await?;
+            // A node goes down only while every other control plane is healthy. The node itself need not be.
+            rollout.others_healthy(&[next.node]).await?;
             rollout.reach(next.node, Phase::Preflight).await;
             undo.push(next.reversed(&cluster.builds.layout()));
             rollout.in_place(next, upgrade.drain_balancer).await?;
         }
         Ok(())
     };
-    let stall = rollout.conduct(goals(cluster, &before, &moves)?, forward).await;
+    let stall = rollout.run_recorded(goals(cluster, &before, &moves)?, forward).await;
     if stall.is_some() && upgrade.on_failure == OnFailure::RollBack {
-        // Without a preflight, since the cluster is known to be unwell.
+        // Without a preflight, since the cluster is known to be unhealthy.
         for back in undo.iter().rev() {
             let undone = rollout.in_place(back, upgrade.drain_balancer).await;
             undone.map_err(|stall| anyhow!("the rollback stalled too: {}", stall.why))?;
@@ -61,7 +61,7 @@ fn goals(cluster: &Cluster, before: &Layout, moves: &[Move]) -> Result<Vec<Goal>
     moves.iter().for_each(|next| next.apply(&mut after));
     let goal = |(slot, build): (&Slot, _)| {
         let is_moved = moves.iter().flat_map(Move::slots).any(|(moved, _)| moved == *slot);
-        Ok(Goal { slot: *slot, version: cluster.builds.promised(*slot, build)?.filter(|_| is_moved) })
+        Ok(Goal { slot: *slot, version: cluster.builds.expected_version(*slot, build)?.filter(|_| is_moved) })
     };
     let goals = after.builds.iter().map(goal).collect::<Result<Vec<_>>>()?;
     let with_kubelet = goals
@@ -75,23 +75,23 @@ fn goals(cluster: &Cluster, before: &Layout, moves: &[Move]) -> Result<Vec<Goal>
 impl Rollout<'_> {
     /// Cluster API's order.
     async fn replace(&self, upgrade: &Upgrade, next: &Move, successor: NodeName) -> RolloutResult {
-        let (leaver, is_member) = (next.node, next.node.runs(Component::Etcd));
+        let (leaving, is_member) = (next.node, next.node.runs(Component::Etcd));
         let arrive = async {
-            self.preflight(successor, Some(leaver)).await?;
+            self.preflight(successor, Some(leaving)).await?;
             self.join(successor, &next.builds, true).await?;
             if is_member { self.promote(successor).await } else { Ok(()) }
         };
         let leave = async {
-            self.preflight(leaver, None).await?;
+            self.preflight(leaving, None).await?;
             if is_member {
-                self.move_leadership(leaver).await?;
+                self.move_leadership(leaving).await?;
             }
-            self.drain(leaver, upgrade.drain_balancer).await?;
+            self.drain(leaving, upgrade.drain_balancer).await?;
             if is_member {
-                self.remove_member(leaver).await?;
+                self.remove_member(leaving).await?;
             }
-            self.stop(leaver, leaver.components()).await?;
-            self.delete(leaver).await
+            self.stop(leaving, leaving.components()).await?;
+            self.delete(leaving).await
         };
         if upgrade.surges() {
             arrive.await?;

@@ -1,4 +1,4 @@
-//! Steps that hold the cluster to a condition. `guard` sets the scene, and `expect` is judged.
+//! Steps that hold the cluster to a condition. `guard` checks a precondition, and `expect` is judged.
 
 use std::time::{Duration, Instant};
 
@@ -24,17 +24,17 @@ impl PerformOnCluster for Guard {
     async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
         let ctx = ctx.with_logs_since(ctx.runner.first_logs.clone()).since(self.since.as_ref())?;
         ctx.begin_waiting(&format!("step {}", ctx.path), self.within.0);
-        condition::comes(&self.condition, &ctx, self.within.0)
+        condition::wait_for(&self.condition, &ctx, self.within.0)
             .await
             .context("the state that this guards was not reached")
     }
 }
 
-/// Only a question that is asked after the time is up can find it late, so a slow harness accuses nobody.
+/// Only a question that is asked after the time is up can find it late, so a slow harness causes no violation.
 async fn is_met(expect: &Expect, ctx: &ClusterContext) -> Result<()> {
     let (began, limit) = (Instant::now(), expect.within.0);
     if let Condition::Log(_) = expect.condition {
-        return condition::comes(&expect.condition, ctx, limit + LOG_DELAY).await;
+        return condition::wait_for(&expect.condition, ctx, limit + LOG_DELAY).await;
     }
     loop {
         let is_last = began.elapsed() >= limit;

@@ -21,7 +21,7 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 impl PerformOnCluster for Grant {
     async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
         let lease = ctx.cluster.etcd.grant_lease(ctx.member(self.node.as_ref()).await?, self.ttl.0, TIMEOUT).await?;
-        ctx.keep(json!({"lease": lease}));
+        ctx.store_result(json!({"lease": lease}));
         Ok(())
     }
 }
@@ -44,7 +44,7 @@ impl PerformOnCluster for Renew {
             }
         });
         let handle = Handle::Tasks { reads: watch::Sender::new(true), tasks: vec![AbortOnDropHandle::new(renewals)] };
-        ctx.runner.open.add(ctx, Vec::new(), handle);
+        ctx.runner.background.add(ctx, Vec::new(), handle);
         Ok(())
     }
 }

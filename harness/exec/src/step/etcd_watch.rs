@@ -10,10 +10,10 @@ use rollproof_core::history::{EtcdNews, Keys};
 use rollproof_scenario::step::etcd_watch::{EtcdProgress, EtcdWatch};
 
 use super::PerformOnCluster;
-use crate::context::{ClusterContext, Handle, Tap};
+use crate::context::{ClusterContext, Handle, SharedOutput};
 
-fn note(tap: &Tap, news: &EtcdNews) {
-    let mut seen = tap.lock();
+fn note(output: &SharedOutput, news: &EtcdNews) {
+    let mut seen = output.lock();
     match news {
         EtcdNews::Delivered(changes) => {
             seen.events += changes.len();
@@ -32,17 +32,17 @@ fn note(tap: &Tap, news: &EtcdNews) {
 #[async_trait(?Send)]
 impl PerformOnCluster for EtcdWatch {
     async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
-        let tap = Tap::default();
-        let own = tap.clone();
+        let output = SharedOutput::default();
+        let shared = output.clone();
         let request = WatchRequest {
             keys: Keys { key: ctx.fill(&self.key, 1)?, prefix: self.prefix },
             revision: self.revision.as_ref().map(|revision| ctx.revision(revision)).transpose()?,
             progress: self.progress_notify,
-            listener: Box::new(move |news| note(&own, news)),
+            listener: Box::new(move |news| note(&shared, news)),
         };
         let (stream, id) = match &self.stream {
             Some(first) => {
-                let stream = ctx.runner.open.etcd_stream(first)?;
+                let stream = ctx.runner.background.etcd_stream(first)?;
                 ctx.acts_on(&[stream.node]);
                 (stream.clone(), stream.add(&ctx.cluster.etcd, request).await?)
             }
@@ -52,7 +52,7 @@ impl PerformOnCluster for EtcdWatch {
                 (Rc::new(stream), id)
             }
         };
-        ctx.runner.open.add(ctx, vec![tap], Handle::Etcd(stream, id));
+        ctx.runner.background.add(ctx, vec![output], Handle::Etcd(stream, id));
         Ok(())
     }
 }
@@ -60,6 +60,6 @@ impl PerformOnCluster for EtcdWatch {
 #[async_trait(?Send)]
 impl PerformOnCluster for EtcdProgress {
     async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
-        ctx.runner.open.etcd_stream(&self.0)?.ask_for_progress()
+        ctx.runner.background.etcd_stream(&self.0)?.ask_for_progress()
     }
 }

@@ -27,7 +27,7 @@ impl PerformOnCluster for Wait {
     async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
         ctx.begin_waiting(&format!("step {}", ctx.path), self.within.0);
         let ctx = &ctx.since(self.since.as_ref())?;
-        condition::comes(&self.condition, ctx, self.within.0)
+        condition::wait_for(&self.condition, ctx, self.within.0)
             .await
             .with_context(|| format!("waited {}", seconds(self.within.0)))
     }
@@ -75,7 +75,7 @@ impl Perform for Chaos {
 impl Perform for Heal {
     async fn perform(&self, ctx: &StepContext) -> Result<()> {
         for id in &self.0 {
-            ensure!(!ctx.runner.unbegun.borrow().contains(id.as_str()), "`{}` has not begun yet", id.value);
+            ensure!(!ctx.runner.pending_faults.borrow().contains(id.as_str()), "`{}` has not begun yet", id.value);
         }
         ctx.runner
             .faults

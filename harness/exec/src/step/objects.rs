@@ -20,7 +20,7 @@ impl PerformOnCluster for Apply {
         for manifest in &self.0 {
             let manifest = ctx.fill_json(manifest, 1)?;
             record_touch(&ObjectRef::of_manifest(&manifest)?, &ctx.cluster, false);
-            ctx.keep(objects::apply(&ctx.cluster.admin, &manifest).await?);
+            ctx.store_result(objects::apply(&ctx.cluster.admin, &manifest).await?);
         }
         Ok(())
     }
@@ -48,13 +48,13 @@ impl PerformOnCluster for Patch {
                 None => api.patch(name, params, patch).await.map(drop),
             }
         };
-        objects::insist(&ctx.cluster.admin, &resolved.object, change).await
+        objects::retry(&ctx.cluster.admin, &resolved.object, change).await
     }
 }
 
 #[async_trait(?Send)]
 impl PerformOnCluster for Delete {
-    /// An object that is not there is an error, since its name may be a slip.
+    /// An object that is not there is an error, since its name may be a typo.
     async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
         let object = filled(&self.0, ctx)?;
         record_touch(&object, &ctx.cluster, true);
@@ -69,6 +69,6 @@ impl PerformOnCluster for Delete {
                 deleted => deleted.map(drop),
             }
         };
-        objects::insist(&ctx.cluster.admin, &object, change).await
+        objects::retry(&ctx.cluster.admin, &object, change).await
     }
 }

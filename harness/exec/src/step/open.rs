@@ -11,13 +11,13 @@ use crate::context::ClusterContext;
 #[async_trait(?Send)]
 impl<const READS: bool> PerformOnCluster for SetReading<READS> {
     async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
-        ctx.runner.open.set_reading(&self.0, READS)
+        ctx.runner.background.set_reading(&self.0, READS)
     }
 }
 
 #[async_trait(?Send)]
 impl PerformOnCluster for Close {
     async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
-        ctx.runner.open.close(&self.0)
+        ctx.runner.background.close(&self.0)
     }
 }

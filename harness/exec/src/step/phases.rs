@@ -15,81 +15,83 @@ use super::PerformOnCluster;
 use crate::context::ClusterContext;
 use crate::rollout::{Rollout, RolloutResult};
 
-async fn conduct(
+async fn run_recorded(
     ctx: &ClusterContext,
     pace: Pace,
     goals: Vec<Goal>,
     work: impl AsyncFnOnce(&Rollout) -> RolloutResult,
 ) -> Result<()> {
     let rollout = Rollout::new(ctx, pace);
-    let stall = rollout.conduct(goals, work(&rollout)).await;
-    ctx.runner.stuck.set(stall.is_some());
+    let stall = rollout.run_recorded(goals, work(&rollout)).await;
+    ctx.runner.stalled.set(stall.is_some());
     ctx.runner.after_rollout(stall)
 }
 
-async fn conduct_on(
+async fn run_on_node(
     on: &OnNode,
     ctx: &ClusterContext,
     work: impl AsyncFnOnce(&Rollout, NodeName) -> RolloutResult,
 ) -> Result<()> {
-    conduct_towards(on, ctx, on.pace(), |_| Ok(Vec::new()), work).await
+    run_with_goals(on, ctx, on.pace(), |_| Ok(Vec::new()), work).await
 }
 
-async fn conduct_towards(
+async fn run_with_goals(
     on: &OnNode,
     ctx: &ClusterContext,
     pace: Pace,
     goals: impl FnOnce(NodeName) -> Result<Vec<Goal>>,
     work: impl AsyncFnOnce(&Rollout, NodeName) -> RolloutResult,
 ) -> Result<()> {
-    if ctx.runner.stuck.get() {
+    if ctx.runner.stalled.get() {
         return Ok(());
     }
     let node = ctx.node(&on.node).await?;
-    conduct(ctx, pace, goals(node)?, async |rollout| work(rollout, node).await).await
+    run_recorded(ctx, pace, goals(node)?, async |rollout| work(rollout, node).await).await
 }
 
 #[async_trait(?Send)]
 impl PerformOnCluster for Preflight {
     async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
-        conduct_on(&self.0, ctx, async |rollout, node| rollout.preflight(node, None).await).await
+        run_on_node(&self.0, ctx, async |rollout, node| rollout.preflight(node, None).await).await
     }
 }
 
 #[async_trait(?Send)]
 impl PerformOnCluster for MoveLeadership {
     async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
-        conduct_on(&self.0, ctx, async |rollout, node| rollout.move_leadership(node).await).await
+        run_on_node(&self.0, ctx, async |rollout, node| rollout.move_leadership(node).await).await
     }
 }
 
 #[async_trait(?Send)]
 impl PerformOnCluster for RemoveMember {
     async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
-        conduct_on(&self.0, ctx, async |rollout, node| rollout.remove_member(node).await).await
+        run_on_node(&self.0, ctx, async |rollout, node| rollout.remove_member(node).await).await
     }
 }
 
 #[async_trait(?Send)]
 impl PerformOnCluster for DeleteNode {
     async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
-        conduct_on(&self.0, ctx, async |rollout, node| rollout.delete(node).await).await
+        run_on_node(&self.0, ctx, async |rollout, node| rollout.delete(node).await).await
     }
 }
 
 #[async_trait(?Send)]
 impl PerformOnCluster for Promote {
     async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
-        let goal = |slot| Ok(Goal { slot, version: ctx.cluster.builds.promised(slot, &ctx.cluster.builds.of(slot)?)? });
+        let goal = |slot| {
+            Ok(Goal { slot, version: ctx.cluster.builds.expected_version(slot, &ctx.cluster.builds.of(slot)?)? })
+        };
         let goals = |node: NodeName| node.slots().map(goal).collect();
-        conduct_towards(&self.0, ctx, self.0.pace(), goals, async |rollout, node| rollout.promote(node).await).await
+        run_with_goals(&self.0, ctx, self.0.pace(), goals, async |rollout, node| rollout.promote(node).await).await
     }
 }
 
 #[async_trait(?Send)]
 impl PerformOnCluster for Drain {
     async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
-        conduct_on(&self.on, ctx, async |rollout, node| rollout.drain(node, self.balancer).await).await
+        run_on_node(&self.on, ctx, async |rollout, node| rollout.drain(node, self.balancer).await).await
     }
 }
 
@@ -101,14 +103,14 @@ impl PerformOnCluster for Stop {
         let stop = async |rollout: &Rollout, node: NodeName| {
             rollout.stop(node, if named.is_empty() { node.components() } else { &named }).await
         };
-        conduct_towards(&self.on, ctx, pace, |_| Ok(Vec::new()), stop).await
+        run_with_goals(&self.on, ctx, pace, |_| Ok(Vec::new()), stop).await
     }
 }
 
 #[async_trait(?Send)]
 impl PerformOnCluster for Join {
     async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
-        if ctx.runner.stuck.get() {
+        if ctx.runner.stalled.get() {
             return Ok(());
         }
         let mut layout = ctx.cluster.builds.layout();
@@ -121,26 +123,28 @@ impl PerformOnCluster for Join {
         let goal = kubelet.transpose()?.map(|version| Goal { slot, version: Some(version) });
         let pace = Pace { timeout: self.timeout, ..Pace::default() };
         if !self.wait && goal.is_some() {
-            return conduct(ctx, pace, Vec::new(), async |rollout| rollout.launch(node, &builds).await).await;
+            return run_recorded(ctx, pace, Vec::new(), async |rollout| rollout.launch(node, &builds).await).await;
         }
-        conduct(ctx, pace, goal.into_iter().collect(), async |rollout| rollout.join(node, &builds, self.learner).await)
-            .await
+        run_recorded(ctx, pace, goal.into_iter().collect(), async |rollout| {
+            rollout.join(node, &builds, self.learner).await
+        })
+        .await
     }
 }
 
 #[async_trait(?Send)]
 impl PerformOnCluster for UpdateEndpoints {
     async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
-        if ctx.runner.stuck.get() {
+        if ctx.runner.stalled.get() {
             return Ok(());
         }
-        conduct(ctx, self.0, Vec::new(), async |rollout| rollout.update_endpoints().await).await
+        run_recorded(ctx, self.0, Vec::new(), async |rollout| rollout.update_endpoints().await).await
     }
 }
 
 #[async_trait(?Send)]
 impl PerformOnCluster for HandOver {
     async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
-        conduct(ctx, self.0, Vec::new(), async |rollout| rollout.relieve_bootstrap().await).await
+        run_recorded(ctx, self.0, Vec::new(), async |rollout| rollout.hand_over_from_bootstrap().await).await
     }
 }

@@ -23,6 +23,6 @@ impl PerformOnCluster for Renew {
         }
         let (rollout, restarted) = (Rollout::new(ctx, self.pace), if self.restart { &nodes[..] } else { &[] });
         ctx.runner
-            .after_rollout(rollout.conduct(Vec::new(), rollout.restart_renewed(restarted, self.self_signed)).await)
+            .after_rollout(rollout.run_recorded(Vec::new(), rollout.restart_renewed(restarted, self.self_signed)).await)
     }
 }

@@ -24,7 +24,7 @@ impl PerformOnCluster for RequestStep {
                 outcome,
                 body: brief(&body, 400),
             });
-            ctx.keep(serde_json::from_slice(&exchange.body).unwrap_or(body.into()));
+            ctx.store_result(serde_json::from_slice(&exchange.body).unwrap_or(body.into()));
         };
         send(&self.0, ctx, note).await
     }

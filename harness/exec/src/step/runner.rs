@@ -18,7 +18,7 @@ use crate::fault::Inject;
 /// A step that fails ends the steps, and keeps the run from holding.
 pub async fn perform_steps(scenario: &Scenario, runner: &Rc<StepRunner>) {
     let ctx = StepContext::first(runner.clone());
-    let _ = trigger::beside(&scenario.faults, &ctx, Scope::Run, sequence(&ctx, &scenario.steps)).await;
+    let _ = trigger::with_triggers(&scenario.faults, &ctx, Scope::Run, sequence(&ctx, &scenario.steps)).await;
 }
 
 /// Performs `steps` in order, until one fails.
@@ -47,9 +47,9 @@ pub(super) async fn perform(mut ctx: StepContext, step: &Step) -> Result<()> {
     runner.logs_by_step.borrow_mut().extend(ctx.id.clone().map(|id| (id, runner.log_ends())));
     runner.recorder.record(Event::StepBegan { step: path(), id: step.id.clone(), what: step.describe() });
     let result = match dispatch_action!(&step.action => Performer) {
-        Performer::Step(act) => act.perform(&ctx).await,
+        Performer::Step(action) => action.perform(&ctx).await,
         Performer::Fault(fault) => {
-            runner.unbegun.borrow_mut().remove(step.name());
+            runner.pending_faults.borrow_mut().remove(step.name());
             let inject = async |effect: &mut Effect| fault.inject(&ctx.on_cluster()?, effect).await;
             runner.faults.inject(step, fault.lasting(), &ctx, inject).await
         }
@@ -60,7 +60,7 @@ pub(super) async fn perform(mut ctx: StepContext, step: &Step) -> Result<()> {
 
 pub(super) fn miss(ctx: &StepContext, faults: Vec<&str>, why: &str) {
     for (number, name) in (1..).zip(faults) {
-        ctx.runner.unbegun.borrow_mut().remove(name);
+        ctx.runner.pending_faults.borrow_mut().remove(name);
         let step = format!("{}.missed-{number}", ctx.path);
         ctx.runner.recorder.record(Event::FaultMissed { step, name: name.to_owned(), why: why.to_owned() });
     }

@@ -20,6 +20,6 @@ impl PerformOnCluster for Serve {
         let fill = |route: &Route| Ok(Route { body: Body(ctx.fill_json(&route.body.0, 1)?), ..route.clone() });
         let routes = self.routes.iter().map(fill).collect::<Result<_>>()?;
         let stub = Stub { port: *self.port, cert: pair.cert, key: pair.key, routes };
-        cluster.nodes.get(host)?.stand("stub", AgentRequest::Serve(Box::new(stub))).await.map(drop)
+        cluster.nodes.get(host)?.request_persistent("stub", AgentRequest::Serve(Box::new(stub))).await.map(drop)
     }
 }

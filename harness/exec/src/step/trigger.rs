@@ -15,7 +15,7 @@ use rollproof_scenario::step::trigger::{AtPhase, Trigger};
 
 use super::runner::{miss, sequence};
 use crate::condition;
-use crate::context::{Arrival, ClusterContext, StepContext};
+use crate::context::{ClusterContext, PhaseEvent, StepContext};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scope {
@@ -25,8 +25,8 @@ pub enum Scope {
     Rollout,
 }
 
-/// Does `work` with `triggers` armed, and then waits for those that have struck.
-pub async fn beside<T>(
+/// Does `work` with `triggers` armed, and then waits for those that have fired.
+pub async fn with_triggers<T>(
     triggers: &[At<Trigger>],
     ctx: &StepContext,
     scope: Scope,
@@ -36,35 +36,36 @@ pub async fn beside<T>(
     let armed = (1..).zip(triggers).map(|(number, trigger)| {
         let mut ctx = ctx.part(format!("fault-{number}"));
         ctx.logs_since = ctx.runner.log_ends();
-        let arrivals = trigger.moment.as_ref().map(|_| ctx.runner.phases.listen());
-        strike(trigger, ctx, arrivals, scope, &over)
+        let phase_events = trigger.moment.as_ref().map(|_| ctx.runner.phases.listen());
+        fire(trigger, ctx, phase_events, scope, &over)
     });
-    let (struck, result) = tokio::join!(biased; join_all(armed), async { (work.await, over.cancel()).0 });
-    struck.into_iter().collect::<Result<()>>().and(result)
+    let (fired, result) = tokio::join!(biased; join_all(armed), async { (work.await, over.cancel()).0 });
+    fired.into_iter().collect::<Result<()>>().and(result)
 }
 
-async fn strike(
+async fn fire(
     trigger: &Trigger,
     mut ctx: StepContext,
-    arrivals: Option<mpsc::UnboundedReceiver<Arrival>>,
+    phase_events: Option<mpsc::UnboundedReceiver<PhaseEvent>>,
     scope: Scope,
     over: &CancellationToken,
 ) -> Result<()> {
-    let mut arrival = None;
-    if let (Some(moment), Some(arrivals)) = (&trigger.moment, arrivals) {
-        arrival = over.run_until_cancelled(arrival_at(moment, &ctx.on_cluster()?, arrivals)).await.flatten();
-        let Some(Arrival { node, .. }) = arrival else {
+    let mut phase_event = None;
+    if let (Some(moment), Some(phase_events)) = (&trigger.moment, phase_events) {
+        phase_event =
+            over.run_until_cancelled(wait_for_phase(moment, &ctx.on_cluster()?, phase_events)).await.flatten();
+        let Some(PhaseEvent { node, .. }) = phase_event else {
             let who = moment.node.as_ref().map_or("no node".to_owned(), |node| format!("{} never", node.value));
             return record_miss(trigger, &ctx, &format!("{who} reached the phase `{}`", moment.phase));
         };
         ctx.upgrading = Some(node);
         ctx.logs_since = ctx.runner.log_ends();
     }
-    let _held = arrival.take_if(|_| trigger.hold);
-    ctx.arrival = Rc::new(RefCell::new(arrival.filter(|_| trigger.when.is_none() && trigger.after.is_none())));
+    let _held = phase_event.take_if(|_| trigger.hold);
+    ctx.phase_event = Rc::new(RefCell::new(phase_event.filter(|_| trigger.when.is_none() && trigger.after.is_none())));
     if let Some(condition) = &trigger.when
         && !matches!(
-            over.run_until_cancelled(condition::comes(condition, &ctx.on_cluster()?, FOREVER)).await,
+            over.run_until_cancelled(condition::wait_for(condition, &ctx.on_cluster()?, FOREVER)).await,
             Some(Ok(()))
         )
     {
@@ -78,7 +79,7 @@ async fn strike(
             return record_miss(trigger, &ctx, "the rollout ended before its delay did");
         }
     }
-    (sequence(&ctx, &trigger.steps).await, ctx.arrival.take()).0
+    (sequence(&ctx, &trigger.steps).await, ctx.phase_event.take()).0
 }
 
 fn record_miss(trigger: &Trigger, ctx: &StepContext, why: &str) -> Result<()> {
@@ -91,19 +92,19 @@ fn record_miss(trigger: &Trigger, ctx: &StepContext, why: &str) -> Result<()> {
 /// A trigger's wait ends with its scope.
 const FOREVER: Duration = Duration::from_secs(100 * 366 * 86_400);
 
-async fn arrival_at(
+async fn wait_for_phase(
     moment: &AtPhase,
     ctx: &ClusterContext,
-    mut arrivals: mpsc::UnboundedReceiver<Arrival>,
-) -> Option<Arrival> {
+    mut phase_events: mpsc::UnboundedReceiver<PhaseEvent>,
+) -> Option<PhaseEvent> {
     loop {
-        let arrival = arrivals.recv().await?;
+        let phase_event = phase_events.recv().await?;
         let is_meant = || async {
             moment.node.is_none()
-                || ctx.resolve(moment.node.as_slice()).await.is_ok_and(|nodes| nodes.contains(&arrival.node))
+                || ctx.resolve(moment.node.as_slice()).await.is_ok_and(|nodes| nodes.contains(&phase_event.node))
         };
-        if arrival.phase == moment.phase && is_meant().await {
-            return Some(arrival);
+        if phase_event.phase == moment.phase && is_meant().await {
+            return Some(phase_event);
         }
     }
 }

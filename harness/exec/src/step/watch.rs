@@ -13,7 +13,7 @@ use rollproof_core::node::NodeName;
 use rollproof_scenario::step::watch::ApiWatch;
 
 use super::PerformOnCluster;
-use crate::context::{ClusterContext, Handle, Tap};
+use crate::context::{ClusterContext, Handle, SharedOutput};
 
 const OPENED_AT_ONCE: usize = 16;
 
@@ -32,17 +32,24 @@ impl PerformOnCluster for ApiWatch {
                 path += if path.contains('?') { "&watch=true" } else { "?watch=true" };
             }
             let opened = client.stream(&server, self.protocol, &Call::get(&path, self.timeout.0)).await;
-            let (stream, tap) = (opened.with_context(|| format!("{path} from {to}"))?, Tap::default());
-            let reader = read(stream, tap.clone(), reads.subscribe(), ctx.cluster.recorder.clone(), ctx.path.clone());
-            anyhow::Ok((tap, AbortOnDropHandle::new(tokio::spawn(reader))))
+            let (stream, output) = (opened.with_context(|| format!("{path} from {to}"))?, SharedOutput::default());
+            let reader =
+                read(stream, output.clone(), reads.subscribe(), ctx.cluster.recorder.clone(), ctx.path.clone());
+            anyhow::Ok((output, AbortOnDropHandle::new(tokio::spawn(reader))))
         };
-        let (taps, tasks) = stream::iter(1..=self.times).map(&open).buffered(OPENED_AT_ONCE).try_collect().await?;
-        ctx.runner.open.add(ctx, taps, Handle::Tasks { reads, tasks });
+        let (outputs, tasks) = stream::iter(1..=self.times).map(&open).buffered(OPENED_AT_ONCE).try_collect().await?;
+        ctx.runner.background.add(ctx, outputs, Handle::Tasks { reads, tasks });
         Ok(())
     }
 }
 
-async fn read(mut stream: Stream, tap: Tap, mut reads: watch::Receiver<bool>, recorder: Recorder, step: String) {
+async fn read(
+    mut stream: Stream,
+    output: SharedOutput,
+    mut reads: watch::Receiver<bool>,
+    recorder: Recorder,
+    step: String,
+) {
     let why = loop {
         if reads.wait_for(|reads| *reads).await.is_err() {
             return;
@@ -50,7 +57,7 @@ async fn read(mut stream: Stream, tap: Tap, mut reads: watch::Receiver<bool>, re
         let line = tokio::select! { biased; _ = reads.changed() => continue, line = stream.lines.next() => line };
         match line {
             Some(Ok(line)) => {
-                let mut seen = tap.lock();
+                let mut seen = output.lock();
                 let is_news =
                     ["BOOKMARK", "ERROR"].iter().all(|kind| !line.starts_with(&format!("{{\"type\":\"{kind}\"")));
                 seen.events += usize::from(is_news);
@@ -60,6 +67,6 @@ async fn read(mut stream: Stream, tap: Tap, mut reads: watch::Receiver<bool>, re
             None => break "the server ended it".to_owned(),
         }
     };
-    recorder.record(Event::WatchEnded { step, events: tap.lock().events, why: why.clone() });
-    tap.lock().ended = Some(why);
+    recorder.record(Event::WatchEnded { step, events: output.lock().events, why: why.clone() });
+    output.lock().ended = Some(why);
 }

@@ -19,20 +19,20 @@ pub struct Launch {
 impl Launch {
     pub fn command(&self, flags_of: impl Fn(Component, Flags) -> Flags) -> Vec<String> {
         let is_server = self.node.runs(Component::Apiserver);
-        let mut own = Flags::default();
-        own.set("node-name", self.node).set("node-ip", self.address).set("token-file", TOKEN_FILE);
+        let mut k3s_flags = Flags::default();
+        k3s_flags.set("node-name", self.node).set("node-ip", self.address).set("token-file", TOKEN_FILE);
         // A run's network reaches no registry.
-        own.set("pause-image", "rollproof.local/pause:1").set("flannel-iface", "eth0");
+        k3s_flags.set("pause-image", "rollproof.local/pause:1").set("flannel-iface", "eth0");
         // Or it would set the size of the host's table.
-        own.set("kube-proxy-arg", "conntrack-max-per-core=0");
+        k3s_flags.set("kube-proxy-arg", "conntrack-max-per-core=0");
         match self.server {
-            Some(server) => own.set("server", format!("https://{server}")),
-            None => own.set("cluster-init", true),
+            Some(server) => k3s_flags.set("server", format!("https://{server}")),
+            None => k3s_flags.set("cluster-init", true),
         };
         if is_server {
-            own.set("tls-san", self.balancer);
-            own.set("disable", "coredns,local-storage,metrics-server,servicelb,traefik");
-            own.set("disable-network-policy", true);
+            k3s_flags.set("tls-san", self.balancer);
+            k3s_flags.set("disable", "coredns,local-storage,metrics-server,servicelb,traefik");
+            k3s_flags.set("disable-network-policy", true);
         }
         let components = if is_server { self.node.components() } else { &[] };
         for component in components.iter().copied().chain([Component::Kubelet]) {
@@ -46,11 +46,11 @@ impl Launch {
                 flags.set("image-gc-high-threshold", 100).set("eviction-hard", "nodefs.available<0%");
             }
             for (name, value) in flags_of(component, flags).by_name() {
-                own.set(&format!("{component}-arg"), format!("{name}={value}"));
+                k3s_flags.set(&format!("{component}-arg"), format!("{name}={value}"));
             }
         }
         let role = if is_server { "server" } else { "agent" };
-        ["/bin/k3s", role].map(String::from).into_iter().chain(own.arguments()).collect()
+        ["/bin/k3s", role].map(String::from).into_iter().chain(k3s_flags.arguments()).collect()
     }
 }
 
@@ -66,7 +66,7 @@ mod tests {
     }
 
     #[test]
-    fn the_first_server_founds_the_cluster_and_the_others_join_with_the_same_settings() {
+    fn the_first_server_starts_the_cluster_and_the_others_join_with_the_same_settings() {
         let (first, second) = (command(NodeName::ControlPlane(1), false), command(NodeName::ControlPlane(2), true));
         assert_eq!(
             first.replace("--cluster-init=true", "--server=https://10.0.0.11:6443").replace("cp-1", "cp-2"),
@@ -80,7 +80,7 @@ mod tests {
     }
 
     #[test]
-    fn an_agent_gets_no_flag_of_a_servers() {
+    fn an_agent_gets_no_server_flag() {
         let agent = command(NodeName::Worker(1), true);
         assert!(agent.starts_with("/bin/k3s agent ") && agent.contains("--kubelet-arg=v=4"), "{agent}");
         assert!(

@@ -18,7 +18,7 @@ use rollproof_core::value::Privilege;
 use rollproof_engine::docker::NodeImageOptions;
 
 use self::command::{Launch, TOKEN_FILE};
-use crate::cluster::{Cluster, Driver, HOSTS_DISK, Issuers, NodeKind, Provisioner};
+use crate::cluster::{BASE_DISK, Cluster, Driver, Issuers, NodeKind, Provisioner};
 use crate::pki::pair_files;
 
 const TLS: &str = "/var/lib/rancher/k3s/server/tls";
@@ -28,7 +28,7 @@ const OFFER_IMAGES: &str =
 const REMOVE: &str = "etcd.k3s.cattle.io/remove";
 /// The lease of the controller that does it may have to pass on first.
 const REMOVAL: Duration = Duration::from_secs(90);
-const FOUNDER: NodeName = NodeName::ControlPlane(1);
+const FIRST_SERVER: NodeName = NodeName::ControlPlane(1);
 const GRACE: Duration = Duration::from_secs(15);
 const CALL: Duration = Duration::from_secs(10);
 
@@ -37,7 +37,7 @@ pub struct K3s;
 #[async_trait]
 impl Driver for K3s {
     async fn boot(&self, cluster: &Cluster) -> Result<()> {
-        cluster.boot_machines().await
+        cluster.boot_from_node_images().await
     }
 
     fn kind_of(&self, node: NodeName) -> &'static dyn NodeKind {
@@ -47,10 +47,10 @@ impl Driver for K3s {
 
 #[async_trait]
 impl NodeKind for K3s {
-    /// The first server takes up the authorities that it finds, and hands them to the others.
+    /// The first server uses the certificate authorities that it finds, and hands them to the others.
     fn files(&self, cluster: &Cluster, node: NodeName, issuers: Issuers) -> Result<Vec<File>> {
         let mut files = vec![File::new(TOKEN_FILE, &cluster.pki.bootstrap_secret)];
-        if node == FOUNDER {
+        if node == FIRST_SERVER {
             let authorities = [
                 ("server-ca", issuers.kubernetes),
                 ("client-ca", issuers.kubernetes),
@@ -58,7 +58,7 @@ impl NodeKind for K3s {
                 ("etcd/server-ca", issuers.etcd),
                 ("etcd/peer-ca", issuers.etcd),
             ];
-            files.extend(authorities.iter().flat_map(|(name, own)| pair_files(&format!("{TLS}/{name}"), &own.pair)));
+            files.extend(authorities.iter().flat_map(|(name, ca)| pair_files(&format!("{TLS}/{name}"), &ca.pair)));
         }
         Ok(files)
     }
@@ -72,7 +72,7 @@ impl NodeKind for K3s {
             node,
             address: cluster.network.address(node),
             balancer: cluster.network.address(NodeName::Balancer),
-            server: (node != FOUNDER).then(|| cluster.network.api_address(peer)),
+            server: (node != FIRST_SERVER).then(|| cluster.network.api_address(peer)),
         };
         Ok(launch.command(|component, flags| cluster.flags_over(Slot::new(node, component), flags)))
     }
@@ -82,7 +82,7 @@ impl NodeKind for K3s {
             ask_for_removal(cluster, node).await?;
         } else if let Ok(host) = cluster.nodes.get(node) {
             // An earlier attempt took effect after it had given up.
-            host.ending_with(Component::K3s, async { Ok(()) }).await?;
+            host.expecting_exit(Component::K3s, async { Ok(()) }).await?;
         }
         cluster.etcd.forget_voter(node);
         Ok(())
@@ -96,9 +96,9 @@ impl NodeKind for K3s {
 #[async_trait]
 impl Provisioner for K3s {
     /// `/etc/rancher` has the node's password, without which it is refused when it comes back.
-    fn machine(&self) -> NodeImageOptions {
+    fn container_options(&self) -> NodeImageOptions {
         let privileges = [Privilege::Containers, Privilege::InitSystem, Privilege::Limits].into();
-        NodeImageOptions { privileges, volumes: &["/var/lib/rancher/k3s", "/etc/rancher"], hosts_disk: HOSTS_DISK }
+        NodeImageOptions { privileges, volumes: &["/var/lib/rancher/k3s", "/etc/rancher"], base_disk: BASE_DISK }
     }
 
     /// The shell stays, and reaps the orphans that a container runtime leaves.
@@ -107,7 +107,7 @@ impl Provisioner for K3s {
     }
 
     async fn prepare(&self, cluster: &Cluster, node: NodeName) -> Result<()> {
-        cluster.nodes.get(node)?.run(OFFER_IMAGES, &[HOSTS_DISK]).await.map(drop)
+        cluster.nodes.get(node)?.run(OFFER_IMAGES, &[BASE_DISK]).await.map(drop)
     }
 
     /// A learner answers no linearizable read, so a server's etcd is ready once k3s has promoted it.
@@ -122,7 +122,7 @@ impl Provisioner for K3s {
     async fn upgrade(&self, cluster: &Cluster, node: NodeName, _: Duration) -> Result<()> {
         let slot = Slot::new(node, Component::K3s);
         cluster.stop(slot, GRACE).await?;
-        cluster.or_abandon(cluster.change_image(&*cluster.nodes.get(node)?).await).await;
+        cluster.or_abort_run(cluster.change_image(&*cluster.nodes.get(node)?).await).await;
         cluster.start(slot).await
     }
 
@@ -135,13 +135,13 @@ impl Provisioner for K3s {
     }
 }
 
-/// Has k3s take the member out. The leaver must not start again after that: it would set its data aside, and rejoin or
-/// found another cluster.
+/// Has k3s take the member out. That node must not start again: it would set its data aside, and rejoin or
+/// start another cluster.
 async fn ask_for_removal(cluster: &Cluster, node: NodeName) -> Result<()> {
     let peer = cluster.peer_of(node).with_context(|| format!("{node} is the only server that runs"))?;
     let (nodes, name) = (Api::<Node>::all(cluster.admin.client(peer).await?), node.to_string());
     let patch = Patch::Merge(serde_json::json!({"metadata": {"annotations": {REMOVE: "true"}}}));
-    // Not by k3s's own annotation, which a leaver that removes itself has no etcd left to write.
+    // Not by k3s's own annotation, which a node that removes itself has no etcd left to write.
     let is_gone = || async {
         ensure!(cluster.etcd.member(node).await?.is_none(), "k3s has not removed {node}");
         Ok(())
@@ -150,7 +150,7 @@ async fn ask_for_removal(cluster: &Cluster, node: NodeName) -> Result<()> {
         within(CALL, nodes.patch(&name, &PatchParams::default(), &patch)).await?;
         until(REMOVAL, is_gone).await
     };
-    cluster.nodes.get(node)?.ending_with(Component::K3s, removal).await
+    cluster.nodes.get(node)?.expecting_exit(Component::K3s, removal).await
 }
 
 #[cfg(test)]
@@ -160,8 +160,8 @@ mod tests {
 
     #[test]
     fn a_node_keeps_its_data_and_password_and_runs_the_agent_last() {
-        let machine = K3s.machine();
-        assert!([TLS, TOKEN_FILE].iter().all(|path| machine.volumes.iter().any(|volume| path.starts_with(volume))));
+        let options = K3s.container_options();
+        assert!([TLS, TOKEN_FILE].iter().all(|path| options.volumes.iter().any(|volume| path.starts_with(volume))));
         let command = entry(K3s.first_process(), "10.0.0.7", &["/rollproof".to_owned()]);
         assert!(command.ends_with(&["/rollproof".into(), "agent".into()]) && command.contains(&"10.0.0.7".into()));
     }

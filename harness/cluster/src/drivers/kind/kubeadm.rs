@@ -24,13 +24,13 @@ pub const CALL: Duration = Duration::from_secs(10);
 /// It restarts a static pod once. It stops and starts a kubelet, and restarts it when that has its certificate.
 const KUBELET_RESTARTS: usize = 4;
 
-/// Sets how many exits of each of the node's components are no crashes from now on.
-pub async fn excuse(cluster: &Cluster, name: NodeName, exits: impl Fn(Component) -> usize) -> Result<()> {
+/// Sets how many exits of each of the node's components are expected, and so not crashes, from now on.
+pub async fn expect_exits(cluster: &Cluster, name: NodeName, exits: impl Fn(Component) -> usize) -> Result<()> {
     for Slot { component, .. } in cluster.nodes.slots_on(name) {
         cluster
             .nodes
             .get(name)?
-            .request(AgentRequest::Process(component, ProcessCommand::Excuse(exits(component))))
+            .request(AgentRequest::Process(component, ProcessCommand::ExpectExits(exits(component))))
             .await?;
     }
     Ok(())
@@ -50,10 +50,13 @@ pub async fn run(cluster: &Cluster, name: NodeName, arguments: &[&str], limit: D
     let (node, log) = (cluster.nodes.get(name)?, Slot::new(name, Component::Kubeadm));
     let argv: Vec<_> = ["kubeadm"].iter().chain(arguments).map(ToString::to_string).collect();
     cluster.logs.append(log, &format!("+ {}\n", argv.join(" ")));
-    excuse(cluster, name, |own| if own == Component::Kubelet { KUBELET_RESTARTS } else { of_static_pods(own) }).await?;
+    expect_exits(cluster, name, |component| {
+        if component == Component::Kubelet { KUBELET_RESTARTS } else { of_static_pods(component) }
+    })
+    .await?;
     let output = node.output(AgentRequest::Exec { argv, timeout: limit, place: Place::Node }).await?;
     cluster.logs.append(log, &output.text);
-    excuse(cluster, name, |_| 0).await?;
+    expect_exits(cluster, name, |_| 0).await?;
     let (verb, mut lines) = (arguments.first().unwrap_or(&""), output.text.lines().rev());
     match output.code {
         Some(0) => Ok(()),
@@ -90,12 +93,13 @@ async fn edit_configuration<T>(cluster: &Cluster, change: impl Fn(&mut Value) ->
 }
 
 pub async fn has_version(cluster: &Cluster, version: &Version) -> Result<bool> {
-    edit_configuration(cluster, |own| own["kubernetesVersion"] == format!("v{version}")).await
+    edit_configuration(cluster, |config| config["kubernetesVersion"] == format!("v{version}")).await
 }
 
 /// A control plane that joins takes its version from there, and not from its own kubeadm.
 pub async fn set_version(cluster: &Cluster, version: &Version) -> Result<()> {
-    let set = |own: &mut Value| own.as_object_mut()?.insert("kubernetesVersion".into(), format!("v{version}").into());
+    let set =
+        |config: &mut Value| config.as_object_mut()?.insert("kubernetesVersion".into(), format!("v{version}").into());
     edit_configuration(cluster, set).await.map(drop)
 }
 

@@ -11,7 +11,7 @@ use rollproof_agent::wait::until;
 use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 
-use super::kubeadm::{CALL, excuse, of_static_pods};
+use super::kubeadm::{CALL, expect_exits, of_static_pods};
 use crate::cluster::Cluster;
 
 const GRACE: Duration = Duration::from_secs(15);
@@ -21,15 +21,15 @@ const GRACE: Duration = Duration::from_secs(15);
 pub async fn restart(cluster: &Cluster, node: NodeName, limit: Duration) -> Result<()> {
     let kubelet = Slot::new(node, Component::Kubelet);
     cluster.stop(kubelet, GRACE).await?;
-    excuse(cluster, node, of_static_pods).await?;
+    expect_exits(cluster, node, of_static_pods).await?;
     cluster.start(kubelet).await?;
     if node.runs(Component::Apiserver) {
         until(limit, || check_static_pods(cluster, node)).await?;
     }
-    excuse(cluster, node, |_| 0).await
+    expect_exits(cluster, node, |_| 0).await
 }
 
-/// Asks the kubelet itself, since the mirror pods still show what its forerunner saw.
+/// Asks the kubelet itself, since the mirror pods still show what the previous kubelet saw.
 async fn check_static_pods(cluster: &Cluster, node: NodeName) -> Result<()> {
     let ask = |client: kube::Client| async move {
         let request = http::Request::get(format!("/api/v1/nodes/{node}/proxy/pods")).body(Vec::new())?;

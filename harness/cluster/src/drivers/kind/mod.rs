@@ -22,7 +22,7 @@ use rollproof_engine::image::UpgradeBundle;
 use self::settings::{DISCOVERY, Settings, pod_subnet};
 use super::native::PKI;
 use crate::api::objects;
-use crate::cluster::{Cluster, Driver, HOSTS_DISK, Issuers, NodeKind, Provisioner};
+use crate::cluster::{BASE_DISK, Cluster, Driver, Issuers, NodeKind, Provisioner};
 use crate::node::script_line;
 use crate::pki::pair_files;
 
@@ -32,7 +32,7 @@ const IMPORT: &str = "until ctr version >/dev/null 2>&1; do sleep 0.2; done
     for archive; do ctr --namespace k8s.io images import --no-unpack \"$archive\"; done";
 /// kubeadm tries to pull an image of CoreDNS that is not there. This way the attempt fails at once.
 const NO_DNS: &str = "echo nameserver 127.0.0.1 >/etc/resolv.conf";
-const LINK: &str = "kit=$1; shift; for program; do ln -sf \"$kit/$program\" \"$(command -v \"$program\")\"; done";
+const LINK: &str = "bundle=$1; shift; for program; do ln -sf \"$bundle/$program\" \"$(command -v \"$program\")\"; done";
 /// We add a line of our own, which wins over the image's.
 const KUBELET_FLAGS: &str = "file=/etc/default/kubelet; touch $file; [ -e $file.image ] || cp $file $file.image
     { cat $file.image; echo; printf 'KUBELET_EXTRA_ARGS=%s %s\\n' \"$(sed -n s/^KUBELET_EXTRA_ARGS=//p $file.image)\" \"$*\"; } >$file";
@@ -46,7 +46,7 @@ fn bundle<'a>(cluster: &'a Cluster, version: &Version) -> Result<&'a UpgradeBund
 #[async_trait]
 impl Driver for Kind {
     async fn boot(&self, cluster: &Cluster) -> Result<()> {
-        cluster.boot_machines().await
+        cluster.boot_from_node_images().await
     }
 
     fn kind_of(&self, node: NodeName) -> &'static dyn NodeKind {
@@ -55,7 +55,7 @@ impl Driver for Kind {
 }
 
 impl NodeKind for Kind {
-    /// kubeadm takes up the authorities that it finds, so the harness's own credentials are good in its cluster.
+    /// kubeadm uses the certificate authorities that it finds, so the harness's own credentials are good in its cluster.
     fn files(&self, cluster: &Cluster, node: NodeName, issuers: Issuers) -> Result<Vec<File>> {
         let pki = &cluster.pki;
         let mut files =
@@ -63,7 +63,7 @@ impl NodeKind for Kind {
         if node.runs(Component::Apiserver) {
             let authorities =
                 [("ca", issuers.kubernetes), ("etcd/ca", issuers.etcd), ("front-proxy-ca", &pki.front_proxy)];
-            files.extend(authorities.iter().flat_map(|(name, own)| pair_files(&format!("{PKI}/{name}"), &own.pair)));
+            files.extend(authorities.iter().flat_map(|(name, ca)| pair_files(&format!("{PKI}/{name}"), &ca.pair)));
             files.push(File::new(format!("{PKI}/sa.key"), pki.token_key.serialize_pem()));
             files.push(File::new(format!("{PKI}/sa.pub"), pki.token_key.public_key_pem()));
         }
@@ -82,11 +82,11 @@ impl NodeKind for Kind {
 
 #[async_trait]
 impl Provisioner for Kind {
-    fn machine(&self) -> NodeImageOptions {
+    fn container_options(&self) -> NodeImageOptions {
         NodeImageOptions {
             privileges: [Privilege::Containers, Privilege::InitSystem].into(),
             volumes: &["/var"],
-            hosts_disk: HOSTS_DISK,
+            base_disk: BASE_DISK,
         }
     }
 
@@ -95,18 +95,19 @@ impl Provisioner for Kind {
     }
 
     async fn prepare(&self, cluster: &Cluster, name: NodeName) -> Result<()> {
-        let (node, own) = (cluster.nodes.get(name)?, cluster.builds.version_of(name)?);
+        let (node, installed) = (cluster.nodes.get(name)?, cluster.builds.version_of(name)?);
         for Slot { component, .. } in cluster.nodes.slots_on(name) {
-            node.stand("adopt", AgentRequest::Adopt(component, static_pods::custody(component))).await?;
+            node.request_persistent("adopt", AgentRequest::Adopt(component, static_pods::supervision(component)))
+                .await?;
         }
-        let others = cluster.builds.binaries.0.node_images.iter().filter(|(version, _)| **version != own);
+        let others = cluster.builds.images().node_images.iter().filter(|(version, _)| **version != installed);
         let bundles =
             others.filter_map(|(_, image)| Some(format!("{}/images.tar", image.bundle.as_ref()?.volume.mount)));
-        let archives: Vec<_> = bundles.chain([format!("{HOSTS_DISK}/busybox.tar")]).collect();
+        let archives: Vec<_> = bundles.chain([format!("{BASE_DISK}/busybox.tar")]).collect();
         let argv = script_line(IMPORT, &archives.iter().map(String::as_str).collect::<Vec<_>>());
         let timeout = cluster.spec.start_timeout.0;
         node.output(AgentRequest::Exec { argv, timeout, place: Place::Node }).await?.success()?;
-        if !bundle(cluster, &own)?.has_dns {
+        if !bundle(cluster, &installed)?.has_dns {
             node.run(NO_DNS, &[]).await?;
         }
         Ok(())
@@ -114,7 +115,7 @@ impl Provisioner for Kind {
 
     async fn join(&self, cluster: &Cluster, name: NodeName, limit: Duration) -> Result<()> {
         let (node, version) = (cluster.nodes.get(name)?, cluster.builds.version_of(name)?);
-        let founds = name == NodeName::ControlPlane(1) && !cluster.serves_api.initialized();
+        let is_init = name == NodeName::ControlPlane(1) && !cluster.serves_api.initialized();
         let settings = Settings {
             spec: &cluster.spec,
             node: name,
@@ -124,12 +125,12 @@ impl Provisioner for Kind {
             etcd_tag: bundle(cluster, &version)?.etcd_tag.as_deref(),
             token: &cluster.admin.bootstrap_secret(),
         };
-        node.request(AgentRequest::Write(vec![File::new(SETTINGS, settings.text(founds)?)])).await?;
+        node.request(AgentRequest::Write(vec![File::new(SETTINGS, settings.text(is_init)?)])).await?;
         for slot in cluster.nodes.slots_on(name) {
             cluster.start(slot).await?;
         }
         // As with kind: kubeadm's checks are about the host's kernel, and would pull images.
-        if !founds {
+        if !is_init {
             if name.runs(Component::Apiserver) {
                 until(limit, || kubeadm::set_version(cluster, &version)).await?;
             }

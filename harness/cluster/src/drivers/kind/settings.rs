@@ -38,11 +38,11 @@ pub fn pod_subnet(spec: &ClusterSpec) -> &str {
 }
 
 impl Settings<'_> {
-    /// For `kubeadm init` if the node `founds` the cluster, and else for `kubeadm join`.
-    pub fn text(&self, founds: bool) -> Result<String> {
+    /// For `kubeadm init` if `is_init`, and else for `kubeadm join`.
+    pub fn text(&self, is_init: bool) -> Result<String> {
         let none = KindConfig::default();
         let config = self.spec.kind_config.as_ref().map_or(&none, |file| &file.config);
-        let documents = if founds { self.of_cluster(config).into() } else { vec![self.of_joiner(config)] };
+        let documents = if is_init { self.of_cluster(config).into() } else { vec![self.of_joiner(config)] };
         let finish = |mut document| {
             config.patch(self.node, &mut document)?;
             if self.has_lists_of_flags() {
@@ -62,9 +62,9 @@ impl Settings<'_> {
         if self.has_lists_of_flags() { "kubeadm.k8s.io/v1beta4" } else { "kubeadm.k8s.io/v1beta3" }
     }
 
-    fn flags(&self, component: Component, own: &[(&str, Option<String>)]) -> Value {
+    fn flags(&self, component: Component, defaults: &[(&str, Option<String>)]) -> Value {
         let mut flags = Flags::default();
-        own.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))).for_each(|(name, value)| {
+        defaults.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))).for_each(|(name, value)| {
             flags.set(name, value);
         });
         self.spec.flags.get(&component).into_iter().for_each(|later| flags.overlay(later));
@@ -73,14 +73,14 @@ impl Settings<'_> {
 
     fn registration(&self, config: &KindConfig) -> Value {
         let labels = config.node(self.node).into_iter().flat_map(|node| &node.labels);
-        let own = [
+        let defaults = [
             ("node-ip", Some(self.address.to_string())),
             ("node-labels", pairs(labels.map(|(name, value)| (name, spelled(value))))),
         ];
         let mut registration = json!({
             "name": self.node,
             "criSocket": "unix:///run/containerd/containerd.sock",
-            "kubeletExtraArgs": self.flags(Component::Kubelet, &own),
+            "kubeletExtraArgs": self.flags(Component::Kubelet, &defaults),
         });
         // Pods must have somewhere to run.
         if !self.spec.first_nodes().iter().any(|node| node.runs(Component::Kubelet)) {
@@ -172,14 +172,14 @@ fn list_flags(part: &mut Value) {
 mod tests {
     use super::*;
 
-    fn documents(node: NodeName, version: &str, founds: bool) -> Vec<Value> {
+    fn documents(node: NodeName, version: &str, is_init: bool) -> Vec<Value> {
         let mut spec = ClusterSpec { driver: rollproof_scenario::driver::DriverName::Kind, ..ClusterSpec::default() };
         let flags = Flags::of_arguments(&["--feature-gates=A=true".into(), "--feature-gates=B=true".into()]);
         spec.flags.insert(Component::Apiserver, flags.into());
         let (address, version) = (Ipv4Addr::new(10, 0, 0, 11), &version.parse().unwrap());
         let endpoint = ([10, 0, 0, 2], 6443).into();
         let settings = Settings { spec: &spec, node, address, endpoint, version, etcd_tag: None, token: "a.b" };
-        rollproof_core::yaml::documents(&settings.text(founds).unwrap()).unwrap()
+        rollproof_core::yaml::documents(&settings.text(is_init).unwrap()).unwrap()
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! How a kubelet and systemd, which keep a kind node's components running, are told otherwise.
+//! Stops, starts and reconfigures a kind node's components through the kubelet and systemd, which manage them.
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Pod;
@@ -20,24 +20,24 @@ const JOURNAL: &str = "until systemctl is-active --quiet systemd-journald 2>/dev
     exec journalctl --follow --boot --lines=all --output=cat --unit \"$1\"";
 
 /// A kubelet passes over the files whose names start with a dot.
-fn withheld(component: Component) -> String {
+fn disabled_manifest(component: Component) -> String {
     format!("{MANIFESTS}/.{component}.yaml")
 }
 
-pub fn custody(component: Component) -> Supervision {
+pub fn supervision(component: Component) -> Supervision {
     if matches!(component, Component::Kubelet | Component::Containerd) {
         let systemctl = |verb| ["systemctl", verb, "--now", "--no-reload", component.name()].map(String::from).into();
         let log = LogSource::Follower(script_line(JOURNAL, &[component.name()]));
         return Supervision { withhold: systemctl("disable"), restore: systemctl("enable"), log };
     }
-    let (live, aside) = (format!("{MANIFESTS}/{component}.yaml"), withheld(component));
+    let (live, aside) = (format!("{MANIFESTS}/{component}.yaml"), disabled_manifest(component));
     let (withhold, restore) = (script_line(MOVE, &[&live, &aside]), script_line(MOVE, &[&aside, &live]));
     Supervision { withhold, restore, log: LogSource::Pod }
 }
 
 /// Brings the manifest of a static pod that has been stopped up to date.
 pub async fn revise_manifest(cluster: &Cluster, slot: Slot) -> Result<()> {
-    let (Some(node), path) = (cluster.nodes.live(slot.node), withheld(slot.component)) else { return Ok(()) };
+    let (Some(node), path) = (cluster.nodes.live(slot.node), disabled_manifest(slot.component)) else { return Ok(()) };
     let text = node.run("[ ! -e \"$1\" ] || cat \"$1\"", &[&path]).await?;
     if text.is_empty() {
         return Ok(());
@@ -49,7 +49,7 @@ pub async fn revise_manifest(cluster: &Cluster, slot: Slot) -> Result<()> {
     }
     changes.overlay(&cluster.flags_of_faults(slot));
     let before: Pod = rollproof_core::yaml::from_str(&text)?;
-    let after = revised(before.clone(), &changes, cluster.builds.promised(slot, &cluster.builds.of(slot)?)?)?;
+    let after = revised(before.clone(), &changes, cluster.builds.expected_version(slot, &cluster.builds.of(slot)?)?)?;
     if after != before {
         node.request(AgentRequest::Write(vec![File::new(path, serde_json::to_vec(&after)?)])).await?;
     }

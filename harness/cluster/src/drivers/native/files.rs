@@ -23,14 +23,11 @@ rules:
 
 pub fn control_plane(cluster: &Cluster, node: NodeName, issuers: Issuers) -> Result<Vec<File>> {
     let (pki, Issuers { kubernetes, etcd }) = (&cluster.pki, issuers);
-    let own_address = cluster.network.address(node).to_string();
+    let address = cluster.network.address(node).to_string();
     let service =
         ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"];
-    let api_hosts = [
-        own_address.clone(),
-        cluster.network.address(NodeName::Balancer).to_string(),
-        KUBERNETES_SERVICE_IP.to_owned(),
-    ];
+    let api_hosts =
+        [address.clone(), cluster.network.address(NodeName::Balancer).to_string(), KUBERNETES_SERVICE_IP.to_owned()];
     let issue = |authority, holder, subject| cluster.issue(authority, Slot::new(node, holder), subject);
     let client = |authority, user, group| issue(authority, Component::Apiserver, Subject::client(user, group));
     let api_hosts = api_hosts.into_iter().chain(service.map(String::from));
@@ -67,7 +64,7 @@ pub fn control_plane(cluster: &Cluster, node: NodeName, issuers: Issuers) -> Res
             cluster.admin.kubeconfig_trusting(kubernetes, server, &user.credentials())?,
         ));
         if !cluster.spec.certificates.is_self_signed(component) {
-            let serving = issue(kubernetes, component, Subject::server(node, [own_address.clone()]))?;
+            let serving = issue(kubernetes, component, Subject::server(node, [address.clone()]))?;
             files.extend(pair_files(&format!("{PKI}/{component}"), &serving));
         }
     }

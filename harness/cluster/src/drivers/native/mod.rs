@@ -33,7 +33,7 @@ impl Driver for Native {
         cluster.boot_all(&[Component::Haproxy, Component::ControllerManager, Component::Scheduler]).await?;
         cluster.boot_balancing().await?;
         if !cluster.spec.kubelet_certificates.requested().is_empty() {
-            let admitted = until(cluster.spec.start_timeout.0, || cluster.admin.admit_joiners());
+            let admitted = until(cluster.spec.start_timeout.0, || cluster.admin.allow_tls_bootstrap());
             admitted.await.context("the cluster did not come up")?;
         }
         cluster.boot_controllers().await?;

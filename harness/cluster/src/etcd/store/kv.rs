@@ -69,7 +69,7 @@ async fn send(mut client: KvClient, transaction: &Transaction) -> Result<Committ
                 .and_then(branch(&transaction.success))
                 .or_else(branch(&transaction.failure));
             let answer = client.txn(txn).await.map_err(plain)?;
-            let found = answer.op_responses().into_iter().map(|own| match own {
+            let found = answer.op_responses().into_iter().map(|response| match response {
                 TxnOpResponse::Get(read) => entries(read.kvs()),
                 TxnOpResponse::Delete(deleted) => entries(deleted.prev_kvs()),
                 TxnOpResponse::Put(_) | TxnOpResponse::Txn(_) => Vec::new(),
@@ -80,7 +80,8 @@ async fn send(mut client: KvClient, transaction: &Transaction) -> Result<Committ
 }
 
 fn entries(found: &[KeyValue]) -> Vec<Entry> {
-    let entry = |own: &KeyValue| Entry { key: text(own.key()), value: text(own.value()), modified: own.mod_revision() };
+    let entry =
+        |pair: &KeyValue| Entry { key: text(pair.key()), value: text(pair.value()), modified: pair.mod_revision() };
     found.iter().map(entry).collect()
 }
 

@@ -1,4 +1,4 @@
-//! Grants, renews, revokes and looks at leases.
+//! Grants, renews, revokes and checks leases.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use rollproof_core::node::NodeName;
 use super::plain;
 use crate::etcd::Etcd;
 
-const LOOKS_IN_A_ROUND: usize = 50;
+const CHECKS_IN_A_ROUND: usize = 50;
 
 impl Etcd {
     fn note_lease(&self, sent: Moment, node: NodeName, lease: i64, news: LeaseNews) {
@@ -31,12 +31,12 @@ impl Etcd {
     pub async fn renew_lease(&self, node: NodeName, lease: i64, timeout: Duration) -> Result<bool> {
         let (mut client, sent) = (self.client(node).await?, self.recorder.now());
         let renew = async {
-            let (mut keeper, mut answers) = match client.lease_keep_alive(lease).await {
+            let (mut renewer, mut answers) = match client.lease_keep_alive(lease).await {
                 Err(etcd_client::Error::LeaseKeepAliveError(why)) if why == "lease not found" => return Ok(0),
                 opened => opened.map_err(plain)?,
             };
             // The client swallows the first answer, and with it the time that was promised.
-            keeper.keep_alive().await?;
+            renewer.keep_alive().await?;
             let Some(answer) = answers.message().await.map_err(plain)? else { bail!("the member hung up") };
             Ok(u64::try_from(answer.ttl()).unwrap_or(0))
         };
@@ -59,25 +59,28 @@ impl Etcd {
         Ok(())
     }
 
-    /// Looks at the leases whose turn it is, and at their keys.
-    pub async fn look_at_leases(&self, node: NodeName, timeout: Duration) -> Result<()> {
+    /// Checks the leases whose turn it is, and reads their keys.
+    pub async fn check_leases(&self, node: NodeName, timeout: Duration) -> Result<()> {
         let due = {
             let mut leases = self.store.leases.lock();
-            let due: Vec<_> = leases.iter().take(LOOKS_IN_A_ROUND).copied().collect();
+            let due: Vec<_> = leases.iter().take(CHECKS_IN_A_ROUND).copied().collect();
             leases.rotate_left(due.len());
             due
         };
         let mut keys = vec!["health".to_owned()];
         let written = self.store.written.lock().clone();
         keys.extend(
-            written.into_iter().filter(|(_, own)| own.is_some_and(|own| due.contains(&own))).map(|(key, _)| key),
+            written
+                .into_iter()
+                .filter(|(_, lease)| lease.is_some_and(|lease| due.contains(&lease)))
+                .map(|(key, _)| key),
         );
         // A deposed leader would answer for leases as if it still led. It cannot do this read.
         self.transact(node, &Transaction::reading(keys.iter().take(Transaction::MOST_READS)), timeout).await?;
-        try_join_all(due.into_iter().map(|lease| self.look_at_lease(node, lease, timeout))).await.map(drop)
+        try_join_all(due.into_iter().map(|lease| self.check_lease(node, lease, timeout))).await.map(drop)
     }
 
-    async fn look_at_lease(&self, node: NodeName, lease: i64, timeout: Duration) -> Result<()> {
+    async fn check_lease(&self, node: NodeName, lease: i64, timeout: Duration) -> Result<()> {
         let (mut client, sent) = (self.client(node).await?, self.recorder.now());
         // The time left is negative for a lease that has run out and is yet to be revoked, too.
         let is_alive = within(timeout, client.lease_time_to_live(lease, None)).await?.granted_ttl() > 0;
@@ -86,10 +89,10 @@ impl Etcd {
         Ok(())
     }
 
-    /// Returns whether it was gone, and so is looked at no more.
+    /// Returns whether it was gone, and so is no longer checked.
     pub fn forget_lease_if_gone(&self, lease: i64) -> bool {
         let is_gone = self.store.gone.lock().remove(&lease);
-        self.store.leases.lock().retain(|own| !is_gone || *own != lease);
+        self.store.leases.lock().retain(|other| !is_gone || *other != lease);
         is_gone
     }
 }

@@ -18,16 +18,16 @@ const LARGEST_ANSWER: usize = 256 << 20;
 
 /// What the clients of one run share.
 #[derive(Default)]
-pub struct Book {
+pub struct ClientState {
     ids: AtomicU64,
     /// With the lease of the latest put.
     written: Mutex<BTreeMap<String, Option<i64>>>,
-    /// The leases to keep an eye on, and those of them that have been seen gone.
+    /// The leases to check, and those of them that have been seen gone.
     leases: Mutex<VecDeque<i64>>,
     gone: Mutex<BTreeSet<i64>>,
 }
 
-impl Book {
+impl ClientState {
     fn next_id(&self) -> u64 {
         self.ids.fetch_add(1, Ordering::Relaxed)
     }

@@ -26,7 +26,7 @@ pub struct WatchRequest {
     pub keys: Keys,
     /// By default, the next.
     pub revision: Option<i64>,
-    /// Asks for a progress mark at the server's own interval.
+    /// Asks for progress notifications at the server's own interval.
     pub progress: bool,
     pub listener: Box<dyn Fn(&EtcdNews) + Send + Sync>,
 }
@@ -43,7 +43,7 @@ struct Watch {
     id: u64,
     request: WatchRequest,
     asked: Moment,
-    /// A mark that was asked for before a watch began promises it nothing.
+    /// A progress notification that was requested before a watch began says nothing about that watch.
     was_asked_for_progress: bool,
 }
 
@@ -143,7 +143,7 @@ impl Reader {
                 biased;
                 instruction = inbox.recv() => instruction,
                 answer = stream.message(), if reads => {
-                    self.hear(&answer.map_err(plain)?.context("the member ended it")?);
+                    self.handle(&answer.map_err(plain)?.context("the member ended it")?);
                     continue;
                 }
             };
@@ -177,7 +177,7 @@ impl Reader {
         (watch.request.listener)(&news);
     }
 
-    fn hear(&mut self, answer: &WatchResponse) {
+    fn handle(&mut self, answer: &WatchResponse) {
         let (number, revision) = (answer.watch_id(), answer.header().map_or(0, |header| header.revision()));
         if answer.created() {
             let Some((watch, opener)) = self.opening.pop_front() else { return };
@@ -198,16 +198,16 @@ impl Reader {
                 self.tell(&watch, news);
             }
         } else if answer.events().is_empty() {
-            let is_meant = |(own, watch): &(&i64, &Watch)| {
-                **own == number || (number == EVERY_WATCH && watch.was_asked_for_progress)
+            let is_meant = |(watch_id, watch): &(&i64, &Watch)| {
+                **watch_id == number || (number == EVERY_WATCH && watch.was_asked_for_progress)
             };
             self.open.iter().filter(is_meant).for_each(|(_, watch)| self.tell(watch, EtcdNews::Progress(revision)));
         } else if let Some(watch) = self.open.get(&number) {
-            let changes = answer.events().iter().filter_map(etcd_client::Event::kv).map(|own| Change {
-                revision: own.mod_revision(),
-                key: text(own.key()),
+            let changes = answer.events().iter().filter_map(etcd_client::Event::kv).map(|pair| Change {
+                revision: pair.mod_revision(),
+                key: text(pair.key()),
                 // A deletion has no version. `event_type` would panic on a type that it does not know.
-                value: (own.version() > 0).then(|| abridge(&text(own.value()))),
+                value: (pair.version() > 0).then(|| abridge(&text(pair.value()))),
             });
             self.tell(watch, EtcdNews::Delivered(changes.collect()));
         }

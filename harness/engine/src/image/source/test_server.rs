@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 
 /// Applies to one request.
 #[derive(Clone, Copy)]
-pub enum Mishap {
+pub enum Failure {
     Unavailable,
     CutAfter(usize),
     StallAfter(usize),
@@ -21,7 +21,7 @@ pub enum Mishap {
 #[derive(Default)]
 struct File {
     body: Vec<u8>,
-    mishaps: VecDeque<Mishap>,
+    failures: VecDeque<Failure>,
     /// The offset at which each request asked to start.
     requests: Vec<usize>,
 }
@@ -52,8 +52,8 @@ impl Server {
         self.files.lock().unwrap().entry(path.to_owned()).or_default().body = body.into();
     }
 
-    pub fn arrange(&self, path: &str, mishaps: impl IntoIterator<Item = Mishap>) {
-        self.files.lock().unwrap().get_mut(path).unwrap().mishaps.extend(mishaps);
+    pub fn arrange(&self, path: &str, failures: impl IntoIterator<Item = Failure>) {
+        self.files.lock().unwrap().get_mut(path).unwrap().failures.extend(failures);
     }
 
     pub fn requests(&self, path: &str) -> Vec<usize> {
@@ -77,21 +77,21 @@ async fn answer(mut connection: TcpStream, files: Files) -> io::Result<()> {
     }
     let file = files.lock().unwrap().get_mut(request.split(' ').nth(1).unwrap_or_default()).map(|file| {
         file.requests.push(offset);
-        (file.body.clone(), file.mishaps.pop_front())
+        (file.body.clone(), file.failures.pop_front())
     });
     let (status, body) = match &file {
         None => (404, &[][..]),
-        Some((_, Some(Mishap::Unavailable))) => (503, &[][..]),
-        Some((body, Some(Mishap::IgnoreRange))) => (200, &body[..]),
+        Some((_, Some(Failure::Unavailable))) => (503, &[][..]),
+        Some((body, Some(Failure::IgnoreRange))) => (200, &body[..]),
         Some((body, _)) if offset == 0 => (200, &body[..]),
         Some((body, _)) if offset >= body.len() => (416, &[][..]),
         Some((body, _)) => (206, &body[offset..]),
     };
     let head = format!("HTTP/1.1 {status} -\r\ncontent-length: {}\r\nconnection: close\r\n\r\n", body.len());
     connection.write_all(head.as_bytes()).await?;
-    match file.as_ref().and_then(|(_, mishap)| *mishap) {
-        Some(Mishap::CutAfter(bytes)) => connection.write_all(&body[..bytes]).await,
-        Some(Mishap::StallAfter(bytes)) => {
+    match file.as_ref().and_then(|(_, failure)| *failure) {
+        Some(Failure::CutAfter(bytes)) => connection.write_all(&body[..bytes]).await,
+        Some(Failure::StallAfter(bytes)) => {
             connection.write_all(&body[..bytes]).await?;
             // Until the client hangs up.
             tokio::io::copy(&mut connection, &mut tokio::io::sink()).await.map(drop)

@@ -9,7 +9,7 @@ use indicatif::{MultiProgress, ProgressDrawTarget};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
-use super::test_server::{Mishap, Server};
+use super::test_server::{Failure, Server};
 use super::*;
 use crate::image::upload::Contents;
 
@@ -17,7 +17,7 @@ use crate::image::upload::Contents;
 const VERSION: Version = Version::new(9, 8, 7);
 const KUBECTL: &[u8] = b"the bytes of a kubectl, enough of them to be cut several times";
 
-struct Bench {
+struct Fixture {
     server: Server,
     sources: Sources,
     cache: TempDir,
@@ -25,7 +25,7 @@ struct Bench {
     path: String,
 }
 
-impl Bench {
+impl Fixture {
     async fn new() -> Self {
         let (server, cache) = (Server::start().await, TempDir::new().unwrap());
         let site = |name| below(&server.url, name);
@@ -83,7 +83,7 @@ fn binaries(release: &Release) -> BTreeMap<String, Vec<u8>> {
 
 #[tokio::test]
 async fn etcd_comes_out_of_the_official_tarball() {
-    let bench = Bench::new().await;
+    let fixture = Fixture::new().await;
     let name = format!("etcd-v{VERSION}-linux-{}", architecture());
     let mut tarball = Contents::new(GzEncoder::new(Vec::new(), Compression::fast()));
     for (file, contents) in [("Documentation/etcd", "prose"), ("etcd", "server"), ("etcdctl", "client")] {
@@ -91,49 +91,49 @@ async fn etcd_comes_out_of_the_official_tarball() {
     }
     let tarball = tarball.finish().unwrap().finish().unwrap();
     let sums = format!("{}  etcd-v{VERSION}-darwin-arm64.zip\n{}  {name}.tar.gz\n", sha256(b"other"), sha256(&tarball));
-    bench.server.publish(&format!("/etcd/v{VERSION}/SHA256SUMS"), sums);
-    bench.server.publish(&format!("/etcd/v{VERSION}/{name}.tar.gz"), tarball);
+    fixture.server.publish(&format!("/etcd/v{VERSION}/SHA256SUMS"), sums);
+    fixture.server.publish(&format!("/etcd/v{VERSION}/{name}.tar.gz"), tarball);
 
-    let release = bench.sources.obtain(Package::Etcd, &VERSION).await.unwrap();
+    let release = fixture.sources.obtain(Package::Etcd, &VERSION).await.unwrap();
     assert_eq!(release.origin(), "official release");
     assert_eq!(binaries(&release), BTreeMap::from([("etcd".to_owned(), b"server".to_vec())]));
 }
 
 #[tokio::test]
 async fn a_wrong_checksum_is_an_error_and_is_not_cached() {
-    let bench = Bench::new().await;
-    bench.server.publish(&bench.path, "something else");
-    let error = bench.kubectl().await.unwrap_err();
+    let fixture = Fixture::new().await;
+    fixture.server.publish(&fixture.path, "something else");
+    let error = fixture.kubectl().await.unwrap_err();
     assert!(error.to_string().contains("wrong checksum"), "{error:#}");
-    assert!(bench.cache_is_empty());
+    assert!(fixture.cache_is_empty());
 }
 
 #[tokio::test]
 async fn a_wrong_checksum_is_not_hidden_by_the_next_source() {
-    let bench = Bench::new().await;
-    bench.server.publish(PINNED_PATH, "something else");
-    assert!(bench.kubectl_pinned_to(b"package").await.unwrap_err().is::<WrongChecksum>());
+    let fixture = Fixture::new().await;
+    fixture.server.publish(PINNED_PATH, "something else");
+    assert!(fixture.kubectl_pinned_to(b"package").await.unwrap_err().is::<WrongChecksum>());
 }
 
 #[tokio::test]
 async fn the_first_source_that_answers_wins() {
-    let bench = Bench::new().await;
-    bench.server.publish(PINNED_PATH, "package");
-    assert_eq!(bench.kubectl_pinned_to(b"package").await.unwrap().origin(), "conda-forge kubernetes-client 9.8.7");
+    let fixture = Fixture::new().await;
+    fixture.server.publish(PINNED_PATH, "package");
+    assert_eq!(fixture.kubectl_pinned_to(b"package").await.unwrap().origin(), "conda-forge kubernetes-client 9.8.7");
 
-    let bench = Bench::new().await;
-    bench.server.publish(PINNED_PATH, "package");
-    bench.server.arrange(PINNED_PATH, [Mishap::CutAfter(0); 9]);
-    assert_eq!(bench.kubectl_pinned_to(b"package").await.unwrap().origin(), "official release");
+    let fixture = Fixture::new().await;
+    fixture.server.publish(PINNED_PATH, "package");
+    fixture.server.arrange(PINNED_PATH, [Failure::CutAfter(0); 9]);
+    assert_eq!(fixture.kubectl_pinned_to(b"package").await.unwrap().origin(), "official release");
 }
 
 #[tokio::test]
 async fn when_all_sources_fail_each_is_named_with_its_cause_but_no_password() {
-    let mut bench = Bench::new().await;
-    bench.sources.sites.kubernetes.set_username("me").unwrap();
-    bench.sources.sites.kubernetes.set_password(Some("secret")).unwrap();
-    bench.server.arrange(&bench.path, [Mishap::Unavailable; 9]);
-    let error = format!("{:#}", bench.kubectl_pinned_to(b"package").await.unwrap_err());
+    let mut fixture = Fixture::new().await;
+    fixture.sources.sites.kubernetes.set_username("me").unwrap();
+    fixture.sources.sites.kubernetes.set_password(Some("secret")).unwrap();
+    fixture.server.arrange(&fixture.path, [Failure::Unavailable; 9]);
+    let error = format!("{:#}", fixture.kubectl_pinned_to(b"package").await.unwrap_err());
     for (source, cause) in [("- conda-forge:", "404"), ("- official release:", "503")] {
         assert!(error.lines().any(|line| line.contains(source) && line.contains(cause)), "{error}");
     }
@@ -142,77 +142,77 @@ async fn when_all_sources_fail_each_is_named_with_its_cause_but_no_password() {
 
 #[tokio::test]
 async fn a_busy_server_is_asked_again() {
-    let bench = Bench::new().await;
-    bench.server.arrange(&bench.path, [Mishap::Unavailable; 2]);
-    assert_eq!(bench.kubectl().await.unwrap(), KUBECTL);
-    assert_eq!(bench.requests(), [0, 0, 0]);
+    let fixture = Fixture::new().await;
+    fixture.server.arrange(&fixture.path, [Failure::Unavailable; 2]);
+    assert_eq!(fixture.kubectl().await.unwrap(), KUBECTL);
+    assert_eq!(fixture.requests(), [0, 0, 0]);
 }
 
 #[tokio::test]
 async fn a_cut_download_resumes_for_as_long_as_it_gains() {
-    let bench = Bench::new().await;
-    bench.server.arrange(&bench.path, [Mishap::CutAfter(10); 5]);
-    assert_eq!(bench.kubectl().await.unwrap(), KUBECTL);
-    assert_eq!(bench.requests(), [0, 10, 20, 30, 40, 50]);
+    let fixture = Fixture::new().await;
+    fixture.server.arrange(&fixture.path, [Failure::CutAfter(10); 5]);
+    assert_eq!(fixture.kubectl().await.unwrap(), KUBECTL);
+    assert_eq!(fixture.requests(), [0, 10, 20, 30, 40, 50]);
 }
 
 #[tokio::test]
 async fn a_server_that_cannot_resume_sends_the_whole_file() {
-    let bench = Bench::new().await;
-    bench.server.arrange(&bench.path, [Mishap::CutAfter(10), Mishap::IgnoreRange]);
-    assert_eq!(bench.kubectl().await.unwrap(), KUBECTL);
+    let fixture = Fixture::new().await;
+    fixture.server.arrange(&fixture.path, [Failure::CutAfter(10), Failure::IgnoreRange]);
+    assert_eq!(fixture.kubectl().await.unwrap(), KUBECTL);
 }
 
 #[tokio::test]
 async fn an_interrupted_run_is_resumed_by_the_next() {
-    let bench = Bench::new().await;
-    bench.server.arrange(&bench.path, [Mishap::StallAfter(10)]);
-    let part = bench.cached("kubectl.part");
+    let fixture = Fixture::new().await;
+    fixture.server.arrange(&fixture.path, [Failure::StallAfter(10)]);
+    let part = fixture.cached("kubectl.part");
     let stalled = async {
         while !fs::read(&part).is_ok_and(|bytes| bytes.len() == 10) {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
     };
     tokio::select! {
-        ended = bench.kubectl() => panic!("the download did not stall: {ended:?}"),
+        ended = fixture.kubectl() => panic!("the download did not stall: {ended:?}"),
         () = stalled => {}
     }
-    assert_eq!(bench.kubectl().await.unwrap(), KUBECTL);
-    assert_eq!(bench.requests(), [0, 10]);
+    assert_eq!(fixture.kubectl().await.unwrap(), KUBECTL);
+    assert_eq!(fixture.requests(), [0, 10]);
 }
 
 #[tokio::test]
 async fn two_fetches_at_once_download_once() {
-    let bench = Bench::new().await;
-    let (first, second) = tokio::join!(bench.kubectl(), bench.kubectl());
+    let fixture = Fixture::new().await;
+    let (first, second) = tokio::join!(fixture.kubectl(), fixture.kubectl());
     assert_eq!([first.unwrap(), second.unwrap()], [KUBECTL; 2]);
-    assert_eq!(bench.requests(), [0]);
+    assert_eq!(fixture.requests(), [0]);
 }
 
 #[tokio::test]
 async fn a_warm_cache_needs_no_server() {
-    let mut bench = Bench::new().await;
-    bench.kubectl().await.unwrap();
-    bench.server.stop().await;
-    assert_eq!(bench.kubectl().await.unwrap(), KUBECTL);
+    let mut fixture = Fixture::new().await;
+    fixture.kubectl().await.unwrap();
+    fixture.server.stop().await;
+    assert_eq!(fixture.kubectl().await.unwrap(), KUBECTL);
 }
 
 #[tokio::test]
-async fn a_damaged_cache_mends_itself() {
-    let bench = Bench::new().await;
-    bench.kubectl().await.unwrap();
+async fn a_damaged_cache_is_fetched_again() {
+    let fixture = Fixture::new().await;
+    fixture.kubectl().await.unwrap();
     for file in ["kubectl", "receipt.json"] {
-        fs::write(bench.cached(file), "damage").unwrap();
-        assert_eq!(bench.kubectl().await.unwrap(), KUBECTL, "after damage to {file}");
+        fs::write(fixture.cached(file), "damage").unwrap();
+        assert_eq!(fixture.kubectl().await.unwrap(), KUBECTL, "after damage to {file}");
     }
 }
 
 #[tokio::test]
 async fn a_damaged_partial_download_starts_again() {
     for damage in [vec![0; 5], vec![0; 500]] {
-        let bench = Bench::new().await;
-        fs::write(bench.cached("kubectl.part"), &damage).unwrap();
-        assert_eq!(bench.kubectl().await.unwrap(), KUBECTL);
-        assert_eq!(bench.requests(), [damage.len(), 0]);
+        let fixture = Fixture::new().await;
+        fs::write(fixture.cached("kubectl.part"), &damage).unwrap();
+        assert_eq!(fixture.kubectl().await.unwrap(), KUBECTL);
+        assert_eq!(fixture.requests(), [damage.len(), 0]);
     }
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use etcd_client::GetOptions;
 use futures::future::join_all;
 
-use rollproof_agent::net::{Call, Kept};
+use rollproof_agent::net::{Call, KeptConnection};
 use rollproof_agent::wait::within;
 use rollproof_cluster::cluster::Cluster;
 use rollproof_core::component::Component;
@@ -17,7 +17,7 @@ use rollproof_core::node::NodeName;
 use rollproof_core::text::cause;
 use rollproof_core::value::Resource;
 
-use super::{Bare, Listed, metadata_only};
+use super::{Listed, PartialObject, metadata_only};
 use crate::observe::admin_client::AdminClient;
 use crate::observe::api::NAMESPACE;
 use crate::observe::{Tasks, markers};
@@ -44,7 +44,9 @@ async fn round(cluster: Arc<Cluster>, resources: Arc<Vec<Resource>>, marker: Opt
         let served = join_all(nodes.iter().map(|node| served(&cluster, *node, &resources))).await;
         let after = stored(&cluster, &resources).await?;
         anyhow::Ok(Vec::from_iter(
-            served.into_iter().map(|own| Answer::from(own.map(|own| compare(&resources, [&before, &after], &own)))),
+            served
+                .into_iter()
+                .map(|answer| Answer::from(answer.map(|lists| compare(&resources, [&before, &after], &lists)))),
         ))
     };
     let answers = answers.await.unwrap_or_else(|error| vec![Answer::Error(cause(&error)); nodes.len()]);
@@ -62,8 +64,8 @@ async fn stored(cluster: &Cluster, resources: &[Resource]) -> Result<Vec<Revisio
     for prefix in resources.iter().map(Resource::prefix) {
         let (mut client, options) = (client.clone(), GetOptions::new().with_prefix().with_keys_only());
         let found = within(TIMEOUT, client.get(&*prefix, Some(options))).await?;
-        let named = |own: &etcd_client::KeyValue| {
-            Some((own.key_str().ok()?.strip_prefix(&prefix)?.to_owned(), own.mod_revision()))
+        let named = |pair: &etcd_client::KeyValue| {
+            Some((pair.key_str().ok()?.strip_prefix(&prefix)?.to_owned(), pair.mod_revision()))
         };
         all.push(found.kvs().iter().filter_map(named).collect());
     }
@@ -72,7 +74,8 @@ async fn stored(cluster: &Cluster, resources: &[Resource]) -> Result<Vec<Revisio
 
 /// For each resource, the cache's list and the consistent one.
 async fn served(cluster: &Cluster, node: NodeName, resources: &[Resource]) -> Result<Vec<Option<[Revisions; 2]>>> {
-    let (connection, mut all) = (Kept::new(cluster.pki.admin_client.clone(), cluster.network.api(node)), Vec::new());
+    let (connection, mut all) =
+        (KeptConnection::new(cluster.pki.admin_client.clone(), cluster.network.api(node)), Vec::new());
     for resource in resources {
         let few = if *resource == Resource::core("configmaps") {
             format!("fieldSelector=metadata.namespace!%3D{NAMESPACE}")
@@ -89,14 +92,14 @@ async fn served(cluster: &Cluster, node: NodeName, resources: &[Resource]) -> Re
     Ok(all)
 }
 
-async fn revisions(connection: &Kept, call: &Call) -> Result<Option<Revisions>> {
+async fn revisions(connection: &KeptConnection, call: &Call) -> Result<Option<Revisions>> {
     let answer = connection.send(call).await;
     // A custom resource may be defined later.
     if answer.has_status(404) {
         return Ok(None);
     }
-    let listed = answer.json::<Listed<Bare>>()?.items;
-    let entry = |Bare { metadata }| {
+    let listed = answer.json::<Listed<PartialObject>>()?.items;
+    let entry = |PartialObject { metadata }| {
         let name = metadata.namespace.into_iter().chain(metadata.name).collect::<Vec<_>>().join("/");
         Ok((name, metadata.resource_version.unwrap_or_default().parse()?))
     };
@@ -105,15 +108,19 @@ async fn revisions(connection: &Kept, call: &Call) -> Result<Option<Revisions>> 
 
 /// Only objects that did not change in etcd meanwhile can be compared.
 fn compare(resources: &[Resource], [before, after]: [&[Revisions]; 2], served: &[Option<[Revisions; 2]>]) -> Compared {
-    let (mut compared, own) = (Compared::default(), format!("{NAMESPACE}/"));
-    let state = |revision: Option<&i64>| revision.map_or("is absent".to_owned(), |own| format!("has revision {own}"));
+    let (mut compared, observers_prefix) = (Compared::default(), format!("{NAMESPACE}/"));
+    let state =
+        |revision: Option<&i64>| revision.map_or("is absent".to_owned(), |revision| format!("has revision {revision}"));
     for (((resource, before), after), lists) in resources.iter().zip(before).zip(after).zip(served) {
         let Some(lists) = lists else {
             compared.unserved.push(resource.to_string());
             continue;
         };
         let names: BTreeSet<_> = before.keys().chain(lists.iter().flat_map(Revisions::keys)).collect();
-        for name in names.into_iter().filter(|name| !name.starts_with(&own) && before.get(*name) == after.get(*name)) {
+        for name in names
+            .into_iter()
+            .filter(|name| !name.starts_with(&observers_prefix) && before.get(*name) == after.get(*name))
+        {
             compared.objects += 1;
             let odd =
                 lists.iter().zip(["cache", "consistent list"]).find(|(list, _)| list.get(name) != before.get(name));

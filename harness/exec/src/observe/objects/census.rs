@@ -1,4 +1,4 @@
-//! Plants objects of many kinds, and reads them and all that the steps have applied again and again.
+//! Creates objects of many kinds, and reads them and all that the steps have applied again and again.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -14,13 +14,13 @@ use rollproof_cluster::cluster::Cluster;
 use rollproof_core::history::{Census, Event, Harm, Harmed, Outcome};
 use rollproof_core::text::cause;
 
-use super::{Inspector, Receipt, inspect, plant};
+use super::{ObjectCheck, PendingWork, apply_fixtures, run_checks};
 use crate::observe::Tasks;
 use crate::observe::admin_client::{AdminClient, get};
 use crate::observe::api::NAMESPACE;
 use crate::observe::prober::config_maps;
 
-const PLANTED: &str = "rollproof-objects";
+const FIXTURE_NAMESPACE: &str = "rollproof-objects";
 
 struct Objects(Arc<Cluster>);
 
@@ -30,23 +30,26 @@ fn dependent(namespace: &str, name: &str, owner: Value) -> Value {
 }
 
 pub async fn start(cluster: &Arc<Cluster>, tasks: &Tasks) -> Result<()> {
-    let planted = async {
-        plant(cluster, include_str!("census.yaml")).await?;
+    let fixtures = async {
+        apply_fixtures(cluster, include_str!("census.yaml")).await?;
         // Dependents of a custom and of a built-in owner, which a garbage collector must leave alone.
         for (version, kind) in [("rollproof.test/v1", "Sample"), ("v1", "ConfigMap")] {
-            let metadata = json!({"namespace": PLANTED, "name": "owner"});
+            let metadata = json!({"namespace": FIXTURE_NAMESPACE, "name": "owner"});
             let owner =
                 objects::apply(&cluster.admin, &json!({"apiVersion": version, "kind": kind, "metadata": metadata}))
                     .await?;
             let reference =
                 json!({"apiVersion": version, "kind": kind, "name": "owner", "uid": owner["metadata"]["uid"]});
-            objects::apply(&cluster.admin, &dependent(PLANTED, &format!("of-{}", kind.to_lowercase()), reference))
-                .await?;
+            objects::apply(
+                &cluster.admin,
+                &dependent(FIXTURE_NAMESPACE, &format!("of-{}", kind.to_lowercase()), reference),
+            )
+            .await?;
         }
         anyhow::Ok(())
     };
-    planted.await.context("the cluster did not come up: it does not store objects")?;
-    tasks.spawn_loop(inspect(Objects(cluster.clone()), AdminClient::new(cluster.clone()), Event::Census));
+    fixtures.await.context("the cluster did not come up: it does not store objects")?;
+    tasks.spawn_loop(run_checks(Objects(cluster.clone()), AdminClient::new(cluster.clone()), Event::Census));
     Ok(())
 }
 
@@ -56,8 +59,10 @@ async fn has_owner(cluster: &Cluster, applied: &Applied, among: &[OwnerReference
         let read = |api: kube::Api<kube::api::DynamicObject>| async move { Ok(api.get_opt(&owner.name).await?) };
         let found =
             objects::with_api(&cluster.admin, &objects::of_owner(owner, applied.object.namespace.clone()), read).await;
-        let found = found.ok().flatten().map(|own| own.metadata);
-        if found.is_some_and(|own| own.uid.as_ref() == Some(&owner.uid) && own.deletion_timestamp.is_none()) {
+        let found = found.ok().flatten().map(|object| object.metadata);
+        if found
+            .is_some_and(|metadata| metadata.uid.as_ref() == Some(&owner.uid) && metadata.deletion_timestamp.is_none())
+        {
             return true;
         }
     }
@@ -65,7 +70,7 @@ async fn has_owner(cluster: &Cluster, applied: &Applied, among: &[OwnerReference
 }
 
 /// The garbage collector rightly drops the references to owners that have gone.
-async fn excuse_dropped_owners(cluster: &Cluster, applied: &Applied, body: &mut Value) {
+async fn ignore_dropped_owners(cluster: &Cluster, applied: &Applied, body: &mut Value) {
     let dropped = applied.dropped_owners(body);
     let is_excused = !dropped.is_empty() && !has_owner(cluster, applied, &dropped).await;
     if let Some(Value::Object(metadata)) = body.get_mut("metadata").filter(|_| is_excused) {
@@ -78,7 +83,7 @@ async fn harm(cluster: &Cluster, applied: &Applied, answer: Exchange) -> Result<
     Ok(match answer.outcome {
         Outcome::Status(200) if body["metadata"]["deletionTimestamp"].is_string() => Some(Harm::Deleted),
         Outcome::Status(200) => {
-            excuse_dropped_owners(cluster, applied, &mut body).await;
+            ignore_dropped_owners(cluster, applied, &mut body).await;
             applied.difference(&body).map(Harm::Changed)
         }
         // An API version that is not served gives a 404 that names no object.
@@ -89,17 +94,17 @@ async fn harm(cluster: &Cluster, applied: &Applied, answer: Exchange) -> Result<
 }
 
 #[async_trait]
-impl Inspector for Objects {
+impl ObjectCheck for Objects {
     type Finding = Census;
 
-    async fn give_work(&self, admin: &mut AdminClient, round: u32) -> Result<Vec<Receipt>> {
+    async fn give_work(&self, admin: &mut AdminClient, round: u32) -> Result<Vec<PendingWork>> {
         let nobody = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "nobody", "uid": "0"});
         let (collection, name) = (config_maps(NAMESPACE), format!("orphan-{round}"));
         admin.create(&collection, &dependent(NAMESPACE, &name, nobody)).await?;
-        Ok(vec![Receipt::Collects { path: format!("{collection}/{name}") }])
+        Ok(vec![PendingWork::GarbageCollection { path: format!("{collection}/{name}") }])
     }
 
-    async fn look(&self, admin: &mut AdminClient) -> Result<Census> {
+    async fn read(&self, admin: &mut AdminClient) -> Result<Census> {
         let (all, mut harmed) = (self.0.admin.applied.lock().clone(), Vec::new());
         for applied in &all {
             let answer = admin.send(&get(&applied.path)).await?;

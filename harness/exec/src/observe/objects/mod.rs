@@ -24,53 +24,53 @@ use super::admin_client::{AdminClient, get};
 
 /// How long a controller gets for its piece of work in one round.
 const WORK: Duration = Duration::from_secs(2);
-/// From when a controller is seen at work to the look at what else it has done.
-const AFTERMATH: Duration = Duration::from_secs(1);
+/// The pause between seeing a controller work and reading what else it has done.
+const SETTLE: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(200);
 
 #[async_trait]
-trait Inspector {
+trait ObjectCheck {
     type Finding;
 
     /// Gives the controller that could do the harm some work, and returns what is needed to see it done.
-    async fn give_work(&self, admin: &mut AdminClient, round: u32) -> Result<Vec<Receipt>>;
+    async fn give_work(&self, admin: &mut AdminClient, round: u32) -> Result<Vec<PendingWork>>;
 
-    async fn look(&self, admin: &mut AdminClient) -> Result<Self::Finding>;
+    async fn read(&self, admin: &mut AdminClient) -> Result<Self::Finding>;
 }
 
-enum Receipt {
-    Observes { path: String, generation: i64 },
-    Collects { path: String },
+enum PendingWork {
+    ObservedGeneration { path: String, generation: i64 },
+    GarbageCollection { path: String },
 }
 
-impl Receipt {
+impl PendingWork {
     async fn is_done(&self, admin: &mut AdminClient) -> Result<bool> {
-        let (Self::Observes { path, .. } | Self::Collects { path }) = self;
+        let (Self::ObservedGeneration { path, .. } | Self::GarbageCollection { path }) = self;
         let answer = admin.send(&get(path)).await?;
         Ok(match self {
-            Self::Observes { generation, .. } => {
+            Self::ObservedGeneration { generation, .. } => {
                 answer.json::<Value>()?["status"]["observedGeneration"].as_i64() >= Some(*generation)
             }
-            Self::Collects { .. } => answer.has_status(404),
+            Self::GarbageCollection { .. } => answer.has_status(404),
         })
     }
 }
 
-/// A new controller that has yet to lead has harmed nothing, so each look says when one was last seen at work.
-async fn inspect<I: Inspector>(inspector: I, mut admin: AdminClient, event: fn(Inspection<I::Finding>) -> Event) {
+/// A new controller that has yet to lead has harmed nothing, so each reading says when one was last seen at work.
+async fn run_checks<I: ObjectCheck>(check: I, mut admin: AdminClient, event: fn(Inspection<I::Finding>) -> Event) {
     let (recorder, mut worked_since) = (admin.access.recorder().clone(), None);
     for round in 1.. {
         let given = recorder.now();
-        let mut receipts = inspector.give_work(&mut admin, round).await.unwrap_or_default();
-        while let Some(receipt) = receipts.last().filter(|_| recorder.now() - given < WORK) {
-            if !receipt.is_done(&mut admin).await.unwrap_or(false) {
+        let mut pending = check.give_work(&mut admin, round).await.unwrap_or_default();
+        while let Some(work) = pending.last().filter(|_| recorder.now() - given < WORK) {
+            if !work.is_done(&mut admin).await.unwrap_or(false) {
                 sleep(POLL).await;
-            } else if receipts.pop().is_some() && receipts.is_empty() {
+            } else if pending.pop().is_some() && pending.is_empty() {
                 worked_since = Some(given);
             }
         }
-        sleep(AFTERMATH).await;
-        let (sent, answer) = (recorder.now(), inspector.look(&mut admin).await.into());
+        sleep(SETTLE).await;
+        let (sent, answer) = (recorder.now(), check.read(&mut admin).await.into());
         recorder.record(event(Inspection { sent, worked_since, answer }));
     }
 }
@@ -81,7 +81,7 @@ struct Listed<T> {
 }
 
 #[derive(Deserialize)]
-struct Bare {
+struct PartialObject {
     metadata: ObjectMeta,
 }
 
@@ -90,7 +90,7 @@ fn metadata_only(call: Call) -> Call {
 }
 
 /// Applies each list of manifests after the one before it.
-async fn plant(cluster: &Cluster, manifests: &str) -> Result<()> {
+async fn apply_fixtures(cluster: &Cluster, manifests: &str) -> Result<()> {
     for batch in rollproof_core::yaml::documents(manifests)? {
         let batch = batch.as_array().context("a batch is no list")?;
         try_join_all(batch.iter().map(|manifest| objects::apply(&cluster.admin, manifest))).await?;
@@ -101,7 +101,7 @@ async fn plant(cluster: &Cluster, manifests: &str) -> Result<()> {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn what_is_planted_is_lists_of_manifests() {
+    fn fixtures_are_lists_of_manifests() {
         for manifests in [include_str!("census.yaml"), include_str!("workloads.yaml")] {
             for batch in rollproof_core::yaml::documents(manifests).unwrap() {
                 assert!(batch.as_array().unwrap().iter().all(|manifest| manifest["metadata"]["name"].is_string()));

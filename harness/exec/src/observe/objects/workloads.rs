@@ -1,4 +1,4 @@
-//! Plants a workload of each kind, stands in for its kubelet, and lists the pods and revisions of all workloads.
+//! Creates a workload of each kind, stands in for its kubelet, and lists the pods and revisions of all workloads.
 
 use std::sync::Arc;
 
@@ -17,12 +17,12 @@ use rollproof_agent::wait::until;
 use rollproof_cluster::cluster::Cluster;
 use rollproof_core::history::{Event, ObjectName, PodState, Workload};
 
-use super::{Bare, Inspector, Listed, Receipt, inspect, metadata_only, plant};
+use super::{Listed, ObjectCheck, PartialObject, PendingWork, apply_fixtures, metadata_only, run_checks};
 use crate::observe::admin_client::{AdminClient, get};
 use crate::observe::api::NAMESPACE;
 use crate::observe::{Tasks, progress};
 
-const PLANTED: &str = "rollproof-workloads";
+const FIXTURE_NAMESPACE: &str = "rollproof-workloads";
 const KINDS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
 /// An upgrade is meant to change the add-ons, and the observers change their own.
 const OTHERS: &str = "fieldSelector=metadata.namespace!%3Dkube-system,metadata.namespace!%3Drollproof";
@@ -33,9 +33,9 @@ struct Workloads;
 #[derive(Deserialize)]
 struct Owner {
     metadata: ObjectMeta,
-    spec: Wanted,
+    spec: OwnerSpec,
     #[serde(default)]
-    status: Standing,
+    status: OwnerStatus,
 }
 
 /// A ControllerRevision, or the metadata of a ReplicaSet.
@@ -48,29 +48,29 @@ struct Revision {
 }
 
 #[derive(Deserialize)]
-struct Wanted {
+struct OwnerSpec {
     replicas: Option<usize>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Standing {
+struct OwnerStatus {
     observed_generation: Option<i64>,
     desired_number_scheduled: usize,
     #[serde(alias = "updatedNumberScheduled")]
     updated_replicas: usize,
 }
 
-/// Returns when the planted ones have their pods, so that the first step cannot outrun them.
+/// Returns when those that it creates have their pods, so that the first step cannot outrun them.
 pub async fn start(cluster: &Arc<Cluster>, tasks: &Tasks) -> Result<()> {
     let (limit, node) = (cluster.spec.start_timeout.0, progress::node(cluster));
     let ready = async {
         until(limit, || async { AdminClient::new(cluster.clone()).create("/api/v1/nodes", &node).await }).await?;
-        plant(cluster, include_str!("workloads.yaml")).await?;
+        apply_fixtures(cluster, include_str!("workloads.yaml")).await?;
         cluster.admin.applied.lock().retain(|applied| applied.object.namespace.as_deref() != Some(NAMESPACE));
         let are_settled = || async {
-            let (sent, all) = (cluster.recorder.now(), Workloads.look(&mut AdminClient::new(cluster.clone())).await?);
-            let settled = all.iter().filter(|own| own.generation.is_none() && own.is_settled).count();
+            let (sent, all) = (cluster.recorder.now(), Workloads.read(&mut AdminClient::new(cluster.clone())).await?);
+            let settled = all.iter().filter(|workload| workload.generation.is_none() && workload.is_settled).count();
             ensure!(settled == KINDS.len(), "only {settled} have their pods");
             Ok(rollproof_core::history::Inspection { sent, worked_since: None, answer: Ok(all).into() })
         };
@@ -78,7 +78,7 @@ pub async fn start(cluster: &Arc<Cluster>, tasks: &Tasks) -> Result<()> {
     };
     let first = ready.await.context("the cluster did not come up: it does not run workloads")?;
     cluster.recorder.record(Event::Workloads(first));
-    tasks.spawn_loop(inspect(Workloads, AdminClient::new(cluster.clone()), Event::Workloads));
+    tasks.spawn_loop(run_checks(Workloads, AdminClient::new(cluster.clone()), Event::Workloads));
     Ok(())
 }
 
@@ -96,13 +96,16 @@ fn is_ready(pod: &Pod) -> bool {
 }
 
 fn is_owned_by(object: &ObjectMeta, owner: &ObjectMeta) -> bool {
-    object.owner_references.iter().flatten().any(|own| Some(&own.uid) == owner.uid.as_ref())
+    object.owner_references.iter().flatten().any(|reference| Some(&reference.uid) == owner.uid.as_ref())
 }
 
 fn state(pod: &Pod) -> PodState {
     // A sidecar is an init container.
-    let containers =
-        pod.status.iter().flat_map(|own| own.container_statuses.iter().chain(&own.init_container_statuses)).flatten();
+    let containers = pod
+        .status
+        .iter()
+        .flat_map(|status| status.container_statuses.iter().chain(&status.init_container_statuses))
+        .flatten();
     PodState {
         name: pod.metadata.name.clone().unwrap_or_default(),
         uid: pod.metadata.uid.clone().unwrap_or_default(),
@@ -114,21 +117,22 @@ fn state(pod: &Pod) -> PodState {
 fn without_nulls(value: &Value) -> Value {
     match value {
         Value::Object(fields) => {
-            let given = fields.iter().filter(|(_, own)| !own.is_null());
-            Value::Object(given.map(|(key, own)| (key.clone(), without_nulls(own))).collect())
+            let given = fields.iter().filter(|(_, field)| !field.is_null());
+            Value::Object(given.map(|(key, field)| (key.clone(), without_nulls(field))).collect())
         }
         other => other.clone(),
     }
 }
 
 fn workload(kind: &str, Owner { metadata, spec, status }: Owner, revisions: &[Revision], pods: &[Pod]) -> Workload {
-    let mut revisions: Vec<_> = revisions.iter().filter(|own| is_owned_by(&own.metadata, &metadata)).collect();
+    let mut revisions: Vec<_> =
+        revisions.iter().filter(|revision| is_owned_by(&revision.metadata, &metadata)).collect();
     if kind == "DaemonSet" {
         // 1.34 writes each template down anew without `creationTimestamp: null`, and leaves the pods alone.
-        revisions.sort_by_key(|own| own.revision);
-        revisions.dedup_by_key(|own| without_nulls(&own.data));
+        revisions.sort_by_key(|revision| revision.revision);
+        revisions.dedup_by_key(|revision| without_nulls(&revision.data));
     }
-    let revisions: Vec<_> = revisions.into_iter().map(|own| &own.metadata).collect();
+    let revisions: Vec<_> = revisions.into_iter().map(|revision| &revision.metadata).collect();
     let is_its = |pod: &&Pod| revisions.iter().chain([&&metadata]).any(|owner| is_owned_by(&pod.metadata, owner));
     let pods: Vec<_> = pods.iter().filter(is_its).filter(|pod| pod.metadata.deletion_timestamp.is_none()).collect();
     let wanted = spec.replicas.unwrap_or(status.desired_number_scheduled);
@@ -137,34 +141,37 @@ fn workload(kind: &str, Owner { metadata, spec, status }: Owner, revisions: &[Re
             && wanted > 0
             && [status.updated_replicas, pods.len()] == [wanted; 2]
             && pods.iter().all(|pod| is_ready(pod)),
-        revisions: revisions.iter().filter_map(|own| own.name.clone()).collect(),
+        revisions: revisions.iter().filter_map(|revision| revision.name.clone()).collect(),
         pods: pods.into_iter().map(state).collect(),
-        generation: metadata.generation.filter(|_| metadata.namespace.as_deref() != Some(PLANTED)),
+        generation: metadata.generation.filter(|_| metadata.namespace.as_deref() != Some(FIXTURE_NAMESPACE)),
         uid: metadata.uid.unwrap_or_default(),
         name: ObjectName { kind: kind.into(), namespace: metadata.namespace, name: metadata.name.unwrap_or_default() },
     }
 }
 
 #[async_trait]
-impl Inspector for Workloads {
+impl ObjectCheck for Workloads {
     type Finding = Vec<Workload>;
 
-    async fn give_work(&self, admin: &mut AdminClient, round: u32) -> Result<Vec<Receipt>> {
-        let mut receipts = Vec::new();
+    async fn give_work(&self, admin: &mut AdminClient, round: u32) -> Result<Vec<PendingWork>> {
+        let mut pending = Vec::new();
         for kind in KINDS {
             let path = format!("/apis/apps/v1/namespaces/{NAMESPACE}/{}s/canary", kind.to_lowercase());
             let change = match kind {
                 "StatefulSet" => json!({"updateStrategy": {"rollingUpdate": {"partition": round}}}),
                 _ => json!({"revisionHistoryLimit": round}),
             };
-            let changed: Bare = admin.send(&merge(&path, &json!({"spec": change}))).await?.json()?;
-            receipts.push(Receipt::Observes { path, generation: changed.metadata.generation.unwrap_or_default() });
+            let changed: PartialObject = admin.send(&merge(&path, &json!({"spec": change}))).await?.json()?;
+            pending.push(PendingWork::ObservedGeneration {
+                path,
+                generation: changed.metadata.generation.unwrap_or_default(),
+            });
         }
-        Ok(receipts)
+        Ok(pending)
     }
 
     /// Owners are listed last, so that a change which was asked for shows no later than what it causes.
-    async fn look(&self, admin: &mut AdminClient) -> Result<Vec<Workload>> {
+    async fn read(&self, admin: &mut AdminClient) -> Result<Vec<Workload>> {
         let of_apps = |plural: &str| get(format!("/apis/apps/v1/{plural}?{OTHERS}"));
         let pods: Vec<Pod> = list(admin, get(format!("/api/v1/pods?{OTHERS}"))).await?;
         let mut revisions = list(admin, metadata_only(of_apps("replicasets"))).await?;
@@ -174,10 +181,11 @@ impl Inspector for Workloads {
             let owners = list(admin, of_apps(&format!("{}s", kind.to_lowercase()))).await?;
             workloads.extend(owners.into_iter().map(|owner| workload(kind, owner, &revisions, &pods)));
         }
-        let planted = pods.iter().filter(|pod| pod.metadata.namespace.as_deref() == Some(PLANTED) && !is_ready(pod));
-        for PodState { name, .. } in planted.map(state).filter(|pod| pod.node.is_some()).collect::<Vec<_>>() {
+        let fixtures =
+            pods.iter().filter(|pod| pod.metadata.namespace.as_deref() == Some(FIXTURE_NAMESPACE) && !is_ready(pod));
+        for PodState { name, .. } in fixtures.map(state).filter(|pod| pod.node.is_some()).collect::<Vec<_>>() {
             let running = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
-            admin.send(&merge(&format!("/api/v1/namespaces/{PLANTED}/pods/{name}/status"), &running)).await?;
+            admin.send(&merge(&format!("/api/v1/namespaces/{FIXTURE_NAMESPACE}/pods/{name}/status"), &running)).await?;
         }
         Ok(workloads)
     }

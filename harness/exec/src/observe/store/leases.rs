@@ -1,4 +1,4 @@
-//! Looks at every lease that has been granted. Keeps one of its own renewed, and abandons others.
+//! Checks every lease that has been granted. Keeps one of its own renewed, and abandons others.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,12 +29,12 @@ pub fn start(etcd: &Arc<Etcd>, is_quiet: bool, tasks: &Tasks) {
     let (etcd, mut rounds) = (etcd.clone(), 0..);
     tasks.every(PERIOD, move || {
         let node = rounds.next().and_then(|round| member_in_turn(&etcd, round));
-        node.into_iter().map(|node| look(etcd.clone(), node)).collect()
+        node.into_iter().map(|node| poll(etcd.clone(), node)).collect()
     });
 }
 
-async fn look(etcd: Arc<Etcd>, node: NodeName) {
-    let _ = etcd.look_at_leases(node, TIMEOUT).await;
+async fn poll(etcd: Arc<Etcd>, node: NodeName) {
+    let _ = etcd.check_leases(node, TIMEOUT).await;
 }
 
 /// Takes a new lease whenever the last is gone.

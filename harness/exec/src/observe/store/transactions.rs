@@ -14,7 +14,7 @@ use rollproof_core::history::{Claim, Comparison, Keys, KvOp, Transaction};
 use rollproof_core::node::NodeName;
 
 use super::{PREFIX, TIMEOUT};
-use crate::observe::{AUDIT_TIMEOUT, Tasks};
+use crate::observe::{READ_BACK_TIMEOUT, Tasks};
 
 const PERIOD: Duration = Duration::from_millis(100);
 const KEYS: u64 = 3;
@@ -54,11 +54,11 @@ async fn ask(etcd: Arc<Etcd>, memory: Arc<Memory>, node: NodeName, number: u64) 
 }
 
 /// Reads every key that was written, from every voter, so that a write that was lost late is seen too.
-pub async fn audit(etcd: &Etcd) {
+pub async fn read_back(etcd: &Etcd) {
     let reads: Vec<_> = etcd.written_keys().chunks(Transaction::MOST_READS).map(Transaction::reading).collect();
     let read_all = async |node| {
         for transaction in &reads {
-            until(AUDIT_TIMEOUT, || etcd.transact(node, transaction, TIMEOUT * 2)).await?;
+            until(READ_BACK_TIMEOUT, || etcd.transact(node, transaction, TIMEOUT * 2)).await?;
         }
         anyhow::Ok(())
     };

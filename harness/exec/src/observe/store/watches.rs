@@ -17,19 +17,19 @@ use super::PREFIX;
 const PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-struct Place {
+struct Position {
     next: Option<i64>,
     has_ended: bool,
 }
 
 #[derive(Default)]
 struct Watcher {
-    place: Arc<Mutex<Place>>,
+    position: Arc<Mutex<Position>>,
     stream: Option<WatchStream>,
 }
 
-impl Place {
-    fn hear(&mut self, news: &EtcdNews) {
+impl Position {
+    fn handle(&mut self, news: &EtcdNews) {
         match news {
             EtcdNews::Opened { from, .. } => *self = Self { next: Some(*from), has_ended: false },
             EtcdNews::Delivered(changes) => self.next = changes.last().map(|last| last.revision + 1),
@@ -41,10 +41,10 @@ impl Place {
 }
 
 impl Watcher {
-    async fn tend(&mut self, etcd: &Etcd, node: NodeName) {
-        if self.stream.is_none() || self.place.lock().has_ended {
-            let (place, revision) = (self.place.clone(), self.place.lock().next);
-            let listener = Box::new(move |news: &EtcdNews| place.lock().hear(news));
+    async fn refresh(&mut self, etcd: &Etcd, node: NodeName) {
+        if self.stream.is_none() || self.position.lock().has_ended {
+            let (position, revision) = (self.position.clone(), self.position.lock().next);
+            let listener = Box::new(move |news: &EtcdNews| position.lock().handle(news));
             let request = WatchRequest { keys: Keys::under(PREFIX), revision, progress: true, listener };
             self.stream = WatchStream::open(etcd, node, false, request).await.ok().map(|(stream, _)| stream);
         }
@@ -60,7 +60,7 @@ pub async fn run(etcd: Arc<Etcd>) {
             watchers.entry(*node).or_default();
         }
         let due = watchers.iter_mut().filter(|(node, _)| running.contains(node));
-        join_all(due.map(|(node, watcher)| watcher.tend(&etcd, *node)).collect::<Vec<_>>()).await;
+        join_all(due.map(|(node, watcher)| watcher.refresh(&etcd, *node)).collect::<Vec<_>>()).await;
         tokio::time::sleep(PAUSE).await;
     }
 }

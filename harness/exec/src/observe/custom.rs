@@ -18,7 +18,7 @@ use super::access::ApiAccess;
 use crate::condition;
 
 const PERIOD: Duration = Duration::from_millis(500);
-/// A line is dated when it is read. Looking a role up is too dear to do this often.
+/// A line is dated when it is read. Looking a role up costs too much to do this often.
 const LOG_PERIOD: Duration = Duration::from_millis(100);
 
 /// A role that nobody has at this moment means no node.
@@ -26,8 +26,8 @@ async fn resolve(cluster: &Cluster, targets: &[At<Target>]) -> Vec<NodeName> {
     join_all(targets.iter().map(|target| cluster.resolve(target))).await.into_iter().flatten().flatten().collect()
 }
 
-/// One that has been stopped on purpose owes none, unless there is no other.
-pub fn owing_answers(cluster: &Cluster, component: Component) -> Vec<NodeName> {
+/// Leaves out the nodes where `component` was stopped on purpose, unless that is all of them.
+pub fn expected_to_answer(cluster: &Cluster, component: Component) -> Vec<NodeName> {
     let mut nodes = cluster.nodes.with(component);
     let is_started = |node: &NodeName| cluster.nodes.live(*node).is_some_and(|node| node.is_started(component));
     if nodes.iter().any(is_started) {
@@ -36,24 +36,24 @@ pub fn owing_answers(cluster: &Cluster, component: Component) -> Vec<NodeName> {
     nodes
 }
 
-pub async fn read_metric(cluster: Arc<Cluster>, metric: Arc<rollproof_scenario::condition::Metric>, watch: String) {
+pub async fn read_metric(cluster: Arc<Cluster>, metric: Arc<rollproof_scenario::condition::Metric>, invariant: String) {
     let sent = cluster.recorder.now();
     let nodes = if metric.node.is_empty() {
-        owing_answers(&cluster, *metric.component)
+        expected_to_answer(&cluster, *metric.component)
     } else {
         resolve(&cluster, &metric.node).await
     };
     let read = async |node| {
         let (slot, answer) =
             (Slot::new(node, *metric.component), condition::metric::read(&metric, &cluster, node).await.into());
-        cluster.recorder.record(Event::Metric(Metric { sent, watch: watch.clone(), slot, answer }));
+        cluster.recorder.record(Event::Metric(Metric { sent, watch: invariant.clone(), slot, answer }));
     };
     join_all(nodes.into_iter().map(&read)).await;
 }
 
-pub async fn read_object(access: Arc<dyn ApiAccess>, object: Arc<Object>, watch: String) {
+pub async fn read_object(access: Arc<dyn ApiAccess>, object: Arc<Object>, invariant: String) {
     let recorder = access.recorder();
-    let record = |sent, answer| recorder.record(Event::Found(Found { sent, watch: watch.clone(), answer }));
+    let record = |sent, answer| recorder.record(Event::Found(Found { sent, watch: invariant.clone(), answer }));
     let sent = recorder.now();
     let answer = access
         .read_object(&object)
@@ -69,7 +69,7 @@ pub async fn read_object(access: Arc<dyn ApiAccess>, object: Arc<Object>, watch:
     }
 }
 
-pub async fn run_command(cluster: Arc<Cluster>, command: Arc<Command>, watch: String) {
+pub async fn run_command(cluster: Arc<Cluster>, command: Arc<Command>, invariant: String) {
     let sent = cluster.recorder.now();
     let run = async |node| {
         let output = condition::command::run_on(&command, &cluster, node).await;
@@ -78,13 +78,13 @@ pub async fn run_command(cluster: Arc<Cluster>, command: Arc<Command>, watch: St
             .ok()
             .and_then(|output| condition::command::hidden_match(&command, output, cluster.recorder.secrets()));
         let answer = output.into();
-        cluster.recorder.record(Event::Ran(Box::new(Ran { sent, watch: watch.clone(), node, answer, matched })));
+        cluster.recorder.record(Event::Ran(Box::new(Ran { sent, watch: invariant.clone(), node, answer, matched })));
     };
     join_all(resolve(&cluster, &command.node).await.into_iter().map(&run)).await;
 }
 
 /// Lines from the first boot do not count.
-pub async fn read_logs(cluster: Arc<Cluster>, lines: Lines, watch: String) {
+pub async fn read_logs(cluster: Arc<Cluster>, lines: Lines, invariant: String) {
     let mut cursor = cluster.logs.ends().borrow().clone();
     loop {
         tokio::time::sleep(if lines.node.iter().all(|target| target.name().is_some()) { LOG_PERIOD } else { PERIOD })
@@ -99,10 +99,10 @@ pub async fn read_logs(cluster: Arc<Cluster>, lines: Lines, watch: String) {
         for (slot, matched) in &read {
             if let Some(first) = matched.first() {
                 let logged =
-                    Logged { watch: watch.clone(), slot: *slot, count: matched.len(), first: brief(first, 500) };
+                    Logged { watch: invariant.clone(), slot: *slot, count: matched.len(), first: brief(first, 500) };
                 cluster.recorder.record(Event::Logged(logged));
             }
         }
-        cluster.recorder.record(Event::LogsRead(LogsRead { watch: watch.clone(), logs: read.len() }));
+        cluster.recorder.record(Event::LogsRead(LogsRead { watch: invariant.clone(), logs: read.len() }));
     }
 }

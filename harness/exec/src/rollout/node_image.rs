@@ -1,4 +1,4 @@
-//! The parts of a rollout that a machine's own tools do.
+//! The parts of a rollout that kubeadm or k3s does, on a node that runs from a node image.
 
 use anyhow::ensure;
 use futures::future::maybe_done;
@@ -12,7 +12,7 @@ use rollproof_scenario::plan::Move;
 use super::{HAPROXY, Rollout, RolloutResult, blame};
 
 impl Rollout<'_> {
-    pub(super) async fn upgrade_machine(
+    pub(super) async fn upgrade_with_provisioner(
         &self,
         provisioner: &dyn Provisioner,
         next: &Move,
@@ -21,11 +21,11 @@ impl Rollout<'_> {
         let (node, is_control_plane) = (next.node, next.node.runs(Component::Apiserver));
         // kubeadm itself goes through the balancer.
         let drains = drain_balancer && self.cluster.nodes.with(Component::Apiserver).len() > 1;
-        self.take_work_from(node, drains).await?;
+        self.evict_and_drain(node, drains).await?;
         if is_control_plane && provisioner.is_one_process() {
-            self.hand_over(node).await?;
+            self.move_etcd_leadership(node).await?;
         } else if is_control_plane && drains {
-            self.shed_clients(node).await?;
+            self.move_clients_away(node).await?;
         }
         next.slots().for_each(|(slot, build)| self.cluster.builds.install(slot, build.clone()));
 
@@ -52,14 +52,14 @@ impl Rollout<'_> {
         if host.process(main).starts > starts {
             phases.await;
         }
-        self.put_to_work(node).await
+        self.return_to_service(node).await
     }
 
     /// As kubeadm's guide advises: the clients that stayed on this apiserver would stall while its etcd restarts.
     ///
     /// Its controllers give their leases up first. One that led through the restart would back off from its watches for
     /// longer than kubeadm waits for the Job of its health check.
-    async fn shed_clients(&self, node: NodeName) -> RolloutResult {
+    async fn move_clients_away(&self, node: NodeName) -> RolloutResult {
         let (apiserver, electing) =
             (Slot::new(node, Component::Apiserver), Component::ELECTING.map(|component| Slot::new(node, component)));
         self.stop_tier(&electing).await?;
@@ -67,13 +67,14 @@ impl Rollout<'_> {
         self.cluster.start(apiserver).await.map_err(blame(apiserver))?;
         self.all_ready([apiserver]).await?;
         for slot in electing {
-            let has_heir = || async {
+            let has_successor = || async {
                 let holder = self.cluster.admin.holder_of(slot.component.name()).await?;
                 ensure!(NodeName::of_holder(&holder) != Some(node), "{node} still holds it");
                 Ok(())
             };
             if self.cluster.elects_leader(slot) {
-                self.insist(slot, &format!("see another node take the lease of {}", slot.component), has_heir).await?;
+                self.retry(slot, &format!("see another node take the lease of {}", slot.component), has_successor)
+                    .await?;
             }
             self.cluster.start(slot).await.map_err(blame(slot))?;
         }
@@ -81,7 +82,7 @@ impl Rollout<'_> {
     }
 
     /// A control plane is a voter by the end of it, and runs all its components.
-    pub(super) async fn join_machine(&self, provisioner: &dyn Provisioner, node: NodeName) -> RolloutResult {
+    pub(super) async fn join_with_provisioner(&self, provisioner: &dyn Provisioner, node: NodeName) -> RolloutResult {
         let joined = provisioner.join(self.cluster, node, self.pace.timeout.0).await;
         joined.map_err(blame(Slot::new(node, provisioner.tool())))?;
         self.reach(node, Phase::Joined).await;
@@ -94,10 +95,10 @@ impl Rollout<'_> {
 
     pub(super) async fn update_add_ons(&self, newcomer: NodeName) -> RolloutResult {
         let Some(provisioner) = self.cluster.provisioner_of(newcomer) else { return Ok(()) };
-        self.insist(HAPROXY, "update the add-ons", || provisioner.update_add_ons(self.cluster)).await
+        self.retry(HAPROXY, "update the add-ons", || provisioner.update_add_ons(self.cluster)).await
     }
 
-    async fn put_to_work(&self, node: NodeName) -> RolloutResult {
+    async fn return_to_service(&self, node: NodeName) -> RolloutResult {
         if node.runs(Component::Apiserver) {
             self.put_in_service(node).await?;
         }

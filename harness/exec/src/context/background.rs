@@ -19,7 +19,7 @@ const KEPT_BYTES: usize = 4 << 20;
 
 /// What one watch has given so far.
 #[derive(Default)]
-pub struct Seen {
+pub struct WatchOutput {
     pub lines: std::collections::VecDeque<String>,
     pub has_forgotten: bool,
     pub events: usize,
@@ -27,7 +27,7 @@ pub struct Seen {
     bytes: usize,
 }
 
-impl Seen {
+impl WatchOutput {
     pub fn add(&mut self, line: String) {
         self.bytes += line.len();
         self.lines.push_back(line);
@@ -38,7 +38,7 @@ impl Seen {
     }
 }
 
-pub type Tap = Arc<Mutex<Seen>>;
+pub type SharedOutput = Arc<Mutex<WatchOutput>>;
 
 pub enum Handle {
     Etcd(Rc<WatchStream>, u64),
@@ -47,16 +47,16 @@ pub enum Handle {
 
 struct Item {
     id: Option<Name>,
-    taps: Vec<Tap>,
+    outputs: Vec<SharedOutput>,
     handle: Handle,
 }
 
 #[derive(Default)]
-pub struct Open(RefCell<Vec<Item>>);
+pub struct Background(RefCell<Vec<Item>>);
 
-impl Open {
-    pub fn add(&self, ctx: &ClusterContext, taps: Vec<Tap>, handle: Handle) {
-        self.0.borrow_mut().push(Item { id: ctx.id.clone(), taps, handle });
+impl Background {
+    pub fn add(&self, ctx: &ClusterContext, outputs: Vec<SharedOutput>, handle: Handle) {
+        self.0.borrow_mut().push(Item { id: ctx.id.clone(), outputs, handle });
     }
 
     pub fn close(&self, id: &Name) -> Result<()> {
@@ -65,8 +65,8 @@ impl Open {
                 Handle::Etcd(stream, id) => stream.cancel(*id),
                 Handle::Tasks { tasks, .. } => tasks.clear(),
             }
-            for tap in &item.taps {
-                tap.lock().ended.get_or_insert("its client closed it".into());
+            for output in &item.outputs {
+                output.lock().ended.get_or_insert("its client closed it".into());
             }
             Ok(())
         })
@@ -79,8 +79,8 @@ impl Open {
         work(item.with_context(|| format!("`{id}` has not been opened"))?)
     }
 
-    pub fn taps(&self, id: &Name) -> Result<Vec<Tap>> {
-        self.with(id, |item| Ok(item.taps.clone()))
+    pub fn outputs(&self, id: &Name) -> Result<Vec<SharedOutput>> {
+        self.with(id, |item| Ok(item.outputs.clone()))
     }
 
     pub fn etcd_stream(&self, id: &Name) -> Result<Rc<WatchStream>> {

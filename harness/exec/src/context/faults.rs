@@ -14,27 +14,27 @@ use rollproof_core::value::Name;
 use rollproof_scenario::fault::Lasting;
 use rollproof_scenario::step::Step;
 
-use super::effect::Witness;
+use super::effect::ProofCheck;
 use super::{Effect, StepContext};
 
-const LOOK_PAUSE: Duration = Duration::from_millis(300);
+const CHECK_PAUSE: Duration = Duration::from_millis(300);
 
-pub struct Ledger {
+pub struct ActiveFaults {
     recorder: Recorder,
     count: Cell<u32>,
-    active: RefCell<Vec<Active>>,
+    active: RefCell<Vec<ActiveFault>>,
     /// The ids of those that are proved.
     fired: RefCell<HashSet<Name>>,
 }
 
-pub struct Active {
+pub struct ActiveFault {
     step: String,
     name: String,
     pub id: Option<Name>,
     effect: Effect,
 }
 
-impl Ledger {
+impl ActiveFaults {
     pub fn new(recorder: Recorder) -> Self {
         Self { recorder, count: Cell::new(0), active: RefCell::default(), fired: RefCell::default() }
     }
@@ -67,11 +67,11 @@ impl Ledger {
         }
         let (nodes, lasts) = (effect.nodes.clone(), lasting != Lasting::Irreversible);
         self.recorder.record(Event::FaultBegan { step: step.clone(), name: name.clone(), nodes, lasts });
-        if effect.witness.is_none() {
+        if effect.proof_check.is_none() {
             self.prove(step.clone(), ctx.id.clone(), effect.proofs.join("; "));
         }
         if lasts {
-            self.active.borrow_mut().push(Active { step, name: name.clone(), id: ctx.id.clone(), effect });
+            self.active.borrow_mut().push(ActiveFault { step, name: name.clone(), id: ctx.id.clone(), effect });
         }
         match (length, lasting) {
             (Some(length), _) => {
@@ -85,11 +85,11 @@ impl Ledger {
     }
 
     /// Undoes the faults that are `meant`, the latest first.
-    pub async fn heal(&self, meant: impl Fn(&Active) -> bool) -> Result<()> {
+    pub async fn heal(&self, meant: impl Fn(&ActiveFault) -> bool) -> Result<()> {
         let healed: Vec<_> = self.active.borrow_mut().extract_if(.., |active| meant(active)).collect();
         let mut result = Ok(());
         for mut active in healed.into_iter().rev() {
-            self.last_look(&mut active).await;
+            self.last_check(&mut active).await;
             let undone = active.effect.undo().await;
             self.recorder.record(Event::FaultHealed { step: active.step, error: undone.as_ref().err().map(cause) });
             result = result.and(undone.with_context(|| format!("cannot undo {}", active.name)));
@@ -100,32 +100,32 @@ impl Ledger {
     /// Never returns. A proof is taken as soon as it is there, since it goes with a node that crashes or is deleted.
     pub async fn look_for_proofs(&self) -> std::convert::Infallible {
         loop {
-            tokio::time::sleep(LOOK_PAUSE).await;
-            let awaited = |active: &Active| Some((active.step.clone(), active.effect.witness.clone()?));
+            tokio::time::sleep(CHECK_PAUSE).await;
+            let awaited = |active: &ActiveFault| Some((active.step.clone(), active.effect.proof_check.clone()?));
             let awaited: Vec<_> = self.active.borrow().iter().filter_map(awaited).collect();
-            let look = |(step, witness): (String, Witness)| async move {
-                let proof = witness().await.ok()?;
+            let check = |(step, proof_check): (String, ProofCheck)| async move {
+                let proof = proof_check().await.ok()?;
                 let mut all = self.active.borrow_mut();
                 let active = all.iter_mut().find(|active| active.step == step)?;
-                active.effect.witness.take()?;
+                active.effect.proof_check.take()?;
                 self.prove(step, active.id.clone(), proof);
                 Some(())
             };
-            join_all(awaited.into_iter().map(look)).await;
+            join_all(awaited.into_iter().map(check)).await;
         }
     }
 
     /// Settles the proofs of the faults that were never healed.
     pub async fn close(&self) {
         for mut active in self.active.take() {
-            self.last_look(&mut active).await;
+            self.last_check(&mut active).await;
         }
     }
 
-    async fn last_look(&self, active: &mut Active) {
-        let Some(witness) = active.effect.witness.take() else { return };
+    async fn last_check(&self, active: &mut ActiveFault) {
+        let Some(proof_check) = active.effect.proof_check.take() else { return };
         let (step, name) = (active.step.clone(), active.name.clone());
-        match witness().await {
+        match proof_check().await {
             Ok(proof) => self.prove(step, active.id.clone(), proof),
             Err(error) => self.recorder.record(Event::FaultMissed { step, name, why: cause(&error) }),
         }

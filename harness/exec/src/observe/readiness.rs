@@ -26,11 +26,11 @@ struct Prober {
     cluster: Arc<Cluster>,
     client: Option<Client>,
     /// For each lease identity, how often its component had started when that identity was first seen.
-    lives: Mutex<HashMap<String, usize>>,
+    starts_by_identity: Mutex<HashMap<String, usize>>,
 }
 
 pub fn start(cluster: Arc<Cluster>, client: Option<Client>, tasks: &Tasks) {
-    let prober = Arc::new(Prober { cluster, client, lives: Mutex::default() });
+    let prober = Arc::new(Prober { cluster, client, starts_by_identity: Mutex::default() });
     tasks.every(Probe::PERIOD, move || {
         let slots = prober.cluster.nodes.with(Component::Etcd).into_iter().flat_map(NodeName::slots);
         slots.map(|slot| prober.clone().probe(slot)).collect()
@@ -84,7 +84,8 @@ impl Prober {
             return false;
         };
         let starts = node.process(slot.component).starts;
-        NodeName::of_holder(&holder) == Some(slot.node) && *self.lives.lock().entry(holder).or_insert(starts) == starts
+        NodeName::of_holder(&holder) == Some(slot.node)
+            && *self.starts_by_identity.lock().entry(holder).or_insert(starts) == starts
     }
 
     /// Makes an object that runs nothing, and waits for the controller to note it. `None` if the API is in the way.

@@ -8,9 +8,9 @@ use rustls::{DigitallySignedStruct, Error, SignatureScheme};
 use super::crypto;
 
 #[derive(Debug)]
-pub struct Anyone;
+pub struct SkipVerify;
 
-impl ServerCertVerifier for Anyone {
+impl ServerCertVerifier for SkipVerify {
     fn verify_server_cert(
         &self,
         _: &CertificateDer,
