@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 
+use rollproof_core::catalogue;
 use rollproof_core::component::Component;
 use rollproof_core::version::{Build, Version};
 use rollproof_engine::image::{CachedBuild, Package, RunImages, Runnable};
@@ -86,6 +87,6 @@ impl Binaries {
 fn tools_for(etcd: &Build) -> Build {
     match etcd {
         Build::Release(_) => etcd.clone(),
-        Build::Path(_) => Build::Release(rollproof_core::catalogue::default_etcd()),
+        Build::Path(_) => Build::Release(catalogue::default_etcd()),
     }
 }

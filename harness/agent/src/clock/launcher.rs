@@ -129,7 +129,7 @@ pub fn launch(shift_file: &Path, argv: &[String]) -> Result<Infallible> {
     unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(target.as_raw().cast_unsigned()), 0, 0, 0) };
     // SAFETY: there is no other thread, so the children may do all that we may.
     let ForkResult::Parent { child } = (unsafe { fork() })? else {
-        // The tracer is a grandchild, so that the program is left no child to reap. It attaches before its parent exits.
+        // The tracer is a grandchild, so the program has no child to reap. It attaches before its parent exits.
         let (mut attached, tell) = std::io::pipe()?;
         // SAFETY: as above.
         if unsafe { fork() }?.is_child() {

@@ -4,12 +4,11 @@
 
 mod adopted;
 mod exec;
-mod pod_logs;
-mod tun;
-
 mod payload_drop;
+mod pod_logs;
 mod stub;
 mod supervisor;
+mod tun;
 mod usage;
 
 use std::collections::HashMap;
@@ -26,9 +25,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use rollproof_core::component::Component;
 
-use self::supervisor::Supervised;
 use crate::clock;
 use crate::protocol::{AgentRequest, Command, HEARTBEAT, MISSED_HEARTBEATS, Reply, Report};
+use supervisor::Supervised;
 
 type Reports = mpsc::Sender<Report>;
 

@@ -30,6 +30,7 @@ use rollproof_core::text::list;
 use rollproof_core::value::{Review, Route};
 
 use super::Reports;
+use crate::net::crypto;
 use crate::protocol::{Report, Stub};
 
 const LARGEST_REQUEST: usize = 64 << 20;
@@ -43,7 +44,7 @@ type Body = StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>;
 pub async fn open(Stub { port, cert, key, routes }: Stub, reports: Reports) -> Result<impl Future<Output = ()>> {
     let (cert, key) =
         (CertificateDer::from_pem_slice(cert.as_bytes())?, PrivateKeyDer::from_pem_slice(key.as_bytes())?);
-    let config = rustls::ServerConfig::builder_with_provider(Arc::new(crate::net::crypto()))
+    let config = rustls::ServerConfig::builder_with_provider(Arc::new(crypto()))
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(vec![cert], key)?;

@@ -10,7 +10,7 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 use tokio::time::{interval, sleep};
 
-use rollproof_core::history::{CsrKind, CsrState};
+use rollproof_core::history::{Csr, CsrKind, CsrState};
 use rollproof_core::value::stand_in::{MACHINE_GROUP, MachineApprover};
 
 use crate::csr;
@@ -90,8 +90,7 @@ impl Approver {
     /// An error keeps it in the queue.
     async fn decide(&self, csrs: &Api<DynamicObject>, name: &str) -> Result<()> {
         let mut object = serde_json::to_value(csrs.get_opt(name).await?)?;
-        let is_open =
-            |csr: &rollproof_core::history::Csr| (csr.kind, csr.state) == (CsrKind::Serving, CsrState::Pending);
+        let is_open = |csr: &Csr| (csr.kind, csr.state) == (CsrKind::Serving, CsrState::Pending);
         let Some(node) = csr::read(&object).filter(is_open).map(|csr| csr.node) else { return Ok(()) };
         if object["spec"]["username"] != format!("system:node:{node}") {
             tracing::info!("{name} is not approved: {node} did not make it");

@@ -1,4 +1,4 @@
-//! Small real clients of the API, in place of components that we cannot run. They know nothing of scenarios or invariants.
+//! Small real clients of the API, for components that we cannot run. They know nothing of scenarios or invariants.
 
 mod machine_approver;
 mod node_agent;
@@ -7,6 +7,8 @@ use anyhow::Result;
 use clap::Parser;
 
 use rollproof_core::value::stand_in::MachineApprover;
+
+use crate::net::install_crypto;
 
 pub use node_agent::NodeReport;
 
@@ -18,7 +20,7 @@ pub enum Invocation {
 }
 
 pub fn main(invocation: Invocation) -> Result<()> {
-    crate::net::install_crypto();
+    install_crypto();
     tracing_subscriber::fmt().with_ansi(false).with_target(false).with_max_level(tracing::Level::INFO).init();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     match invocation {

@@ -7,6 +7,7 @@ use kube::config::{AuthInfo, Context, Kubeconfig, NamedAuthInfo, NamedCluster, N
 
 use rollproof_agent::net::Credentials;
 use rollproof_core::node::NodeName;
+use rollproof_core::yaml;
 
 use super::AdminApi;
 use crate::pki::Authority;
@@ -61,7 +62,7 @@ impl AdminApi {
         };
         let namespace = Some(namespace.to_owned());
         let context = Context { cluster: NAME.into(), user: Some(NAME.into()), namespace, ..Default::default() };
-        rollproof_core::yaml::to_string(&Kubeconfig {
+        yaml::to_string(&Kubeconfig {
             api_version: Some("v1".into()),
             kind: Some("Config".into()),
             clusters: vec![NamedCluster { name: NAME.into(), cluster: Some(cluster), ..Default::default() }],

@@ -21,6 +21,7 @@ use tokio::sync::SetOnce;
 
 use rollproof_agent::protocol::File;
 use rollproof_core::node::{NodeName, Slot};
+use rollproof_core::text::cause;
 use rollproof_core::value::Flags;
 use rollproof_engine::docker::Sandbox;
 use rollproof_scenario::spec::ClusterSpec;
@@ -148,7 +149,7 @@ impl Cluster {
     /// An error is the engine's failure and ends the run: this then never returns, and [`Self::loss`] does.
     pub async fn or_abort_run(&self, result: Result<()>) {
         if let Err(error) = result {
-            let _ = self.lost.set(rollproof_core::text::cause(&error));
+            let _ = self.lost.set(cause(&error));
             std::future::pending().await
         }
     }

@@ -40,7 +40,8 @@ pub trait Provisioner: Sync {
     /// Upgrades a node in place, to the version that has been installed for it.
     async fn upgrade(&self, cluster: &Cluster, node: NodeName, limit: Duration) -> Result<()>;
 
-    /// Whether all components start and stop together. If not, [`Self::upgrade`] restarts etcd under a running apiserver.
+    /// Whether all components start and stop together. If not,
+    /// [`Self::upgrade`] restarts etcd under a running apiserver.
     fn is_one_process(&self) -> bool;
 
     /// Whose log tells why a node did not join, or was not upgraded.

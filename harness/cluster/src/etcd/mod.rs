@@ -26,7 +26,7 @@ pub use store::{WatchRequest, WatchStream};
 
 pub const ETCD_DATA: &str = "/var/lib/etcd";
 pub const CLIENT_PORT: u16 = 2379;
-pub const PEER_PORT: u16 = 2380;
+const PEER_PORT: u16 = 2380;
 const STATUS_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub fn member_status(status: &StatusResponse) -> MemberStatus {

@@ -20,7 +20,6 @@ use rollproof_core::text::cause;
 
 pub use image_container::{ImageContainerSpec, NodeImageOptions};
 pub use network::Traffic;
-
 pub use relay::Relay;
 pub use sandbox::{ContainerSpec, Disk, Ownership, Sandbox, Stdio};
 pub use sweep::RunState;

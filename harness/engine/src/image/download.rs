@@ -11,6 +11,8 @@ use indicatif::ProgressBar;
 use reqwest::header::RANGE;
 use reqwest::{Client, Response, StatusCode, Url};
 
+use rollproof_agent::net::install_crypto;
+
 use super::cache::{cannot_write, part_of};
 use super::checksum::{self, WrongChecksum};
 use super::progress::DownloadBars;
@@ -157,7 +159,7 @@ fn successful(response: Response) -> Result<Response, Failure> {
 /// Built for each download, so that a warm run never loads the certificate store.
 fn client_for(url: &Url) -> Result<Client> {
     // This fails only when a provider is installed already, which is as good.
-    rollproof_agent::net::install_crypto();
+    install_crypto();
     let builder = Client::builder()
         .user_agent(concat!("rollproof/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_DEADLINE)

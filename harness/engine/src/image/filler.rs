@@ -99,7 +99,7 @@ impl VolumeFiller<'_> {
         if let Some(marker) = self.helper.marker(entry).await? {
             return Ok(marker);
         }
-        let _lock = self.cache.lock(&format!("shelf-{}", entry.family)).await?;
+        let _lock = self.cache.lock(&entry.lock_name()).await?;
         if let Some(marker) = self.helper.marker(entry).await? {
             return Ok(marker);
         }

@@ -36,20 +36,20 @@ use testcontainers::bollard::Docker;
 use rollproof_core::value::Program;
 use rollproof_core::version::{Build, Version};
 
-use self::agent::Agent;
-use self::base::{BaseImage, Recipe};
-use self::filler::{VolumeFiller, WantedBuild};
-use self::helper::Helper;
-use self::progress::DownloadBars;
-use self::source::Sources;
 use crate::docker::Ownership;
+use agent::Agent;
+use base::{BaseImage, Recipe};
+use filler::{VolumeFiller, WantedBuild};
+use helper::Helper;
+use progress::DownloadBars;
+use source::Sources;
 
-pub use self::cache::{Cache, Lock, cache_dir};
-pub use self::node_image::{NodeImage, UpgradeBundle};
-pub use self::package::Package;
-pub use self::program::{NAME as PROGRAM_NAME, Runnable};
-pub use self::prune::Pruner;
-pub use self::volume::BinaryVolume;
+pub use cache::{Cache, Lock, cache_dir};
+pub use node_image::{NodeImage, UpgradeBundle};
+pub use package::Package;
+pub use program::{NAME as PROGRAM_NAME, Runnable};
+pub use prune::Pruner;
+pub use volume::BinaryVolume;
 
 /// The engine answers an upload or an import only once it has stored all of it.
 const ENGINE_DEADLINE: Duration = Duration::from_secs(15 * 60);

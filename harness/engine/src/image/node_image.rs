@@ -92,7 +92,7 @@ impl Images {
         let entry = CacheEntry::new(format!("kind-{version}"), &short_digest([image, script]));
         let base = self.image(Recipe::BASE).ensure().await?;
         let helper = Helper::create(&self.docker, &base, ownership, vec![entry.clone()]).await?;
-        let _lock = self.cache.lock(&format!("shelf-{}", entry.family)).await?;
+        let _lock = self.cache.lock(&entry.lock_name()).await?;
         let command = ["sh", "-c", script, "sh", &entry.volume.mount].map(String::from).into();
         let contents = helper.fill_from(image, &entry, command).await?;
         helper.prune_family_of(&entry).await;

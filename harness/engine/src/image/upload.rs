@@ -1,5 +1,6 @@
 //! Tar archives for the engine, streamed as they are written.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
@@ -15,7 +16,7 @@ const CHUNK_BYTES: usize = 1 << 18;
 const CHUNKS_IN_FLIGHT: usize = 8;
 
 /// Of each file, by its name.
-pub type Sizes = std::collections::BTreeMap<String, u64>;
+pub type Sizes = BTreeMap<String, u64>;
 
 /// A flat archive whose files belong to root, can be read and run by all, and are dated 1970.
 pub struct Contents<W: Write = BufWriter<Pipe>> {

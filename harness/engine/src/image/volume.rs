@@ -27,6 +27,11 @@ impl CacheEntry {
         let name = format!("rollproof-{family}-{digest}");
         Self { volume: BinaryVolume { name, mount: format!("/opt/rollproof/{family}") }, family }
     }
+
+    /// The lock to hold while filling it. Other versions of rollproof share the cache, so the name must not change.
+    pub fn lock_name(&self) -> String {
+        format!("shelf-{}", self.family)
+    }
 }
 
 /// Tells a file from an earlier one at the same path, without reading it.

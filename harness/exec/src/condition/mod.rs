@@ -16,6 +16,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use rollproof_agent::wait::until;
+use rollproof_core::text::cause;
 use rollproof_scenario::condition::Condition;
 
 use crate::context::ClusterContext;
@@ -26,7 +27,7 @@ use crate::context::ClusterContext;
 pub struct Unmet(String);
 
 fn unmet(checked: Result<()>) -> Result<()> {
-    checked.map_err(|error| Unmet(rollproof_core::text::cause(&error)).into())
+    checked.map_err(|error| Unmet(cause(&error)).into())
 }
 
 #[async_trait(?Send)]

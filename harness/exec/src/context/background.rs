@@ -1,6 +1,7 @@
 //! What goes on after its step has ended: watches and renewals.
 
 use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ const KEPT_BYTES: usize = 4 << 20;
 /// What one watch has given so far.
 #[derive(Default)]
 pub struct WatchOutput {
-    pub lines: std::collections::VecDeque<String>,
+    pub lines: VecDeque<String>,
     pub has_forgotten: bool,
     pub events: usize,
     pub ended: Option<String>,

@@ -21,12 +21,12 @@ use rollproof_core::history::{Event, Moment};
 use rollproof_core::text::cause;
 use rollproof_scenario::spec::ClusterSpec;
 
-use self::api::ExternalApi;
-use self::command::Commands;
-use self::rollout::CommandRollouts;
-use self::workspace::Workspace;
 use crate::context::RolloutPerformer;
 use crate::observe::Observed;
+use api::ExternalApi;
+use command::Commands;
+use rollout::CommandRollouts;
+use workspace::Workspace;
 
 pub use access::{Access, configuration};
 

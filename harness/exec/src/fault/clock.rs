@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
@@ -46,7 +47,7 @@ impl Inject for Clock {
 
 /// Each of `slots` that runs must be `shown`, once, to have the moved time.
 async fn prove(
-    cluster: std::sync::Arc<Cluster>,
+    cluster: Arc<Cluster>,
     key: String,
     mut slots: Vec<Slot>,
     shown: Rc<RefCell<Vec<(Slot, SystemTime)>>>,

@@ -7,14 +7,13 @@ mod connect;
 mod disk;
 mod files;
 mod firewall;
-mod tun;
-
 mod members;
 mod network;
 mod node;
 mod process;
 mod restart;
 mod store;
+mod tun;
 
 use std::time::Duration;
 

@@ -22,6 +22,7 @@ use rollproof_core::node::Slot;
 use rollproof_scenario::Scenario;
 
 use super::access::{ApiAccess, Purpose};
+use crate::load;
 
 const PERIOD: Duration = Duration::from_millis(250);
 
@@ -31,7 +32,7 @@ type Others = BTreeMap<String, Vec<String>>;
 pub fn beyond_the_control_plane(scenario: &Scenario) -> Others {
     let mut others = Others::new();
     for load in &scenario.load {
-        others.entry(crate::load::NAMESPACE.into()).or_default().extend(load.leases());
+        others.entry(load::NAMESPACE.into()).or_default().extend(load.leases());
     }
     for controller in scenario.cluster.controllers.values() {
         if let Some(lease) = &controller.lease {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rollproof_cluster::cluster::Cluster;
+use rollproof_cluster::node::Node;
 use rollproof_core::component::Component;
 use rollproof_core::history::{Event, Members};
 use rollproof_core::node::NodeName;
@@ -10,8 +11,7 @@ use rollproof_core::node::NodeName;
 pub async fn list(cluster: Arc<Cluster>) {
     let sent = cluster.recorder.now();
     let mut live = [Component::Etcd, Component::Apiserver].map(|component| cluster.nodes.running(component)).concat();
-    let is_awake =
-        |node: &rollproof_cluster::node::Node| node.running().into_iter().any(|component| !node.is_frozen(component));
+    let is_awake = |node: &Node| node.running().into_iter().any(|component| !node.is_frozen(component));
     live.retain(|node| cluster.nodes.get(*node).is_ok_and(|node| is_awake(&node)));
     live.sort();
     live.dedup();

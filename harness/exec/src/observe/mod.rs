@@ -7,22 +7,21 @@ mod credentials;
 pub(crate) mod csrs;
 mod custom;
 mod etcd;
-mod members;
-pub(crate) mod nodes;
-mod own_cluster;
-mod requested;
-mod seats;
-mod tasks;
-
 pub(crate) mod leases;
 mod log_ends;
 pub(crate) mod markers;
+mod members;
+pub(crate) mod nodes;
 mod objects;
+mod own_cluster;
 mod pressure;
 pub(crate) mod prober;
 mod progress;
 mod readiness;
+mod requested;
+mod seats;
 mod store;
+mod tasks;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -36,7 +35,8 @@ use rollproof_core::history::Event;
 use rollproof_scenario::Scenario;
 use rollproof_scenario::invariant::{Check, Invariant, Observation};
 
-use self::tasks::Tasks;
+use crate::load;
+use tasks::Tasks;
 
 pub use access::{ApiAccess, Observed, Periods, Purpose, Session};
 
@@ -99,7 +99,7 @@ impl Observers {
             let others = leases::beyond_the_control_plane(scenario);
             if let Some(cluster) = cluster {
                 for load in &scenario.load {
-                    crate::load::clients(load, cluster).await?.into_iter().for_each(|client| tasks.spawn_loop(client));
+                    load::clients(load, cluster).await?.into_iter().for_each(|client| tasks.spawn_loop(client));
                 }
                 leases::wait_for_leaders(cluster, &others).await?;
             }

@@ -15,6 +15,7 @@ use rollproof_cluster::cluster::Cluster;
 use rollproof_cluster::recorder::Recorder;
 use rollproof_core::history::{Event, Moment, Pressure};
 use rollproof_core::node::NodeName;
+use rollproof_core::text::seconds;
 
 /// A timer that is late by no more than this is on time.
 const TICK: Duration = Duration::from_millis(100);
@@ -63,7 +64,7 @@ async fn ask_nodes(cluster: &Cluster, late: &mut Duration) -> BTreeMap<NodeName,
         for _ in 0..TICKS_OF_SILENCE {
             *late += tick().await;
         }
-        let waited = rollproof_core::text::seconds(TICK * TICKS_OF_SILENCE);
+        let waited = seconds(TICK * TICKS_OF_SILENCE);
         cluster.or_abort_run(Err(anyhow!("the engine has passed on no answer from a node for {waited}"))).await;
     };
     tokio::select! {

@@ -3,7 +3,6 @@
 mod in_place;
 mod node_image;
 mod phases;
-
 mod upgrade;
 
 use std::time::Duration;

@@ -19,9 +19,10 @@ mod watch;
 
 use anyhow::Result;
 use async_trait::async_trait;
-pub use runner::perform_steps;
 
 use crate::context::{ClusterContext, StepContext};
+
+pub use runner::perform_steps;
 
 /// A step that needs no nodes of rollproof's own.
 #[async_trait(?Send)]

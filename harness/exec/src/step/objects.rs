@@ -1,5 +1,7 @@
 //! Steps that apply, patch and delete Kubernetes objects, as the administrator.
 
+use std::cell::Cell;
+
 use anyhow::Result;
 use async_trait::async_trait;
 use kube::api::{self, DeleteParams, DynamicObject, PatchParams};
@@ -58,7 +60,7 @@ impl PerformOnCluster for Delete {
     async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
         let object = filled(&self.0, ctx)?;
         record_touch(&object, &ctx.cluster, true);
-        let (name, seen) = (&object.name, &std::cell::Cell::new(false));
+        let (name, seen) = (&object.name, &Cell::new(false));
         let change = |api: Api<DynamicObject>| async move {
             if !seen.get() {
                 api.get(name).await?;

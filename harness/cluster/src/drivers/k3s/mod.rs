@@ -17,9 +17,9 @@ use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::value::Privilege;
 use rollproof_engine::docker::NodeImageOptions;
 
-use self::command::{Launch, TOKEN_FILE};
 use crate::cluster::{BASE_DISK, Cluster, Driver, Issuers, NodeKind, Provisioner};
 use crate::pki::pair_files;
+use command::{Launch, TOKEN_FILE};
 
 const TLS: &str = "/var/lib/rancher/k3s/server/tls";
 /// k3s imports the archives that it finds there when it starts.

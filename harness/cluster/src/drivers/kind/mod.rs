@@ -16,15 +16,16 @@ use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::value::{Flags, Privilege};
 use rollproof_core::version::Version;
+use rollproof_core::yaml;
 use rollproof_engine::docker::NodeImageOptions;
 use rollproof_engine::image::UpgradeBundle;
 
-use self::settings::{DISCOVERY, Settings, pod_subnet};
 use super::native::PKI;
 use crate::api::objects;
 use crate::cluster::{BASE_DISK, Cluster, Driver, Issuers, NodeKind, Provisioner};
 use crate::node::script_line;
 use crate::pki::pair_files;
+use settings::{DISCOVERY, Settings, pod_subnet};
 
 const SETTINGS: &str = "/kind/kubeadm.conf";
 /// Every version's images go to every node at once, so that no import falls in the middle of an upgrade.
@@ -55,7 +56,7 @@ impl Driver for Kind {
 }
 
 impl NodeKind for Kind {
-    /// kubeadm uses the certificate authorities that it finds, so the harness's own credentials are good in its cluster.
+    /// kubeadm uses the certificate authorities that it finds, so the harness's credentials are valid in its cluster.
     fn files(&self, cluster: &Cluster, node: NodeName, issuers: Issuers) -> Result<Vec<File>> {
         let pki = &cluster.pki;
         let mut files =
@@ -143,8 +144,7 @@ impl Provisioner for Kind {
         );
         kubeadm::run(cluster, name, &["init", "--config", SETTINGS, "--skip-token-print", &skip], limit).await?;
         let network = node.run("cat /kind/manifests/default-cni.yaml", &[]).await?;
-        for object in rollproof_core::yaml::documents(&network.replace("{{ .PodSubnet }}", pod_subnet(&cluster.spec)))?
-        {
+        for object in yaml::documents(&network.replace("{{ .PodSubnet }}", pod_subnet(&cluster.spec)))? {
             objects::apply(&cluster.admin, &object).await?;
         }
         Ok(())

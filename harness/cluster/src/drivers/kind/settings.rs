@@ -9,6 +9,7 @@ use rollproof_core::component::Component;
 use rollproof_core::node::NodeName;
 use rollproof_core::value::Flags;
 use rollproof_core::version::{Minor, Version};
+use rollproof_core::yaml;
 use rollproof_scenario::spec::{ClusterSpec, KindConfig};
 
 pub const DISCOVERY: &str = "/etc/kubernetes/discovery.conf";
@@ -48,7 +49,7 @@ impl Settings<'_> {
             if self.has_lists_of_flags() {
                 list_flags(&mut document);
             }
-            rollproof_core::yaml::to_string(&document)
+            yaml::to_string(&document)
         };
         Ok(documents.into_iter().map(finish).collect::<Result<Vec<_>>>()?.join("---\n"))
     }
@@ -179,7 +180,7 @@ mod tests {
         let (address, version) = (Ipv4Addr::new(10, 0, 0, 11), &version.parse().unwrap());
         let endpoint = ([10, 0, 0, 2], 6443).into();
         let settings = Settings { spec: &spec, node, address, endpoint, version, etcd_tag: None, token: "a.b" };
-        rollproof_core::yaml::documents(&settings.text(is_init).unwrap()).unwrap()
+        yaml::documents(&settings.text(is_init).unwrap()).unwrap()
     }
 
     #[test]

@@ -8,6 +8,7 @@ use rollproof_core::component::Component;
 use rollproof_core::node::Slot;
 use rollproof_core::value::Flags;
 use rollproof_core::version::Version;
+use rollproof_core::yaml;
 
 use crate::cluster::Cluster;
 use crate::node::script_line;
@@ -48,7 +49,7 @@ pub async fn revise_manifest(cluster: &Cluster, slot: Slot) -> Result<()> {
         changes.set("initial-cluster", members).set("initial-cluster-state", state);
     }
     changes.overlay(&cluster.flags_of_faults(slot));
-    let before: Pod = rollproof_core::yaml::from_str(&text)?;
+    let before: Pod = yaml::from_str(&text)?;
     let after = revised(before.clone(), &changes, cluster.builds.expected_version(slot, &cluster.builds.of(slot)?)?)?;
     if after != before {
         node.request(AgentRequest::Write(vec![File::new(path, serde_json::to_vec(&after)?)])).await?;
@@ -87,10 +88,9 @@ mod tests {
 
     #[test]
     fn a_faults_flags_come_off_again() {
-        let pod: Pod = rollproof_core::yaml::from_str(
-            "spec: {containers: [{name: a, image: 'r:1/a:v1.33.4', command: [a, --v=1, --secure]}]}",
-        )
-        .unwrap();
+        let pod: Pod =
+            yaml::from_str("spec: {containers: [{name: a, image: 'r:1/a:v1.33.4', command: [a, --v=1, --secure]}]}")
+                .unwrap();
         let changed = revised(pod.clone(), &Flags::of_arguments(&["--v=4".into()]), "1.34.3".parse().ok()).unwrap();
         let container = &changed.spec.as_ref().unwrap().containers[0];
         assert_eq!(container.command.as_ref().unwrap(), &["a", "--secure=true", "--v=4"]);

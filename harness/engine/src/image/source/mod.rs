@@ -19,14 +19,14 @@ use reqwest::Url;
 use rollproof_core::catalogue::{self, Pin};
 use rollproof_core::version::{Product, Version};
 
-use self::release::Receipt;
 use super::cache::Cache;
 use super::checksum::WrongChecksum;
 use super::download::Downloader;
 use super::progress::DownloadBars;
 use super::{Package, architecture, setting};
+use release::Receipt;
 
-pub use self::release::Release;
+pub use release::Release;
 
 enum Source<'a> {
     Conda(&'a Pin),

@@ -19,6 +19,7 @@ use rollproof_agent::net::Call;
 use rollproof_cluster::api::objects;
 use rollproof_cluster::cluster::Cluster;
 use rollproof_core::history::{Event, Inspection};
+use rollproof_core::yaml;
 
 use super::admin_client::{AdminClient, get};
 
@@ -91,7 +92,7 @@ fn metadata_only(call: Call) -> Call {
 
 /// Applies each list of manifests after the one before it.
 async fn apply_fixtures(cluster: &Cluster, manifests: &str) -> Result<()> {
-    for batch in rollproof_core::yaml::documents(manifests)? {
+    for batch in yaml::documents(manifests)? {
         let batch = batch.as_array().context("a batch is no list")?;
         try_join_all(batch.iter().map(|manifest| objects::apply(&cluster.admin, manifest))).await?;
     }

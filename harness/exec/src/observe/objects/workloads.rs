@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use rollproof_agent::net::Call;
 use rollproof_agent::wait::until;
 use rollproof_cluster::cluster::Cluster;
-use rollproof_core::history::{Event, ObjectName, PodState, Workload};
+use rollproof_core::history::{Event, Inspection, ObjectName, PodState, Workload};
 
 use super::{Listed, ObjectCheck, PartialObject, PendingWork, apply_fixtures, metadata_only, run_checks};
 use crate::observe::admin_client::{AdminClient, get};
@@ -72,7 +72,7 @@ pub async fn start(cluster: &Arc<Cluster>, tasks: &Tasks) -> Result<()> {
             let (sent, all) = (cluster.recorder.now(), Workloads.read(&mut AdminClient::new(cluster.clone())).await?);
             let settled = all.iter().filter(|workload| workload.generation.is_none() && workload.is_settled).count();
             ensure!(settled == KINDS.len(), "only {settled} have their pods");
-            Ok(rollproof_core::history::Inspection { sent, worked_since: None, answer: Ok(all).into() })
+            Ok(Inspection { sent, worked_since: None, answer: Ok(all).into() })
         };
         until(limit, are_settled).await
     };
