@@ -16,17 +16,18 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use rollproof_agent::wait::until;
+use rollproof_core::text::cause;
 use rollproof_scenario::condition::Condition;
 
 use crate::context::ClusterContext;
 
-/// The question was put, and the answer is not the one that is wanted. Any other error says nothing of the cluster.
+/// The cluster answered, and the condition does not hold. Any other error says nothing of the cluster.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Unmet(String);
 
 fn unmet(checked: Result<()>) -> Result<()> {
-    checked.map_err(|error| Unmet(rollproof_core::text::cause(&error)).into())
+    checked.map_err(|error| Unmet(cause(&error)).into())
 }
 
 #[async_trait(?Send)]
@@ -43,7 +44,7 @@ pub async fn holds(condition: &Condition, ctx: &ClusterContext) -> Result<()> {
     evaluator(condition).holds(ctx).await
 }
 
-pub async fn comes(condition: &Condition, ctx: &ClusterContext, limit: Duration) -> Result<()> {
+pub async fn wait_for(condition: &Condition, ctx: &ClusterContext, limit: Duration) -> Result<()> {
     match condition {
         // Not polled, so that a fault can follow a line within milliseconds.
         Condition::Log(lines) => {

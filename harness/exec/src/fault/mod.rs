@@ -7,14 +7,13 @@ mod connect;
 mod disk;
 mod files;
 mod firewall;
-mod tun;
-
 mod members;
 mod network;
 mod node;
 mod process;
 mod restart;
 mod store;
+mod tun;
 
 use std::time::Duration;
 
@@ -26,7 +25,7 @@ use rollproof_scenario::fault::FaultSettings;
 use crate::context::{ClusterContext, Effect};
 
 /// How long a fault keeps asking a cluster that refuses, as etcd does for 5 s after any change of its members.
-const PATIENCE: Duration = Duration::from_secs(60);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[async_trait(?Send)]
 pub trait Inject: FaultSettings {

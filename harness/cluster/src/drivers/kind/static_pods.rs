@@ -1,4 +1,4 @@
-//! How a kubelet and systemd, which keep a kind node's components running, are told otherwise.
+//! Stops, starts and reconfigures a kind node's components through the kubelet and systemd, which manage them.
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Pod;
@@ -8,6 +8,7 @@ use rollproof_core::component::Component;
 use rollproof_core::node::Slot;
 use rollproof_core::value::Flags;
 use rollproof_core::version::Version;
+use rollproof_core::yaml;
 
 use crate::cluster::Cluster;
 use crate::node::script_line;
@@ -20,24 +21,24 @@ const JOURNAL: &str = "until systemctl is-active --quiet systemd-journald 2>/dev
     exec journalctl --follow --boot --lines=all --output=cat --unit \"$1\"";
 
 /// A kubelet passes over the files whose names start with a dot.
-fn withheld(component: Component) -> String {
+fn disabled_manifest(component: Component) -> String {
     format!("{MANIFESTS}/.{component}.yaml")
 }
 
-pub fn custody(component: Component) -> Supervision {
+pub fn supervision(component: Component) -> Supervision {
     if matches!(component, Component::Kubelet | Component::Containerd) {
         let systemctl = |verb| ["systemctl", verb, "--now", "--no-reload", component.name()].map(String::from).into();
         let log = LogSource::Follower(script_line(JOURNAL, &[component.name()]));
         return Supervision { withhold: systemctl("disable"), restore: systemctl("enable"), log };
     }
-    let (live, aside) = (format!("{MANIFESTS}/{component}.yaml"), withheld(component));
+    let (live, aside) = (format!("{MANIFESTS}/{component}.yaml"), disabled_manifest(component));
     let (withhold, restore) = (script_line(MOVE, &[&live, &aside]), script_line(MOVE, &[&aside, &live]));
     Supervision { withhold, restore, log: LogSource::Pod }
 }
 
 /// Brings the manifest of a static pod that has been stopped up to date.
 pub async fn revise_manifest(cluster: &Cluster, slot: Slot) -> Result<()> {
-    let (Some(node), path) = (cluster.nodes.live(slot.node), withheld(slot.component)) else { return Ok(()) };
+    let (Some(node), path) = (cluster.nodes.live(slot.node), disabled_manifest(slot.component)) else { return Ok(()) };
     let text = node.run("[ ! -e \"$1\" ] || cat \"$1\"", &[&path]).await?;
     if text.is_empty() {
         return Ok(());
@@ -48,8 +49,8 @@ pub async fn revise_manifest(cluster: &Cluster, slot: Slot) -> Result<()> {
         changes.set("initial-cluster", members).set("initial-cluster-state", state);
     }
     changes.overlay(&cluster.flags_of_faults(slot));
-    let before: Pod = rollproof_core::yaml::from_str(&text)?;
-    let after = revised(before.clone(), &changes, cluster.builds.promised(slot, &cluster.builds.of(slot)?)?)?;
+    let before: Pod = yaml::from_str(&text)?;
+    let after = revised(before.clone(), &changes, cluster.builds.expected_version(slot, &cluster.builds.of(slot)?)?)?;
     if after != before {
         node.request(AgentRequest::Write(vec![File::new(path, serde_json::to_vec(&after)?)])).await?;
     }
@@ -87,10 +88,9 @@ mod tests {
 
     #[test]
     fn a_faults_flags_come_off_again() {
-        let pod: Pod = rollproof_core::yaml::from_str(
-            "spec: {containers: [{name: a, image: 'r:1/a:v1.33.4', command: [a, --v=1, --secure]}]}",
-        )
-        .unwrap();
+        let pod: Pod =
+            yaml::from_str("spec: {containers: [{name: a, image: 'r:1/a:v1.33.4', command: [a, --v=1, --secure]}]}")
+                .unwrap();
         let changed = revised(pod.clone(), &Flags::of_arguments(&["--v=4".into()]), "1.34.3".parse().ok()).unwrap();
         let container = &changed.spec.as_ref().unwrap().containers[0];
         assert_eq!(container.command.as_ref().unwrap(), &["a", "--secure=true", "--v=4"]);
