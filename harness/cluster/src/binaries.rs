@@ -11,9 +11,13 @@ use rollproof_engine::image::{CachedBuild, Package, RunImages, Runnable};
 use rollproof_scenario::plan::LocalVersions;
 use rollproof_scenario::validate::Needs;
 
-pub struct Binaries(pub RunImages);
+pub struct Binaries(RunImages);
 
 impl Binaries {
+    pub fn new(images: RunImages) -> Self {
+        Self(images)
+    }
+
     pub fn images(&self) -> &RunImages {
         &self.0
     }

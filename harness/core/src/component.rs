@@ -59,6 +59,11 @@ impl Component {
         }
     }
 
+    /// Whether this process is `component`, or has it inside, as k3s has all of a node's.
+    pub fn contains(self, component: Self) -> bool {
+        self == component || self == Self::K3s
+    }
+
     /// `None` for a component that takes no part in upgrades.
     pub fn product(self) -> Option<Product> {
         match self {

@@ -131,9 +131,11 @@ fn a_circle_is_found_however_it_is_written() {
 
 #[test]
 fn no_file_outside_a_driver_asks_which_driver_it_has() {
-    let driver = Regex::new(r"DriverName::[A-Z][a-z0-9]").unwrap();
+    let driver = Regex::new(r"(DriverName|Distribution)::[A-Z][a-z0-9]|Component::K3s").unwrap();
     let files = crates().into_iter().flat_map(|folder| rust_files(&folder.join("src")));
-    let is_a_drivers = |file: &PathBuf| file.iter().any(|part| part == "drivers") || file.ends_with("src/driver.rs");
+    let tables = ["scenario/src/driver.rs", "core/src/value/node_images.rs"];
+    let is_a_drivers =
+        |file: &PathBuf| file.iter().any(|part| part == "drivers") || tables.iter().any(|table| file.ends_with(table));
     let asking: Vec<_> = files.filter(|file| !is_a_drivers(file) && driver.is_match(&code_of(file))).collect();
     assert_eq!(asking, [] as [PathBuf; 0]);
 }

@@ -122,9 +122,9 @@ impl Cluster {
         })
     }
 
-    /// Comes before [`Self::loss`], which listens only to a relay that is open.
+    /// Comes before [`Self::aborted`], which listens only to a relay that is open.
     pub async fn connect(&self) -> Result<()> {
-        if self.sandbox.is_adjacent() { Ok(()) } else { self.sandbox.relay_through(self.relay()).await }
+        if self.sandbox.is_directly_reachable() { Ok(()) } else { self.sandbox.relay_through(self.relay()).await }
     }
 
     pub async fn boot(&self) -> Result<()> {
@@ -137,7 +137,7 @@ impl Cluster {
     }
 
     /// Completes if the run cannot go on, for a reason that says nothing about the cluster.
-    pub async fn loss(&self) -> anyhow::Error {
+    pub async fn aborted(&self) -> anyhow::Error {
         let cause = tokio::select! {
             cause = self.lost.wait() => cause.clone(),
             cause = self.sandbox.relay_failure() => cause,
@@ -146,7 +146,7 @@ impl Cluster {
         anyhow::anyhow!("{cause}\n  help: check `docker info`, and that nothing else removes containers")
     }
 
-    /// An error is the engine's failure and ends the run: this then never returns, and [`Self::loss`] does.
+    /// An error is the engine's failure and ends the run: this then never returns, and [`Self::aborted`] does.
     pub async fn or_abort_run(&self, result: Result<()>) {
         if let Err(error) = result {
             let _ = self.lost.set(cause(&error));

@@ -29,7 +29,8 @@ pub enum Event {
     },
     Drawn(Drawn),
     /// The cluster is external. Its one address goes by the name `balancer`.
-    Foreign {
+    #[serde(rename = "foreign")]
+    External {
         server: String,
         read_only: bool,
     },

@@ -19,7 +19,8 @@ pub struct Pressure {
     /// The node that waited most was ready to run, and had no processor.
     pub waited: f64,
     /// Of all processors, the run's nodes and the harness used this much.
-    pub own: f64,
+    #[serde(rename = "own")]
+    pub used_by_run: f64,
     /// Other programs used this much.
     pub others: f64,
     /// The hypervisor had the processors, or every task waited for memory.
@@ -32,7 +33,7 @@ impl Pressure {
         // Alone, a node would have had its whole wait back, up to the part of the processors that others took.
         // The rest is a wait behind the run's own work, and the cluster's doing.
         let contended =
-            if self.others < BUSY_HOST { 0.0 } else { self.waited.min(self.others / (self.others + self.own)) };
+            if self.others < BUSY_HOST { 0.0 } else { self.waited.min(self.others / (self.others + self.used_by_run)) };
         let share = self.late.max(self.halted + contended);
         if share >= NOISE { share.min(1.0) } else { 0.0 }
     }
@@ -49,8 +50,12 @@ mod tests {
             let speed = |threads: f64| (PROCESSORS / threads).min(1.0);
             let (alone, contended) = (speed(ours), speed(ours + others));
             let used = |threads: f64| threads * contended / PROCESSORS;
-            let pressure =
-                Pressure { waited: 1.0 - contended, own: used(ours), others: used(others), ..Pressure::default() };
+            let pressure = Pressure {
+                waited: 1.0 - contended,
+                used_by_run: used(ours),
+                others: used(others),
+                ..Pressure::default()
+            };
             let lost = 1.0 - contended / alone;
             assert!((pressure.withheld() - lost).abs() < 1e-9, "{pressure:?} lost {lost}");
         }

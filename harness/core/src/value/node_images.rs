@@ -11,6 +11,18 @@ pub enum Distribution {
     K3s,
 }
 
+impl Distribution {
+    /// Whether rollproof can build the images itself, where they are neither present nor to be pulled.
+    pub fn can_be_built(self) -> bool {
+        self == Self::Kind
+    }
+
+    /// Whether a node is upgraded with binaries from the newer image, and not by changing its image.
+    pub fn needs_upgrade_bundle(self) -> bool {
+        self == Self::Kind
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct NodeImages {
     pub distribution: Distribution,
@@ -24,7 +36,7 @@ impl NodeImages {
     pub fn published(&self, version: &Version) -> String {
         match self.distribution {
             Distribution::K3s => format!("rancher/k3s:v{version}-k3s1"),
-            _ => format!("kindest/node:v{version}"),
+            Distribution::Kind => format!("kindest/node:v{version}"),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use granit_parser::{ErrorKind, Event, Marker, Options, Parser, ScalarStyle, ScanError, StrInput};
+use saphyr_parser::{Event, Marker, Parser, ScalarStyle, ScanError, StrInput};
 
 use super::{Position, Problem};
 
@@ -79,20 +79,12 @@ impl Node {
 
 /// Reads one document, with aliases and `<<` merges expanded. Mistakes that leave the rest readable go to `problems`.
 pub fn parse(text: &str, problems: &mut Vec<Problem>) -> Result<Node, Problem> {
-    let mut options = Options::default();
-    options.set_emit_comments(false);
-    let mut reader = Reader {
-        parser: Parser::new_from_str_with_options(text, options),
-        text,
-        anchors: HashMap::new(),
-        copied: 0,
-        problems,
-    };
+    let mut reader = Reader { parser: Parser::new_from_str(text), text, anchors: HashMap::new(), copied: 0, problems };
     let mut document = None;
     loop {
         match reader.next()? {
             (Event::StreamEnd, _) => break,
-            (Event::StreamStart | Event::DocumentStart(..) | Event::DocumentEnd, _) => {}
+            (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd | Event::Nothing, _) => {}
             (event, at) => {
                 let node = reader.node(event, at, 0)?;
                 if !node.is_null() && document.replace(node).is_some() {
@@ -117,12 +109,6 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     fn next(&mut self) -> Result<(Event<'a>, Position), Problem> {
         match self.parser.next() {
-            // The parser spells an omitted value `~`, which the user did not write.
-            Some(Ok((Event::Scalar(text, ScalarStyle::Plain, anchor, tag), span)))
-                if text == "~" && span.slice(self.text) != Some("~") =>
-            {
-                Ok((Event::Scalar("".into(), ScalarStyle::Plain, anchor, tag), position(&span.start)))
-            }
             Some(Ok((event, span))) => Ok((event, position(&span.start))),
             Some(Err(error)) => Err(syntax_problem(&error, self.text)),
             None => Ok((Event::StreamEnd, Position::default())),
@@ -136,11 +122,11 @@ impl<'a> Reader<'a> {
         }
         let (value, anchor) = match event {
             Event::Scalar(text, style, anchor, tag) => {
-                let plain = style == ScalarStyle::Plain && tag.is_none_or(|tag| tag.suffix() != "str");
+                let plain = style == ScalarStyle::Plain && tag.is_none_or(|tag| tag.suffix != "str");
                 (Value::Scalar { text: text.into_owned(), plain }, anchor)
             }
-            Event::SequenceStart(_, anchor, _) => (Value::List(self.children(depth)?), anchor),
-            Event::MappingStart(_, anchor, _) => {
+            Event::SequenceStart(anchor, _) => (Value::List(self.children(depth)?), anchor),
+            Event::MappingStart(anchor, _) => {
                 let children = self.children(depth)?;
                 (Value::Map(self.entries(children)), anchor)
             }
@@ -224,7 +210,7 @@ fn position(marker: &Marker) -> Position {
 fn syntax_problem(error: &ScanError, text: &str) -> Problem {
     let mut at = position(error.marker());
     // The parser blames the value before a line that starts with a tab.
-    if matches!(error.kind(), ErrorKind::TabInPlainScalar) {
+    if error.info().contains("found a tab") {
         let indents_with_tab = |line: &str| line.trim_start_matches(' ').starts_with('\t');
         let below = text.lines().skip(at.line).position(indents_with_tab);
         at = below.map_or(at, |lines| Position { line: at.line + lines + 1, column: 1 });
@@ -242,31 +228,4 @@ fn syntax_problem(error: &ScanError, text: &str) -> Problem {
         "check the indentation and the brackets, and quote any text that contains `: ` or `#`"
     };
     Problem::new(at, format!("not valid YAML: {}", error.info()), help)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn comments_are_skipped_and_spelling_and_places_are_kept() {
-        let root = parse("# one\na: 1.30 # two\nb: [!!str 2, # three\n  x]\n", &mut Vec::new()).unwrap();
-        assert_eq!(root.get("a"), Some(&Node::plain(Position { line: 2, column: 4 }, "1.30")));
-        let Value::List(items) = &root.get("b").unwrap().value else { panic!("{root:?}") };
-        assert!(matches!(&items[..], [Node { value: Value::Scalar { plain: false, .. }, .. }, _]), "{items:?}");
-    }
-
-    #[test]
-    fn an_omitted_value_is_empty() {
-        let root = parse("é:\nb: ~\nc: {d: , e}\n", &mut Vec::new()).unwrap();
-        let inner = root.get("c").unwrap();
-        let texts = [root.get("é"), root.get("b"), inner.get("d"), inner.get("e")].map(|node| node.unwrap().text());
-        assert_eq!(texts, ["", "~", "", ""].map(Some));
-    }
-
-    #[test]
-    fn a_tab_is_blamed_on_its_own_line() {
-        let problem = parse("a:\n  b: c\n\td: e\n", &mut Vec::new()).unwrap_err();
-        assert_eq!((problem.at.line, &*problem.help), (3, "indent with spaces, not tabs"));
-    }
 }

@@ -37,12 +37,12 @@ pub struct NodeImageOptions {
 }
 
 impl Sandbox {
-    pub fn guest_name(&self, hostname: &str) -> String {
+    pub fn image_container_name(&self, hostname: &str) -> String {
         self.container_name(&image_container_of(hostname))
     }
 
     fn image_container_volume(&self, hostname: &str, path: &str) -> String {
-        self.guest_name(hostname) + &path.replace('/', "-")
+        self.image_container_name(hostname) + &path.replace('/', "-")
     }
 
     fn image_container_config(&self, spec: &ImageContainerSpec) -> HostConfig {
@@ -77,7 +77,7 @@ impl Sandbox {
             labels: Some(self.labels()),
             ..Default::default()
         };
-        let (docker, name) = (self.engine.docker.clone(), self.guest_name(&spec.hostname));
+        let (docker, name) = (self.engine.docker.clone(), self.image_container_name(&spec.hostname));
         let start = self.creations.spawn(async move {
             let options = CreateContainerOptionsBuilder::new().name(&name).build();
             unless(409, docker.create_container(Some(options), body).await.map(drop))?;
@@ -97,7 +97,7 @@ impl Sandbox {
     pub async fn discard_image_container(&self, hostname: &str, volumes: &[&str]) -> Result<()> {
         let (docker, options) = (&self.engine.docker, RemoveContainerOptionsBuilder::new().force(true).v(true).build());
         let discard = async {
-            unless(404, docker.remove_container(&self.guest_name(hostname), Some(options)).await)?;
+            unless(404, docker.remove_container(&self.image_container_name(hostname), Some(options)).await)?;
             for path in volumes {
                 unless(
                     404,

@@ -17,10 +17,10 @@ const ATTEMPTS: usize = 10;
 /// What a network must carry.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Traffic {
-    OfNodes,
+    Nodes,
     /// The engine drops, on an internal network, each packet with an address from outside its subnet. So this one is not
     /// internal. It has no address translation, and its nodes no working default route.
-    OfPodsToo,
+    NodesAndPods,
 }
 
 #[derive(Clone, Debug)]
@@ -41,7 +41,7 @@ impl Network {
         let request = |subnet: Option<String>| NetworkCreateRequest {
             name: name.clone(),
             // Nothing in the cluster can reach beyond the host, and no port is published.
-            internal: Some(traffic == Traffic::OfNodes),
+            internal: Some(traffic == Traffic::Nodes),
             options: Some([("com.docker.network.bridge.enable_ip_masquerade".into(), "false".into())].into()),
             labels: Some(labels.clone()),
             ipam: subnet.map(|subnet| Ipam {
@@ -73,7 +73,7 @@ impl Network {
     }
 
     /// Whether this machine is the network's gateway. If not, its addresses lead to whatever else goes by them.
-    pub fn is_adjacent(&self) -> bool {
+    pub fn is_directly_reachable(&self) -> bool {
         // Beside a remote engine there may be a local one, with the same subnets.
         let is_remote = std::env::var("DOCKER_HOST").is_ok_and(|host| !host.is_empty() && !host.starts_with("unix:"));
         !is_remote && std::net::UdpSocket::bind((self.address(1), 0)).is_ok()

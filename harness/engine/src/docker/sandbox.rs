@@ -86,7 +86,7 @@ impl Sandbox {
         })
     }
 
-    pub fn claim(&self) -> Ownership {
+    pub fn ownership(&self) -> Ownership {
         Ownership { labels: self.labels(), creations: self.creations.clone() }
     }
 
@@ -114,8 +114,8 @@ impl Sandbox {
     }
 
     /// Whether this machine can connect straight to the containers.
-    pub fn is_adjacent(&self) -> bool {
-        self.network.get().is_some_and(Network::is_adjacent)
+    pub fn is_directly_reachable(&self) -> bool {
+        self.network.get().is_some_and(Network::is_directly_reachable)
     }
 
     /// From now on, connections go through the container of `spec`.

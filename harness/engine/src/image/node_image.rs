@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::{join_all, try_join_all};
 
-use rollproof_core::value::{Distribution, NodeImages};
+use rollproof_core::value::NodeImages;
 use rollproof_core::version::Version;
 
 use super::base::{Recipe, has_image};
@@ -35,7 +35,7 @@ impl Images {
     /// The first image that a run needs, and that can neither be found nor built. Pulls nothing.
     pub async fn missing(&self, wanted: &NodeImages) -> Result<Option<String>> {
         for name in wanted.names(|version| wanted.published(version)) {
-            if wanted.distribution == Distribution::K3s && !has_image(&self.docker, &name).await? {
+            if !wanted.distribution.can_be_built() && !has_image(&self.docker, &name).await? {
                 return Ok(Some(name));
             }
         }
@@ -53,7 +53,7 @@ impl Images {
                 bail!("{name} is no image");
             };
             let mut bundle = None;
-            if wanted.distribution == Distribution::Kind {
+            if wanted.distribution.needs_upgrade_bundle() {
                 let made = self.bundle(version, &id, ownership).await;
                 bundle = Some(made.with_context(|| format!("cannot use {name} as a kind node of {version}"))?);
             }
@@ -71,7 +71,7 @@ impl Images {
                 try_join_all(names.iter().map(|name| has_image(&self.docker, name))).await?.iter().all(|has| *has),
             )
         };
-        if wanted.distribution == Distribution::K3s || are_present(&published).await? {
+        if !wanted.distribution.can_be_built() || are_present(&published).await? {
             return Ok(published);
         }
         if !are_present(&built_here).await? {

@@ -11,7 +11,7 @@ use rollproof_cluster::recorder::Recorder;
 use rollproof_core::history::Event;
 use rollproof_core::text::cause;
 use rollproof_core::value::Name;
-use rollproof_scenario::fault::Lasting;
+use rollproof_scenario::fault::Lifetime;
 use rollproof_scenario::step::Step;
 
 use super::effect::ProofCheck;
@@ -52,7 +52,7 @@ impl ActiveFaults {
     pub async fn inject(
         &self,
         step: &Step,
-        lasting: Lasting,
+        lifetime: Lifetime,
         ctx: &StepContext,
         inject: impl AsyncFnOnce(&mut Effect) -> Result<()>,
     ) -> Result<()> {
@@ -65,7 +65,7 @@ impl ActiveFaults {
             self.recorder.record(Event::FaultMissed { step, name, why: cause(&error) });
             return effect.undo().await.context("cannot take back what it had done");
         }
-        let (nodes, lasts) = (effect.nodes.clone(), lasting != Lasting::Irreversible);
+        let (nodes, lasts) = (effect.nodes.clone(), lifetime != Lifetime::Irreversible);
         self.recorder.record(Event::FaultBegan { step: step.clone(), name: name.clone(), nodes, lasts });
         if effect.proof_check.is_none() {
             self.prove(step.clone(), ctx.id.clone(), effect.proofs.join("; "));
@@ -73,12 +73,12 @@ impl ActiveFaults {
         if lasts {
             self.active.borrow_mut().push(ActiveFault { step, name: name.clone(), id: ctx.id.clone(), effect });
         }
-        match (length, lasting) {
+        match (length, lifetime) {
             (Some(length), _) => {
                 ctx.begin_waiting(&format!("{name} is in force"), length);
                 tokio::time::sleep(length).await;
             }
-            (None, Lasting::Momentary) => {}
+            (None, Lifetime::Momentary) => {}
             (None, _) => return Ok(()),
         }
         self.heal(|active| active.step == ctx.path).await
@@ -98,7 +98,7 @@ impl ActiveFaults {
     }
 
     /// Never returns. A proof is taken as soon as it is there, since it goes with a node that crashes or is deleted.
-    pub async fn look_for_proofs(&self) -> std::convert::Infallible {
+    pub async fn poll_proofs(&self) -> std::convert::Infallible {
         loop {
             tokio::time::sleep(CHECK_PAUSE).await;
             let awaited = |active: &ActiveFault| Some((active.step.clone(), active.effect.proof_check.clone()?));

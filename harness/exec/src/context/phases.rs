@@ -34,7 +34,7 @@ impl Phases {
     }
 
     /// Returns the node that has got there. Its rollout never goes on.
-    pub async fn hold_at(&self, node: Option<NodeName>, phase: Phase) -> NodeName {
+    pub async fn pause_at(&self, node: Option<NodeName>, phase: Phase) -> NodeName {
         let mut phase_events = self.listen();
         while let Some(phase_event) = phase_events.recv().await {
             if phase_event.phase == phase && node.is_none_or(|node| node == phase_event.node) {

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use rollproof_agent::csr;
-use rollproof_agent::net::{Call, Client, Exchange, KeptConnection, Server};
+use rollproof_agent::net::{Call, Client, KeptConnection, Server};
 use rollproof_agent::wait::{until, within};
 use rollproof_cluster::api::{ensure as create, named};
 use rollproof_cluster::recorder::Recorder;
@@ -55,6 +55,9 @@ pub struct ExternalApi {
     recorder: Recorder,
     /// Those of the latest answer.
     known_nodes: Mutex<Vec<String>>,
+    /// By the kind of invariant.
+    obstacles: Mutex<BTreeMap<&'static str, Obstacle>>,
+    earlier_csrs: Mutex<BTreeSet<String>>,
 }
 
 #[async_trait]
@@ -64,7 +67,7 @@ impl ApiAccess for ExternalApi {
     }
 
     fn periods(&self) -> Periods {
-        Periods { probes: PERIOD, nodes: NODES_PERIOD, reopening: PERIOD }
+        Periods { probes: PERIOD, nodes: NODES_PERIOD, reopening: PERIOD, first_watches: TIMEOUT }
     }
 
     async fn open(&self, quiet: bool) -> Result<Session> {
@@ -77,7 +80,65 @@ impl ApiAccess for ExternalApi {
         Ok(Session { client, read, writes: !quiet && namespace.is_some(), namespace })
     }
 
+    /// Invariants of one kind share an answer, unless each names an object of its own.
     async fn obstacle(&self, invariant: &Invariant, session: &Session) -> Result<Obstacle> {
+        let kind = invariant.check.name();
+        let known = self.obstacles.lock().get(kind).cloned();
+        if let Some(obstacle) = known.filter(|_| !matches!(invariant.check, Check::ObjectHolds(_))) {
+            return Ok(obstacle);
+        }
+        let obstacle = self.find_obstacle(invariant, session).await?;
+        self.obstacles.lock().insert(kind, obstacle.clone());
+        Ok(obstacle)
+    }
+
+    fn server(&self, _: NodeName) -> Server {
+        self.access.server.clone()
+    }
+
+    fn servers(&self, _: Purpose) -> Vec<NodeName> {
+        vec![NodeName::Balancer]
+    }
+
+    fn to_watch(&self) -> Vec<Option<NodeName>> {
+        vec![None]
+    }
+
+    fn admin_http(&self) -> Client {
+        self.access.user.clone()
+    }
+
+    fn keeps_admin_connections(&self) -> bool {
+        false
+    }
+
+    async fn admin(&self, _: NodeName) -> Result<kube::Client> {
+        Ok(self.access.admin.clone())
+    }
+
+    async fn read_nodes(&self) -> (Vec<String>, Result<BTreeMap<String, NodeState>>) {
+        let answer = within(TIMEOUT, node_states(self.access.admin.clone())).await;
+        let mut known = self.known_nodes.lock();
+        answer.iter().for_each(|nodes| *known = nodes.keys().cloned().collect());
+        (known.clone(), answer)
+    }
+
+    async fn read_object(&self, object: &Object) -> Result<Option<DynamicObject>> {
+        within(TIMEOUT, read_with(object, self.access.admin.clone())).await
+    }
+
+    fn earlier_csrs(&self) -> BTreeSet<String> {
+        self.earlier_csrs.lock().clone()
+    }
+}
+
+impl ExternalApi {
+    pub fn new(access: Arc<Access>, workspace: Option<Workspace>, recorder: Recorder) -> Self {
+        let (known_nodes, obstacles, earlier_csrs) = Default::default();
+        Self { access, workspace, recorder, known_nodes, obstacles, earlier_csrs }
+    }
+
+    async fn find_obstacle(&self, invariant: &Invariant, session: &Session) -> Result<Obstacle> {
         let admin = self.access.admin.clone();
         match (&invariant.check, invariant.check.settings().observation(), &session.namespace) {
             (Check::LeaderElected(_), ..) => {
@@ -99,60 +160,20 @@ impl ApiAccess for ExternalApi {
             (_, Some(Observation::Nodes), _) => unless_forbidden(within(TIMEOUT, node_states(admin)).await, |nodes| {
                 nodes.is_empty().then(|| "the cluster has no Node".to_owned())
             }),
-            (_, Some(Observation::Csrs(_)), _) => match self.list_csrs().await {
-                listed if listed.has_status(403) || listed.has_status(404) => {
-                    Ok(listed.text().err().as_ref().map(cause))
+            (_, Some(Observation::Csrs(_)), _) => {
+                match self.access.send(&Call::get(csr::collection("v1"), TIMEOUT)).await {
+                    listed if listed.has_status(403) || listed.has_status(404) => {
+                        Ok(listed.text().err().as_ref().map(cause))
+                    }
+                    listed => {
+                        *self.earlier_csrs.lock() = csrs::of_nodes(listed)?.into_iter().map(|csr| csr.name).collect();
+                        Ok(None)
+                    }
                 }
-                listed => csrs::of_nodes(listed).map(|_| None),
-            },
+            }
             (_, Some(Observation::Object(object, _)), _) => unless_forbidden(self.read_object(object).await, |_| None),
             _ => Ok(None),
         }
-    }
-
-    fn server(&self, _: NodeName) -> Server {
-        self.access.server.clone()
-    }
-
-    fn servers(&self, _: Purpose) -> Vec<NodeName> {
-        vec![NodeName::Balancer]
-    }
-
-    fn to_watch(&self) -> Vec<Option<NodeName>> {
-        vec![None]
-    }
-
-    fn admin_http(&self) -> Client {
-        self.access.user.clone()
-    }
-
-    async fn admin(&self, _: NodeName) -> Result<kube::Client> {
-        Ok(self.access.admin.clone())
-    }
-
-    async fn read_nodes(&self) -> (Vec<String>, Result<BTreeMap<String, NodeState>>) {
-        let answer = within(TIMEOUT, node_states(self.access.admin.clone())).await;
-        let mut known = self.known_nodes.lock();
-        answer.iter().for_each(|nodes| *known = nodes.keys().cloned().collect());
-        (known.clone(), answer)
-    }
-
-    async fn read_object(&self, object: &Object) -> Result<Option<DynamicObject>> {
-        within(TIMEOUT, read_with(object, self.access.admin.clone())).await
-    }
-
-    async fn earlier_csrs(&self) -> Result<BTreeSet<String>> {
-        Ok(csrs::of_nodes(self.list_csrs().await)?.into_iter().map(|csr| csr.name).collect())
-    }
-}
-
-impl ExternalApi {
-    pub fn new(access: Arc<Access>, workspace: Option<Workspace>, recorder: Recorder) -> Self {
-        Self { access, workspace, recorder, known_nodes: Mutex::default() }
-    }
-
-    async fn list_csrs(&self) -> Exchange {
-        self.access.send(&Call::get(csr::collection("v1"), TIMEOUT)).await
     }
 
     /// Something that comes from etcd, and that the observers may read.

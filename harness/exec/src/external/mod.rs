@@ -57,7 +57,7 @@ impl ExternalRun {
     }
 
     /// Completes if the run cannot go on, for a reason that says nothing about the cluster.
-    pub async fn loss(&self) -> anyhow::Error {
+    pub async fn aborted(&self) -> anyhow::Error {
         anyhow::anyhow!("{}", self.lost.wait().await)
     }
 
@@ -73,7 +73,7 @@ impl ExternalRun {
         let server = access.server.authority.clone();
         let version = until(limit, || access.version()).await.with_context(|| format!("{server} does not answer"))?;
         self.recorder.record(Event::Sourced { origin: format!("{server}, at Kubernetes {version}"), version });
-        self.recorder.record(Event::Foreign { server, read_only: self.commands.spec.read_only });
+        self.recorder.record(Event::External { server, read_only: self.commands.spec.read_only });
 
         let mut workspace = None;
         if !self.commands.spec.read_only {

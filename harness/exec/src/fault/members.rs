@@ -52,7 +52,7 @@ pub async fn rejoin(cluster: &Cluster, node: NodeName, voting: bool) -> Result<(
 impl Inject for Add {
     async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
         let (cluster, mut layout) = (ctx.cluster.clone(), ctx.cluster.builds.layout());
-        let node = self.newcomer.place(&mut layout, true)?;
+        let node = self.new_node.place(&mut layout, true)?;
         ctx.acts_on(&[node]);
         effect.nodes = vec![node];
         layout

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use rollproof_cluster::cluster::Cluster;
 use rollproof_core::node::Slot;
 use rollproof_scenario::fault::restart::Restart;
-use rollproof_scenario::fault::{FaultSettings, Lasting};
+use rollproof_scenario::fault::{FaultSettings, Lifetime};
 
 use super::process::slots_of;
 use super::{Inject, RETRY_TIMEOUT};
@@ -46,7 +46,7 @@ impl Inject for Restart {
     async fn inject(&self, ctx: &ClusterContext, effect: &mut Effect) -> Result<()> {
         let grace = self.grace.0;
         for slot in slots_of(&self.processes, ctx, effect).await? {
-            if self.lasting() == Lasting::UntilHealed {
+            if self.lifetime() == Lifetime::UntilHealed {
                 let (cluster, key, before) = (ctx.cluster.clone(), effect.key(), ctx.cluster.builds.of(slot).ok());
                 let during = self.version.as_ref().map(|build| build.value.clone());
                 cluster.set_extra_flags(&key, slot, self.flags.as_ref().map(|flags| flags.value.clone()));

@@ -48,6 +48,10 @@ pub trait ApiAccess: Send + Sync {
     /// The administrator's credentials, for single requests.
     fn admin_http(&self) -> Client;
 
+    /// Whether a connection stays with one apiserver. Behind one address it must not: an apiserver that keeps refusing
+    /// would blind the observer.
+    fn keeps_admin_connections(&self) -> bool;
+
     async fn admin(&self, server: NodeName) -> Result<kube::Client>;
 
     /// The names of the Nodes that there should be, and what the API says of all.
@@ -56,8 +60,8 @@ pub trait ApiAccess: Send + Sync {
     async fn read_object(&self, object: &Object) -> Result<Option<DynamicObject>>;
 
     /// The names of the CSRs that were there before this run.
-    async fn earlier_csrs(&self) -> Result<BTreeSet<String>> {
-        Ok(BTreeSet::new())
+    fn earlier_csrs(&self) -> BTreeSet<String> {
+        BTreeSet::new()
     }
 }
 
@@ -68,6 +72,8 @@ pub struct Periods {
     pub nodes: Duration,
     /// Before a watch is opened again.
     pub reopening: Duration,
+    /// How long the first watches may take to open.
+    pub first_watches: Duration,
 }
 
 #[derive(Clone, Copy)]

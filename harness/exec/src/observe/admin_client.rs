@@ -38,7 +38,10 @@ impl AdminClient {
                 (server, KeptConnection::new(self.access.admin_http(), self.access.server(server)))
             }
         };
-        let exchange = connection.send(call).await;
+        let exchange = match self.access.keeps_admin_connections() {
+            true => connection.send(call).await,
+            false => self.access.admin_http().once(&self.access.server(server), call).await,
+        };
         self.last = Some(server);
         self.current = matches!(exchange.outcome, Outcome::Status(..500)).then_some((server, connection));
         Ok(exchange)

@@ -31,25 +31,25 @@ const MOST_WAITING: usize = 10;
 
 /// Probes are made only in a `cluster` of rollproof's own: a CSR is no part of a namespace. `has_seen` is set once
 /// there has been a CSR to judge.
-pub async fn start(
+pub fn start(
     access: &Arc<dyn ApiAccess>,
     cluster: Option<Arc<Cluster>>,
     kinds: BTreeSet<CsrKind>,
     has_seen: Arc<AtomicBool>,
     tasks: &Tasks,
-) -> Result<()> {
+) {
     let waiting = Arc::<Mutex<Vec<CsrKind>>>::default();
     let lister = Lister {
         admin: AdminClient::new(access.clone()),
         cluster: cluster.clone(),
-        earlier: access.earlier_csrs().await?,
+        earlier: access.earlier_csrs(),
         has_seen,
         versions: csr::VERSIONS,
         finished: BTreeSet::new(),
         asked: BTreeSet::new(),
     };
     tasks.spawn_loop(lister.run(waiting.clone()));
-    let Some(cluster) = cluster else { return Ok(()) };
+    let Some(cluster) = cluster else { return };
     tasks.spawn_loop(async move {
         while cluster.admin.allow_tls_bootstrap().await.is_err() {
             sleep(LIST_PAUSE).await;
@@ -66,7 +66,6 @@ pub async fn start(
             sleep(PROBE_PAUSE).await;
         }
     });
-    Ok(())
 }
 
 async fn probe(cluster: &Cluster, name: &str, kind: CsrKind) -> Result<()> {

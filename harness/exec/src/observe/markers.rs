@@ -31,7 +31,7 @@ const OBJECT: &str = "marker";
 const MARKER_PAUSE: Duration = Duration::from_millis(500);
 
 /// Returns when every watch is open, so that the first step cannot outrun them.
-pub async fn start(access: &Arc<dyn ApiAccess>, session: &Session, limit: Duration, tasks: &Tasks) -> Result<()> {
+pub async fn start(access: &Arc<dyn ApiAccess>, session: &Session, tasks: &Tasks) -> Result<()> {
     let namespace = session.namespace.as_deref().context("there is no namespace to write markers in")?;
     tasks.spawn_loop(write(AdminClient::new(access.clone()), namespace.to_owned()));
     let ids = Arc::new(AtomicU64::new(1));
@@ -47,7 +47,7 @@ pub async fn start(access: &Arc<dyn ApiAccess>, session: &Session, limit: Durati
         ));
         all_open
     });
-    let opened = within(limit, try_join_all(each)).await;
+    let opened = within(access.periods().first_watches, try_join_all(each)).await;
     opened.map(drop).context("the cluster did not come up: it does not serve watches")
 }
 

@@ -39,7 +39,12 @@ impl ApiAccess for Cluster {
     }
 
     fn periods(&self) -> Periods {
-        Periods { probes: PROBE_PERIOD, nodes: Duration::from_millis(500), reopening: Duration::from_millis(100) }
+        Periods {
+            probes: PROBE_PERIOD,
+            nodes: Duration::from_millis(500),
+            reopening: Duration::from_millis(100),
+            first_watches: self.spec.start_timeout.0,
+        }
     }
 
     async fn open(&self, quiet: bool) -> Result<Session> {
@@ -81,6 +86,10 @@ impl ApiAccess for Cluster {
 
     fn admin_http(&self) -> Client {
         self.pki.admin_client.clone()
+    }
+
+    fn keeps_admin_connections(&self) -> bool {
+        true
     }
 
     async fn admin(&self, server: NodeName) -> Result<kube::Client> {

@@ -102,7 +102,7 @@ fn between(before: &Reading, now: &Reading, late: Duration) -> Pressure {
     let grown = |total: fn(&MachineUsage) -> Duration| total(&last).saturating_sub(total(&first));
     let capacity = length.mul_f64(last.processors as f64);
     Pressure {
-        own: share(used_by_run, capacity),
+        used_by_run: share(used_by_run, capacity),
         others: share(grown(|machine| machine.busy).saturating_sub(used_by_run), capacity),
         halted: share(grown(|machine| machine.stolen), capacity)
             .max(share(grown(|machine| machine.short_of_memory), length)),
@@ -128,7 +128,7 @@ mod tests {
     fn only_a_wait_behind_other_programs_is_withheld() {
         let after = |now| between(&reading(5.0, [100, 100, 9000]), &reading(6.0, now), Duration::ZERO);
         let crowded = after([600, 1600, 11_000]);
-        assert_eq!([crowded.waited, crowded.own, crowded.others], [0.75, 0.25, 0.75]);
+        assert_eq!([crowded.waited, crowded.used_by_run, crowded.others], [0.75, 0.25, 0.75]);
         assert_eq!(crowded.withheld(), 0.75);
         assert_eq!(after([2000, 4000, 11_000]).withheld(), 0.0);
         assert_eq!(after([200, 100, 11_000]).withheld(), 0.0);

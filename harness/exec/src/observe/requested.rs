@@ -56,7 +56,7 @@ pub async fn start(
             Observation::Nodes => tasks.poll(api()?.periods().nodes, api()?, nodes::list),
             Observation::Markers => {
                 let session = session.context("there is no API")?;
-                markers::start(&api()?, session, scenario.cluster.start_timeout.0, tasks).await?;
+                markers::start(&api()?, session, tasks).await?;
             }
             Observation::Progress => tasks.spawn_loop(progress::run(cluster()?)),
             Observation::Certificates => credentials::start_certificates(cluster()?, tasks).await,
@@ -89,7 +89,7 @@ pub async fn start(
         objects::agreement::start(&cluster()?, resources, scenario.quiet, tasks);
     }
     if let Some(kinds) = csr_kinds {
-        csrs::start(&api()?, observed.cluster.clone(), kinds, has_seen_csr.clone(), tasks).await?;
+        csrs::start(&api()?, observed.cluster.clone(), kinds, has_seen_csr.clone(), tasks);
     }
     Ok(())
 }

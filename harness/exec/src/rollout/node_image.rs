@@ -93,8 +93,8 @@ impl Rollout<'_> {
         Ok(())
     }
 
-    pub(super) async fn update_add_ons(&self, newcomer: NodeName) -> RolloutResult {
-        let Some(provisioner) = self.cluster.provisioner_of(newcomer) else { return Ok(()) };
+    pub(super) async fn update_add_ons(&self, new_node: NodeName) -> RolloutResult {
+        let Some(provisioner) = self.cluster.provisioner_of(new_node) else { return Ok(()) };
         self.retry(HAPROXY, "update the add-ons", || provisioner.update_add_ons(self.cluster)).await
     }
 

@@ -59,7 +59,7 @@ impl Perform for Sequence {
 impl Perform for Parallel {
     /// One that fails does not cut the others short, which could leave a fault half made.
     async fn perform(&self, ctx: &StepContext) -> Result<()> {
-        let wanted = (1..).zip(&self.0).filter(|(_, step)| step.is_wanted());
+        let wanted = (1..).zip(&self.0).filter(|(_, step)| step.is_enabled());
         join_all(wanted.map(|(number, step)| perform(ctx.part(number), step))).await.into_iter().collect()
     }
 }

@@ -114,7 +114,7 @@ impl PerformOnCluster for Join {
             return Ok(());
         }
         let mut layout = ctx.cluster.builds.layout();
-        let node = self.newcomer.place(&mut layout, false)?;
+        let node = self.new_node.place(&mut layout, false)?;
         ctx.acts_on(&[node]);
         let builds = layout.builds_on(node);
         let kubelet =

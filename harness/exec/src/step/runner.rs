@@ -24,7 +24,7 @@ pub async fn perform_steps(scenario: &Scenario, runner: &Rc<StepRunner>) {
 /// Performs `steps` in order, until one fails.
 pub(super) async fn sequence(parent: &StepContext, steps: &[At<Step>]) -> Result<()> {
     let (mut since, mut result) = (parent.logs_since.clone(), Ok(()));
-    for (number, step) in (1..).zip(steps).filter(|(_, step)| step.is_wanted()) {
+    for (number, step) in (1..).zip(steps).filter(|(_, step)| step.is_enabled()) {
         let mut ctx = parent.part(number);
         ctx.logs_since = std::mem::replace(&mut since, parent.runner.log_ends());
         match result {
@@ -51,7 +51,7 @@ pub(super) async fn perform(mut ctx: StepContext, step: &Step) -> Result<()> {
         Performer::Fault(fault) => {
             runner.pending_faults.borrow_mut().remove(step.name());
             let inject = async |effect: &mut Effect| fault.inject(&ctx.on_cluster()?, effect).await;
-            runner.faults.inject(step, fault.lasting(), &ctx, inject).await
+            runner.faults.inject(step, fault.lifetime(), &ctx, inject).await
         }
     };
     runner.recorder.record(Event::StepEnded { step: path(), error: result.as_ref().err().map(cause) });

@@ -84,7 +84,7 @@ async fn fire(
 
 fn record_miss(trigger: &Trigger, ctx: &StepContext, why: &str) -> Result<()> {
     let faults: Vec<_> = trigger.steps.iter().flat_map(|step| step.faults()).collect();
-    let first = trigger.steps.iter().find(|step| step.is_wanted()).map(|step| step.name());
+    let first = trigger.steps.iter().find(|step| step.is_enabled()).map(|step| step.name());
     miss(ctx, if faults.is_empty() { first.into_iter().collect() } else { faults }, why);
     Ok(())
 }

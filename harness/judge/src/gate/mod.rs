@@ -71,8 +71,8 @@ impl Scorecard {
             return;
         }
         self.pairs += 1;
-        let trouble = runs.candidate.result.trouble().unwrap_or_default();
-        self.note_failure(Question::Verdict, runs.map(|run| run.result.verdict), &runs.candidate, trouble);
+        let first_problem = runs.candidate.result.first_problem().unwrap_or_default();
+        self.note_failure(Question::Verdict, runs.map(|run| run.result.verdict), &runs.candidate, first_problem);
         for InvariantResult { name, violations, summary, .. } in &runs.candidate.result.invariants {
             let results = runs.map(|run| run.result.invariants.iter().find(|invariant| invariant.name == *name)).both();
             let Some(results) = results else { continue };

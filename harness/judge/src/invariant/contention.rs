@@ -312,7 +312,8 @@ mod tests {
     #[test]
     fn a_cluster_that_starves_itself_is_not_excused() {
         let of = |pressure| stalled(27.0).with(27.0, Event::Pressure(Pressure { since: moment(20.0), ..pressure }));
-        of(Pressure { waited: 1.0, own: 0.85, others: 0.15, ..Pressure::default() }).judge("api-available", Violated);
+        of(Pressure { waited: 1.0, used_by_run: 0.85, others: 0.15, ..Pressure::default() })
+            .judge("api-available", Violated);
         of(Pressure { halted: 0.4, ..Pressure::default() }).judge("api-available", Inconclusive);
         of(Pressure { late: 0.4, ..Pressure::default() }).judge("api-available", Inconclusive);
     }

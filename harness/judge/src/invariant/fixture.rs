@@ -85,7 +85,7 @@ impl History {
     /// Each second from `from` to `to`, the cluster `waited` for processors that other programs had.
     pub fn contended(self, from: u32, to: u32, waited: f64) -> Self {
         (from..to).map(f64::from).fold(self, |history, at| {
-            let pressure = Pressure { since: moment(at), waited, own: 0.1, others: 0.9, ..Pressure::default() };
+            let pressure = Pressure { since: moment(at), waited, used_by_run: 0.1, others: 0.9, ..Pressure::default() };
             history.with(at + 1.0, Event::Pressure(pressure))
         })
     }

@@ -60,11 +60,11 @@ impl<'a> View<'a> {
 
     /// Whether the cluster is external, so that its processes cannot be seen.
     pub fn is_external(&self) -> bool {
-        self.before_the_steps().any(|event| matches!(event, Event::Foreign { .. }))
+        self.before_the_steps().any(|event| matches!(event, Event::External { .. }))
     }
 
     pub fn is_read_only(&self) -> bool {
-        self.before_the_steps().any(|event| matches!(event, Event::Foreign { read_only: true, .. } | Event::Quiet {}))
+        self.before_the_steps().any(|event| matches!(event, Event::External { read_only: true, .. } | Event::Quiet {}))
     }
 
     /// Why the invariant of this name cannot be observed, if it cannot.

@@ -1,6 +1,5 @@
 //! The lines of a log around a moment.
 
-use rollproof_core::component::Component;
 use rollproof_core::history::{Event, Moment, Record};
 use rollproof_core::node::Slot;
 use rollproof_core::text::printable;
@@ -18,7 +17,7 @@ pub struct Excerpt {
 /// How many bytes the log of `slot` had at `moment`.
 pub fn log_length_at(records: &[Record], slot: Slot, moment: Moment) -> u64 {
     // On k3s, each component's log is another name for one file.
-    let is_meant = |other: &Slot| *other == slot || *other == Slot::new(slot.node, Component::K3s);
+    let is_meant = |other: &Slot| other.node == slot.node && other.component.contains(slot.component);
     let earlier = records.iter().rev().filter(|record| record.at <= moment);
     let mut ends = earlier.flat_map(|record| match &record.event {
         Event::LogEnds(ends) => &ends[..],

@@ -84,7 +84,7 @@ fn change(now: &[&Entry], earlier: &[Entry]) -> Option<Change> {
 impl Run {
     fn new(entry: &Entry) -> Self {
         let Entry { result, expect, link, .. } = entry;
-        let notes: Vec<_> = result.surprise(expect).into_iter().chain(result.trouble()).collect();
+        let notes: Vec<_> = result.unmet_expectation(expect).into_iter().chain(result.first_problem()).collect();
         let note = (!notes.is_empty()).then(|| notes.join(". "));
         Self { folder: link.clone(), seed: result.seed, verdict: result.verdict, passed: entry.passed(), note }
     }

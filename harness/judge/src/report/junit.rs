@@ -80,18 +80,18 @@ fn suite(name: &str, result: &RunResult, expect: &Expectation) -> TestSuite {
         case.set_time(time.div_f64(result.invariants.len() as f64));
         suite.add_test_case(case);
     }
-    let is_whole = result.ending == Some(Ending::Completed) && result.doubts.is_empty();
-    let is_unmet = suite.failures + suite.errors == 0 && result.surprise(expect).is_some();
+    let is_whole = result.ending == Some(Ending::Completed) && result.deviations.is_empty();
+    let is_unmet = suite.failures + suite.errors == 0 && result.unmet_expectation(expect).is_some();
     if is_unmet || (!is_whole && *expect != Expectation::Inconclusive) {
-        let why = result.doubts.first().cloned().or(result.surprise(expect)).unwrap_or_default();
-        let details = result.trouble().unwrap_or_default();
+        let why = result.deviations.first().cloned().or(result.unmet_expectation(expect)).unwrap_or_default();
+        let details = result.first_problem().unwrap_or_default();
         suite.add_test_case(case(name, "run", failing(NonSuccessKind::Error), &why, &details));
     }
     suite
 }
 
 fn status_of(invariant: &InvariantResult, expect: &Expectation) -> (TestCaseStatus, &'static str) {
-    match (invariant.verdict, expect.foresees(&invariant.name)) {
+    match (invariant.verdict, expect.expects_violation_of(&invariant.name)) {
         (Verdict::Held, false) => (TestCaseStatus::success(), ""),
         (Verdict::Held, true) => (failing(NonSuccessKind::Failure), "held, but a violation was expected: "),
         (Verdict::Violated, true) => (TestCaseStatus::success(), "violated, as expected: "),

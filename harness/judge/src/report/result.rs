@@ -30,7 +30,8 @@ pub struct RunResult {
     /// What the seed made of each range and choice, by its place in the scenario.
     pub draws: IndexMap<String, String>,
     /// What keeps the run as a whole from holding.
-    pub doubts: Vec<String>,
+    #[serde(rename = "doubts")]
+    pub deviations: Vec<String>,
     /// `None` if the harness was killed.
     pub ending: Option<Ending>,
     #[serde(skip)]
@@ -88,12 +89,12 @@ impl RunResult {
             _ => None,
         });
         let faults = faults(records);
-        let doubts = deviations(records, &faults, ending.as_ref());
+        let deviations = deviations(records, &faults, ending.as_ref());
         let view = View::of_run(all);
         let invariants: Vec<_> = scenario
             .invariants
             .iter()
-            .map(|invariant| InvariantResult::new(invariant, view.as_ref(), &doubts))
+            .map(|invariant| InvariantResult::new(invariant, view.as_ref(), &deviations))
             .collect();
         let verdict =
             invariants.iter().filter(|invariant| !invariant.is_excused).map(|invariant| invariant.verdict).max();
@@ -115,7 +116,7 @@ impl RunResult {
             invariants,
             faults,
             draws: draws.collect(),
-            doubts,
+            deviations,
             ending,
             came_up: view.is_some(),
             sources: sources.collect(),
@@ -146,7 +147,7 @@ impl RunResult {
     }
 
     /// The first thing that went wrong, in one line.
-    pub fn trouble(&self) -> Option<String> {
+    pub fn first_problem(&self) -> Option<String> {
         let of_violation = self.first_violation().map(|(name, violation)| format!("{name}: {}", violation.what));
         let of_environment = match &self.ending {
             Some(Ending::Failed(cause)) => Some(format!("the environment failed: {}", brief(cause, 400))),
@@ -157,17 +158,17 @@ impl RunResult {
             .iter()
             .find(|invariant| invariant.verdict == Verdict::Inconclusive && !invariant.is_excused);
         let of_invariant = unsettled.map(|invariant| format!("{}: {}", invariant.name, invariant.summary));
-        of_violation.or(of_environment).or(self.doubts.first().cloned()).or(of_invariant)
+        of_violation.or(of_environment).or(self.deviations.first().cloned()).or(of_invariant)
     }
 
     /// How the run differs from what its scenario expects, if it does.
-    pub fn surprise(&self, expected: &Expectation) -> Option<String> {
+    pub fn unmet_expectation(&self, expected: &Expectation) -> Option<String> {
         let violated = self.violated();
         let (as_expected, wanted) = match expected {
             Expectation::Held => (self.verdict == Verdict::Held, "it to hold".to_owned()),
             Expectation::Inconclusive => (self.verdict == Verdict::Inconclusive, "it to be inconclusive".to_owned()),
             Expectation::Any => {
-                (self.verdict != Verdict::Inconclusive && self.doubts.is_empty(), "a verdict".to_owned())
+                (self.verdict != Verdict::Inconclusive && self.deviations.is_empty(), "a verdict".to_owned())
             }
             Expectation::Violated(names) => {
                 let names: BTreeSet<_> = names.iter().map(|name| name.as_str()).collect();
@@ -176,12 +177,12 @@ impl RunResult {
                     .iter()
                     .all(|invariant| invariant.verdict != Verdict::Inconclusive || invariant.is_excused);
                 (
-                    names == violated && self.doubts.is_empty() && is_settled,
+                    names == violated && self.deviations.is_empty() && is_settled,
                     format!("it to violate exactly {} and hold the rest", list(&names)),
                 )
             }
         };
-        let got = match (self.verdict, self.doubts.first()) {
+        let got = match (self.verdict, self.deviations.first()) {
             (Verdict::Held, _) => "held".to_owned(),
             (Verdict::Inconclusive, _) => "was inconclusive".to_owned(),
             (Verdict::Violated, None) => format!("violated {}", list(&violated)),
@@ -224,7 +225,7 @@ impl InvariantResult {
         if self.observable { self.verdict.to_string() } else { "not observable".into() }
     }
 
-    fn new(invariant: &Invariant, view: Option<&View>, doubts: &[String]) -> Self {
+    fn new(invariant: &Invariant, view: Option<&View>, deviations: &[String]) -> Self {
         let (name, spans_rollout) = (invariant.name().to_owned(), invariant.check.settings().needs() == Need::Upgrade);
         let unjudged = |observable: bool, summary| Self {
             name: name.clone(),
@@ -246,7 +247,7 @@ impl InvariantResult {
         if view.is_external() {
             judged.violations.iter_mut().for_each(|violation| violation.culprit = None);
         }
-        let reason = doubts.first().or(judged.inconclusive.as_ref().map(|reason| &reason.why));
+        let reason = deviations.first().or(judged.inconclusive.as_ref().map(|reason| &reason.why));
         let (verdict, summary) = match (judged.verdict(), reason) {
             (verdict @ Verdict::Violated, _) | (verdict, None) => (verdict, judged.summary),
             (_, Some(reason)) => (Verdict::Inconclusive, format!("{} ({})", brief(reason, 160), judged.summary)),
@@ -349,9 +350,12 @@ mod tests {
         let cut = result(answering(500));
         assert_eq!(cut.verdict, Verdict::Violated);
         let expected = Expectation::Violated(vec!["api-available".parse::<Name>().unwrap().into()].into());
-        assert!(cut.surprise(&expected).is_some());
+        assert!(cut.unmet_expectation(&expected).is_some());
         let whole = result(answering(500).with(21.0, Event::Ended(Ending::Completed)));
-        assert_eq!(whole.surprise(&expected), None);
-        assert_eq!(whole.surprise(&Expectation::Held).unwrap(), "expected it to hold, but it violated api-available");
+        assert_eq!(whole.unmet_expectation(&expected), None);
+        assert_eq!(
+            whole.unmet_expectation(&Expectation::Held).unwrap(),
+            "expected it to hold, but it violated api-available"
+        );
     }
 }

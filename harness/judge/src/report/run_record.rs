@@ -37,7 +37,7 @@ impl RunRecord {
         let cluster = &self.scenario.cluster;
         let product = cluster.driver.main_product();
         let first = if product == Product::Etcd { Some(&cluster.etcd) } else { cluster.kubernetes.as_ref() };
-        let steps = self.scenario.steps.iter().filter(|step| step.is_wanted()).flat_map(|step| step.with_parts());
+        let steps = self.scenario.steps.iter().filter(|step| step.is_enabled()).flat_map(|step| step.with_parts());
         let later = steps.filter_map(|step| match &step.action {
             Action::Upgrade(upgrade) => upgrade.target(product, cluster.driver),
             _ => None,
@@ -65,10 +65,10 @@ impl Entry {
     /// Whether it did what its scenario expects. `None` if it says nothing either way.
     pub fn passed(&self) -> Option<bool> {
         let result = &self.result;
-        if result.surprise(&self.expect).is_none() {
+        if result.unmet_expectation(&self.expect).is_none() {
             return Some(true);
         }
-        let is_unforeseen = |name: &&str| self.expect != Expectation::Any && !self.expect.foresees(name);
+        let is_unforeseen = |name: &&str| self.expect != Expectation::Any && !self.expect.expects_violation_of(name);
         (result.is_decided() || result.violated().iter().any(is_unforeseen)).then_some(false)
     }
 }

@@ -22,7 +22,11 @@ pub(super) fn headline(result: &RunResult) -> Vec<Block> {
         let node = first.node.map(|node| format!(" on {node}")).unwrap_or_default();
         format!("First{node}, {}: ", Span::new(first.from, first.to))
     });
-    result.trouble().map(|trouble| Block::Text(place.unwrap_or_default() + &trouble)).into_iter().collect()
+    result
+        .first_problem()
+        .map(|first_problem| Block::Text(place.unwrap_or_default() + &first_problem))
+        .into_iter()
+        .collect()
 }
 
 pub(super) fn findings(result: &RunResult) -> Vec<Block> {
@@ -38,9 +42,9 @@ pub(super) fn findings(result: &RunResult) -> Vec<Block> {
     if let Some(more @ 1..) = result.faults.len().checked_sub(FAULTS_SHOWN) {
         blocks.push(Block::Text(format!("And {more} more faults, in result.json.")));
     }
-    if !result.doubts.is_empty() {
+    if !result.deviations.is_empty() {
         blocks.push(Block::Heading("Not carried out as written".into()));
-        blocks.push(Block::List(result.doubts.iter().take(FAULTS_SHOWN).cloned().map(Cell::from).collect()));
+        blocks.push(Block::List(result.deviations.iter().take(FAULTS_SHOWN).cloned().map(Cell::from).collect()));
     }
     blocks
 }

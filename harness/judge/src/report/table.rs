@@ -51,7 +51,7 @@ pub fn render(result: &RunResult, folder: &Path) -> String {
             .filter(|invariant| !invariant.violations.is_empty())
             .map(|invariant| violations(invariant, folder)),
     );
-    blocks.extend(result.doubts.iter().map(|reason| printable(&format!("Not carried out as written: {reason}"))));
+    blocks.extend(result.deviations.iter().map(|reason| printable(&format!("Not carried out as written: {reason}"))));
     let verdict = style(result.verdict.to_string().to_uppercase()).bold();
     let verdict = match result.verdict {
         Verdict::Held => verdict.green(),

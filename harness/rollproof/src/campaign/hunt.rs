@@ -57,7 +57,7 @@ impl Hunt {
         let (mut failing, passing): (Vec<_>, Vec<_>) =
             decided.iter().copied().partition(|run| run.result.verdict == Verdict::Violated);
         // So that each group's example is a run that went as written, if there is one.
-        failing.sort_by_key(|run| !run.result.doubts.is_empty());
+        failing.sort_by_key(|run| !run.result.deviations.is_empty());
         let mut groups = IndexMap::new();
         for run in &failing {
             let Some((invariant, first)) = run.result.first_violation() else { continue };

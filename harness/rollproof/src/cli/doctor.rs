@@ -63,8 +63,9 @@ fn cache() -> Result<String> {
 
 async fn network(environment: &Environment) -> Result<String> {
     let sandbox = Sandbox::new(environment.engine()?.clone(), new_id());
-    let opened = within(Duration::from_secs(30), sandbox.open(Traffic::OfNodes)).await;
-    let way = if sandbox.is_adjacent() { "this machine is on them" } else { "runs reach them through a relay" };
+    let opened = within(Duration::from_secs(30), sandbox.open(Traffic::Nodes)).await;
+    let way =
+        if sandbox.is_directly_reachable() { "this machine is on them" } else { "runs reach them through a relay" };
     sandbox.remove().await?;
     opened.map(|()| format!("the engine makes private networks, and {way}"))
 }

@@ -178,7 +178,7 @@ fn minimize(session: &Session, jobs: &[Job], group: &Group, most_runs: usize, ou
         // Another failure, or one in a run that did not go as written, is not the one that is being explained.
         let is_same = result.first_violation().is_some_and(|(name, _)| name == group.invariant);
         Ok(match result.ending {
-            Some(Ending::Completed) if is_same && result.doubts.len() <= failing.result.doubts.len() => {
+            Some(Ending::Completed) if is_same && result.deviations.len() <= failing.result.deviations.len() => {
                 violated = result.violated().into_iter().map(str::to_owned).collect();
                 Trial::Fails
             }

@@ -24,9 +24,9 @@ pub struct NodeImageArgs {
 pub fn build(NodeImageArgs { kubernetes, etcd, output }: &NodeImageArgs) -> Result<Status, Failure> {
     let Session { runtime, environment } = Session::for_jobs(true, false)?;
     let (sandbox, images) = (Sandbox::new(environment.engine()?.clone(), new_id()), environment.images()?);
-    let claim = sandbox.claim();
-    let built =
-        runtime.block_on(environment.interrupt.run_until_cancelled(images.build_kind_image(kubernetes, etcd, &claim)));
+    let ownership = sandbox.ownership();
+    let built = runtime
+        .block_on(environment.interrupt.run_until_cancelled(images.build_kind_image(kubernetes, etcd, &ownership)));
     runtime.block_on(sandbox.remove())?;
     let show = |name| output.show(&serde_json::json!({"image": name}), || name);
     Ok(built.transpose()?.as_ref().map(show).map_or(Status::Interrupted, |()| Status::Held))

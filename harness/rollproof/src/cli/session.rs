@@ -102,8 +102,9 @@ pub fn new_folder(name: &str) -> PathBuf {
 
 /// One run among many, in one line.
 pub fn outcome(result: &RunResult) -> String {
-    let trouble = result.trouble().map(|trouble| format!("; {}", brief(&trouble, 160))).unwrap_or_default();
-    format!("{} in {:.0}s{trouble}", result.verdict, result.seconds.total)
+    let first_problem =
+        result.first_problem().map(|first_problem| format!("; {}", brief(&first_problem, 160))).unwrap_or_default();
+    format!("{} in {:.0}s{first_problem}", result.verdict, result.seconds.total)
 }
 
 /// Small enough to type, and for any JSON reader to keep exact.

@@ -41,7 +41,7 @@ impl<'a> ContainerRun<'a> {
         let _permit = self.wait_for_capacity().await?;
         let (binaries, needs, local) = self.prepare().await?;
         self.run.enter(Stage::Booting);
-        self.sandbox.open(if needs.node_images.is_some() { Traffic::OfPodsToo } else { Traffic::OfNodes }).await?;
+        self.sandbox.open(if needs.node_images.is_some() { Traffic::NodesAndPods } else { Traffic::Nodes }).await?;
         let spec = self.run.job.scenario.cluster.value.clone();
         let logs = Logs::new(self.run.folder.path().to_owned(), self.run.recorder.secrets().clone());
         let driver = drivers::named(spec.driver).context("this driver makes no nodes")?;
@@ -58,7 +58,7 @@ impl<'a> ContainerRun<'a> {
         cluster.connect().await?;
         tokio::select! {
             biased;
-            error = cluster.loss() => Err(error),
+            error = cluster.aborted() => Err(error),
             result = self.run.execute(Observed::of_cluster(cluster), Box::new(PlannedRollouts(local)), cluster.boot()) => result,
         }
     }
@@ -85,23 +85,23 @@ impl<'a> ContainerRun<'a> {
                     list(planned.problems.iter().map(|problem| &problem.message))
                 );
             }
-            let (packages, claim) = (Binaries::packages(&planned.needs), self.sandbox.claim());
+            let (packages, ownership) = (Binaries::packages(&planned.needs), self.sandbox.ownership());
             let (images, mut node_images) = (self.run.environment.images()?, Default::default());
             if let Some(wanted) = &planned.needs.node_images {
-                node_images = images.node_images(wanted, &claim).await?;
+                node_images = images.node_images(wanted, &ownership).await?;
             }
-            let binaries = Binaries(RunImages {
+            let binaries = Binaries::new(RunImages {
                 node_images,
-                ..images.prepare(&packages, &planned.needs.programs, &claim).await?
+                ..images.prepare(&packages, &planned.needs.programs, &ownership).await?
             });
             let reported = binaries.local_versions(&planned.needs.builds)?;
             if reported.0.keys().all(|build| local.0.contains_key(build)) {
-                for item in &binaries.0.items {
+                for item in &binaries.images().items {
                     self.run
                         .recorder
                         .record(Event::Sourced { version: item.version.clone(), origin: item.origin.clone() });
                 }
-                for (version, image) in &binaries.0.node_images {
+                for (version, image) in &binaries.images().node_images {
                     self.run.recorder.record(Event::Sourced { version: version.clone(), origin: image.name.clone() });
                 }
                 return Ok((binaries, planned.needs, local));

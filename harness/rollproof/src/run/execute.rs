@@ -49,7 +49,8 @@ impl Run<'_> {
     ) -> Result<Ending> {
         let (scenario, cluster) = (&self.job.scenario, observed.cluster.clone());
         let observers = Observers::start(observed, scenario, boot).await;
-        let observers = observers.map_err(|error| self.with_contention_hint(error))?;
+        let observers =
+            observers.map_err(|error| if cluster.is_some() { self.with_contention_hint(error) } else { error })?;
 
         self.enter(Stage::Stepping);
         // A pause would end a user's command halfway through its upgrade.
@@ -66,7 +67,7 @@ impl Run<'_> {
             biased;
             Some(point) = pause => Ending::Paused(point),
             () = steps => Ending::Completed,
-            never = runner.faults.look_for_proofs() => match never {},
+            never = runner.faults.poll_proofs() => match never {},
         };
 
         self.enter(Stage::Auditing);

@@ -42,8 +42,11 @@ pub async fn instructions(id: &str, cluster: &Cluster, sandbox: &Sandbox, images
     }
     if let Some(node) = cluster.nodes.with(Component::Etcd).first() {
         let name = node.to_string();
-        let container =
-            if cluster.spec.has_node_image(*node) { sandbox.guest_name(&name) } else { sandbox.container_name(&name) };
+        let container = if cluster.spec.has_node_image(*node) {
+            sandbox.image_container_name(&name)
+        } else {
+            sandbox.container_name(&name)
+        };
         lines.push(format!("  docker exec -it {container} sh    # logs go on in /var/log"));
     }
     lines.push(format!("Remove it with:\n  rollproof clean {id}"));

@@ -101,8 +101,9 @@ pub async fn run(
         run_and_tear_down(&run, containers.perform(), containers.tear_down()).await
     } else {
         let external = ExternalRun::new(&run.id, &job.scenario.cluster, folder.path(), recorder.clone());
-        let tear_down = external.tear_down(environment.keeps()).map(|()| Ok(None));
-        run_and_tear_down(&run, perform_externally(&run, &external), tear_down).await
+        // Whether it is kept is asked at the end, since an interrupt cancels `--keep`.
+        let tear_down = async { external.tear_down(environment.keeps()).await };
+        run_and_tear_down(&run, perform_externally(&run, &external), tear_down.map(|()| Ok(None))).await
     };
     if let Some(error) = futures::FutureExt::now_or_never(recorder.failure()) {
         return Err(error);
@@ -118,7 +119,7 @@ async fn perform_externally(run: &Run<'_>, external: &ExternalRun) -> Result<End
     let (observed, rollouts) = external.connect().await?;
     tokio::select! {
         biased;
-        error = external.loss() => Err(error),
+        error = external.aborted() => Err(error),
         result = run.execute(observed, rollouts, async { Ok(()) }) => result,
     }
 }

@@ -54,7 +54,7 @@ impl Pause {
     pub async fn comes(self, scenario: &Scenario, recorder: &Recorder, phases: &Phases) -> String {
         match self {
             Self::Violation => first_violation(scenario, recorder).await,
-            Self::Phase(node, phase) => Self::Phase(Some(phases.hold_at(node, phase).await), phase).to_string(),
+            Self::Phase(node, phase) => Self::Phase(Some(phases.pause_at(node, phase).await), phase).to_string(),
         }
     }
 }

@@ -137,6 +137,16 @@ fn json_is_all_that_standard_output_has() {
     }
 }
 
+#[test]
+fn an_interrupt_cancels_keep_and_tears_an_external_cluster_down() {
+    let folder = tempfile::tempdir().unwrap();
+    let scenario = "{apiVersion: rollproof/v1, kind: Scenario, name: a, invariants: [api-available], cluster:
+  {driver: external, external: {setUp: [sh, -c, 'kill -INT $$PPID; sleep 60'], tearDown: [touch, torn-down]}}}";
+    fs::write(folder.path().join("a.yaml"), scenario).unwrap();
+    exits(130, without_engine(&["run", "a.yaml", "--allow-commands", "--keep"]).current_dir(&folder));
+    assert!(folder.path().join("torn-down").exists());
+}
+
 /// A block that starts with `apiVersion` is a whole scenario. Any other is laid over a small one, field by field.
 fn as_scenario(block: &str) -> String {
     let defaults = [

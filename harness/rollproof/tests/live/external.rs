@@ -124,4 +124,21 @@ fn credentials_commands_and_what_cannot_be_seen() {
     assert_eq!(of(&result, "csr-approved")["observable"], false);
     assert_eq!(fs::read_to_string(kept.path("watched/logs/commands/upgrade.log")).unwrap(), "new\n");
     assert!(!kept.path("made").exists());
+
+    // A command that cannot be run says nothing of the cluster. After one that fails, no other runs.
+    for (command, code) in [("no-such-program", 4), ("'false'", 1)] {
+        let text = format!(
+            "{{apiVersion: rollproof/v1, kind: Scenario, name: provider, invariants: [upgrade-complete],
+  cluster: {{driver: external, external: {{kubeconfig: {}, upgrade: [{command}]}}}},
+  steps: [{{upgrade: {{}}}}, {{upgrade: {{}}}}]}}",
+            kept.kubeconfig
+        );
+        fs::write(&scenario, text).unwrap();
+        exits(
+            code,
+            without_engine(&["run", "provider.yaml", "--allow-commands", "--out", "twice"]).current_dir(kept.path("")),
+        );
+        let history = fs::read_to_string(kept.path("twice/history.jsonl")).unwrap();
+        assert_eq!(history.matches("rollout-began").count(), 1, "{command}");
+    }
 }

@@ -74,7 +74,7 @@ impl Condition {
     pub fn validate_since(&self, since: Option<&At<Name>>, validator: &mut Validator) {
         self.validate(validator);
         if let Some(step) = since {
-            validator.step_id(step, step.at, "step that is done", |step| step.is_wanted);
+            validator.step_id(step, step.at, "step that is done", |step| step.is_enabled);
             if !matches!(self, Self::Log(_)) {
                 validator.report(
                     step.at,

@@ -8,7 +8,7 @@ use rollproof_core::value::{Period, Target};
 use rollproof_core::yaml::At;
 
 use super::node::Nodes;
-use super::{FaultSettings, Lasting};
+use super::{FaultSettings, Lifetime};
 use crate::spec::HealthCheck;
 use crate::validate::Validator;
 
@@ -73,7 +73,7 @@ impl FaultSettings for Restart {
         validator.require_kubernetes();
     }
 
-    fn lasting(&self) -> Lasting {
-        Lasting::Momentary
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Momentary
     }
 }

@@ -8,7 +8,7 @@ use rollproof_core::value::Privilege;
 
 use super::connect::validate_clients;
 use super::process::Processes;
-use super::{FaultSettings, Lasting};
+use super::{FaultSettings, Lifetime};
 use crate::validate::Validator;
 
 pub const NODE: NodeName = NodeName::Bootstrap;
@@ -44,7 +44,7 @@ impl FaultSettings for Remove {
         validator.layout.remove(NODE);
     }
 
-    fn lasting(&self) -> Lasting {
-        Lasting::Irreversible
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Irreversible
     }
 }

@@ -9,7 +9,7 @@ use rollproof_core::value::{Privilege, Target};
 use rollproof_core::yaml::At;
 
 use super::process::Processes;
-use super::{FaultSettings, Lasting};
+use super::{FaultSettings, Lifetime};
 use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,7 +39,7 @@ impl FaultSettings for Connect {
         validator.require_component(std::slice::from_ref(&self.to), Component::Apiserver, self.to.at);
     }
 
-    fn lasting(&self) -> Lasting {
-        Lasting::Irreversible
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Irreversible
     }
 }

@@ -28,7 +28,7 @@ impl OneMember {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Add {
     #[serde(rename = "<rest>")]
-    pub newcomer: NewNode,
+    pub new_node: NewNode,
     /// Add it as a learner.
     #[serde(default = "rollproof_core::value::yes")]
     pub learner: bool,
@@ -39,7 +39,7 @@ pub struct Add {
 
 impl FaultSettings for Add {
     fn validate(&self, validator: &mut Validator) {
-        self.newcomer.validate(validator, true);
+        self.new_node.validate(validator, true);
         // It may be healed, and so deleted, at any time.
         validator.is_order_unknown = true;
     }

@@ -20,13 +20,13 @@ pub trait FaultSettings {
     /// Finds its mistakes, and notes what it needs, with no cluster.
     fn validate(&self, validator: &mut Validator);
 
-    fn lasting(&self) -> Lasting {
-        Lasting::UntilHealed
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::UntilHealed
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Lasting {
+pub enum Lifetime {
     /// Until `for` has passed, or a `heal` step comes.
     UntilHealed,
     /// Undone at once, unless it has a `for`.

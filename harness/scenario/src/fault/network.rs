@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use rollproof_core::value::{Privilege, Share, Target};
 use rollproof_core::yaml::At;
 
-use super::{FaultSettings, Lasting};
+use super::{FaultSettings, Lifetime};
 use crate::validate::Validator;
 
 /// The packets between each of `node` and its `peers`.
@@ -98,7 +98,7 @@ impl FaultSettings for Reset {
         }
     }
 
-    fn lasting(&self) -> Lasting {
-        Lasting::Irreversible
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Irreversible
     }
 }

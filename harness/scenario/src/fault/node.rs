@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use rollproof_core::value::{Privilege, Target};
 use rollproof_core::yaml::At;
 
-use super::{FaultSettings, Lasting};
+use super::{FaultSettings, Lifetime};
 use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,8 +33,8 @@ impl FaultSettings for Reboot {
         validator.targets(&self.0.node);
     }
 
-    fn lasting(&self) -> Lasting {
-        Lasting::Momentary
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Momentary
     }
 }
 
@@ -58,7 +58,7 @@ impl FaultSettings for Wipe {
         validator.targets(&self.0.node);
     }
 
-    fn lasting(&self) -> Lasting {
-        Lasting::Momentary
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Momentary
     }
 }

@@ -7,7 +7,7 @@ use rollproof_core::component::Component;
 use rollproof_core::value::{Period, Signal, Target};
 use rollproof_core::yaml::At;
 
-use super::{FaultSettings, Lasting};
+use super::{FaultSettings, Lifetime};
 use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -35,8 +35,8 @@ impl FaultSettings for Kill {
         self.0.validate(validator);
     }
 
-    fn lasting(&self) -> Lasting {
-        Lasting::Momentary
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Momentary
     }
 }
 
@@ -54,8 +54,8 @@ impl FaultSettings for Terminate {
         self.processes.validate(validator);
     }
 
-    fn lasting(&self) -> Lasting {
-        Lasting::Momentary
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Momentary
     }
 }
 
@@ -86,8 +86,8 @@ impl FaultSettings for SendSignal {
         self.processes.validate(validator);
     }
 
-    fn lasting(&self) -> Lasting {
-        Lasting::Irreversible
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Irreversible
     }
 }
 

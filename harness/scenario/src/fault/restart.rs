@@ -9,7 +9,7 @@ use rollproof_core::version::{Build, Product};
 use rollproof_core::yaml::At;
 
 use super::process::Processes;
-use super::{FaultSettings, Lasting};
+use super::{FaultSettings, Lifetime};
 use crate::driver::Capability;
 use crate::validate::Validator;
 
@@ -57,7 +57,7 @@ impl FaultSettings for Restart {
         }
     }
 
-    fn lasting(&self) -> Lasting {
-        if self.flags.is_some() || self.version.is_some() { Lasting::UntilHealed } else { Lasting::Irreversible }
+    fn lifetime(&self) -> Lifetime {
+        if self.flags.is_some() || self.version.is_some() { Lifetime::UntilHealed } else { Lifetime::Irreversible }
     }
 }

@@ -8,7 +8,7 @@ use rollproof_core::value::{Flags, Revision, Target};
 use rollproof_core::yaml::At;
 
 use super::node::Nodes;
-use super::{FaultSettings, Lasting};
+use super::{FaultSettings, Lifetime};
 use crate::validate::Validator;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -35,8 +35,8 @@ impl FaultSettings for Compact {
         }
     }
 
-    fn lasting(&self) -> Lasting {
-        Lasting::Irreversible
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Irreversible
     }
 }
 
@@ -49,8 +49,8 @@ impl FaultSettings for Defragment {
         validator.require_component(&self.0.node, Component::Etcd, validator.here);
     }
 
-    fn lasting(&self) -> Lasting {
-        Lasting::Irreversible
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Irreversible
     }
 }
 
@@ -63,8 +63,8 @@ impl FaultSettings for Snapshot {
         validator.has_snapshot = true;
     }
 
-    fn lasting(&self) -> Lasting {
-        Lasting::Irreversible
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Irreversible
     }
 }
 

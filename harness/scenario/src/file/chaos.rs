@@ -101,7 +101,7 @@ struct FaultPicker<'a> {
 
 impl FaultPicker<'_> {
     fn points_for(&self, kind: FaultKind, process: Option<Component>) -> Vec<InjectionPoint> {
-        let hits_etcd = process.is_none_or(|process| matches!(process, Component::Etcd | Component::K3s));
+        let hits_etcd = process.is_none_or(|process| process.contains(Component::Etcd));
         let suits = |point: &&InjectionPoint| match kind {
             FaultKind::EtcdMoveLeader => point.members > 1 && point.members_down == 0,
             _ => !hits_etcd || !self.chaos.keep_quorum || point.can_spare_a_member(),
@@ -170,7 +170,8 @@ impl Chaos {
         let member = cluster.first_nodes().into_iter().find(|node| node.runs(Component::Etcd));
         let mut processes = member.map(|node| cluster.processes_on(node)).unwrap_or_default();
         processes.retain(|process| {
-            matches!(process, Component::Etcd | Component::Apiserver | Component::K3s)
+            process.contains(Component::Etcd)
+                || process.contains(Component::Apiserver)
                 || Component::ELECTING.contains(process)
         });
         let mut picker = FaultPicker {

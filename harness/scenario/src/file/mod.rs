@@ -115,7 +115,7 @@ pub enum Expectation {
 }
 
 impl Expectation {
-    pub fn foresees(&self, violated: &str) -> bool {
+    pub fn expects_violation_of(&self, violated: &str) -> bool {
         matches!(self, Self::Violated(names) if names.iter().any(|name| name.as_str() == violated))
     }
 }

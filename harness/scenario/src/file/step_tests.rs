@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use rollproof_core::value::Privilege;
 
+use super::{Choice, Scenario, Source, load, validate};
 use crate::plan::LocalVersions;
 use crate::snapshot::Snapshot;
-use crate::{Choice, Scenario, Source, load, validate};
 
 fn seeded(seed: u64, body: &str) -> Result<Scenario, String> {
     let cluster = if body.contains("cluster:") { "" } else { "cluster: {kubernetes: 1.33.4}\n" };

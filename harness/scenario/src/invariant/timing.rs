@@ -25,7 +25,7 @@ impl InvariantSettings for Timing {
         self.since
             .iter()
             .chain([&self.of])
-            .for_each(|id| validator.step_id(id, id.at, "step that is done", |step| step.is_wanted));
+            .for_each(|id| validator.step_id(id, id.at, "step that is done", |step| step.is_enabled));
         match (self.min, self.max) {
             (None, None) => validator.report_missing(validator.here, "this timing has no bound", "add `min` or `max`"),
             (Some(min), Some(max)) if min > max => {

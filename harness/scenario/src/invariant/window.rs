@@ -26,7 +26,7 @@ pub struct Window {
 impl Window {
     pub fn validate(&self, at: Position, validator: &mut Validator) {
         for id in [&self.during, &self.after, &self.before].into_iter().flatten() {
-            validator.step_id(id, id.at, "step that is done", |step| step.is_wanted);
+            validator.step_id(id, id.at, "step that is done", |step| step.is_enabled);
         }
         if self.during.is_some() && (self.after.is_some() || self.before.is_some()) {
             validator.report(at, "`during` sets both ends of the window", "remove `after` and `before`");

@@ -26,7 +26,7 @@ use rollproof_core::text::brief;
 use rollproof_core::value::{Name, Period};
 use rollproof_core::yaml::At;
 
-use crate::fault::Lasting;
+use crate::fault::Lifetime;
 use crate::validate::{StepOutline, StepOutput, Validator};
 use registry::Settings;
 
@@ -67,7 +67,7 @@ pub struct Step {
 }
 
 impl Step {
-    pub fn is_wanted(&self) -> bool {
+    pub fn is_enabled(&self) -> bool {
         self.only_if != Some(false) && self.unless != Some(true)
     }
 
@@ -96,7 +96,7 @@ impl Step {
     pub fn faults(&self) -> Vec<&str> {
         let this = self.is_fault().then(|| self.name());
         let all = this.into_iter().chain(self.parts().into_iter().flat_map(|part| part.faults()));
-        all.filter(|_| self.is_wanted()).collect()
+        all.filter(|_| self.is_enabled()).collect()
     }
 
     pub(crate) fn outline(&self) -> StepOutline {
@@ -104,7 +104,7 @@ impl Step {
             Settings::Step(step) => step.output(),
             Settings::Fault(_) => StepOutput::Fault,
         };
-        StepOutline { id: self.id.clone(), output, is_wanted: self.is_wanted() }
+        StepOutline { id: self.id.clone(), output, is_enabled: self.is_enabled() }
     }
 
     fn validate(&self, validator: &mut Validator) {
@@ -118,7 +118,7 @@ impl Step {
             }
             Settings::Fault(fault) => {
                 fault.validate(validator);
-                fault.lasting() != Lasting::Irreversible
+                fault.lifetime() != Lifetime::Irreversible
             }
         };
         if let Some(length) = self.length.filter(|_| !can_be_undone) {
@@ -163,7 +163,7 @@ impl Step {
 }
 
 pub(crate) fn validate_steps(steps: &[At<Step>], validator: &mut Validator) {
-    for step in steps.iter().filter(|step| step.is_wanted()) {
+    for step in steps.iter().filter(|step| step.is_enabled()) {
         (validator.here, validator.current_step) = (step.at, step.id.clone());
         step.validate(validator);
     }

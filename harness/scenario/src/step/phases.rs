@@ -145,7 +145,7 @@ impl StepSettings for Stop {
 #[serde(rename_all = "camelCase")]
 pub struct Join {
     #[serde(rename = "<rest>")]
-    pub newcomer: NewNode,
+    pub new_node: NewNode,
     #[serde(default = "rollproof_core::value::yes")]
     pub learner: bool,
     /// Whether a worker must be ready before the next step.
@@ -161,7 +161,7 @@ impl StepSettings for Join {
     fn validate(&self, validator: &mut Validator) {
         let before = validator.layout.clone();
         validator.rollouts += 1;
-        self.newcomer.validate(validator, false);
+        self.new_node.validate(validator, false);
         if validator.cluster.driver.has_node_images() {
             validator
                 .reject_unsupported(validator.here, [("learner: false", !self.learner), ("wait: false", !self.wait)]);

@@ -14,7 +14,7 @@ pub struct StepOutline {
     pub id: Option<Name>,
     pub output: StepOutput,
     /// `false` if `if` or `unless` turns it off.
-    pub is_wanted: bool,
+    pub is_enabled: bool,
 }
 
 /// What a step produces, which later steps and invariants can name by its `id`.

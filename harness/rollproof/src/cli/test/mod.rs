@@ -174,14 +174,14 @@ impl Runner {
     }
 
     fn compare(&self, result: &RunResult, case: &Case, folder: &RunFolder) -> Result<Completion, Failed> {
-        let (status, outcome) = match (&result.ending, result.surprise(&case.job.scenario.expect)) {
+        let (status, outcome) = match (&result.ending, result.unmet_expectation(&case.job.scenario.expect)) {
             (Some(Ending::Interrupted), _) => (Status::Interrupted, Ok(Completion::ignored_with("interrupted"))),
             (Some(Ending::Failed(error)), _) => (Status::EnvironmentFailed, Err(printable(error).into())),
             (_, None) => (Status::Held, Ok(Completion::Completed)),
-            (_, Some(surprise)) => {
+            (_, Some(unmet_expectation)) => {
                 let status =
                     if result.verdict == Verdict::Inconclusive { Status::Inconclusive } else { Status::Violated };
-                (status, Err(format!("{}\n\n{}", printable(&surprise), render(result, folder.path())).into()))
+                (status, Err(format!("{}\n\n{}", printable(&unmet_expectation), render(result, folder.path())).into()))
             }
         };
         self.note(status);
