@@ -73,15 +73,19 @@ fn scenarios_and_judging_build_without_a_runtime_or_a_client() {
 fn imports_within(source: &Path) -> Graph {
     let modules: Vec<_> = entries(source).into_iter().filter(|path| !["lib", "main"].contains(&&*stem(path))).collect();
     let names: BTreeSet<_> = modules.iter().map(|module| stem(module)).collect();
-    let path = Regex::new(r"(\$?\bcrate::|\b(?:super::)+)(\{|\w+!?)").unwrap();
+    let path = Regex::new(r"(\$?\bcrate::|\b(?:super::)+)(\{[^{}]*\}|\{|\w+!?)").unwrap();
     let mut graph = Graph::new();
     for module in &modules {
         let imported = graph.entry(stem(module)).or_default();
         for file in rust_files(module) {
             let depth = file.strip_prefix(source).unwrap().iter().count() - usize::from(stem(&file) == "mod");
-            for (_, [start, name]) in path.captures_iter(&code_of(&file)).map(|found| found.extract()) {
+            for (_, [start, list]) in path.captures_iter(&code_of(&file)).map(|found| found.extract()) {
                 let is_from_root = start == "crate::" || start.matches("super").count() == depth;
-                if is_from_root && !name.ends_with('!') {
+                let paths = list
+                    .trim_matches(['{', '}'])
+                    .split_terminator(',')
+                    .filter(|_| is_from_root && !list.ends_with('!'));
+                for name in paths.filter_map(|path| path.trim().split("::").next()) {
                     // What the root re-exports could hide a circle.
                     assert!(names.contains(name), "{}: import `{start}{name}` from its module", file.display());
                     imported.extend((name != stem(module)).then(|| name.to_owned()));
@@ -121,7 +125,7 @@ fn a_circle_is_found_however_it_is_written() {
         ("a.rs", "use super::b::B;"),
         ("b/mod.rs", "use super::d::D;"),
         ("b/inner.rs", "use super::B; fn f() { crate::c::g() }"),
-        ("c.rs", "use crate::a::A;"),
+        ("c.rs", "use crate::{a::A, d};"),
         ("d.rs", "// crate::a"),
     ] {
         fs::write(source.path().join(file), code).unwrap();

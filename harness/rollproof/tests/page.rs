@@ -145,6 +145,6 @@ fn the_page_loads_cleanly_zooms_and_opens_a_violation() {
     let urls = browser
         .heard("Network.requestWillBeSent")
         .into_iter()
-        .filter_map(|own| own["params"]["request"]["url"].as_str());
+        .filter_map(|entry| entry["params"]["request"]["url"].as_str());
     assert_eq!(urls.filter(|url| !url.starts_with("data:")).count(), 1);
 }
