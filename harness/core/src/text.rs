@@ -93,6 +93,11 @@ pub fn shell_word(word: &str) -> String {
     shlex::try_quote(word).unwrap_or_default().into_owned()
 }
 
+/// A JSON value as text, with no quotes around a string. So `3` and `"3"` come out the same.
+pub fn spelled(value: &serde_json::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

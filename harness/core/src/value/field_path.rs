@@ -9,6 +9,8 @@ use jsonpath_rust::query::js_path_process;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
+use crate::text::spelled;
+
 /// What only JSONPath has: braces, a root, an escaped dot, a descent, a wildcard, or more than an index in brackets.
 const JSONPATH_ONLY: &str = r#"^[{$]|\\\.|[^.]\.\.|\.\*($|[.\[])|\[\s*([?*'"]|-\d|\d*\s*[:,])"#;
 
@@ -31,16 +33,11 @@ impl FieldPath {
     pub fn text_in(&self, object: &Value) -> Option<String> {
         // A key that is really called `*` wins over the wildcard.
         if let Some(value) = object.pointer(&self.pointer) {
-            return Some(Self::spelled(value));
+            return Some(spelled(value));
         }
         let matches = js_path_process(self.query.as_ref()?, object).ok()?;
-        let texts: Vec<_> = matches.iter().map(|found| Self::spelled(found.val)).collect();
+        let texts: Vec<_> = matches.iter().map(|found| spelled(found.val)).collect();
         (!texts.is_empty()).then(|| texts.join(" "))
-    }
-
-    /// So that `3` and `"3"` are equal.
-    pub fn spelled(value: &Value) -> String {
-        value.as_str().map_or_else(|| value.to_string(), str::to_owned)
     }
 }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 use rollproof_cluster::api::objects;
 use rollproof_cluster::cluster::Cluster;
 use rollproof_core::history::{Event, Touch};
-use rollproof_core::text::brief;
+use rollproof_core::text::{brief, spelled};
 use rollproof_core::value::FieldPath;
 use rollproof_scenario::condition::object::Object;
 use rollproof_scenario::spec::ObjectRef;
@@ -65,7 +65,7 @@ pub fn check(wanted: &Object, found: Option<DynamicObject>) -> Result<()> {
     if let Some(field) = &wanted.field {
         let value = field.parse::<FieldPath>()?.text_in(&found).with_context(|| format!("{object} has no {field}"))?;
         ensure!(
-            wanted.equals.iter().all(|wanted| FieldPath::spelled(wanted) == value),
+            wanted.equals.iter().all(|wanted| spelled(wanted) == value),
             "{field} of {object} is {}",
             brief(&value, 200)
         );

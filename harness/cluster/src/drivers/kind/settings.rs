@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use rollproof_core::component::Component;
 use rollproof_core::node::NodeName;
+use rollproof_core::text::spelled;
 use rollproof_core::value::Flags;
 use rollproof_core::version::{Minor, Version};
 use rollproof_core::yaml;
@@ -23,10 +24,6 @@ pub struct Settings<'a> {
     pub version: &'a Version,
     pub etcd_tag: Option<&'a str>,
     pub token: &'a str,
-}
-
-fn spelled(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 fn pairs<'a>(entries: impl IntoIterator<Item = (&'a String, String)>) -> Option<String> {
