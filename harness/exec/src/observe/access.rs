@@ -37,11 +37,6 @@ pub trait ApiAccess: Send + Sync {
     /// The servers that can be asked one by one for this purpose.
     fn servers(&self, purpose: Purpose) -> Vec<NodeName>;
 
-    /// Whether the probes ask `server` in this round.
-    fn is_probe_due(&self, _server: NodeName, _round: u64) -> bool {
-        true
-    }
-
     /// Which apiserver has this certificate, if that can be told.
     fn apiserver_of(&self, _certificate: &[u8]) -> Option<NodeName> {
         None
@@ -83,7 +78,12 @@ pub struct Periods {
 
 #[derive(Clone, Copy)]
 pub enum Purpose {
-    Probes,
+    /// Those that are due in this round.
+    Probes {
+        round: u64,
+    },
+    /// All that are probed in some round.
+    AllProbes,
     Leases,
     Admin,
     /// Each should have every write that was acknowledged.

@@ -52,13 +52,13 @@ pub fn start(access: Arc<dyn ApiAccess>, session: Session, tasks: &Tasks) {
     let (mut probers, mut round) = (HashMap::<NodeName, Vec<Arc<Prober>>>::new(), 0_u64);
     tasks.every(access.periods().probes, move || {
         round += 1;
-        let targets = access.servers(Purpose::Probes);
+        let targets = access.servers(Purpose::AllProbes);
         probers.retain(|target, _| targets.contains(target));
         for target in targets {
             probers.entry(target).or_insert_with(|| shared.probers(target));
         }
-        let due = probers.iter().filter(|(target, _)| access.is_probe_due(**target, round));
-        due.flat_map(|(_, of_target)| of_target).map(|prober| prober.clone().probe()).collect()
+        let due = access.servers(Purpose::Probes { round });
+        due.iter().filter_map(|target| probers.get(target)).flatten().map(|prober| prober.clone().probe()).collect()
     });
 }
 

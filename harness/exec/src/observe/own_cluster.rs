@@ -59,8 +59,12 @@ impl ApiAccess for Cluster {
 
     fn servers(&self, purpose: Purpose) -> Vec<NodeName> {
         match purpose {
-            Purpose::Probes => targets(self),
-
+            Purpose::AllProbes => targets(self),
+            Purpose::Probes { round } => {
+                let is_due =
+                    |node: &NodeName| !self.spec.has_node_image(*node) || round.is_multiple_of(NODE_IMAGE_PROBE_ROUNDS);
+                targets(self).into_iter().filter(is_due).collect()
+            }
             Purpose::Leases => self.nodes.with(Component::Apiserver),
             Purpose::Admin => self.nodes.running(Component::Apiserver),
             // An apiserver whose member has been removed has no data of its own.
@@ -69,10 +73,6 @@ impl ApiAccess for Cluster {
                 self.nodes.running(Component::Apiserver).into_iter().filter(|node| voters.contains(node)).collect()
             }
         }
-    }
-
-    fn is_probe_due(&self, server: NodeName, round: u64) -> bool {
-        !self.spec.has_node_image(server) || round.is_multiple_of(NODE_IMAGE_PROBE_ROUNDS)
     }
 
     fn apiserver_of(&self, certificate: &[u8]) -> Option<NodeName> {
