@@ -10,9 +10,10 @@ use super::credentials::{Certificates, NodeProbe, VaultStatus};
 use super::liveness::{Csrs, Marker, Progress, Watched};
 use super::objects::{Agreement, Census, Expected, Inspection, Touch, Workload};
 use super::pressure::Pressure;
-use super::sample::{Audit, EtcdStatus, EtcdWrite, Health, Leases, Outcome, Request};
+use super::sample::{Audit, EtcdStatus, EtcdWrite, Health, Leases, Outcome, Readiness, Request};
 use super::store::{EtcdAnswered, EtcdAsked, EtcdLease, EtcdWatched, Replicas};
 use super::watched::{Found, Logged, LogsRead, Members, Metric, Nodes, Probe, Ran, Seats};
+use crate::component::Component;
 use crate::node::{NodeName, Slot};
 use crate::value::Name;
 use crate::version::Version;
@@ -40,6 +41,12 @@ pub enum Event {
     Unobservable {
         invariant: String,
         why: String,
+    },
+    /// What was observed for this invariant. Its samples say nothing of other settings.
+    Observing {
+        invariant: String,
+        /// A digest of the settings.
+        settings: String,
     },
     Stage(Stage),
     /// The last, unless the harness was killed.
@@ -111,6 +118,9 @@ pub enum Event {
         step: String,
         name: String,
         nodes: Vec<NodeName>,
+        /// Of a fault that acts on processes, and not on whole nodes.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        components: Vec<Component>,
         lasts: bool,
     },
     FaultProved {
@@ -139,12 +149,17 @@ pub enum Event {
         goals: Vec<Goal>,
         stall: Option<Stall>,
     },
+    /// A user's command ended well, and nothing in the cluster was seen to change.
+    NothingChanged {
+        step: String,
+    },
 
     Request(Request),
     Leases(Leases),
     EtcdStatus(EtcdStatus),
     EtcdWrite(EtcdWrite),
     Health(Box<Health>),
+    Readiness(Readiness),
     Audit(Audit),
     /// The length in bytes of each log that has grown. It dates the lines, whatever their format or their clock.
     LogEnds(Vec<(Slot, u64)>),

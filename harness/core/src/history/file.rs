@@ -8,7 +8,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::{Event, FORMAT, Record, Records};
+use super::{Event, HISTORY_FORMAT, Record, Records};
 
 /// Far above any event, so that a file with no line ends is refused in bounded memory.
 const LONGEST_LINE: u64 = 64 << 20;
@@ -52,8 +52,8 @@ fn check_format(first_line: &[u8]) -> anyhow::Result<()> {
         format: u32,
     }
     let Line { run } = serde_json::from_slice(first_line).context("it does not start with a `run` event")?;
-    if run.format > FORMAT {
-        bail!("it has format {}, and this release reads up to format {FORMAT}; upgrade rollproof", run.format);
+    if run.format > HISTORY_FORMAT {
+        bail!("it has format {}, and this release reads up to format {HISTORY_FORMAT}; upgrade rollproof", run.format);
     }
     Ok(())
 }
@@ -114,7 +114,7 @@ mod tests {
 
     #[test]
     fn a_newer_format_says_so() {
-        let error = read(RUN.replace("\"format\":1", "\"format\":2").as_bytes()).unwrap_err();
+        let error = read(RUN.replace("\"format\":1", "\"format\":3").as_bytes()).unwrap_err();
         assert!(error.to_string().contains("upgrade rollproof"));
     }
 

@@ -28,7 +28,10 @@ pub use time::{Moment, Span};
 pub use watched::*;
 pub use word::Word;
 
-/// The version of the run folder's format.
+/// The version of the history's format. Format 2 only adds events and fields, so format 1 reads as it is.
+pub const HISTORY_FORMAT: u32 = 2;
+
+/// The version of the format of `result.json`, and of the files that sum up many runs.
 pub const FORMAT: u32 = 1;
 
 /// One line of `history.jsonl`: `{"at": 1.25, "KIND": {...}}`.

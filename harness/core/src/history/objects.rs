@@ -135,4 +135,7 @@ pub struct Expected {
     pub step: String,
     pub id: Option<Name>,
     pub unmet: Option<String>,
+    /// It was unmet because time ran out, and not because of what an answer said.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub late: bool,
 }

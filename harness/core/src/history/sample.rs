@@ -116,12 +116,38 @@ pub struct Lease {
     /// Microseconds on the holder's clock. Only a change in it means anything.
     pub renewed: i64,
     pub seconds: u32,
+    #[serde(default, skip_serializing_if = "Lock::is_lease")]
+    pub lock: Lock,
+}
+
+/// The kind of object that an election is held on. Instances that use different kinds do not see each other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Lock {
+    #[default]
+    Lease,
+    Endpoints,
+    ConfigMap,
+}
+
+impl Lock {
+    fn is_lease(&self) -> bool {
+        *self == Self::Lease
+    }
+}
+
+impl fmt::Display for Lock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EtcdStatus {
     pub sent: Moment,
     pub node: NodeName,
+    /// It has been removed, is yet to be added, or is a learner, so it counts towards no majority.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub voteless: bool,
     pub answer: Answer<MemberStatus>,
 }
 
@@ -162,6 +188,20 @@ pub struct Health {
     pub version: Option<Version>,
     /// `None` if it is ready.
     pub not_ready: Option<String>,
+}
+
+/// Whether a component is ready, after the last step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Readiness {
+    pub sent: Moment,
+    pub slot: Slot,
+    /// `None` if it is ready.
+    pub not_ready: Option<String>,
+}
+
+impl Readiness {
+    pub const PERIOD: Duration = Duration::from_secs(1);
 }
 
 /// The observers' writes that one node still has at the end.

@@ -80,7 +80,11 @@ impl Seats {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Level {
+    /// Requests, each of which has one seat or more.
     pub executing: f64,
+    /// The seats in use, from 1.22 on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seats: Option<f64>,
     /// For how long, in all, the requests that have finished were executing.
     pub seconds: f64,
 }

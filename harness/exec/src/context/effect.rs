@@ -6,6 +6,7 @@ use anyhow::Result;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
+use rollproof_core::component::Component;
 use rollproof_core::node::NodeName;
 
 /// Looks for the proof. An error says what it saw instead.
@@ -16,6 +17,8 @@ pub struct Effect {
     /// Counts the run's faults from 1.
     pub number: u32,
     pub nodes: Vec<NodeName>,
+    /// Empty if it acts on whole nodes.
+    pub components: Vec<Component>,
     pub(super) proofs: Vec<String>,
     pub(super) proof_check: Option<ProofCheck>,
     pub(super) undo: Vec<LocalBoxFuture<'static, Result<()>>>,

@@ -66,7 +66,8 @@ impl ActiveFaults {
             return effect.undo().await.context("cannot take back what it had done");
         }
         let (nodes, lasts) = (effect.nodes.clone(), lifetime != Lifetime::Irreversible);
-        self.recorder.record(Event::FaultBegan { step: step.clone(), name: name.clone(), nodes, lasts });
+        let components = effect.components.clone();
+        self.recorder.record(Event::FaultBegan { step: step.clone(), name: name.clone(), nodes, components, lasts });
         if effect.proof_check.is_none() {
             self.prove(step.clone(), ctx.id.clone(), effect.proofs.join("; "));
         }

@@ -19,6 +19,7 @@ use crate::context::{ClusterContext, Effect};
 
 pub async fn slots_of(processes: &Processes, ctx: &ClusterContext, effect: &mut Effect) -> Result<Vec<Slot>> {
     effect.nodes = ctx.nodes(&processes.node).await?;
+    effect.components = processes.component.iter().map(|component| **component).collect();
     let mut slots = Vec::new();
     for name in &effect.nodes {
         let node = ctx.cluster.nodes.get(*name)?;

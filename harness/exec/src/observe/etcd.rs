@@ -28,8 +28,9 @@ pub fn start_status(etcd: &Arc<Etcd>, tasks: &Tasks) {
 
 async fn ask_status(etcd: Arc<Etcd>, node: NodeName) {
     let sent = etcd.recorder.now();
+    let voteless = !etcd.voters().contains(&node);
     let answer = etcd.status(node).await.map(|status| member_status(&status)).into();
-    etcd.recorder.record(Event::EtcdStatus(EtcdStatus { sent, node, answer }));
+    etcd.recorder.record(Event::EtcdStatus(EtcdStatus { sent, node, voteless, answer }));
 }
 
 pub fn start_writes(etcd: &Arc<Etcd>, tasks: &Tasks) {

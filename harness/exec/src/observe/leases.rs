@@ -17,7 +17,7 @@ use tokio::time::{MissedTickBehavior, interval};
 use rollproof_agent::wait::{until, within};
 use rollproof_cluster::cluster::Cluster;
 use rollproof_core::component::Component;
-use rollproof_core::history::{Event, Lease, Leases};
+use rollproof_core::history::{Event, Lease, Leases, Lock};
 use rollproof_core::node::Slot;
 use rollproof_scenario::Scenario;
 
@@ -99,6 +99,7 @@ fn sample(name: &str, lease: Option<api::Lease>) -> Lease {
     let spec = lease.and_then(|lease| lease.spec).unwrap_or_default();
     Lease {
         name: name.into(),
+        lock: Lock::Lease,
         holder: spec.holder_identity.filter(|holder| !holder.is_empty()).map(Into::into),
         renewed: spec.renew_time.map_or(0, |time| time.0.as_microsecond()),
         seconds: spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok()).unwrap_or(0),

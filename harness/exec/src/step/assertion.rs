@@ -68,7 +68,13 @@ impl PerformOnCluster for Expect {
             Err(error) if error.is::<Unmet>() => Some(cause(&error)),
             Err(error) => return Err(error.context("it could not be asked")),
         };
-        recorder.record(Event::Expected(Expected { sent, step: ctx.path.clone(), id: ctx.id.clone(), unmet }));
+        recorder.record(Event::Expected(Expected {
+            sent,
+            step: ctx.path.clone(),
+            id: ctx.id.clone(),
+            unmet,
+            late: false,
+        }));
         Ok(())
     }
 }

@@ -52,7 +52,7 @@ fn elections(view: &View) -> Vec<Finding> {
 impl Rule for EtcdQuorum {
     fn assess(&self, view: &View) -> Evidence {
         let samples = view.samples(|event| match event {
-            Event::EtcdStatus(EtcdStatus { sent, node, answer }) => Some((*sent, (*node, answer.ok()))),
+            Event::EtcdStatus(EtcdStatus { sent, node, answer, .. }) => Some((*sent, (*node, answer.ok()))),
             _ => None,
         });
         let mut silence = Silence { since: view.window.from, leader: None, leader_gone: false };
@@ -110,6 +110,7 @@ mod tests {
             Some(Event::EtcdStatus(EtcdStatus {
                 sent,
                 node,
+                voteless: false,
                 answer: status.map_or(Answer::Error("refused".into()), Answer::Ok),
             }))
         })

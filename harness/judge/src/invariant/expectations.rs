@@ -42,6 +42,7 @@ mod tests {
                 step: "1".into(),
                 id: id.parse().ok(),
                 unmet: unmet.map(Into::into),
+                late: false,
             })
         };
         let history = History::lasting(10.0).with(2.0, asked("a", None)).with(3.0, asked("b", Some("no")));

@@ -175,6 +175,7 @@ mod tests {
             holder: Some(holder.into()),
             renewed: (renewed / 2.0) as i64,
             seconds: 15,
+            lock: Default::default(),
         };
         History::lasting(60.0).polls(|at, sent| {
             let leases = |(holder, renewed)| {

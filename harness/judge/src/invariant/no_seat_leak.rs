@@ -97,7 +97,8 @@ mod tests {
 
     fn history(level: impl Fn(f64) -> Option<(f64, f64)>) -> History {
         History::lasting(60.0).polls(|at, sent| {
-            let levels = |(executing, seconds)| [("workload-low".to_owned(), Level { executing, seconds })].into();
+            let levels =
+                |(executing, seconds)| [("workload-low".to_owned(), Level { executing, seats: None, seconds })].into();
             let answer = level(at).map(levels).map_or(Answer::Error("refused".into()), Answer::Ok);
             Some(Event::Seats(Seats { sent, node: CP1, answer }))
         })

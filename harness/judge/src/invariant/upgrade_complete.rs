@@ -223,7 +223,8 @@ mod tests {
     fn a_rollout_that_is_late_because_the_harness_stood_still_is_inconclusive() {
         let answer = || Answer::Error("refused".into());
         let polled = |at: f64, sent| {
-            (!(5.0..15.0).contains(&at)).then(|| Event::EtcdStatus(EtcdStatus { sent, node: CP1, answer: answer() }))
+            (!(5.0..15.0).contains(&at))
+                .then(|| Event::EtcdStatus(EtcdStatus { sent, node: CP1, voteless: false, answer: answer() }))
         };
         let frozen = ended(reporting("1.34.3", None)).polls(polled);
         frozen.judge("upgrade-complete: {within: 15s}", Inconclusive);

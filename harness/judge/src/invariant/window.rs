@@ -62,7 +62,10 @@ mod tests {
                 Some(0.01)
             })
             .with(10.0, Event::StepBegan { step: step(), id: "cut".parse().ok(), what: String::new() })
-            .with(10.1, Event::FaultBegan { step: step(), name: "cut".into(), nodes: vec![], lasts: true })
+            .with(
+                10.1,
+                Event::FaultBegan { step: step(), name: "cut".into(), nodes: vec![], components: vec![], lasts: true },
+            )
             .with(10.2, Event::StepEnded { step: step(), error: None });
         healed
             .into_iter()

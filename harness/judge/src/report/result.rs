@@ -326,8 +326,12 @@ mod tests {
         let completed = |history: History| history.with(21.0, Event::Ended(Ending::Completed));
         assert_eq!(result(completed(answering(200))).verdict, Verdict::Held);
         let step = || "1".to_owned();
-        let began =
-            || answering(200).with(5.0, Event::FaultBegan { step: step(), name: step(), nodes: vec![], lasts: true });
+        let began = || {
+            answering(200).with(
+                5.0,
+                Event::FaultBegan { step: step(), name: step(), nodes: vec![], components: vec![], lasts: true },
+            )
+        };
         assert_eq!(
             result(completed(began().with(6.0, Event::FaultProved { step: step(), proof: step() }))).verdict,
             Verdict::Held

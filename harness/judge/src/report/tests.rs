@@ -41,7 +41,16 @@ fn entry(name: &str, versions: &str, status: Option<u16>) -> Entry {
 /// A violated run, in which one fault fired and another missed.
 fn violated_run() -> RunRecord {
     let history = answering(500)
-        .with(1.0, Event::FaultBegan { step: "1".into(), name: "kill".into(), nodes: vec![CP1], lasts: true })
+        .with(
+            1.0,
+            Event::FaultBegan {
+                step: "1".into(),
+                name: "kill".into(),
+                nodes: vec![CP1],
+                components: vec![],
+                lasts: true,
+            },
+        )
         .with(1.5, Event::FaultProved { step: "1".into(), proof: "etcd exited".into() })
         .with(4.0, Event::FaultHealed { step: "1".into(), error: None })
         .with(5.0, Event::FaultMissed { step: "2".into(), name: "pause".into(), why: "cp-2 was down".into() })
@@ -70,7 +79,16 @@ fn wording_of_junit() {
 #[test]
 fn text_from_a_scenario_a_cluster_or_a_log_stays_text() {
     let history = answering(500)
-        .with(1.0, Event::FaultBegan { step: "1".into(), name: HOSTILE.into(), nodes: vec![CP1], lasts: true })
+        .with(
+            1.0,
+            Event::FaultBegan {
+                step: "1".into(),
+                name: HOSTILE.into(),
+                nodes: vec![CP1],
+                components: vec![],
+                lasts: true,
+            },
+        )
         .with(2.0, Event::StepEnded { step: "1".into(), error: Some(HOSTILE.into()) });
     let mut run_record = RunRecord::of_test(history);
     run_record.scenario.description = Some(HOSTILE.into());

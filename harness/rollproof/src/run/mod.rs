@@ -80,7 +80,7 @@ pub async fn run(
     let (listener, secrets) = (sink.clone(), Secrets::of_environment());
     let recorder = Recorder::new(folder.begin(&job.scenario, &secrets)?, secrets, move |record| listener.event(record));
     recorder.record(Event::Run(Box::new(RunInfo {
-        format: history::FORMAT,
+        format: history::HISTORY_FORMAT,
         id: id.clone(),
         scenario: job.scenario.name.clone(),
         variant: job.variant.clone(),

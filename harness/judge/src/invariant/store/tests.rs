@@ -154,7 +154,7 @@ impl SimulatedEtcd {
 
 fn status(sent: Moment, term: u64, revision: i64) -> Option<Event> {
     let status = MemberStatus { role: MemberRole::Leader, term, index: 0, revision, version: "".into() };
-    Some(Event::EtcdStatus(EtcdStatus { sent, node: CP1, answer: Answer::Ok(status) }))
+    Some(Event::EtcdStatus(EtcdStatus { sent, node: CP1, voteless: false, answer: Answer::Ok(status) }))
 }
 
 type Damage = fn(&mut SimulatedEtcd);
