@@ -1,5 +1,6 @@
 //! What is said of a run, or of many, as a function of scenarios and histories.
 
+mod cause;
 mod document;
 mod excerpt;
 mod faults;
@@ -13,6 +14,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+pub use cause::Cause;
 pub use document::{Block, Cell, Document};
 pub use excerpt::{Excerpt, log_length_at};
 pub use index::{Absent, Index};

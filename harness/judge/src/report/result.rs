@@ -13,6 +13,7 @@ use rollproof_core::value::Name;
 use rollproof_scenario::invariant::{Invariant, Need};
 use rollproof_scenario::{Expectation, Scenario};
 
+use super::Cause;
 use super::faults::{FaultResult, faults};
 use crate::invariant::{Finding, Verdict, View, judge};
 
@@ -25,6 +26,9 @@ pub struct RunResult {
     pub seed: u64,
     pub settings: IndexMap<String, String>,
     pub verdict: Verdict,
+    /// Of every run that did not hold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
     pub invariants: Vec<InvariantResult>,
     pub faults: Vec<FaultResult>,
     /// What the seed made of each range and choice, by its place in the scenario.
@@ -106,8 +110,9 @@ impl RunResult {
             Event::Drawn(drawn) => Some((drawn.place.clone(), drawn.value.clone())),
             _ => None,
         });
-        Self {
+        let result = Self {
             format: history::FORMAT,
+            cause: None,
             scenario: run.scenario.clone(),
             variant: run.variant.clone(),
             seed: run.seed,
@@ -121,7 +126,8 @@ impl RunResult {
             came_up: view.is_some(),
             sources: sources.collect(),
             seconds: Seconds::new(all),
-        }
+        };
+        Self { cause: Cause::of(&result, all), ..result }
     }
 
     /// `scenario`, or `scenario/variant`.
