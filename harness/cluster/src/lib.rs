@@ -13,5 +13,6 @@ pub mod network;
 pub mod node;
 pub mod pki;
 pub mod recorder;
+mod repeats;
 pub mod secret;
 pub mod vault;

@@ -1,5 +1,6 @@
 //! The components' logs in the run's folder.
 
+use std::borrow::Cow;
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -58,7 +59,8 @@ impl Logs {
         Self { folder: run_folder, secrets, files, failure, ends }
     }
 
-    pub fn append(&self, slot: Slot, text: &str) {
+    /// Returns `text` as the file has it, with its secrets hidden.
+    pub fn append<'a>(&self, slot: Slot, text: &'a str) -> Cow<'a, str> {
         let mut files = self.files.lock();
         let mut append = || {
             let log = match files.entry(slot) {
@@ -78,11 +80,17 @@ impl Logs {
             log.file.write_all(shown.as_bytes())?;
             log.length += shown.len() as u64;
             log.originals.extend((shown != text).then(|| (start..log.length, text.to_owned())));
-            std::io::Result::Ok(log.length)
+            std::io::Result::Ok((log.length, shown))
         };
         match append() {
-            Ok(length) => self.ends.send_modify(|ends| *ends.0.entry(slot).or_default() = length),
-            Err(error) => drop(self.failure.set(format!("cannot write {}: {error}", slot.log_path()))),
+            Ok((length, shown)) => {
+                self.ends.send_modify(|ends| *ends.0.entry(slot).or_default() = length);
+                shown
+            }
+            Err(error) => {
+                let _ = self.failure.set(format!("cannot write {}: {error}", slot.log_path()));
+                Cow::default()
+            }
         }
     }
 
@@ -164,7 +172,7 @@ mod tests {
             (Slot::new(rollproof_core::node::NodeName::Balancer, Component::Haproxy), LogCursor::default());
         let lines = ["one\n", "Bearer 0123456789abcdef0123\n", "two\n"];
         for _ in 0..2 {
-            lines.iter().for_each(|line| logs.append(slot, line));
+            lines.iter().for_each(|line| drop(logs.append(slot, line)));
             assert_eq!(logs.read_on(slot, &mut cursor).unwrap(), lines.concat());
         }
         let file = std::fs::read_to_string(folder.path().join(slot.log_path())).unwrap();

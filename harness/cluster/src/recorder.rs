@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fs::File;
+use std::hash::{BuildHasher, Hash, RandomState};
 use std::io::Write;
 use std::sync::Arc;
 use std::time::Instant;
@@ -9,8 +10,13 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use rollproof_core::history::{Event, Moment, Record, Records};
+use rollproof_agent::net::Exchange;
+use rollproof_core::history::{ErrorBody, Event, Moment, Outcome, Record, Records};
+use rollproof_core::log_line::shape;
+use rollproof_core::node::NodeName;
+use rollproof_core::text::brief;
 
+use crate::repeats::Repeats;
 use crate::secret::Secrets;
 
 type Listener = Box<dyn Fn(&Record) + Send + Sync>;
@@ -24,6 +30,8 @@ struct Shared {
     secrets: Secrets,
     listener: Listener,
     broken: CancellationToken,
+    repeats: Mutex<Repeats>,
+    hasher: RandomState,
 }
 
 struct State {
@@ -41,6 +49,8 @@ impl Recorder {
             secrets,
             listener: Box::new(listener),
             broken: CancellationToken::new(),
+            repeats: Mutex::default(),
+            hasher: RandomState::new(),
         }))
     }
 
@@ -69,6 +79,25 @@ impl Recorder {
         }
         (self.0.listener)(&record);
         state.records.push(record);
+    }
+
+    /// Records the first event of a `sort` with this `key`, and its repeats ever more seldom. `event` gets their number.
+    pub fn record_sparingly(&self, sort: impl Hash, key: impl Hash, event: impl FnOnce(u64) -> Event) {
+        let (sort, key) = (self.0.hasher.hash_one(sort), self.0.hasher.hash_one(key));
+        let due = self.0.repeats.lock().note(sort, key, self.now());
+        if let Some(count) = due {
+            self.record(event(count));
+        }
+    }
+
+    /// Records what `node` said, if it answered with an error.
+    pub fn record_error_body(&self, node: NodeName, exchange: &Exchange) {
+        if let Outcome::Status(status @ 400..) = exchange.outcome {
+            let message = exchange.error_message();
+            self.record_sparingly(("error bodies", node), (status, shape(&message)), |_| {
+                Event::ErrorBody(ErrorBody { node, status, message: brief(&self.0.secrets.hide(&message), 600) })
+            });
+        }
     }
 
     /// Hides secrets in `record` too, so that a live run is judged as its file will be.

@@ -3,7 +3,9 @@
 mod as_text;
 pub mod catalogue;
 pub mod component;
+pub mod dumps;
 pub mod history;
+pub mod log_line;
 pub mod name;
 pub mod node;
 pub mod text;

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use crate::dumps::without_dumps;
+
 /// Makes text from a user or a cluster safe to print: it cannot move the cursor or recolour the terminal.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
@@ -27,15 +29,21 @@ pub fn brief(text: &str, limit: usize) -> String {
     }
 }
 
-/// An error and its causes on one short line. Libraries often repeat a cause in their own message; that is left out.
+/// An error and its causes on one short line.
 pub fn cause(error: &anyhow::Error) -> String {
+    brief(&in_full(error), 400)
+}
+
+/// An error and its causes. Libraries often repeat a cause in their own message; that is left out.
+pub fn in_full(error: &anyhow::Error) -> String {
     let mut line = String::new();
-    for part in error.chain().map(ToString::to_string) {
+    for part in error.chain().map(|part| without_dumps(&part.to_string())) {
+        let part = part.trim_end_matches([':', ' ']).to_owned();
         if !line.contains(&part) {
             line = if line.is_empty() { part } else { format!("{line}: {part}") };
         }
     }
-    brief(&line, 400)
+    line
 }
 
 /// `16.2s`, `60s`, `15m`: a tenth of a second is as fine as the observers see.

@@ -14,9 +14,11 @@ use serde_json::json;
 use rollproof_agent::net::{Call, Client, Exchange, Server};
 use rollproof_cluster::api::{RbacScope, ensure, named};
 use rollproof_cluster::cluster::Cluster;
-use rollproof_core::history::Phase;
+use rollproof_cluster::recorder::Recorder;
+use rollproof_core::history::{Event, EvictionRefused, ObjectName, Outcome, Phase};
+use rollproof_core::log_line::shape;
 use rollproof_core::node::NodeName;
-use rollproof_core::text::list;
+use rollproof_core::text::{brief, list};
 
 const NAMESPACE: &str = "rollproof-provider";
 /// A ConfigMap that stands for a provider's Machine objects: each node's name, and the phase that it is to reach.
@@ -26,6 +28,7 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Provider {
     client: Client,
     server: Server,
+    recorder: Recorder,
 }
 
 fn call(path: &str) -> Call {
@@ -42,7 +45,8 @@ impl Provider {
                 .await
         };
         cluster.admin.through_any_apiserver(TIMEOUT, create).await?;
-        Ok(Self { client: cluster.pki.client(&account)?, server: cluster.network.api(NodeName::Balancer) })
+        let (server, recorder) = (cluster.network.api(NodeName::Balancer), cluster.recorder.clone());
+        Ok(Self { client: cluster.pki.client(&account)?, server, recorder })
     }
 
     async fn send(&self, call: Call) -> Exchange {
@@ -80,7 +84,15 @@ impl Provider {
                 let eviction = json!({"apiVersion": "policy/v1beta1", "kind": "Eviction", "metadata": {"name": name}});
                 let evict =
                     call(&format!("namespaces/{namespace}/pods/{name}/eviction")).with_object(Method::POST, &eviction);
-                state = self.send(evict).await.text().map_or_else(|error| format!("stays ({error})"), |_| state);
+                let answer = self.send(evict).await;
+                if matches!(answer.outcome, Outcome::Status(400..)) && !answer.has_status(404) {
+                    let pod = ObjectName { kind: "Pod".into(), namespace: Some(namespace.clone()), name: name.clone() };
+                    let why = brief(&self.recorder.secrets().hide(&answer.error_message()), 600);
+                    self.recorder.record_sparingly("evictions", (&namespace, &name, shape(&why)), |_| {
+                        Event::EvictionRefused(EvictionRefused { node, pod, why }.into())
+                    });
+                }
+                state = answer.text().map_or_else(|error| format!("stays ({error})"), |_| state);
             }
             left.push(format!("the pod {namespace}/{name} {state}"));
         }

@@ -183,7 +183,9 @@ fn await_stop(target: Pid, wanted: WaitStatus, resume: fn(Pid, Option<Signal>) -
             status if status == wanted => return Ok(()),
             WaitStatus::Stopped(_, signal) => resume(target, Some(signal))?,
             WaitStatus::PtraceEvent(..) => resume(target, None)?,
-            other => bail!("the program did not start: {other:?}"),
+            WaitStatus::Exited(_, code) => bail!("the program exited with code {code} before it started"),
+            WaitStatus::Signaled(_, signal, _) => bail!("the program was ended by {signal} before it started"),
+            _ => bail!("the program did not start"),
         }
     }
 }

@@ -150,18 +150,25 @@ impl Exchange {
 
     /// The body of a successful answer.
     pub fn text(self) -> Result<String> {
-        let text = String::from_utf8_lossy(&self.body).into_owned();
-        match self.outcome {
-            outcome if outcome.is_success() => Ok(text),
-            Outcome::Status(status) => {
-                let explained = serde_json::from_str::<kube::core::Status>(&text).map(|status| status.message);
-                let text = explained.ok().filter(|message| !message.is_empty()).unwrap_or(text);
-                // Health endpoints list every check. Only the failing ones say anything.
-                let failing: Vec<_> = text.lines().filter(|line| !line.starts_with("[+]")).collect();
-                bail!("status {status}: {}", brief(&failing.join("; "), 200))
-            }
+        match &self.outcome {
+            outcome if outcome.is_success() => Ok(String::from_utf8_lossy(&self.body).into_owned()),
+            Outcome::Status(status) => bail!("status {status}: {}", brief(&self.error_message(), 300)),
             outcome => bail!("{outcome}"),
         }
+    }
+
+    /// What the body of an error says.
+    pub fn error_message(&self) -> String {
+        let status = serde_json::from_slice::<kube::core::Status>(&self.body).unwrap_or_default();
+        if status.message.is_empty() {
+            // Health endpoints list every check. Only the failing ones say anything.
+            let text = String::from_utf8_lossy(&self.body);
+            return text.lines().filter(|line| !line.starts_with("[+]")).collect::<Vec<_>>().join("; ");
+        }
+        // Only these name the budget that refuses an eviction.
+        let causes = status.details.iter().flat_map(|details| &details.causes).map(|cause| cause.message.as_str());
+        let further = causes.filter(|cause| !status.message.contains(cause));
+        [status.message.as_str()].into_iter().chain(further).collect::<Vec<_>>().join(" ")
     }
 }
 

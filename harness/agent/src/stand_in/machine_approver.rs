@@ -11,6 +11,7 @@ use serde_json::json;
 use tokio::time::{interval, sleep};
 
 use rollproof_core::history::{Csr, CsrKind, CsrState};
+use rollproof_core::text::cause;
 use rollproof_core::value::stand_in::{MACHINE_GROUP, MachineApprover};
 
 use crate::csr;
@@ -34,7 +35,7 @@ pub async fn run(settings: MachineApprover) -> Result<()> {
     let mut approver = Approver { settings, client, queue: BTreeSet::new(), seen: BTreeSet::new() };
     loop {
         if let Err(error) = approver.list_and_watch().await {
-            tracing::warn!("cannot watch CSRs: {error:#}");
+            tracing::warn!("cannot watch CSRs: {}", cause(&error));
             sleep(RETRY).await;
         }
     }
@@ -75,7 +76,7 @@ impl Approver {
             for name in self.queue.clone() {
                 match within(CALL, self.decide(csrs, &name)).await {
                     Ok(()) => drop(self.queue.remove(&name)),
-                    Err(error) => tracing::warn!("{name} will be tried again: {error:#}"),
+                    Err(error) => tracing::warn!("{name} will be tried again: {}", cause(&error)),
                 }
             }
         }

@@ -143,7 +143,7 @@ impl Balancer {
         let request = AgentRequest::Ask { socket: socket.into(), text: command + "\n" };
         match self.nodes.get(NodeName::Balancer)?.request(request).await? {
             Reply::Text(text) => Ok(text),
-            other => bail!("the balancer's agent answered {other:?}"),
+            _ => bail!("the balancer's agent answered with no text"),
         }
     }
 

@@ -10,7 +10,8 @@ use kube::Api;
 use rollproof_agent::net::{Call, Exchange};
 use rollproof_agent::wait::{until, within};
 use rollproof_core::component::Component;
-use rollproof_core::history::Health;
+use rollproof_core::history::{Event, Health, NotReady};
+use rollproof_core::log_line::shape;
 use rollproof_core::node::Slot;
 use rollproof_core::text::{cause, seconds};
 use rollproof_core::version::Version;
@@ -58,6 +59,21 @@ impl Cluster {
     }
 
     pub async fn check_ready(&self, slot: Slot) -> Result<()> {
+        self.ask_ready(slot).await.inspect_err(|error| {
+            let why = cause(error);
+            self.recorder
+                .record_sparingly(("not ready", slot), shape(&why), |_| Event::NotReady(NotReady { slot, why }));
+        })
+    }
+
+    /// For a component that is given up on.
+    pub fn record_last_lines(&self, slot: Slot) {
+        if let Ok(node) = self.nodes.get(slot.node) {
+            node.record_last_lines(slot.component);
+        }
+    }
+
+    async fn ask_ready(&self, slot: Slot) -> Result<()> {
         match slot.component {
             // A linearizable read needs a leader and a quorum.
             Component::Etcd => within(TIMEOUT, self.etcd.client(slot.node).await?.get("health", None)).await.map(drop),
@@ -88,6 +104,7 @@ impl Cluster {
     pub async fn wait_ready(&self, slot: Slot, limit: Duration) -> Result<()> {
         until(limit, || self.check_ready(slot))
             .await
+            .inspect_err(|_| self.record_last_lines(slot))
             .with_context(|| format!("{slot} was not ready after {}", seconds(limit)))
     }
 

@@ -33,7 +33,7 @@ impl Cluster {
     pub async fn ask_node_agent(&self, node: NodeName) -> Result<NodeReport> {
         match self.nodes.get(node)?.request(AgentRequest::Ask { socket: SOCKET.into(), text: String::new() }).await? {
             Reply::Text(text) => Ok(serde_json::from_str(&text)?),
-            other => bail!("the agent of {node} answered {other:?}"),
+            _ => bail!("the agent of {node} answered with no text"),
         }
     }
 

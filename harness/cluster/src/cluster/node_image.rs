@@ -127,6 +127,7 @@ impl Cluster {
 
     fn failed_boot(&self, slot: Slot, error: &anyhow::Error) -> anyhow::Error {
         let help = "the node's other logs are beside that one; on a slow machine, raise `cluster.startTimeout`";
+        self.record_last_lines(slot);
         anyhow!("the cluster did not come up: {}\n{}  help: {help}", cause(error), self.logs.tail(slot))
     }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use rollproof_core::history::{Event, Launched};
 use rollproof_core::node::Slot;
 use rollproof_core::value::Flags;
 
@@ -16,6 +17,8 @@ impl Cluster {
         if let Some(provisioner) = self.provisioner_of(slot.node) {
             provisioner.configure(self, slot).await?;
         }
+        let (version, flags) = (self.builds.version(slot).ok(), self.arguments(slot, Flags::default()));
+        self.recorder.record(Event::Launched(Launched { slot, version, flags }.into()));
         self.nodes.get(slot.node)?.start(slot.component, self.driver.kind_of(slot.node).command(self, slot)?).await
     }
 

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use rollproof_agent::wait::within;
 use rollproof_core::component::Component;
-use rollproof_core::history::{MemberRole, MemberStatus};
+use rollproof_core::history::{EtcdIdentity, Event, MemberRole, MemberStatus};
 use rollproof_core::node::NodeName;
 
 use crate::builds::Builds;
@@ -62,6 +62,8 @@ pub struct Etcd {
     voters: Mutex<BTreeSet<NodeName>>,
     /// The `--initial-cluster` of each member that joined a running cluster.
     joiners: Mutex<BTreeMap<NodeName, String>>,
+    /// As each was last recorded.
+    identities: Mutex<BTreeMap<NodeName, EtcdIdentity>>,
     store: store::ClientState,
 }
 
@@ -77,7 +79,7 @@ impl Etcd {
         let initial_members = builds.layout().named.into_iter().filter(|node| node.runs(Component::Etcd));
         let (voters, joiners, store) =
             (Mutex::new(initial_members.collect()), Mutex::default(), store::ClientState::default());
-        Self { nodes, recorder, network, pki, builds, planned, voters, joiners, store }
+        Self { nodes, recorder, network, pki, builds, planned, voters, joiners, identities: Mutex::default(), store }
     }
 
     /// The node that has, had or would have the address in `url`.
@@ -125,6 +127,14 @@ impl Etcd {
     }
 
     pub async fn status(&self, node: NodeName) -> Result<StatusResponse> {
-        within(STATUS_TIMEOUT, self.client(node).await?.status()).await
+        let status = within(STATUS_TIMEOUT, self.client(node).await?.status()).await?;
+        let [cluster_id, member_id] = [status.header().map(|header| header.cluster_id()), member_id(&status)]
+            .map(|id| format!("{:x}", id.unwrap_or_default()));
+        let identity = EtcdIdentity { node, cluster_id, member_id, errors: status.errors().to_vec() };
+        let earlier = self.identities.lock().insert(node, identity.clone());
+        if earlier.as_ref() != Some(&identity) {
+            self.recorder.record(Event::EtcdIdentity(identity.into()));
+        }
+        Ok(status)
     }
 }

@@ -12,6 +12,8 @@ use rollproof_core::history::Event;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_scenario::spec::ClusterSpec;
 
+use super::audit_log::{self, CHANGES_POLICY};
+use super::log_digest::LogDigest;
 use crate::logs::Logs;
 use crate::recorder::Recorder;
 
@@ -38,6 +40,7 @@ pub struct Listener {
     all_in_one: Option<Component>,
     recorder: Recorder,
     logs: Arc<Logs>,
+    digest: LogDigest,
     pub processes: watch::Sender<BTreeMap<Component, Process>>,
     /// Set while the node is being stopped, so that losing its agent is no failure.
     pub going_down: AtomicBool,
@@ -59,6 +62,7 @@ impl Listener {
         Self {
             node,
             all_in_one,
+            digest: LogDigest::new(recorder.clone()),
             recorder,
             logs,
             lost,
@@ -83,9 +87,10 @@ impl Listener {
     pub fn handle(&self, report: Option<Report>) {
         let slot = |component| Slot::new(self.node, component);
         match report {
-            Some(Report::Log { component, text }) => self.logs.append(slot(component), &text),
+            Some(Report::Log { component, text }) => self.take_log(slot(component), text),
             Some(Report::Started { component, pid, argv }) => {
                 self.logs.append(slot(component), "");
+                self.digest.start_afresh(slot(component));
                 let unelected = Component::ELECTING.contains(&component) && !elects(&argv);
                 for slot in self.slots_in(component) {
                     self.recorder.record(Event::ProcessStarted { slot, pid, unelected });
@@ -95,6 +100,9 @@ impl Listener {
                 });
             }
             Some(Report::Exited { component, exit, asked }) => {
+                if !asked {
+                    self.record_last_lines(component);
+                }
                 for slot in self.slots_in(component) {
                     self.recorder.record(Event::ProcessExited { slot, exit, asked });
                 }
@@ -109,6 +117,22 @@ impl Listener {
             }
             Some(Report::Reply { .. }) | None => {}
         }
+    }
+
+    fn take_log(&self, slot: Slot, mut text: String) {
+        if slot.component == Component::Apiserver && text.lines().any(audit_log::is_event) {
+            audit_log::record_changes(&self.recorder, self.node, &text);
+            let has_our_policy = |process: &Process| process.argv.iter().any(|flag| flag.ends_with(CHANGES_POLICY));
+            // A scenario's patterns must not find events that it did not ask for.
+            if self.processes.borrow().get(&slot.component).is_some_and(has_our_policy) {
+                text = text.split_inclusive('\n').filter(|line| !audit_log::is_event(line)).collect();
+            }
+        }
+        self.digest.read(slot, &self.logs.append(slot, &text));
+    }
+
+    pub fn record_last_lines(&self, component: Component) {
+        self.digest.record_last_lines(Slot::new(self.node, self.process_of(component)));
     }
 
     pub fn change(&self, component: Component, change: impl FnOnce(&mut Process)) {

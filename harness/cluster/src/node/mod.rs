@@ -1,7 +1,9 @@
 //! One node: its containers, and the requests that their agents take.
 
+pub(crate) mod audit_log;
 mod link;
 mod listener;
+mod log_digest;
 mod set;
 
 use std::collections::BTreeMap;
@@ -181,7 +183,7 @@ impl Node {
     pub async fn output(&self, exec: AgentRequest) -> Result<Output> {
         match self.request(exec).await? {
             Reply::Output(output) => Ok(output),
-            other => bail!("the agent of {} answered {other:?}", self.name),
+            _ => bail!("the agent of {} did not say how the command ended", self.name),
         }
     }
 
@@ -230,6 +232,11 @@ impl Node {
 
     pub fn process(&self, component: Component) -> Process {
         self.listener.processes.borrow().get(&self.listener.process_of(component)).cloned().unwrap_or_default()
+    }
+
+    /// For a process that is given up on.
+    pub fn record_last_lines(&self, component: Component) {
+        self.listener.record_last_lines(component);
     }
 
     /// Counts one more fault that keeps it stopped, or one less.

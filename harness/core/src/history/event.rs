@@ -7,6 +7,9 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::credentials::{Certificates, NodeProbe, VaultStatus};
+use super::explanations::{
+    ErrorBody, EtcdIdentity, EvictionRefused, LastLines, Launched, NotReady, ObjectChanged, Printed,
+};
 use super::liveness::{Csrs, Marker, Progress, Watched};
 use super::objects::{Agreement, Census, Expected, Inspection, Touch, Workload};
 use super::pressure::Pressure;
@@ -193,6 +196,15 @@ pub enum Event {
     Workloads(Inspection<Vec<Workload>>),
     Census(Inspection<Census>),
     Agreement(Agreement),
+
+    Launched(Box<Launched>),
+    Printed(Printed),
+    LastLines(LastLines),
+    ErrorBody(ErrorBody),
+    NotReady(NotReady),
+    EtcdIdentity(Box<EtcdIdentity>),
+    EvictionRefused(Box<EvictionRefused>),
+    ObjectChanged(Box<ObjectChanged>),
 }
 
 /// What the seed made of a range or a choice.

@@ -2,6 +2,7 @@
 
 mod credentials;
 mod event;
+mod explanations;
 mod file;
 mod liveness;
 mod objects;
@@ -16,6 +17,7 @@ mod word;
 
 pub use credentials::*;
 pub use event::*;
+pub use explanations::*;
 pub use file::read;
 pub use liveness::*;
 pub use objects::*;

@@ -106,7 +106,10 @@ impl Access {
                 // On a thread of its own, or a slow plugin would hold the observers up.
                 match tokio::task::spawn_blocking(|| tokio::runtime::Handle::current().block_on(asked)).await {
                     Ok(Ok(headers)) => identify(headers.into_body()),
-                    Ok(Err(error)) => tracing::warn!("cannot renew the credentials: {error}"),
+                    Ok(Err(error)) => tracing::warn!(
+                        "cannot renew the credentials: {}",
+                        rollproof_core::dumps::without_dumps(&error.to_string())
+                    ),
                     Err(_) => return,
                 }
             }

@@ -98,8 +98,8 @@ impl ExternalRun {
             // The longer the run, the more writes there are to delete.
             let limit = self.start_timeout + (self.recorder.now() - Moment::default()) / 10;
             match workspace::remove(access, &self.id, limit).await {
-                Err(error) if tears_down => tracing::warn!("{error:#}"),
-                Err(error) => fail("clean-up", format!("{error:#}")),
+                Err(error) if tears_down => tracing::warn!("{}", cause(&error)),
+                Err(error) => fail("clean-up", cause(&error)),
                 Ok(()) => {}
             }
         }

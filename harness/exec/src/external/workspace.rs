@@ -45,7 +45,11 @@ impl Workspace {
         }
         answer.text().context("cannot make a namespace to work in")?;
         let account = account(access, &namespace).await;
-        let account = account.map_err(|error| tracing::warn!("observing with your own credentials: {error:#}")).ok();
+        let account = account
+            .map_err(|error| {
+                tracing::warn!("observing with your own credentials: {}", rollproof_core::text::cause(&error))
+            })
+            .ok();
         Ok(Self { namespace, account })
     }
 }

@@ -103,7 +103,7 @@ impl Inject for KeepDown {
 async fn signal(node: &Node, component: Component, signal: Signal) -> Result<u32> {
     match node.request(AgentRequest::Process(component, ProcessCommand::Signal(signal))).await.context(component)? {
         Reply::Pid(pid) => Ok(pid),
-        other => bail!("the agent of {} answered {other:?}", node.name),
+        _ => bail!("the agent of {} did not say what became of the process", node.name),
     }
 }
 

@@ -147,12 +147,17 @@ impl Process<'_> {
         loop {
             let (sent, timeout) = (self.cluster.recorder.now(), call.timeout.saturating_sub(began.elapsed()));
             let exchange = self.connection.send(&Call { timeout, ..call.clone() }).await;
+            let served_by = exchange.peer.as_ref().map(|peer| self.cluster.pki.apiserver_of(peer).unwrap_or(self.to));
+            // These two are part of a controller's ordinary work.
+            if !exchange.has_status(404) && !exchange.has_status(409) {
+                self.cluster.recorder.record_error_body(served_by.unwrap_or(self.to), &exchange);
+            }
             self.cluster.recorder.record(Event::Request(Request {
                 sent,
                 to: self.to,
                 connection: Connection::Kept,
                 write: None,
-                served_by: exchange.peer.as_ref().map(|peer| self.cluster.pki.apiserver_of(peer).unwrap_or(self.to)),
+                served_by,
                 resent: exchange.resent,
                 load: true,
                 outcome: exchange.outcome.clone(),

@@ -68,12 +68,14 @@ impl Prober {
             Some(kept) => (Connection::Kept, kept.send(&call).await),
             None => (Connection::New, client.once(&self.server, &call).await),
         };
+        let served_by = exchange.peer.as_ref().map(|peer| access.apiserver_of(peer).unwrap_or(self.to));
+        recorder.record_error_body(served_by.unwrap_or(self.to), &exchange);
         recorder.record(Event::Request(Request {
             sent,
             to: self.to,
             connection,
             write,
-            served_by: exchange.peer.map(|peer| access.apiserver_of(&peer).unwrap_or(self.to)),
+            served_by,
             resent: exchange.resent,
             load: false,
             outcome: exchange.outcome,

@@ -70,7 +70,8 @@ impl<'a> Rollout<'a> {
             try_join_all(goals.iter().map(|goal| self.confirm(goal.slot))).await
         };
         let stall = whole.await.err();
-        if stall.is_some() {
+        if let Some(stall) = &stall {
+            stall.slot.into_iter().for_each(|slot| self.cluster.record_last_lines(slot));
             join_all(goals.iter().map(|goal| self.record_health(goal.slot))).await;
         }
         self.cluster.recorder.record(Event::RolloutEnded { step, goals, stall: stall.clone() });

@@ -78,7 +78,9 @@ impl Failure {
     pub fn report(self) -> Status {
         let (text, status) = match self {
             Self::BadInput(mistakes) => (mistakes.to_string(), Status::BadInput),
-            Self::Environment(error) => (printable(&format!("error: {error:#}")), Status::EnvironmentFailed),
+            Self::Environment(error) => {
+                (printable(&format!("error: {}", rollproof_core::text::in_full(&error))), Status::EnvironmentFailed)
+            }
         };
         let _ = writeln!(std::io::stderr(), "{text}");
         status

@@ -33,7 +33,7 @@ impl ConcurrencyLimit {
         text.parse()
             .ok()
             .map(Self::Exactly)
-            .with_context(|| format!("{VARIABLE} is {text:?}, and not a number from 1 up"))
+            .with_context(|| format!("{VARIABLE} is `{text}`, and not a number from 1 up"))
     }
 
     /// Waits until this run fits within the limit. It counts until the lock is dropped or the process ends.

@@ -35,7 +35,8 @@ impl Run<'_> {
         self.recorder.catch_up(&mut records);
         match HostContention::starvation_before(self.recorder.now(), &records.events) {
             Some(starvation) => {
-                anyhow!("{error:#}\n  help: {starvation}; give the run more processors, or run less beside it")
+                let error = rollproof_core::text::in_full(&error);
+                anyhow!("{error}\n  help: {starvation}; give the run more processors, or run less beside it")
             }
             None => error,
         }

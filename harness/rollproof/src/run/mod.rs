@@ -130,7 +130,7 @@ async fn run_and_tear_down(
     work: impl Future<Output = Result<Ending>>,
     tear_down: impl Future<Output = Result<Option<String>>>,
 ) -> Option<String> {
-    let failed = |error: anyhow::Error| Ending::Failed(format!("{error:#}"));
+    let failed = |error: anyhow::Error| Ending::Failed(rollproof_core::text::in_full(&error));
     let ending = tokio::select! {
         biased;
         () = environment.interrupt.cancelled() => Ending::Interrupted,

@@ -10,6 +10,7 @@ use rollproof_scenario::spec::ControllersVia;
 use super::PKI;
 use super::flags::{AUDIT_POLICY, FRONT_PROXY_USER, KUBERNETES_SERVICE_IP, kubeconfig_path};
 use crate::cluster::{Cluster, Issuers};
+use crate::node::audit_log::{CHANGES_POLICY, CHANGES_RULES};
 use crate::pki::{Subject, pair_files};
 
 /// The observers' own requests would drown the rest.
@@ -52,6 +53,7 @@ pub fn control_plane(cluster: &Cluster, node: NodeName, issuers: Issuers) -> Res
     ]);
 
     files.extend(cluster.spec.audit.then(|| File::new(AUDIT_POLICY, AUDIT_RULES)));
+    files.push(File::new(CHANGES_POLICY, CHANGES_RULES));
 
     let server = match cluster.spec.controllers_via {
         ControllersVia::Local => node,

@@ -1,7 +1,7 @@
 //! The control plane's default flags, for each release that we run.
 
 use rollproof_core::component::Component;
-use rollproof_core::node::NodeName;
+use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::value::Flags;
 use rollproof_core::version::Minor;
 use rollproof_scenario::spec::{Certificates, EtcdEndpoints};
@@ -10,6 +10,7 @@ use super::PKI;
 use crate::cluster::{Cluster, SELF_SIGNED};
 use crate::drivers::etcd;
 use crate::network::API_PORT;
+use crate::node::audit_log::CHANGES_POLICY;
 
 const SERVICE_RANGE: &str = "10.96.0.0/16";
 pub const KUBERNETES_SERVICE_IP: &str = "10.96.0.1";
@@ -76,6 +77,8 @@ pub fn apiserver(cluster: &Cluster, node: NodeName, minor: Minor) -> Flags {
         .set("shutdown-delay-duration", "1s");
     if cluster.spec.audit {
         flags.set("audit-policy-file", AUDIT_POLICY).set("audit-log-path", "-");
+    } else if !has_own_audit_flags(cluster, node) {
+        flags.set("audit-policy-file", CHANGES_POLICY).set("audit-log-path", "-");
     }
     if minor < Minor(1, 20) {
         flags.set("insecure-port", 0);
@@ -91,6 +94,11 @@ pub fn apiserver(cluster: &Cluster, node: NodeName, minor: Minor) -> Flags {
         flags.set("shutdown-watch-termination-grace-period", "2s");
     }
     flags
+}
+
+fn has_own_audit_flags(cluster: &Cluster, node: NodeName) -> bool {
+    let own = cluster.arguments(Slot::new(node, Component::Apiserver), Flags::default());
+    own.iter().any(|flag| flag.starts_with("--audit-"))
 }
 
 pub fn controller_manager(certificates: &Certificates, minor: Minor) -> Flags {
