@@ -20,11 +20,12 @@ use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
 use rollproof_agent::protocol::File;
+use rollproof_core::history::{Event, Wiring};
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::cause;
 use rollproof_core::value::Flags;
 use rollproof_engine::docker::Sandbox;
-use rollproof_scenario::spec::ClusterSpec;
+use rollproof_scenario::spec::{ClusterSpec, ControllersVia, EtcdEndpoints, HealthCheck};
 use rollproof_scenario::validate::Needs;
 
 use crate::api::AdminApi;
@@ -128,6 +129,11 @@ impl Cluster {
     }
 
     pub async fn boot(&self) -> Result<()> {
+        self.recorder.record(Event::Wiring(Wiring {
+            apiservers_use_all_members: self.spec.etcd_endpoints == EtcdEndpoints::All,
+            controllers_use_balancer: self.spec.controllers_via == ControllersVia::Balancer,
+            balancer_checks_readyz: self.spec.balancer.check == HealthCheck::Readyz,
+        }));
         self.driver.boot(self).await
     }
 

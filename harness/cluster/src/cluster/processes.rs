@@ -17,7 +17,9 @@ impl Cluster {
         if let Some(provisioner) = self.provisioner_of(slot.node) {
             provisioner.configure(self, slot).await?;
         }
-        let (version, flags) = (self.builds.version(slot).ok(), self.arguments(slot, Flags::default()));
+        let own_arguments = self.controller(slot.node).map(|spec| spec.args.clone()).unwrap_or_default();
+        let (version, flags) =
+            (self.builds.version(slot).ok(), [own_arguments, self.arguments(slot, Flags::default())].concat());
         self.recorder.record(Event::Launched(Launched { slot, version, flags }.into()));
         self.nodes.get(slot.node)?.start(slot.component, self.driver.kind_of(slot.node).command(self, slot)?).await
     }

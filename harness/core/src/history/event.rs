@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::credentials::{Certificates, NodeProbe, VaultStatus};
 use super::explanations::{
-    ErrorBody, EtcdIdentity, EvictionRefused, LastLines, Launched, NotReady, ObjectChanged, Printed,
+    AwaitedLine, ErrorBody, EtcdIdentity, EvictionRefused, LastLines, Launched, NotReady, ObjectChanged, Printed,
+    StepDetails, Wiring,
 };
 use super::liveness::{Csrs, Marker, Progress, Watched};
 use super::objects::{Agreement, Census, Expected, Inspection, Touch, Workload};
@@ -197,6 +198,9 @@ pub enum Event {
     Census(Inspection<Census>),
     Agreement(Agreement),
 
+    Wiring(Wiring),
+    StepDetails(StepDetails),
+    AwaitedLine(AwaitedLine),
     Launched(Box<Launched>),
     Printed(Printed),
     LastLines(LastLines),

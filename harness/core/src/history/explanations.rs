@@ -81,3 +81,29 @@ pub struct ObjectChanged {
     /// `None` for a whole collection.
     pub name: Option<String>,
 }
+
+/// Who depends on whom.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Wiring {
+    /// If not, each uses the member on its own node alone.
+    pub apiservers_use_all_members: bool,
+    /// If not, a controller-manager or scheduler uses the apiserver on its own node.
+    pub controllers_use_balancer: bool,
+    /// If not, it checks only that the port is open.
+    pub balancer_checks_readyz: bool,
+}
+
+/// The settings of a step whose name says little: the condition that it asks for, or how a stub answers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StepDetails {
+    pub step: String,
+    pub details: String,
+}
+
+/// The line of a log that a step was waiting for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AwaitedLine {
+    pub slot: Slot,
+    pub line: String,
+}

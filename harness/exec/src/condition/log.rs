@@ -4,7 +4,9 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use rollproof_cluster::logs::{LogCursor, Logs};
+use rollproof_core::history::{AwaitedLine, Event};
 use rollproof_core::node::Slot;
+use rollproof_core::text::brief;
 use rollproof_scenario::condition::log::Lines;
 
 use super::Evaluate;
@@ -34,7 +36,12 @@ impl Evaluate for Lines {
             matched.retain(|(_, lines)| !lines.is_empty());
             if !matched.is_empty() {
                 let nodes = ctx.resolve(&self.node).await.unwrap_or_default();
-                if self.node.is_empty() || matched.iter().any(|(slot, _)| nodes.contains(&slot.node)) {
+                let mut meant = matched.iter().filter(|(slot, _)| self.node.is_empty() || nodes.contains(&slot.node));
+                if let Some((slot, line)) = meant.find_map(|(slot, lines)| Some((*slot, lines.first()?))) {
+                    let recorder = &ctx.cluster.recorder;
+                    recorder.record_sparingly("awaited lines", &ctx.path, |_| {
+                        Event::AwaitedLine(AwaitedLine { slot, line: brief(&recorder.secrets().hide(line), 900) })
+                    });
                     return Ok(());
                 }
             }

@@ -35,6 +35,8 @@ pub async fn send(request: &Request, ctx: &ClusterContext, note: impl Fn(NodeNam
         let exchange = client.once(&ctx.cluster.network.api(server), &call).await;
         let touched = touch(&call, sent).filter(|_| !matches!(exchange.outcome, Outcome::Status(400..500)));
         touched.into_iter().for_each(|touch| ctx.cluster.recorder.record(Event::Touched(touch)));
+        let served_by = exchange.peer.as_ref().and_then(|peer| ctx.cluster.pki.apiserver_of(peer));
+        ctx.cluster.recorder.record_error_body(served_by.unwrap_or(server), &exchange);
         note(server, &exchange);
         unmet(check(request, &call, server, &exchange))
     };

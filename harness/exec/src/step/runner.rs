@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-use rollproof_core::history::Event;
-use rollproof_core::text::cause;
+use rollproof_core::history::{Event, StepDetails};
+use rollproof_core::text::{brief, cause};
 use rollproof_core::yaml::At;
 use rollproof_scenario::step::Step;
 use rollproof_scenario::{Scenario, dispatch_action};
@@ -46,6 +46,10 @@ pub(super) async fn perform(mut ctx: StepContext, step: &Step) -> Result<()> {
     let (runner, path) = (&ctx.runner, || ctx.path.clone());
     runner.logs_by_step.borrow_mut().extend(ctx.id.clone().map(|id| (id, runner.log_ends())));
     runner.recorder.record(Event::StepBegan { step: path(), id: step.id.clone(), what: step.describe() });
+    if let Some(details) = step.details() {
+        let details = brief(&runner.recorder.secrets().hide(&details), 300);
+        runner.recorder.record(Event::StepDetails(StepDetails { step: path(), details }));
+    }
     let result = match dispatch_action!(&step.action => Performer) {
         Performer::Step(action) => action.perform(&ctx).await,
         Performer::Fault(fault) => {

@@ -3,6 +3,7 @@
 pub mod assertion;
 pub mod chaos;
 pub mod command;
+mod details;
 pub mod etcd_lease;
 pub mod etcd_watch;
 pub mod flow;
