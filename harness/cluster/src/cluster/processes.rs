@@ -18,8 +18,8 @@ impl Cluster {
             provisioner.configure(self, slot).await?;
         }
         let own_arguments = self.controller(slot.node).map(|spec| spec.args.clone()).unwrap_or_default();
-        let (version, flags) =
-            (self.builds.version(slot).ok(), [own_arguments, self.arguments(slot, Flags::default())].concat());
+        let flags = [own_arguments, self.arguments(slot, Flags::default())].concat();
+        let version = self.builds.of(slot).and_then(|build| self.builds.expected_version(slot, &build)).ok().flatten();
         self.recorder.record(Event::Launched(Launched { slot, version, flags }.into()));
         self.nodes.get(slot.node)?.start(slot.component, self.driver.kind_of(slot.node).command(self, slot)?).await
     }

@@ -1,4 +1,19 @@
 //! Why a run did not hold, from its history alone.
+//!
+//! A [`Trouble`] is what has to be explained. A [`Diagnosis`] is a state of the cluster that explains it, by who depends
+//! on whom. Beside that come the lines and answers that show it, and what the steps had done.
+
+mod absence;
+mod actions;
+mod diagnosis;
+mod facts;
+mod message;
+mod quotes;
+mod symptoms;
+mod telling;
+#[cfg(test)]
+mod tests;
+mod trouble;
 
 use std::fmt;
 
@@ -9,6 +24,9 @@ use rollproof_core::node::Slot;
 
 use super::RunResult;
 use crate::invariant::Verdict;
+use diagnosis::Diagnosis;
+use facts::Facts;
+use trouble::Trouble;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cause {
@@ -26,17 +44,13 @@ pub struct Cause {
 
 impl Cause {
     /// `None` if the run held.
-    pub fn of(result: &RunResult, _: &Records) -> Option<Self> {
-        let problem = result.first_problem().filter(|_| result.verdict != Verdict::Held)?;
-        let first = result.first_violation();
-        let culprit = first.and_then(|(_, violation)| Some((violation.culprit?, violation.from)));
-        Some(Self {
-            lines: vec![problem],
-            kind: first.map_or("no verdict", |(name, _)| name).to_owned(),
-            span: first.map(|(_, violation)| Span::new(violation.from, violation.to)),
-            slots: culprit.iter().map(|(slot, _)| *slot).collect(),
-            log: culprit,
-        })
+    pub fn of(result: &RunResult, records: &Records) -> Option<Self> {
+        if result.verdict == Verdict::Held {
+            return None;
+        }
+        let facts = Facts::of(records);
+        let (first, later) = Trouble::all(result, &facts);
+        Some(telling::tell(&facts, &first, Diagnosis::of(&facts, &first), &later))
     }
 }
 

@@ -1,0 +1,113 @@
+//! An apiserver that runs and cannot serve, and the clients that stay with it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use rollproof_core::component::Component;
+use rollproof_core::history::{Asked, Event, Moment, Outcome, Phase, Span};
+use rollproof_core::node::{NodeName, Slot};
+use rollproof_core::text::{brief, count, list};
+
+use super::super::absence::Absence;
+use super::super::facts::Facts;
+use super::super::trouble::{SLACK, Trouble};
+use super::Diagnosis;
+
+const STALL: Duration = Duration::from_secs(1);
+
+pub fn without_its_member(facts: &Facts, trouble: &Trouble) -> Option<Diagnosis> {
+    if facts.wiring.is_some_and(|wiring| wiring.apiservers_use_all_members) {
+        return None;
+    }
+    let of_apiserver = |apiserver: Slot| {
+        let member = Slot::new(apiserver.node, Component::Etcd);
+        // Requests queue for a while before any fails.
+        let (at, absence) = [trouble.moment, trouble.moment + SLACK / 3, trouble.moment - SLACK]
+            .into_iter()
+            .find_map(|at| Some((at, Absence::of(facts, member, at)?)))?;
+        let life = facts.life_at(apiserver, at).filter(|_| Absence::of(facts, apiserver, at).is_none())?;
+        let span = Span::new(absence.span.from, life.death.as_ref().map_or(facts.end, |it| it.at).min(absence.span.to));
+        let answers = answers(facts, apiserver.node, span).filter(|_| trouble.coincides_with(span))?;
+        let (kind, what) = match was_removed(facts, member.node, span.from) {
+            true => ("was removed", format!("{}'s etcd member was removed", member.node)),
+            false => (absence.kind, absence.text),
+        };
+        let line = format!("{what} at {} while its apiserver, which uses no other member, ran on", span.from);
+        let kind = format!("an apiserver ran on when its etcd member {kind}");
+        let mut diagnosis = Diagnosis::new(kind, line, span, vec![apiserver, member]);
+        diagnosis.lines.push(format!("that apiserver {answers}{}", leases_lost(facts, apiserver.node, span)));
+        diagnosis.is_complete = absence.kind != "had exited" || was_removed(facts, member.node, span.from);
+        diagnosis.log = diagnosis.is_complete.then_some((apiserver, span.from));
+        Some(diagnosis)
+    };
+    facts.slots_of(Component::Apiserver).filter(|slot| trouble.may_come_from(*slot, facts)).find_map(of_apiserver)
+}
+
+fn was_removed(facts: &Facts, node: NodeName, at: Moment) -> bool {
+    let near = Span::new(at - 4 * SLACK, at + 4 * SLACK);
+    let by_fault = facts.steps.iter().filter(|step| step.name() == "etcd-remove-member" && near.contains(step.span.to));
+    by_fault.filter_map(|step| step.fault.as_ref()).any(|fault| fault.nodes.contains(&node))
+        || facts.events_in(near).any(|(_, event)| *event == Event::Phase { node, phase: Phase::MemberRemoved })
+}
+
+fn served<'a>(facts: &Facts<'a>, node: NodeName, span: Span) -> impl Iterator<Item = &'a Asked> {
+    facts.records.requests.iter().filter(move |asked| asked.served_by == Some(node) && span.contains(asked.span.from))
+}
+
+/// How it failed the requests of that time. `None` if it served them.
+fn answers(facts: &Facts, node: NodeName, span: Span) -> Option<String> {
+    let (mut total, mut stalled, mut statuses) = (0, 0, BTreeMap::<u16, usize>::new());
+    for asked in served(facts, node, span) {
+        total += 1;
+        match asked.outcome {
+            Outcome::Status(status @ (429 | 500..)) => *statuses.entry(status).or_default() += 1,
+            _ => stalled += usize::from(asked.span.length() > STALL),
+        }
+    }
+    let commonest = statuses.into_iter().max_by_key(|(_, number)| *number).filter(|(_, number)| *number >= stalled);
+    let Some((status, number)) = commonest else {
+        return (stalled > 0).then(|| format!("kept {stalled} of {} waiting", count(total, "request")));
+    };
+    let body = facts.events_in(span).find_map(|(_, event)| match event {
+        Event::ErrorBody(body) if body.node == node && body.status == status => {
+            Some(format!(" (`{}`)", brief(&body.message, 120)))
+        }
+        _ => None,
+    });
+    Some(format!("answered {status} to {number} of {}{}", count(total, "request"), body.unwrap_or_default()))
+}
+
+/// Of the scenario's `load`, if its controllers went on asking `node` in vain.
+fn leases_lost(facts: &Facts, node: NodeName, span: Span) -> String {
+    let (mut renewals, mut lost) = (BTreeMap::new(), BTreeSet::new());
+    for (at, event) in facts.events_in(span) {
+        let Event::Leases(leases) = event else { continue };
+        let is_of_load = |name: &str| Component::ELECTING.iter().all(|component| component.name() != name);
+        for lease in leases.answer.ok().into_iter().flatten().filter(|lease| is_of_load(&lease.name)) {
+            let seen = renewals.entry(lease.name.as_str()).or_insert((lease.renewed, at));
+            if seen.0 != lease.renewed {
+                *seen = (lease.renewed, at);
+            } else if at - seen.1 > Duration::from_secs(lease.seconds.into()) {
+                lost.insert(lease.name.as_str());
+            }
+        }
+    }
+    let stayed = served(facts, node, span).any(|asked| asked.load && !asked.outcome.is_success());
+    if lost.is_empty() || !stayed {
+        return String::new();
+    }
+    format!(". Controllers stayed connected to it, and {} of {} lost their leases", lost.len(), renewals.len())
+}
+
+/// A balancer that checks only the port sends to an apiserver that says it is not ready.
+pub fn blind_balancer(facts: &Facts, trouble: &Trouble) -> Option<String> {
+    facts.wiring.filter(|wiring| !wiring.balancer_checks_readyz)?;
+    let unready = facts.events_in(trouble.span).filter_map(|(_, event)| match event {
+        Event::ErrorBody(body) if body.message.contains("readyz check failed") => Some(body.node),
+        _ => None,
+    });
+    let nodes = BTreeSet::from_iter(unready);
+    (!nodes.is_empty()).then(|| {
+        format!("the balancer checks only that the port is open, so it went on sending to {}, whose /readyz failed", list(nodes))
+    })
+}
