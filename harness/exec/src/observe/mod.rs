@@ -20,6 +20,7 @@ mod progress;
 mod readiness;
 mod requested;
 mod seats;
+mod still_ready;
 mod store;
 mod tasks;
 
@@ -52,6 +53,7 @@ pub struct Observers {
     session: Option<Session>,
     tasks: Tasks,
     reads_keys_back: bool,
+    checks_readiness: bool,
     is_quiet: bool,
     /// The invariants that judge CSRs where no probe makes any, and whether a node has made one.
     awaiting_csrs: Vec<String>,
@@ -79,6 +81,7 @@ impl Observers {
             .filter(|one| observed.cluster.is_none() && observation(one, |it| matches!(it, Observation::Csrs(_))));
         let this = Self {
             reads_keys_back: invariants.iter().any(|one| observation(one, |it| it == Observation::Transactions)),
+            checks_readiness: invariants.iter().any(|one| observation(one, |it| it == Observation::Readiness)),
             awaiting_csrs: of_csrs.map(|invariant| invariant.name().to_owned()).collect(),
             has_seen_csr: Arc::default(),
             is_quiet: scenario.quiet,
@@ -121,6 +124,9 @@ impl Observers {
     }
 
     pub fn steps_are_done(&self) {
+        if let Some(cluster) = self.observed.cluster.as_ref().filter(|_| self.checks_readiness) {
+            still_ready::start(cluster.clone(), &self.tasks);
+        }
         for invariant in self.awaiting_csrs.iter().filter(|_| !self.has_seen_csr.load(Ordering::Relaxed)) {
             let why = "no node was seen to ask for a certificate".to_owned();
             self.observed.recorder.record(Event::Unobservable { invariant: invariant.clone(), why });

@@ -61,7 +61,7 @@ pub async fn start(
             Observation::Progress => tasks.spawn_loop(progress::run(cluster()?)),
             Observation::Certificates => credentials::start_certificates(cluster()?, tasks).await,
             Observation::NodeProbes => credentials::start_probes(cluster()?, tasks),
-            Observation::Transactions => {}
+            Observation::Transactions | Observation::Readiness => {}
             Observation::EtcdWatches if scenario.quiet => {}
             Observation::EtcdWatches => tasks.spawn_loop(store::watches::run(cluster()?.etcd.clone())),
             Observation::EtcdLeases => store::leases::start(&cluster()?.etcd, scenario.quiet, tasks),

@@ -1,19 +1,16 @@
-//! Judges `api-available`: no outage through the balancer is longer than `maxOutage`.
-
-use std::collections::BTreeSet;
-use std::time::Duration;
+//! Judges `api-available`: no outage through the balancer is longer than `maxOutage`, and few requests fail.
 
 use rollproof_core::component::Component;
-use rollproof_core::history::{Asked, Connection, Event, Moment, Outcome, Span};
+use rollproof_core::history::{Asked, Connection, Outcome, Span};
 use rollproof_core::node::{NodeName, Slot};
-use rollproof_core::text::{count, seconds};
+use rollproof_core::text::seconds;
 use rollproof_scenario::invariant::ApiAvailable;
 
+use super::contention::PROMPT;
+use super::lifetimes::Lifetimes;
+use super::timeline::STALL;
 use super::view::OBSERVER_GAP;
-use super::{Evidence, Finding, HostContention, InconclusiveReason, Rule, View};
-
-/// A client that waits this long has an outage, even if its request succeeds in the end.
-pub(super) const STALL: Duration = Duration::from_secs(1);
+use super::{Evidence, Finding, Gap, Limit, Rule, State, Timeline, View};
 
 type Sample<'a> = (Span, &'a Asked);
 
@@ -22,95 +19,61 @@ impl Rule for ApiAvailable {
     fn assess(&self, view: &View) -> Evidence {
         let requests =
             view.request_samples(|request| (request.to == NodeName::Balancer && !request.load).then_some(request));
-        let (mut intervals, mut observer_gaps, mut inconclusive) = (Vec::new(), Vec::new(), None);
+        let (is_read_only, unserved) = (view.is_read_only(), Lifetimes::of(view).without_any(Component::Apiserver));
         let clients =
             [(false, Connection::New), (false, Connection::Kept), (true, Connection::New), (true, Connection::Kept)];
-        let is_read_only = view.is_read_only();
+        let (mut timelines, mut gaps) = (Vec::new(), Vec::new());
         for client in clients.into_iter().filter(|(writes, _)| !writes || !is_read_only) {
-            let of_client: Vec<_> =
+            let samples: Vec<_> =
                 requests.iter().filter(|(_, request)| client_of(request) == client).copied().collect();
-            intervals.extend(outages(&of_client, view));
-            observer_gaps.extend(view.gaps(&of_client, OBSERVER_GAP));
-            inconclusive = inconclusive.or_else(|| view.too_few(of_client.len(), describe(client)));
+            let missed = view.gaps(&samples, OBSERVER_GAP);
+            let asked = |limit| {
+                let timeline = Timeline::new(describe(client), limit).seen(view, View::moments(&samples), OBSERVER_GAP);
+                timeline.unknown(Gap::NotAsked, missed.iter().copied())
+            };
+            // A failure speaks for the time until the client asks again.
+            let next = View::moments(&samples).skip(1).chain([view.window.to]);
+            let failures = samples.iter().zip(next).filter_map(|((span, request), next)| {
+                Some((Span::new(span.from, next), failure(request, describe(client), &unserved)?))
+            });
+            let failures: Vec<_> = failures.collect();
+            let wrong = failures.iter().filter(|(_, state)| matches!(state, State::Wrong(_))).cloned();
+            let mut done: Vec<_> =
+                samples.iter().filter(|(_, request)| request.outcome.is_success()).map(|(span, _)| span.to).collect();
+            done.sort_unstable();
+            let available = asked(Limit::Stretch(self.max_outage.0)).with(wrong);
+            let outages = outages(&samples, view).into_iter();
+            timelines.push(outages.fold(available, |timeline, outage| timeline.queued(outage, &done)));
+            let share = Limit::Share { share: self.max_failed_share, stretch: self.max_outage.0 };
+            timelines.push(asked(share).with(failures));
+            gaps.extend(missed);
         }
-        let failed: Vec<_> = requests.iter().filter(|(_, request)| !request.outcome.is_success()).collect();
-        let (breach, excuse) = too_many(self, &failed, &observer_gaps, view);
-        let (breaches, inconclusive) = (breach.into_iter().collect(), excuse.or(inconclusive));
-        let mut evidence = Evidence {
-            breaches,
-            observer_gaps,
-            inconclusive,
-            ..Evidence::of_intervals("outage", intervals, self.max_outage.0)
-        };
+        let failed =
+            || requests.iter().filter_map(|(span, request)| Some((*span, failure(request, "requests", &unserved)?)));
+        timelines.extend(self.max_failed.map(|max| {
+            let all = Timeline::new("requests", Limit::Count { max, per: None });
+            all.seen(view, View::moments(&requests), OBSERVER_GAP).unknown(Gap::NotAsked, gaps).with(failed())
+        }));
+        let failed = requests.iter().filter(|(_, request)| !request.outcome.is_success()).count();
         let kind = if is_read_only { "reads" } else { "requests" };
-        evidence.summary += &format!("; {} of {} {kind} failed", failed.len(), requests.len());
-        if let Some(limit) = self.max_failed {
-            evidence.summary += &format!(", {limit} allowed");
-            // Any gap may hide a failed request, however short it is beside `maxOutage`.
-            let gap = evidence
-                .observer_gaps
-                .first()
-                .map(|gap| view.inconclusive_for_now(format!("the observer has a gap {gap}")));
-            evidence.inconclusive = evidence.inconclusive.or(gap);
-        }
-        evidence
+        let limit = self.max_failed.map(|limit| format!(", {limit} allowed")).unwrap_or_default();
+        Evidence::of_longest("outage", timelines, self.max_outage.0)
+            .and(format!("{failed} of {} {kind} failed{limit}", requests.len()))
     }
 }
 
-/// A breach or, if only the failures that host contention explains make one, an inconclusive reason.
-fn too_many(
-    settings: &ApiAvailable,
-    failed: &[&Sample],
-    observer_gaps: &[Span],
-    view: &View,
-) -> (Option<Finding>, Option<InconclusiveReason>) {
-    // A request that was under way while the harness was paused may have timed out for that reason.
-    let observer_gaps = Span::union(observer_gaps.iter().copied());
-    let excused = |(span, request): &Sample| {
-        !matches!(request.outcome, Outcome::Status(_))
-            && span.among(&observer_gaps).iter().any(|gap| gap.overlap(*span) > STALL)
+/// `unserved` is when no apiserver ran, so that a request would have failed on any host.
+fn failure(request: &Asked, client: &str, unserved: &[Span]) -> Option<State> {
+    let is_wrong = match request.outcome {
+        Outcome::Status(200..300) => return None,
+        // These say that the server has too much to do.
+        Outcome::Status(408 | 429 | 503 | 504) => false,
+        Outcome::Status(status) => status < 500 || request.span.length() < PROMPT,
+        Outcome::Unsent(_) | Outcome::Unknown(_) => !Span::instant(request.span.from).among(unserved).is_empty(),
     };
-    let mut counted: Vec<_> = failed.iter().copied().filter(|sample| !excused(sample)).collect();
-    let Some(all) = excess(settings, &counted) else { return (None, None) };
-    let (contention, unserved, mut inconclusive) = (HostContention::of(view), without_apiserver(view), None);
-    counted.retain(|(span, _)| {
-        let is_served = Span::instant(span.from).among(&unserved).is_empty();
-        let excuse = contention.explains_symptom(*span, &all.what).filter(|_| is_served);
-        let counts = excuse.is_none();
-        inconclusive = inconclusive.take().or(excuse);
-        counts
-    });
-    (excess(settings, &counted), inconclusive)
-}
-
-fn excess(settings: &ApiAvailable, counted: &[&Sample]) -> Option<Finding> {
-    let ((first, request), (last, _)) = (counted.first()?, counted.last()?);
-    (counted.len() > settings.max_failed?).then(|| Finding {
-        span: Span::new(first.from, last.from),
-        what: format!(
-            "{} through the balancer failed, the first with: {}",
-            count(counted.len(), "request"),
-            request.outcome
-        ),
-        culprit: Some(culprit(request)),
-    })
-}
-
-/// When no apiserver ran, so that a request would have failed on any host.
-fn without_apiserver(view: &View) -> Vec<Span> {
-    let (mut running, mut spans, mut since) = (BTreeSet::new(), Vec::new(), None::<Moment>);
-    for record in view.records {
-        match record.event {
-            Event::ProcessStarted { slot, .. } if slot.component == Component::Apiserver => {
-                running.insert(slot);
-                spans.extend(since.take().map(|from| Span::new(from, record.at)));
-            }
-            Event::ProcessExited { slot, .. } if running.remove(&slot) && running.is_empty() => since = Some(record.at),
-            _ => {}
-        }
-    }
-    spans.extend(since.map(|from| Span::new(from, view.window.to)));
-    spans
+    let (what, culprit) =
+        (format!("{client} through the balancer failed: {}", request.outcome), Some(culprit(request)));
+    Some(if is_wrong { State::wrong(what, culprit) } else { State::late(what, culprit) })
 }
 
 fn client_of(request: &Asked) -> (bool, Connection) {
@@ -254,5 +217,18 @@ mod tests {
     #[test]
     fn requests_to_single_nodes_prove_nothing() {
         History::lasting(30.0).requests(CP1, |_, _| Some(0.01)).judge(RULE, Inconclusive);
+    }
+
+    #[test]
+    fn failures_too_far_apart_to_make_an_outage_are_limited_as_a_share() {
+        let every = |period: f64| {
+            History::lasting(200.0).requests(BALANCER, move |at, request| {
+                request.outcome = Outcome::Status(if at % period == 0.0 && at < 190.0 { 500 } else { 200 });
+                (at.fract() == 0.0).then_some(0.01)
+            })
+        };
+        assert!(every(4.0).judge("api-available", Violated).violations[0].what.contains("over 10% of 150s"));
+        every(4.0).judge("api-available: {maxFailedShare: 30%}", Held);
+        every(20.0).judge("api-available", Held);
     }
 }

@@ -1,16 +1,16 @@
 //! Judges `apiservers-agree`: apiservers, their caches and etcd converge on the same state.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use rollproof_core::component::Component;
-use rollproof_core::history::{Agreement, Answer, Event};
+use rollproof_core::history::{Agreement, Event, Span};
 use rollproof_core::node::Slot;
-use rollproof_core::text::list;
+use rollproof_core::text::{list, seconds};
 use rollproof_scenario::invariant::ApiserversAgree;
 
-use super::series::{Series, State};
-use super::{Evidence, Rule, View};
+use super::lifetimes::{Lifetimes, Silence};
+use super::series::Series;
+use super::{Evidence, Gap, Limit, Rule, State, Timeline, View};
 
 impl Rule for ApiserversAgree {
     fn assess(&self, view: &View) -> Evidence {
@@ -18,54 +18,58 @@ impl Rule for ApiserversAgree {
             Event::Agreement(agreement) => Some((agreement.sent, agreement)),
             _ => None,
         });
-        // Each difference is timed separately, so a cache that is always a moment behind is not taken for a stuck one.
-        let (mut samples, mut open_differences) = (Vec::new(), BTreeMap::<_, Vec<&String>>::new());
-        for (span, Agreement { node, answer, .. }) in &asked {
-            let (earlier, now) =
-                (open_differences.entry(*node).or_default(), answer.ok().map(|compared| &compared.differences));
-            let rest = if now.is_some() { State::Good } else { State::Unknown };
-            let others = earlier.iter().copied().filter(|seen| now.is_none_or(|now| !now.contains_key(*seen)));
-            samples.extend(others.map(Some).chain([None]).map(|seen| (*span, ((*node, seen), rest.clone()))));
-            for (seen, stored) in now.into_iter().flatten() {
-                let what = format!("on {node}, {seen}, and in etcd it {stored}");
-                samples.push((
-                    *span,
-                    ((*node, Some(seen)), State::Bad(what, Some(Slot::new(*node, Component::Apiserver)))),
-                ));
-            }
-            now.into_iter().for_each(|now| *earlier = now.keys().collect());
+        let lifetimes = Lifetimes::of(view);
+        let mut rounds: BTreeMap<_, Vec<_>> =
+            lifetimes.slots(Component::Apiserver).map(|slot| (slot, vec![])).collect();
+        for (span, agreement) in &asked {
+            rounds.entry(Slot::new(agreement.node, Component::Apiserver)).or_default().push((*span, *agreement));
         }
-        let series =
-            Series { noun: "disagreement", allowed: self.within.0, pace: Agreement::PERIOD, grace: Duration::MAX };
-        let mut evidence = series.assess(view, samples);
-        // While no apiserver runs, there is nothing to ask.
-        evidence
-            .observer_gaps
-            .retain(|gap| !view.events().any(|(at, event)| gap.contains(at) && is_apiserver_start(event)));
         let most = asked.iter().filter_map(|(_, agreement)| Some(agreement.answer.ok()?.objects)).max().unwrap_or(0);
-        evidence.summary += &format!("; up to {most} objects compared");
-        let last_round = asked.chunk_by(|(a, _), (b, _)| a.from == b.from).last().unwrap_or_default();
-        let silent = last_round.iter().find_map(|(_, agreement)| match &agreement.answer {
-            Answer::Error(why) => Some(format!("{} could not be compared at the end: {why}", agreement.node)),
-            Answer::Ok(compared) if !compared.unserved.is_empty() => {
-                Some(format!("it does not serve {}", list(&compared.unserved)))
-            }
-            Answer::Ok(_) => (most == 0).then(|| "there was no object to compare".to_owned()),
+        let timelines = rounds.iter().map(|(slot, rounds)| {
+            let last = rounds.iter().rev().find_map(|(_, agreement)| agreement.answer.ok());
+            let unproved = last.and_then(|compared| match &compared.unserved[..] {
+                [] => (most == 0).then(|| "there was no object to compare".to_owned()),
+                unserved => Some(format!("{slot} does not serve {}", list(unserved))),
+            });
+            let timeline =
+                timeline(self, *slot, rounds, view).unless(unproved.map(|why| view.inconclusive_for_now(why)));
+            lifetimes.follow(timeline, *slot, Silence::Downtime, view)
         });
-        Evidence {
-            inconclusive: evidence.inconclusive.or(silent.map(|why| view.inconclusive_for_now(why))),
-            ..evidence
-        }
+        Evidence::of_longest("disagreement", timelines.collect(), self.within.0)
+            .and(format!("up to {most} objects compared"))
     }
 }
 
-fn is_apiserver_start(event: &Event) -> bool {
-    matches!(event, Event::ProcessStarted { slot, .. } if slot.component == Component::Apiserver)
+/// Each difference is timed by itself, so that a cache that is always a moment behind is not taken for a stuck one.
+fn timeline(settings: &ApiserversAgree, slot: Slot, rounds: &[(Span, &Agreement)], view: &View) -> Timeline {
+    let (mut differences, mut answers) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    for (index, (span, agreement)) in rounds.iter().enumerate() {
+        answers.push((*span, agreement.answer.ok().map_or(State::Unknown(Gap::NoAnswer), |_| State::Good)));
+        for (seen, stored) in agreement.answer.ok().into_iter().flat_map(|compared| &compared.differences) {
+            differences.entry(seen).or_default().push((index, *span, stored));
+        }
+    }
+    let series = Series { limit: Limit::Each(settings.within.0), every: Agreement::PERIOD };
+    let mut timeline = series.timeline(slot, view, &answers);
+    for (seen, times) in &differences {
+        for run in times.chunk_by(|(a, ..), (b, ..)| a + 1 == *b) {
+            let (Some((from, first, _)), Some((to, last, stored))) = (run.first(), run.last()) else { continue };
+            let span = Span::new(first.from, last.from);
+            let what = format!("on {}, {seen}, and in etcd it {stored}, for {}", slot.node, seconds(span.length()));
+            let before = from.checked_sub(1).and_then(|index| rounds.get(index)).map_or(span.from, |(at, _)| at.from);
+            let at_worst = Span::new(before, rounds.get(to + 1).map_or(view.window.to, |(at, _)| at.from));
+            let matters = at_worst.length() > settings.within.0 || to + 1 == rounds.len();
+            timeline = timeline
+                .with([(span, State::late(what, Some(slot)))])
+                .unknown(Gap::NoAnswer, matters.then_some(at_worst));
+        }
+    }
+    timeline
 }
 
 #[cfg(test)]
 mod tests {
-    use rollproof_core::history::Compared;
+    use rollproof_core::history::{Answer, Compared};
 
     use super::*;
     use crate::invariant::Verdict::*;
@@ -92,7 +96,9 @@ mod tests {
     #[test]
     fn a_difference_may_pass_and_may_not_stay() {
         history(|at| Some(at > 20.0)).judge("apiservers-agree", Held);
-        history(|at| (at > 50.0).then_some(true)).judge("apiservers-agree", Held);
+        let silent = history(|at| (at > 50.0).then_some(true));
+        silent.judge("apiservers-agree", Inconclusive);
+        silent.fault("pause", CP2, &[], 0.0, Some(45.0)).judge("apiservers-agree", Held);
         assert_eq!(
             history(|at| Some(at < 20.0)).judge("apiservers-agree", Violated).violations[0].culprit.unwrap().node,
             CP2

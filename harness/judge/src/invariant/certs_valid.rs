@@ -1,14 +1,14 @@
 //! Judges `certs-valid`: every certificate that is served or presented is valid on its holder's clock, with a `margin`.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
 
-use rollproof_core::history::{Certificate, Certificates, Event, Moment};
+use rollproof_core::history::{Certificate, Certificates, Event};
 use rollproof_core::text::{date, seconds};
 use rollproof_scenario::invariant::{CertsValid, DAY};
 
-use super::series::{RESTART, Series, State};
-use super::{Evidence, Rule, View};
+use super::lifetimes::{Lifetimes, Silence};
+use super::series::{Series, by_subject};
+use super::{Evidence, Gap, Rule, State, View};
 
 fn roughly(length: u64) -> String {
     if length < DAY { seconds(Duration::from_secs(length)) } else { format!("{:.1}d", length as f64 / DAY as f64) }
@@ -29,8 +29,13 @@ impl Rule for CertsValid {
             Event::Certificates(reading) => Some((reading.sent, reading)),
             _ => None,
         });
-        let samples = readings.iter().map(|(span, reading)| (*span, (reading.slot, state(self, reading)))).collect();
-        let series = Series { noun: "lapse", allowed: self.within.0, pace: Certificates::PERIOD, grace: RESTART };
+        let (lifetimes, series) = (Lifetimes::of(view), Series::within(self.within.0, Certificates::PERIOD));
+        let planned = lifetimes.processes.keys().copied().filter(|slot| slot.component.product().is_some());
+        let samples = readings.iter().map(|(span, reading)| (*span, (reading.slot, state(self, reading))));
+        let timelines = by_subject(planned, samples).into_iter().map(|(slot, samples)| {
+            let timeline = series.timeline(format!("the certificates of {slot}"), view, &samples);
+            lifetimes.follow(timeline, slot, Silence::Downtime, view)
+        });
         let all = readings
             .iter()
             .flat_map(|(_, reading)| reading.found.iter().map(move |certificate| (reading, certificate)));
@@ -44,18 +49,7 @@ impl Rule for CertsValid {
             ),
             None => "no certificate was read".to_owned(),
         };
-        // Unlike a restart, a silence that has not ended may hide anything.
-        let latest: BTreeMap<_, _> =
-            readings.iter().map(|(span, reading)| (reading.slot, (span.to, &reading.error))).collect();
-        let is_silent = |(at, error): &(Moment, &Option<String>)| {
-            error.is_some() && view.window.to - *at < Certificates::PERIOD * 2
-        };
-        let silent = latest.iter().find(|(_, last)| is_silent(last));
-        let evidence = series.assess(view, samples);
-        let inconclusive = evidence
-            .inconclusive
-            .or(silent.map(|(slot, _)| view.inconclusive_for_now(format!("{slot} shows no certificate"))));
-        Evidence { summary, inconclusive, ..evidence }
+        Evidence { summary, ..Evidence::of_longest("lapse", timelines.collect(), self.within.0) }
     }
 }
 
@@ -69,9 +63,9 @@ fn state(settings: &CertsValid, Certificates { slot, now, found, error, .. }: &C
         .map(|certificate| format!("{} {}", certificate.name, describe_validity(certificate, *now)))
         .collect();
     match error {
-        _ if !each.is_empty() => State::Bad(format!("{}: {}", slot.component, each.join("; ")), Some(*slot)),
-        Some(_) => State::Unknown,
-        None => State::Good,
+        _ if !each.is_empty() => State::wrong(format!("{}: {}", slot.component, each.join("; ")), Some(*slot)),
+        None if !found.is_empty() => State::Good,
+        _ => State::Unknown(Gap::NoAnswer),
     }
 }
 

@@ -1,29 +1,29 @@
 //! Judges `command`: a command in a node keeps ending as expected.
 
-use rollproof_core::history::Event;
+use rollproof_core::history::{Event, Ran, Span};
 use rollproof_scenario::invariant::CommandHolds;
 
-use super::series::{RESTART, Series, State};
-use super::{Evidence, Rule, View};
+use super::series::Series;
+use super::{Evidence, Gap, Rule, State, View, targets};
 
 impl Rule for CommandHolds {
     fn assess(&self, view: &View) -> Evidence {
-        let samples = view.samples(|event| match event {
-            Event::Ran(ran) if ran.watch == view.invariant_name => {
-                let state = match ran.answer.ok().map(|output| self.command.check_recorded(output, ran.matched)) {
-                    None => State::Unknown,
-                    Some(Ok(())) => State::Good,
-                    Some(Err(error)) => State::Bad(format!("on {}, {error}", ran.node), None),
-                };
-                Some((ran.sent, (ran.node, state)))
-            }
+        let runs = view.samples(|event| match event {
+            Event::Ran(ran) if ran.watch == view.invariant_name => Some((ran.sent, &**ran)),
             _ => None,
         });
-        let (runs, failed) =
-            (samples.len(), samples.iter().filter(|(_, (_, state))| matches!(state, State::Bad(..))).count());
-        let series = Series { noun: "time failing", allowed: self.within.0, pace: self.every.0, grace: RESTART };
-        let evidence = series.assess(view, samples);
-        Evidence { summary: format!("{}; {failed} of {runs} runs failed", evidence.summary), ..evidence }
+        let series = Series::within(self.within.0, self.every.0);
+        let state = |span: Span, ran: &Ran| match ran.answer.ok().map(|it| self.command.check_recorded(it, ran.matched))
+        {
+            None => State::Unknown(Gap::NoAnswer),
+            Some(Ok(())) => State::Good,
+            Some(Err(error)) => series.bad(span, format!("on {}, {error}", ran.node), None),
+        };
+        let samples: Vec<_> = runs.iter().map(|(span, ran)| (*span, (ran.node, state(*span, ran)))).collect();
+        let failed = samples.iter().filter(|(_, (_, state))| state.reason().is_some()).count();
+        let timelines = targets::timelines(series, &self.command.node, None, samples, view);
+        Evidence::of_longest("time failing", timelines, self.within.0)
+            .and(format!("{failed} of {} runs failed", runs.len()))
     }
 }
 
@@ -53,5 +53,26 @@ mod tests {
         history(Some((Some(1), "ok"))).judge(RULE, Violated);
         history(Some((None, "ok"))).judge(RULE, Violated);
         history(None).judge(RULE, Inconclusive);
+    }
+
+    #[test]
+    fn a_role_is_judged_on_whichever_node_has_it() {
+        let moving = |code: i32| {
+            History::lasting(60.0).polls(|at, sent| {
+                let (node, code) = if (20.0..40.0).contains(&at) { (CP2, code) } else { (CP1, 0) };
+                let answer = Answer::Ok(Output { code: Some(code), text: String::new() });
+                Some(Event::Ran(Box::new(Ran { sent, watch: "command".into(), node, answer, matched: None })))
+            })
+        };
+        moving(0).judge("command: {node: etcd-leader, run: x}", Held);
+        moving(1).judge("command: {node: etcd-leader, run: x}", Violated);
+        moving(0).judge("command: {node: control-planes, run: x}", Inconclusive);
+    }
+
+    #[test]
+    fn another_command_was_not_observed() {
+        let history = history(Some((Some(0), "ok"))).observed_for(RULE);
+        history.judge(RULE, Held);
+        history.judge(&RULE.replace("run: x", "run: y"), Inconclusive);
     }
 }

@@ -1,175 +1,191 @@
-//! Whether contention on the host, and not the cluster, explains a finding.
+//! How much of a wait contention on the host explains, and not the cluster.
 
+use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::time::Duration;
 
-use rollproof_core::history::{Event, Moment, Record, Span};
+use rollproof_core::history::{Event, Moment, Outcome, Pressure, Record, Span};
 use rollproof_core::node::NodeName;
 use rollproof_core::text::seconds;
 
-use super::api_available::STALL;
-use super::{InconclusiveReason, View};
+use super::View;
 
+/// A server that answers everything this soon has the processor time that it needs.
+pub(super) const PROMPT: Duration = Duration::from_millis(250);
+/// With this share withheld, requests that keep arriving queue up, and wait far longer than the time that was withheld.
+const QUEUEING: f64 = 0.25;
+/// A run that keeps the processors this busy, over this many samples, is too large for its host.
+const SATURATED: (f64, usize) = (0.93, 10);
+/// The most that is excused of one wait is this, or twice its limit if that is more.
+const LEAST_CAP: Duration = Duration::from_secs(30);
 /// Starvation shows in failed health checks and lost elections a little after it begins.
 const LEAD_TIME: Duration = Duration::from_secs(5);
-/// What starvation can cost beyond the time that it takes: one failover.
-const FAILOVER: Duration = Duration::from_secs(20);
-/// With this share withheld for this long, etcd's followers miss their leader.
-const FREEZE: (f64, Duration) = (0.8, Duration::from_secs(1));
-/// Over a request's timeout. One freeze or backlog does not explain what went on for longer.
-const BRIEF: Duration = Duration::from_secs(12);
-/// With less than this share withheld, a queue is the cluster's own.
-const QUEUEING: f64 = 0.25;
+/// With this much excused, etcd's followers miss their leader.
+const DISRUPTIVE: Duration = Duration::from_secs(1);
+/// A pressure sample takes a second. If it took this long and the observers were late, the harness stood still.
+const PAUSE: Duration = Duration::from_secs(3);
 /// How far back to look for lasting contention.
 const RECENT: Duration = Duration::from_secs(60);
 
+/// Times in order and apart, each with the share of it that counts.
 #[derive(Default)]
-pub struct HostContention {
-    /// The times in which the host withheld some share of its time from the cluster, in order.
+struct Shares {
     samples: Vec<(Span, f64)>,
-    /// Running totals: what was withheld before each sample, and then in all.
+    /// What counts before each sample, and then in all.
     totals: Vec<Duration>,
-    /// The times in which requests succeeded slowly, in order and apart.
-    queues: Vec<Span>,
-    /// The times in which they did so because of host contention, in order and apart.
-    backlogs: Vec<Span>,
 }
 
-impl HostContention {
-    pub fn of(view: &View) -> Self {
-        let contention = Self::of_pressure(if view.allows_for_contention { view.records } else { &[] });
-        if contention.samples.is_empty() { contention } else { contention.with_queues(view) }
-    }
-
-    /// Describes the time up to `end`, if the host starved the cluster then.
-    pub fn starvation_before(end: Moment, records: &[Record]) -> Option<String> {
-        let (contention, span) = (Self::of_pressure(records), Span::new(end - RECENT, end));
-        contention.starved(span).then(|| contention.describe(span))
-    }
-
-    fn of_pressure(records: &[Record]) -> Self {
-        let samples = records.iter().filter_map(|record| match &record.event {
-            Event::Pressure(pressure) => Some((Span::new(pressure.since, record.at), pressure.withheld())),
-            _ => None,
-        });
-        let samples: Vec<_> = samples.filter(|(_, share)| *share > 0.0).collect();
+impl Shares {
+    fn new(samples: impl IntoIterator<Item = (Span, f64)>) -> Self {
+        let samples: Vec<_> = samples.into_iter().filter(|(_, share)| *share > 0.0).collect();
         let totals = samples.iter().scan(Duration::ZERO, |total, (span, share)| {
             *total = total.saturating_add(span.length().mul_f64(*share));
             Some(*total)
         });
-        Self { totals: std::iter::once(Duration::ZERO).chain(totals).collect(), samples, ..Self::default() }
+        Self { totals: std::iter::once(Duration::ZERO).chain(totals).collect(), samples }
     }
 
-    /// Requests keep arriving, so a host at half speed can mean fifty times the wait. Yet contention explains no more
-    /// waiting than the time withheld since the queue began. A request that waited longer met a real hang.
-    fn with_queues(self, view: &View) -> Self {
-        let asked = || view.asked.iter().filter(|request| request.to == NodeName::Balancer && !request.load);
-        let slow = asked().filter(|request| request.span.length() >= STALL && request.outcome.is_success());
-        let waits: Vec<_> = slow.map(|request| request.span).collect();
-        let padded = |wait: &Span| Span::new(wait.from, wait.to + STALL);
-        let queues = Span::union(waits.iter().map(padded));
-        let (queued, hung): (Vec<Span>, _) = waits.into_iter().partition(|wait| {
-            let began = wait.among(&queues).first().map_or(wait.from, |queue| queue.from);
-            let past = Span::new(began - LEAD_TIME, wait.to);
-            let owed = self.withheld(past);
-            owed >= past.length().mul_f64(QUEUEING) && wait.length() < STALL + owed
-        });
-        // One client's slow answers must not excuse another that gets none.
-        let failed = asked().filter(|request| !request.outcome.is_success());
-        let failing = Span::union(failed.map(|request| padded(&Span::instant(request.span.from))));
-        let hangs = Span::union(failing.into_iter().filter(|interval| interval.length() > BRIEF).chain(hung));
-        let backlogs = Span::union(queued.iter().filter(|wait| wait.among(&hangs).is_empty()).map(padded));
-        Self { queues, backlogs, ..self }
+    fn within(&self, span: Span) -> Duration {
+        self.until(span.to).saturating_sub(self.until(span.from)).min(span.length())
     }
 
-    pub fn spans(&self) -> Vec<Span> {
-        Span::union(self.samples.iter().map(|(span, _)| *span))
-    }
-
-    pub fn withheld(&self, span: Span) -> Duration {
-        self.withheld_until(span.to).saturating_sub(self.withheld_until(span.from)).min(span.length())
-    }
-
-    fn withheld_until(&self, end: Moment) -> Duration {
+    fn until(&self, end: Moment) -> Duration {
         let over = self.samples.partition_point(|(sample, _)| sample.to <= end);
         let begun = self.samples.get(over).map(|(sample, share)| (end - sample.from).mul_f64(*share));
         self.totals.get(over).copied().unwrap_or_default().saturating_add(begun.unwrap_or_default())
     }
 
-    /// Counts only the times in which at least the share `least` was withheld.
-    fn withheld_at(&self, least: f64, span: Span) -> Duration {
-        let later = self.samples.iter().skip(self.samples.partition_point(|(sample, _)| sample.to <= span.from));
-        let samples = later.take_while(|(sample, _)| sample.from < span.to).filter(|(_, share)| *share >= least);
-        let parts = samples.map(|(sample, share)| sample.overlap(span).mul_f64(*share));
-        parts.fold(Duration::ZERO, Duration::saturating_add).min(span.length())
-    }
-
-    /// Whether the host withheld more of `span` than it gave.
-    pub fn starved(&self, span: Span) -> bool {
-        self.withheld(span) > span.length() / 2
-    }
-
-    /// A starved cluster that falls behind its requests never catches up. Unlike a dead one, it still answers some.
-    fn overloaded(&self, span: Span) -> bool {
-        self.starved(span) && time_in(&self.queues, span) > span.length() / 2
-    }
-
-    /// What was withheld, and all the time of a backlog or of overload.
-    fn lost(&self, span: Span) -> Duration {
-        if self.overloaded(span) {
-            return span.length();
-        }
-        let parts = span
-            .among(&self.backlogs)
-            .iter()
-            .map(|backlog| Span::new(backlog.from.max(span.from), backlog.to.min(span.to)));
-        self.withheld(span) + parts.map(|part| part.length().saturating_sub(self.withheld(part))).sum::<Duration>()
-    }
-
-    /// How much longer than its limit host contention may have made `span`.
-    pub fn grace(&self, span: Span) -> Duration {
-        self.lost(span) + if self.could_disrupt(span) { FAILOVER } else { Duration::ZERO }
-    }
-
-    /// Inconclusive, if `what` could have been over within `allowed` but for host contention.
-    pub fn explains_delay(&self, span: Span, allowed: Duration, what: &str) -> Option<InconclusiveReason> {
-        let is_enough = |grace: Duration| !grace.is_zero() && span.length().saturating_sub(grace) <= allowed;
-        match is_enough(self.lost(span)) {
-            true => Some(self.inconclusive(span, what)),
-            false => self.explains_symptom(span, what).filter(|_| is_enough(self.grace(span))),
-        }
-    }
-
-    /// Inconclusive, if `what` happened on a host that starved the cluster, or froze it.
-    pub fn explains_symptom(&self, span: Span, what: &str) -> Option<InconclusiveReason> {
-        self.could_disrupt(span).then(|| self.inconclusive(Span::new(span.from - LEAD_TIME, span.to), what))
-    }
-
-    /// Whether contention during `span`, or just before it, was enough to fail a health check or cause an election.
-    fn could_disrupt(&self, span: Span) -> bool {
-        let with_lead_time = Span::new(span.from - LEAD_TIME, span.to);
-        // A queue that forms as the cluster recovers is no cause of what came before.
-        let has_queued =
-            || !Span::new(with_lead_time.from, span.to.min(span.from + STALL)).among(&self.backlogs).is_empty();
-        let was_overloaded = || self.overloaded(Span::new(span.from - RECENT, span.from));
-        let was_interrupted =
-            || self.withheld_at(FREEZE.0, with_lead_time) >= FREEZE.1 || has_queued() || was_overloaded();
-        self.starved(with_lead_time) || (span.length() <= BRIEF && was_interrupted())
-    }
-
-    pub fn describe(&self, span: Span) -> String {
-        format!("the machine withheld {} of the {} {span}", seconds(self.withheld(span)), seconds(span.length()))
-    }
-
-    fn inconclusive(&self, span: Span, what: &str) -> InconclusiveReason {
-        let queued = time_in(&self.queues, span);
-        let backlog =
-            if queued.is_zero() { String::new() } else { format!(" and requests queued for {}", seconds(queued)) };
-        InconclusiveReason::permanent(format!("{}{backlog}, which may be why {what}", self.describe(span)))
+    fn index_at(&self, at: Moment) -> Option<usize> {
+        let index = self.samples.partition_point(|(sample, _)| sample.to <= at);
+        self.samples.get(index).filter(|(sample, _)| sample.from <= at).map(|_| index)
     }
 }
 
-fn time_in(spans: &[Span], span: Span) -> Duration {
-    span.among(spans).iter().map(|part| part.overlap(span)).sum()
+pub struct HostContention<'a> {
+    view: Option<View<'a>>,
+    withheld: Shares,
+    /// When the harness itself stood still.
+    pauses: Shares,
+    /// It takes a pass over all requests, and most runs never need it.
+    excusable: OnceCell<Shares>,
+}
+
+/// A piece of work that a server was given.
+struct Work {
+    span: Span,
+    server: NodeName,
+    is_answered: bool,
+    is_done: bool,
+}
+
+impl<'a> HostContention<'a> {
+    pub fn of(view: &View<'a>) -> Self {
+        Self { view: Some(*view), ..Self::of_pressure(view.records) }
+    }
+
+    /// Describes the time up to `end`, if the host starved the cluster then.
+    pub fn starvation_before(end: Moment, records: &[Record]) -> Option<String> {
+        Self::of_pressure(records).starvation(Span::new(end - RECENT, end))
+    }
+
+    fn of_pressure(records: &[Record]) -> Self {
+        let samples = records.iter().filter_map(|record| match &record.event {
+            Event::Pressure(pressure) => Some((Span::new(pressure.since, record.at), pressure)),
+            _ => None,
+        });
+        let samples: Vec<(Span, &Pressure)> = samples.collect();
+        let mut withheld: Vec<_> = samples.iter().map(|(span, pressure)| (*span, pressure.withheld())).collect();
+        for (start, run) in samples.windows(SATURATED.1).enumerate() {
+            let busy: f64 = run.iter().map(|(_, pressure)| pressure.used_by_run + pressure.others).sum();
+            if busy >= SATURATED.0 * run.len() as f64 {
+                let waiting = withheld.iter_mut().skip(start).zip(run);
+                waiting.for_each(|((_, share), (_, pressure))| *share = share.max(pressure.waited.min(QUEUEING)));
+            }
+        }
+        let pauses = samples.iter().filter(|(span, pressure)| span.length() >= PAUSE && pressure.late > 0.5);
+        let pauses = Shares::new(pauses.map(|(span, pressure)| (*span, pressure.late.min(1.0))));
+        Self { view: None, withheld: Shares::new(withheld), pauses, excusable: OnceCell::new() }
+    }
+
+    /// Nothing while some server answered all its work promptly. All while work was done slowly, in a queue. Else what
+    /// was withheld.
+    fn excusable(&self) -> &Shares {
+        self.excusable.get_or_init(|| {
+            let samples = &self.withheld.samples;
+            let (mut is_prompt, mut moves) = (HashMap::new(), vec![false; samples.len()]);
+            for work in self.view.iter().filter(|_| !samples.is_empty()).flat_map(work) {
+                if let Some(index) = self.withheld.index_at(work.span.from) {
+                    let is_soon = work.is_answered && work.span.length() < PROMPT;
+                    *is_prompt.entry((index, work.server)).or_insert(true) &= is_soon;
+                }
+                self.withheld.index_at(work.span.to).into_iter().for_each(|index| moves[index] |= work.is_done);
+            }
+            let mut excusable = samples.clone();
+            for ((_, share), _) in excusable.iter_mut().zip(moves).filter(|((_, share), m)| *m && *share >= QUEUEING) {
+                *share = 1.0;
+            }
+            for ((index, _), _) in is_prompt.into_iter().filter(|(_, is_prompt)| *is_prompt) {
+                let (span, share) = &mut excusable[index];
+                // What was asked just after a pause says nothing of the pause.
+                *share = self.pauses.within(*span).div_duration_f64(span.length().max(PROMPT));
+            }
+            Shares::new(excusable)
+        })
+    }
+
+    /// How much of one wait, which is made of `parts` and has this `limit`, is not the cluster's.
+    pub fn excuse(&self, parts: &[Span], limit: Duration) -> Duration {
+        let sum = |shares: &Shares| parts.iter().map(|part| shares.within(*part)).sum::<Duration>();
+        sum(self.excusable()).min(sum(&self.pauses).saturating_add(LEAST_CAP.max(limit.saturating_mul(2))))
+    }
+
+    /// Whether the host may have made something fail that has no time allowed, such as one request.
+    pub fn could_cause(&self, span: Span) -> bool {
+        let needed = DISRUPTIVE.max(span.length() / 2);
+        self.excuse(&[Span::new(span.from - LEAD_TIME, span.to)], span.length()) >= needed
+    }
+
+    pub fn spans(&self) -> Vec<Span> {
+        Span::union(self.withheld.samples.iter().map(|(span, _)| *span))
+    }
+
+    pub fn withheld(&self, span: Span) -> Duration {
+        self.withheld.within(span)
+    }
+
+    /// Describes `span`, if the host withheld more of it than it gave.
+    pub fn starvation(&self, span: Span) -> Option<String> {
+        (self.withheld(span) > span.length() / 2).then(|| self.describe(span))
+    }
+
+    pub fn may_explain(&self, span: Span, what: &str) -> String {
+        format!("{}, which may be why {what}", self.describe(Span::new(span.from - LEAD_TIME, span.to)))
+    }
+
+    fn describe(&self, span: Span) -> String {
+        format!("the host withheld {} of the {} {span}", seconds(self.withheld(span)), seconds(span.length()))
+    }
+}
+
+/// The observers' requests. Without Kubernetes, their puts to etcd or, if they make none, their polls of it.
+fn work<'a>(view: &View<'a>) -> impl Iterator<Item = Work> + use<'a> {
+    let requests = view.asked.iter().filter(|request| !request.load).map(|request| Work {
+        span: request.span,
+        server: request.to,
+        is_answered: matches!(request.outcome, Outcome::Status(_)),
+        is_done: request.outcome.is_success(),
+    });
+    let (records, has_requests) = (view.records, !view.asked.is_empty());
+    let has_puts = !has_requests && records.iter().any(|record| matches!(record.event, Event::EtcdWrite(_)));
+    let of_etcd = records.iter().filter(move |_| !has_requests).filter_map(move |record| {
+        let (sent, server, is_done) = match &record.event {
+            Event::EtcdWrite(put) => (put.sent, put.node, put.answer.ok().is_some()),
+            Event::EtcdStatus(poll) if !has_puts => (poll.sent, poll.node, poll.answer.ok().is_some()),
+            _ => return None,
+        };
+        Some(Work { span: Span::new(sent, record.at), server, is_answered: is_done, is_done })
+    });
+    requests.chain(of_etcd)
 }
 
 #[cfg(test)]
@@ -194,8 +210,14 @@ mod tests {
             if (20.0..21.0).contains(&at) {
                 request.outcome = Outcome::Unsent("refused".into());
             }
-            Some(0.01)
+            Some(if (18.0..20.0).contains(&at) { 20.0 - at } else { 0.01 })
         })
+    }
+
+    /// For a second, the run itself takes all the processors.
+    fn saturated(history: History, at: u32) -> History {
+        let pressure = Pressure { since: moment(at.into()), waited: 0.9, used_by_run: 0.95, ..Pressure::default() };
+        history.with(f64::from(at + 1), Event::Pressure(pressure))
     }
 
     fn apiserver(exits: bool) -> Event {
@@ -210,7 +232,7 @@ mod tests {
     fn a_stall_that_the_machine_explains_is_inconclusive_and_says_so() {
         stalled(27.0).judge("api-available", Violated);
         let judged = stalled(27.0).contended(20, 27, 0.4).judge("api-available", Inconclusive);
-        assert!(judged.inconclusive.unwrap().why.starts_with("the machine withheld 2.8s of the 7s"));
+        assert!(judged.inconclusive.unwrap().why.starts_with("the host withheld 2.8s of the "));
         stalled(50.0).contended(15, 50, 0.9).judge("api-available", Inconclusive);
     }
 
@@ -245,7 +267,7 @@ mod tests {
         queueing(false).judge("api-available", Violated);
         queueing(false).contended(0, 70, 0.2).judge("api-available", Violated);
         let judged = queueing(false).contended(0, 70, 0.45).judge("api-available", Inconclusive);
-        assert!(judged.inconclusive.unwrap().why.contains("and requests queued for 3"));
+        assert!(judged.inconclusive.unwrap().why.contains("which may be why reads"));
         let none_fails = "api-available: {maxOutage: 60s, maxFailed: 0}";
         queueing(true).judge(none_fails, Violated);
         queueing(true).contended(0, 70, 0.45).judge(none_fails, Inconclusive);
@@ -290,9 +312,9 @@ mod tests {
             })
         };
         until(380.0).contended(0, 400, 0.75).judge("api-available: {maxFailed: 0}", Inconclusive);
-        let with_a_lull = until(380.0).contended(0, 200, 0.75).contended(210, 400, 0.75);
+        let with_a_lull = (200..210).fold(until(380.0).contended(0, 200, 0.75).contended(210, 400, 0.75), saturated);
         with_a_lull.judge("api-available: {maxFailed: 0}", Inconclusive);
-        until(380.0).contended(0, 400, 0.4).judge("api-available", Violated);
+        until(380.0).contended(0, 400, 0.2).judge("api-available", Violated);
         until(100.0).contended(0, 400, 0.75).judge("api-available", Violated);
     }
 
@@ -321,7 +343,7 @@ mod tests {
     #[test]
     fn a_failed_request_is_excused_only_if_the_cluster_starved_and_an_apiserver_ran() {
         let rule = "api-available: {maxFailed: 0}";
-        refused().contended(0, 60, 0.4).judge(rule, Violated);
+        refused().contended(0, 60, 0.2).judge(rule, Violated);
         refused().contended(18, 20, 1.0).judge(rule, Inconclusive);
         refused().contended(10, 12, 1.0).judge(rule, Violated);
         let starved = refused().with(0.0, apiserver(false)).contended(0, 60, 0.9);
@@ -333,7 +355,7 @@ mod tests {
     fn a_failed_boot_is_put_down_to_the_machine_only_if_it_starved() {
         let describe = |history: History| HostContention::starvation_before(moment(100.0), &history.records);
         let starved = describe(History::lasting(100.0).contended(0, 100, 0.75)).unwrap();
-        assert!(starved.starts_with("the machine withheld 45s of the "), "{starved}");
+        assert!(starved.starts_with("the host withheld 45s of the "), "{starved}");
         snapshot::pin(&starved);
         assert_eq!(describe(History::lasting(100.0).contended(0, 100, 0.4)), None);
         assert_eq!(describe(History::lasting(100.0).contended(0, 50, 0.9)), None);
@@ -342,27 +364,59 @@ mod tests {
     #[test]
     fn an_observer_gap_on_a_starved_host_names_the_cause() {
         let judged = stalled(20.0).without(30.0, 40.0).contended(30, 40, 0.9).judge("api-available", Inconclusive);
-        assert!(judged.inconclusive.unwrap().why.contains("; the machine withheld"));
+        assert!(judged.inconclusive.unwrap().why.contains("; the host withheld"));
     }
 
     #[test]
-    fn exits_are_symptoms() {
-        let started = History::lasting(60.0).with(0.0, apiserver(false));
-        let history = [20.0, 22.0, 24.0].into_iter().fold(started, |history, at| history.with(at, apiserver(true)));
-        history.clone().contended(0, 60, 0.4).judge("no-crash-loop", Violated);
-        history.clone().contended(0, 60, 0.9).judge("no-crash-loop", Inconclusive);
-        // Each is judged by itself.
-        history.clone().contended(22, 24, 1.0).judge("no-crash-loop", Inconclusive);
-        history.contended(25, 60, 1.0).with(59.0, apiserver(true)).judge("no-crash-loop", Violated);
+    fn starvation_explains_the_exit_of_a_process_that_had_been_running_and_none_at_its_start() {
+        let exits = |times: [f64; 3]| {
+            let started = History::lasting(90.0).with(0.0, apiserver(false));
+            times
+                .into_iter()
+                .fold(started, |history, at| history.with(at, apiserver(true)).with(at + 0.5, apiserver(false)))
+        };
+        let (late, at_once) = (exits([20.0, 40.0, 60.0]), exits([2.0, 4.0, 6.0]));
+        late.clone().contended(0, 90, 0.9).judge("no-crash-loop", Inconclusive);
+        late.clone().contended(61, 90, 1.0).judge("no-crash-loop", Violated);
+        late.requests(BALANCER, |_, _| Some(0.01)).contended(0, 90, 0.9).judge("no-crash-loop", Violated);
+        at_once.contended(0, 90, 0.9).judge("no-crash-loop", Violated);
     }
 
     #[test]
     fn eventually_gets_the_withheld_time_back_and_still_forgives() {
         let rule = "{api-available: {maxOutage: 1s}, window: {from: 1s}, eventually: 22s}";
         stalled(27.0).judge(rule, Violated);
-        stalled(27.0).contended(0, 30, 0.3).judge(rule, Inconclusive);
+        stalled(27.0).contended(0, 30, 0.3).judge(rule, Violated);
+        stalled(27.0).contended(0, 30, 0.6).judge(rule, Inconclusive);
         stalled(22.5).contended(0, 30, 0.9).judge(rule, Held);
         let none_fails = "{api-available: {maxFailed: 0}, window: {from: 1s}, eventually: 40s}";
         refused().contended(0, 60, 0.9).judge(none_fails, Held);
+    }
+
+    #[test]
+    fn nothing_is_excused_while_another_apiserver_answers_promptly() {
+        let beside = |latency| stalled(27.0).requests(CP2, move |_, _| Some(latency)).contended(0, 60, 0.9);
+        beside(0.01).judge("api-available", Violated);
+        beside(0.5).judge("api-available", Inconclusive);
+    }
+
+    #[test]
+    fn a_wrong_answer_is_never_excused() {
+        for status in [401, 403, 404, 500] {
+            let history = History::lasting(60.0).requests(BALANCER, |at, request| match at {
+                20.0..27.0 if request.write.is_some() => {
+                    request.outcome = Outcome::Status(status);
+                    Some(0.01)
+                }
+                _ => Some(0.5),
+            });
+            history.contended(0, 60, 0.9).judge("api-available", Violated);
+        }
+    }
+
+    #[test]
+    fn a_host_that_is_too_small_for_the_run_explains_a_queue() {
+        (15..55).fold(queueing(false), saturated).judge("api-available", Inconclusive);
+        (30..38).fold(queueing(false), saturated).judge("api-available", Violated);
     }
 }

@@ -8,7 +8,7 @@ use rollproof_core::text::{count, seconds};
 use rollproof_scenario::invariant::ControllersProgress;
 
 use super::view::OBSERVER_GAP;
-use super::{Evidence, Finding, InconclusiveReason, Rule, View};
+use super::{Evidence, Finding, Gap, InconclusiveReason, Limit, Rule, Timeline, View};
 
 /// There is always more work, so the newest piece is no reason to go on unless it has waited this long.
 const FRESH: Duration = Duration::from_secs(5);
@@ -30,7 +30,7 @@ impl Rule for ControllersProgress {
             _ => None,
         });
         let answered: Vec<_> = polls.iter().filter(|(_, poll)| poll.answer.ok().is_some()).copied().collect();
-        let mut unknown = view.gaps(&answered, Progress::REST + POLL_GAP);
+        let mut unknown = Vec::new();
         let (mut intervals, mut done, mut proved) = (Vec::new(), Vec::new(), Vec::new());
         let mut round_began = None;
         for piece in answered.chunk_by(|(_, a), (_, b)| (a.duty, a.given) == (b.duty, b.given)) {
@@ -57,20 +57,20 @@ impl Rule for ControllersProgress {
             [Duty::Creation, Duty::Binding, Duty::Collection].into_iter().find(|duty| !proved.contains(duty));
         // The three kinds of work come one after the other, so each may have to wait for the one before.
         let latest = done.last().map_or(view.steps_ended, |span| span.to.max(view.steps_ended));
-        let inconclusive = unproved.map(|duty| InconclusiveReason {
+        let unproved = unproved.map(|duty| InconclusiveReason {
             why: format!("since the last step, {}", undone(duty).0),
             until: Some(latest + self.within.0 + FRESH),
         });
         // Creating a piece of work and polling it take up to three requests.
         let observer_gaps = view.gaps(&polls, OBSERVER_GAP + Progress::REST + ADMIN_TIMEOUT * 3);
-        let mut evidence = Evidence {
-            observer_gaps,
-            unknown,
-            inconclusive,
-            ..Evidence::of_intervals("wait", intervals, self.within.0)
-        };
-        evidence.summary += &format!("; {} of work done", count(done.len(), "piece"));
-        evidence
+        let timeline = Timeline::new("the controllers' work", Limit::Each(self.within.0))
+            .seen(view, View::moments(&answered), Progress::REST + POLL_GAP)
+            .unknown(Gap::NoAnswer, unknown)
+            .unknown(Gap::NotAsked, observer_gaps)
+            .late(intervals)
+            .unless(unproved);
+        Evidence::of_longest("wait", vec![timeline], self.within.0)
+            .and(format!("{} of work done", count(done.len(), "piece")))
     }
 }
 

@@ -11,7 +11,7 @@ use rollproof_core::text::{count, seconds};
 use rollproof_scenario::invariant::CsrApproved;
 
 use super::view::OBSERVER_GAP;
-use super::{Evidence, Finding, InconclusiveReason, Rule, View};
+use super::{Evidence, Finding, Gap, InconclusiveReason, Limit, Rule, Timeline, View};
 
 /// Listings this far apart leave the time between them unknown.
 const LISTING_GAP: Duration = Duration::from_secs(1);
@@ -80,27 +80,23 @@ impl Rule for CsrApproved {
             findings.push(Finding { span, what, culprit: matters.then(|| culprit(view, csr, span.to)).flatten() });
         }
         let issued: Vec<_> = tracked_csrs.iter().filter(|tracked| tracked.csr.state == CsrState::Issued).collect();
-        let mut unknown = view.gaps(&listings, LISTING_GAP);
+        let mut unknown = Vec::new();
         // While a probe cannot even ask, nobody knows how long it would have waited.
         for kind in probes(self, view) {
             let has_probe = |listed: &[Csr]| listed.iter().any(|csr| csr.node == Csr::PROBE && csr.kind == *kind);
             let asking: Vec<_> = listings.iter().filter(|(_, listed)| has_probe(listed)).copied().collect();
             unknown.extend(view.gaps(&asking, FRESH));
         }
-        let mut evidence = Evidence {
-            breaches,
-            observer_gaps: view.gaps(&polls, OBSERVER_GAP + ADMIN_TIMEOUT * 2),
-            unknown,
-            inconclusive: unasked(self, view, &polls, &issued),
-            ..Evidence::of_intervals("wait", intervals, self.within.0)
-        };
+        let waits = Timeline::new("the CSRs", Limit::Each(self.within.0))
+            .seen(view, View::moments(&listings), LISTING_GAP)
+            .unknown(Gap::NoAnswer, unknown)
+            .unknown(Gap::NotAsked, view.gaps(&polls, OBSERVER_GAP + ADMIN_TIMEOUT * 2))
+            .late(intervals)
+            .unless(unasked(self, view, &polls, &issued));
         let of_kubelets = tracked_csrs.iter().filter(|tracked| tracked.csr.node != Csr::PROBE).count();
-        evidence.summary += &format!(
-            "; {} of {} issued, {of_kubelets} asked by kubelets",
-            issued.len(),
-            count(tracked_csrs.len(), "CSR")
-        );
-        evidence
+        let all = count(tracked_csrs.len(), "CSR");
+        Evidence::of_longest("wait", vec![waits, Timeline::of_breaches("the CSRs", view, breaches)], self.within.0)
+            .and(format!("{} of {all} issued, {of_kubelets} asked by kubelets", issued.len()))
     }
 }
 

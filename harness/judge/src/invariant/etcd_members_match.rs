@@ -7,39 +7,38 @@ use rollproof_core::history::{Event, Members};
 use rollproof_core::node::Slot;
 use rollproof_scenario::invariant::EtcdMembersMatch;
 
-use super::series::{Series, State};
-use super::{Evidence, Rule, View};
+use super::series::Series;
+use super::{Evidence, Gap, Rule, State, View};
 
 impl Rule for EtcdMembersMatch {
     fn assess(&self, view: &View) -> Evidence {
         let samples = view.samples(|event| match event {
-            Event::Members(members) => Some((members.sent, ((), state(members)))),
+            Event::Members(members) => Some((members.sent, state(members))),
             _ => None,
         });
-        let series =
-            Series { noun: "mismatch", allowed: self.within.0, pace: Duration::from_secs(1), grace: Duration::ZERO };
-        series.assess(view, samples)
+        let timeline = Series::within(self.within.0, Duration::from_secs(1)).timeline("etcd's members", view, &samples);
+        Evidence::of_longest("mismatch", vec![timeline], self.within.0)
     }
 }
 
 fn state(Members { answer, live, endpoints, .. }: &Members) -> State {
-    let Some(members) = answer.ok() else { return State::Unknown };
+    let Some(members) = answer.ok() else { return State::Unknown(Gap::NoAnswer) };
     let is_member = |name: &str| members.iter().any(|member| member.name == name);
     if let Some(dead) = members.iter().find(|member| !live.iter().any(|node| node.to_string() == member.name)) {
-        return State::Bad(format!("{} is a member and no live node", dead.name), None);
+        return State::late(format!("{} is a member and no live node", dead.name), None);
     }
     if let Some(orphan) = live.iter().find(|node| !is_member(&node.to_string())) {
-        return State::Bad(format!("{orphan} runs and is no member"), Some(Slot::new(*orphan, Component::Etcd)));
+        return State::late(format!("{orphan} runs and is no member"), Some(Slot::new(*orphan, Component::Etcd)));
     }
     for (node, used) in endpoints {
         let culprit = Some(Slot::new(*node, Component::Apiserver));
         if let Some(stale) = used.iter().find(|name| !is_member(name)) {
-            return State::Bad(format!("--etcd-servers has {stale}, which is no member"), culprit);
+            return State::late(format!("--etcd-servers has {stale}, which is no member"), culprit);
         }
         // One that uses its own member alone is not meant to know of the others.
         let missing = members.iter().find(|member| !member.learner && !used.contains(&member.name));
         if let Some(missing) = missing.filter(|_| *used != [node.to_string()]) {
-            return State::Bad(format!("--etcd-servers lacks the member {}", missing.name), culprit);
+            return State::late(format!("--etcd-servers lacks the member {}", missing.name), culprit);
         }
     }
     State::Good

@@ -1,15 +1,16 @@
 //! Judges `etcd-quorum`: etcd is never without a leader for longer than `within`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use rollproof_core::component::Component;
-use rollproof_core::history::{Answer, EtcdStatus, Event, MemberRole, Moment, Span};
+use rollproof_core::history::{Answer, EtcdStatus, Event, MemberRole, MemberStatus, Moment, Span};
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::{count, seconds};
 use rollproof_scenario::invariant::EtcdQuorum;
 
-use super::{Evidence, Finding, Rule, View};
+use super::lifetimes::Lifetimes;
+use super::{Evidence, Finding, Gap, Limit, Rule, Timeline, View};
 
 /// This long between two signs of a leader is more than the pause between two polls.
 const POLL_PAUSE: Duration = Duration::from_secs(1);
@@ -26,7 +27,7 @@ impl Silence {
         let span = Span::new(self.since, end);
         (self.leader_gone || span.length() > POLL_PAUSE).then(|| Finding {
             span,
-            what: format!("etcd had no leader for {}", seconds(span.length())),
+            what: format!("etcd had no leader with a quorum for {}", seconds(span.length())),
             culprit: self.leader.map(|node| Slot::new(node, Component::Etcd)),
         })
     }
@@ -49,48 +50,92 @@ fn elections(view: &View) -> Vec<Finding> {
     found
 }
 
+/// What is known of a member that has answered at some time.
+struct Member<'a> {
+    has_vote: bool,
+    /// Its answer to the latest poll.
+    latest: Option<(Moment, &'a MemberStatus)>,
+}
+
+/// Whether most of the voters answered around `at`, and knew of a leader in `term`.
+fn has_majority(
+    members: &BTreeMap<NodeName, Member>,
+    removed: &HashMap<NodeName, Moment>,
+    term: u64,
+    at: Moment,
+) -> bool {
+    let is_there = |node: &NodeName| removed.get(node).is_none_or(|removed| *removed > at);
+    let voters = members.iter().filter(|(node, member)| member.has_vote && is_there(node)).map(|(_, member)| member);
+    let follows = |(seen, status): (Moment, &MemberStatus)| {
+        at - seen <= POLL_PAUSE && status.term == term && status.role != MemberRole::Leaderless
+    };
+    voters.clone().filter(|member| member.latest.is_some_and(follows)).count() > voters.count() / 2
+}
+
 impl Rule for EtcdQuorum {
     fn assess(&self, view: &View) -> Evidence {
         let samples = view.samples(|event| match event {
-            Event::EtcdStatus(EtcdStatus { sent, node, answer, .. }) => Some((*sent, (*node, answer.ok()))),
+            Event::EtcdStatus(poll) => Some((poll.sent, poll)),
             _ => None,
         });
+        let lifetimes = Lifetimes::of(view);
+        let removal = |slot: Slot| Some((slot.node, lifetimes.process(slot)?.removed?));
+        let removed: HashMap<_, _> = lifetimes.slots(Component::Etcd).filter_map(removal).collect();
         let mut silence = Silence { since: view.window.from, leader: None, leader_gone: false };
-        let (mut intervals, mut last_index) = (Vec::new(), HashMap::new());
-        for (span, (node, status)) in &samples {
-            let leads = status.is_some_and(|status| status.role == MemberRole::Leader);
-            // A follower goes on naming a dead leader for a while. Only a live one can make its log grow.
-            let is_led = status.is_some_and(|status| {
-                let previous = last_index.insert(*node, (span.from, status.index));
-                let grew = previous.is_some_and(|(at, index)| span.from - at < POLL_PAUSE && status.index > index);
-                status.role != MemberRole::Leaderless && grew
+        let (mut intervals, mut members, mut grew_since) = (Vec::new(), BTreeMap::<_, Member>::new(), None);
+        for (span, EtcdStatus { node, voteless, answer, .. }) in &samples {
+            let status = answer.ok();
+            let before = match (status, members.get_mut(node)) {
+                (Some(status), _) => {
+                    let has_vote = !voteless && status.role != MemberRole::Learner;
+                    members
+                        .insert(*node, Member { has_vote, latest: Some((span.from, status)) })
+                        .and_then(|it| it.latest)
+                }
+                (None, Some(member)) => {
+                    member.has_vote &= !voteless;
+                    member.latest.take()
+                }
+                (None, None) => None,
+            };
+            // A leader goes on calling itself one for a while, and a follower on naming it. Only a quorum commits.
+            let claim = status.filter(|status| status.role == MemberRole::Leader);
+            let grew = status.zip(before).filter(|(status, (at, before))| {
+                status.role != MemberRole::Leaderless && span.from - *at < POLL_PAUSE && status.index > before.index
             });
-            if leads || is_led {
+            grew_since = grew_since.max(grew.map(|(_, (at, _))| at));
+            if grew.is_some() || claim.is_some_and(|status| has_majority(&members, &removed, status.term, span.from)) {
                 intervals.extend(silence.until(span.from));
-                let leader = if leads { Some(*node) } else { silence.leader };
+                let leader = claim.map(|_| *node).or(silence.leader);
                 silence = Silence { since: span.from, leader, leader_gone: false };
-            } else if silence.leader == Some(*node) {
+            } else if silence.leader == Some(*node) && claim.is_none() {
                 silence.leader_gone = true;
             }
         }
         intervals.extend(silence.until(view.window.to));
-        let mut evidence = Evidence {
-            observer_gaps: view.gaps(&samples, POLL_PAUSE),
-            inconclusive: view.too_few(samples.len(), "etcd status samples"),
-            ..Evidence::of_intervals("time without a leader", intervals, self.within.0)
+        // Members that are cut off from each other still answer the observer.
+        let is_written_to = view.events().any(|(_, event)| matches!(event, Event::EtcdWrite(_)));
+        let uncommitted = is_written_to && !view.is_closed && grew_since < Some(view.steps_ended);
+        let why = "etcd has committed nothing since the last step".to_owned();
+        let asked = |limit| {
+            let timeline = Timeline::new("etcd's leader", limit).seen(view, View::moments(&samples), POLL_PAUSE);
+            timeline.unknown(Gap::NotAsked, view.gaps(&samples, POLL_PAUSE))
         };
-        if let Some(most) = self.max_elections {
-            let elections = elections(view);
-            evidence.summary += &format!("; {} of {most} allowed", count(elections.len(), "election"));
-            evidence.symptoms = elections.into_iter().skip(most).collect();
-        }
-        evidence
+        let led = asked(Limit::Stretch(self.within.0)).late(intervals);
+        let timelines = vec![led.unless(uncommitted.then(|| view.inconclusive_for_now(why)))];
+        let mut evidence = Evidence::of_longest("time without a leader", timelines, self.within.0);
+        let Some(max) = self.max_elections else { return evidence };
+        // A later term shows however late it is read.
+        let (elections, limit) = (elections(view), Limit::Count { max, per: None });
+        let summary = format!("{} of {max} allowed", count(elections.len(), "election"));
+        evidence.timelines.push(Timeline::complete("etcd's terms", limit, view, Some(view.window.to)).late(elections));
+        evidence.and(summary)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use rollproof_core::history::MemberStatus;
+    use rollproof_core::history::EtcdWrite;
 
     use super::*;
     use crate::invariant::Verdict::*;
@@ -147,5 +192,22 @@ mod tests {
     #[test]
     fn a_gap_in_the_samples_is_inconclusive() {
         failover(12.0).without(15.0, 25.0).judge(RULE, Inconclusive);
+    }
+
+    #[test]
+    fn a_leader_counts_while_a_majority_answers_or_its_log_grows() {
+        let alone = |from: f64, to: f64| {
+            let idle =
+                |role| move |at| (role == MemberRole::Leader || !(from..to).contains(&at)).then_some((role, 0.0));
+            let history = member(History::lasting(30.0), CP1, idle(MemberRole::Leader));
+            [CP2, NodeName::ControlPlane(3)]
+                .into_iter()
+                .fold(history, |it, node| member(it, node, idle(MemberRole::Follower)))
+        };
+        alone(0.0, 0.0).judge(RULE, Held);
+        alone(10.0, 16.0).judge(RULE, Violated);
+        assert!(alone(27.0, 99.0).judge(RULE, Inconclusive).pending.is_some());
+        let put = EtcdWrite { sent: moment(1.0), node: CP1, write: 1, answer: Answer::Ok(1) };
+        assert!(alone(0.0, 0.0).with(1.1, Event::EtcdWrite(put)).judge(RULE, Inconclusive).pending.is_some());
     }
 }

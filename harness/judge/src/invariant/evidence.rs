@@ -6,34 +6,39 @@ use rollproof_core::history::{Moment, Span};
 use rollproof_core::node::Slot;
 use rollproof_core::text::seconds;
 
-#[derive(Debug, Default)]
+use super::{Limit, Timeline};
+
+#[derive(Debug)]
 pub struct Evidence {
     /// The measured value beside the limit.
     pub summary: String,
     /// That value, if it is a time.
     pub measured: Option<Duration>,
-    /// The intervals in which the condition did not hold. Each may last as long as `allowed`.
-    pub intervals: Vec<Finding>,
-    pub allowed: Duration,
-    /// What is wrong however short it was.
-    pub breaches: Vec<Finding>,
-    /// The same, but of a kind that host contention can cause.
-    pub symptoms: Vec<Finding>,
-    /// Times when the observer took no samples.
-    pub observer_gaps: Vec<Span>,
-    /// Times when the observer asked and the cluster gave no answer.
-    pub unknown: Vec<Span>,
+    /// One for each subject. With none, nothing is proved.
+    pub timelines: Vec<Timeline>,
     /// For a rule that is met by something happening, when it did.
     pub met_at: Option<Moment>,
-    pub inconclusive: Option<InconclusiveReason>,
+    /// What it found last stays so, and `eventually` has nothing to forgive.
+    pub is_final: bool,
 }
 
 impl Evidence {
-    /// Evidence that is summed up by its longest interval, such as `longest outage 2s of 30s allowed`.
-    pub fn of_intervals(noun: &str, intervals: Vec<Finding>, allowed: Duration) -> Self {
-        let longest = intervals.iter().map(|interval| interval.span.length()).max().unwrap_or_default();
+    pub fn new(summary: String, timelines: Vec<Timeline>) -> Self {
+        Self { summary, measured: None, timelines, met_at: None, is_final: false }
+    }
+
+    /// Evidence that is summed up by its longest stretch, such as `longest outage 2s of 30s allowed`.
+    pub fn of_longest(noun: &str, timelines: Vec<Timeline>, allowed: Duration) -> Self {
+        let timed = timelines.iter().filter(|timeline| matches!(timeline.limit, Limit::Stretch(_) | Limit::Each(_)));
+        let longest =
+            timed.flat_map(Timeline::stretches).map(|stretch| stretch.span.length()).max().unwrap_or_default();
         let summary = format!("longest {noun} {} of {} allowed", seconds(longest), seconds(allowed));
-        Self { summary, measured: Some(longest), intervals, allowed, ..Self::default() }
+        Self { measured: Some(longest), ..Self::new(summary, timelines) }
+    }
+
+    /// Adds to the summary.
+    pub fn and(self, more: impl std::fmt::Display) -> Self {
+        Self { summary: format!("{}; {more}", self.summary), ..self }
     }
 }
 

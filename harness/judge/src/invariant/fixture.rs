@@ -1,7 +1,10 @@
 //! Builds histories for tests, and judges them.
 
-use rollproof_core::history::{Connection, Event, Moment, Outcome, Pressure, Record, Request, Span, Stage};
-use rollproof_core::node::NodeName;
+use rollproof_core::component::Component;
+use rollproof_core::history::{
+    Connection, Event, HISTORY_FORMAT, Moment, Outcome, Pressure, Record, Request, RunInfo, Span, Stage,
+};
+use rollproof_core::node::{NodeName, Slot};
 use rollproof_scenario::invariant::Invariant;
 
 use super::judge::Judged;
@@ -90,18 +93,60 @@ impl History {
         })
     }
 
+    /// Makes it a history of today's format, from a run that had `invariant`. Otherwise it is one of format 1.
+    pub fn observed_for(mut self, invariant: &str) -> Self {
+        let (invariant, none) = (decoded(invariant), String::new);
+        let run = RunInfo {
+            format: HISTORY_FORMAT,
+            id: none(),
+            scenario: "test".parse().unwrap(),
+            variant: None,
+            seed: 0,
+            settings: Default::default(),
+            rollproof: none(),
+            started: none(),
+        };
+        let observing = |settings| Event::Observing { invariant: invariant.name().to_owned(), settings };
+        let events = [Event::Run(Box::new(run))].into_iter().chain(invariant.observed_settings().map(observing));
+        self.records.splice(..0, events.map(|event| Record { at: moment(0.0), event }));
+        self
+    }
+
+    /// The process starts at `at`.
+    pub fn started(self, at: f64, slot: Slot) -> Self {
+        self.with(at, Event::ProcessStarted { slot, pid: 1, unelected: false })
+    }
+
+    /// A fault on `node`, or on its `components`, from one time until it is `healed`.
+    pub fn fault(self, name: &str, node: NodeName, components: &[Component], from: f64, healed: Option<f64>) -> Self {
+        let (step, nodes, components) = (format!("{name}-{from}"), vec![node], components.to_vec());
+        let began = self
+            .with(from, Event::FaultBegan { step: step.clone(), name: name.into(), nodes, components, lasts: true });
+        healed
+            .into_iter()
+            .fold(began, |history, at| history.with(at, Event::FaultHealed { step: step.clone(), error: None }))
+    }
+
+    pub fn judged(&self, invariant: &str) -> Judged {
+        super::judge(&decoded(invariant), &View::of_run(&self.records.iter().cloned().collect()).unwrap())
+    }
+
     /// Judges by `invariant`, written as in a scenario. Asserts the verdict, and pins its wording in the test's snapshot.
     #[track_caller]
     pub fn judge(&self, invariant: &str, expected: Verdict) -> Judged {
-        let mut problems = Vec::new();
-        let tree = rollproof_core::yaml::parse(invariant, &mut problems).unwrap();
-        let decoded: Option<Invariant> = rollproof_core::yaml::decode(&tree, "".as_ref(), &mut problems);
-        assert_eq!(problems, []);
-        let judged = super::judge(&decoded.unwrap(), &View::of_run(&self.records.iter().cloned().collect()).unwrap());
+        let judged = self.judged(invariant);
         assert_eq!(judged.verdict(), expected, "{judged:#?}");
         snapshot::pin(&wording(invariant, &judged));
         judged
     }
+}
+
+fn decoded(invariant: &str) -> Invariant {
+    let mut problems = Vec::new();
+    let tree = rollproof_core::yaml::parse(invariant, &mut problems).unwrap();
+    let decoded = rollproof_core::yaml::decode(&tree, "".as_ref(), &mut problems);
+    assert_eq!(problems, []);
+    decoded.unwrap()
 }
 
 fn wording(invariant: &str, judged: &Judged) -> String {

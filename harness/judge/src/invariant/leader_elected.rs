@@ -10,7 +10,7 @@ use rollproof_core::text::seconds;
 use rollproof_scenario::invariant::LeaderElected;
 
 use super::view::OBSERVER_GAP;
-use super::{Evidence, Finding, Rule, View};
+use super::{Evidence, Finding, Gap, Limit, Rule, Timeline, View};
 
 /// Readings this far apart leave the time between them unknown.
 const READING_GAP: Duration = Duration::from_secs(1);
@@ -18,31 +18,41 @@ const READING_GAP: Duration = Duration::from_secs(1);
 type Reading<'a> = (Span, &'a Lease);
 
 impl Rule for LeaderElected {
-    fn assess(&self, view: &View) -> Evidence {
+    fn assess<'a>(&self, view: &View<'a>) -> Evidence {
         let polls = view.samples(|event| match event {
             Event::Leases(Leases { sent, answer }) => Some((*sent, answer.ok().map_or(&[][..], Vec::as_slice))),
             _ => None,
         });
         let seen = polls.iter().flat_map(|(_, leases)| leases.iter().map(|lease| lease.name.as_str()));
         let names: BTreeSet<_> = seen.chain(Component::ELECTING.map(Component::name)).collect();
-        let (mut gaps, mut breaches, mut unknown, mut inconclusive) = (Vec::new(), Vec::new(), Vec::new(), None);
+        let (mut timelines, mut breaches) = (Vec::new(), Vec::new());
+        let not_asked = view.gaps(&polls, OBSERVER_GAP + Leases::TIMEOUT);
         let is_of_process = |record: &&Record| {
             use Event::*;
             matches!(record.event, ProcessStarted { .. } | ProcessStopping { .. } | ProcessExited { .. })
         };
         let process_events: Vec<_> = view.records.iter().filter(is_of_process).collect();
         for name in names {
-            let readings: Vec<Reading> = polls
-                .iter()
-                .filter_map(|(span, leases)| Some((*span, leases.iter().find(|lease| lease.name == name)?)))
-                .collect();
+            let locks = |leases: &'a [Lease]| leases.iter().filter(move |lease| lease.name == name);
+            let newest = |leases| locks(leases).max_by_key(|lease| (lease.holder.is_some(), lease.renewed));
+            let readings: Vec<Reading> = polls.iter().filter_map(|(span, all)| Some((*span, newest(all)?))).collect();
             let renewals: Vec<_> = readings.chunk_by(|(_, a), (_, b)| !is_renewal(a, b)).collect();
-            gaps.extend(
-                renewals
-                    .iter()
-                    .enumerate()
-                    .filter_map(|(index, same)| gap(self, view, same, index + 1 == renewals.len())),
-            );
+            let gaps = renewals.iter().enumerate();
+            let gaps = gaps.filter_map(|(index, same)| gap(self, view, same, index + 1 == renewals.len()));
+            let timeline = Timeline::new(format!("the lease {name}"), Limit::Each(self.within.0))
+                .seen(view, View::moments(&readings), READING_GAP)
+                .unknown(Gap::NotAsked, not_asked.iter().copied());
+            let is_renewed =
+                renewals.iter().skip(1).any(|same| same.first().is_some_and(|(at, _)| at.to >= view.steps_ended));
+            let unproved = (!is_renewed && !view.is_closed)
+                .then(|| view.inconclusive_for_now(format!("{name} has not renewed its lease since the last step")));
+            timelines.push(timeline.late(gaps).unless(unproved));
+            let all_locks = polls.iter().flat_map(|(span, leases)| locks(leases).map(|lease| (*span, lease)));
+            let apart = under_different_locks(view, all_locks);
+            if apart.is_some() {
+                breaches.extend(apart);
+                continue;
+            }
             // Where no process can be seen, a leader that let go cannot be told from one whose lease was taken.
             if !view.is_external() {
                 breaches.extend(
@@ -51,24 +61,33 @@ impl Rule for LeaderElected {
                     }),
                 );
             }
-            unknown.extend(view.gaps(&readings, READING_GAP));
-            inconclusive =
-                inconclusive.or_else(|| view.too_few(readings.len(), &format!("readings of the lease {name}")));
         }
         breaches.extend(Component::ELECTING.into_iter().filter_map(|component| unelected(view, component)));
-        let observer_gaps = view.gaps(&polls, OBSERVER_GAP + Leases::TIMEOUT);
-        let mut evidence = Evidence {
-            breaches,
-            observer_gaps,
-            unknown,
-            inconclusive,
-            ..Evidence::of_intervals("gap", gaps, self.within.0)
-        };
-        if !evidence.breaches.is_empty() {
-            evidence.summary += "; two leaders at once";
-        }
-        evidence
+        let has_two = !breaches.is_empty();
+        timelines.push(Timeline::of_breaches("the leaders", view, breaches));
+        let evidence = Evidence::of_longest("gap", timelines, self.within.0);
+        if has_two { evidence.and("two leaders at once") } else { evidence }
     }
+}
+
+/// Two leaders that cannot see each other: one renewed its lock both before and after another renewed a different one.
+fn under_different_locks<'a>(view: &View, readings: impl Iterator<Item = Reading<'a>>) -> Option<Finding> {
+    let (mut latest, mut renewals) = (BTreeMap::new(), Vec::<Reading>::new());
+    for (span, lease) in readings {
+        let is_renewed = latest.insert(lease.lock, lease).is_some_and(|before| is_renewal(before, lease));
+        if is_renewed && renewals.last().is_none_or(|(_, last)| last.holder != lease.holder) {
+            renewals.push((span, lease));
+        }
+    }
+    let mut turns =
+        renewals.array_windows().filter(|[(_, a), (_, b), (_, c)]| a.holder == c.holder && a.lock != b.lock);
+    let [(from, one), (_, other), (again, _)] = turns.next()?;
+    let to = turns.last().map_or(again, |[.., (last, _)]| last);
+    let what = format!(
+        "{} had two leaders: {} held the {} lock, and {} the {} lock",
+        one.name, one.holder?, one.lock, other.holder?, other.lock
+    );
+    Some(Finding { span: Span::new(from.to, to.to), what, culprit: holder_slot(view, other) })
 }
 
 fn is_renewal(before: &Lease, now: &Lease) -> bool {
@@ -160,7 +179,7 @@ fn is_stopping(process_events: &[&Record], process: Slot, span: Span) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use rollproof_core::history::Answer;
+    use rollproof_core::history::{Answer, Lock};
 
     use super::*;
     use crate::invariant::Verdict::*;
@@ -175,7 +194,7 @@ mod tests {
             holder: Some(holder.into()),
             renewed: (renewed / 2.0) as i64,
             seconds: 15,
-            lock: Default::default(),
+            lock: Lock::Lease,
         };
         History::lasting(60.0).polls(|at, sent| {
             let leases = |(holder, renewed)| {
@@ -244,5 +263,27 @@ mod tests {
     fn a_leader_must_be_seen_renewing_after_the_last_step() {
         let judged = history(|at| Some(("cp-1_a", at.min(56.0)))).judge(RULE, Inconclusive);
         assert!(judged.pending.is_some());
+    }
+
+    #[test]
+    fn holders_of_different_kinds_of_lock_are_two_leaders() {
+        let with_endpoints = |holder: &str, renews: bool| {
+            let mut history = history(|at| Some(("cp-1_a", at)));
+            for Record { at, event } in &mut history.records {
+                if let Event::Leases(Leases { answer: Answer::Ok(leases), .. }) = event {
+                    let renewed = if renews { (at.secs() / 2.0 - 0.5) as i64 } else { 0 };
+                    leases.push(Lease {
+                        holder: Some(holder.into()),
+                        renewed,
+                        lock: Lock::Endpoints,
+                        ..leases[1].clone()
+                    });
+                }
+            }
+            history
+        };
+        assert!(with_endpoints("cp-2_t", true).judge(RULE, Violated).violations[0].what.contains("Endpoints lock"));
+        with_endpoints("cp-1_s", true).judge(RULE, Held);
+        with_endpoints("cp-2_t", false).judge(RULE, Held);
     }
 }

@@ -5,17 +5,15 @@ use rollproof_core::text::count;
 use rollproof_scenario::invariant::LogHolds;
 
 use super::view::OBSERVER_GAP;
-use super::{Evidence, Finding, Rule, View};
+use super::{Evidence, Finding, Limit, Rule, Timeline, View};
 
 impl Rule for LogHolds {
     fn assess(&self, view: &View) -> Evidence {
-        let (mut found, mut reads) = (Vec::new(), Vec::new());
+        let (mut found, mut last_read) = (Vec::new(), None);
         for (at, event) in view.events() {
             match event {
                 Event::Logged(logged) if logged.watch == view.invariant_name => found.push((at, logged)),
-                Event::LogsRead(read) if read.watch == view.invariant_name && read.logs > 0 => {
-                    reads.push((Span::instant(at), ()))
-                }
+                Event::LogsRead(read) if read.watch == view.invariant_name && read.logs > 0 => last_read = Some(at),
                 _ => {}
             }
         }
@@ -23,31 +21,24 @@ impl Rule for LogHolds {
         let (min, max) = (self.min.unwrap_or(0), self.max.or(self.min.is_none().then_some(0)));
         let matched = format!("{} matched {}", count(total, "line"), self.lines.describe());
         let bounds = [(min > 0).then(|| format!(", {min} needed")), max.map(|max| format!(", {max} allowed"))];
-        let mut evidence = Evidence {
-            summary: matched.clone() + &bounds.into_iter().flatten().collect::<String>(),
-            ..Evidence::default()
-        };
+        let summary = matched.clone() + &bounds.into_iter().flatten().collect::<String>();
         let mut so_far = found.iter().scan(0, |sum, (at, logged)| {
             *sum += logged.count;
             Some((*at, *sum))
         });
-        evidence.met_at = so_far.find(|(_, sum)| min > 0 && *sum >= min).map(|(at, _)| at);
+        let met_at = so_far.find(|(_, sum)| min > 0 && *sum >= min).map(|(at, _)| at);
+        let too_many = found.first().zip(found.last()).filter(|_| max.is_some_and(|max| total > max));
+        let too_many = too_many.map(|((from, first), (to, _))| Finding {
+            span: Span::new(*from, *to),
+            what: format!("{matched}, the first being: {}", first.first),
+            culprit: Some(first.slot),
+        });
         // A late read loses no line, so only the last read matters.
-        let is_read = reads.last().is_some_and(|(span, ())| view.window.to - span.to < OBSERVER_GAP);
-        match found.first().zip(found.last()) {
-            Some(((from, first), (to, _))) if max.is_some_and(|max| total > max) => {
-                let what = format!("{matched}, the first being: {}", first.first);
-                evidence.breaches.push(Finding { span: Span::new(*from, *to), what, culprit: Some(first.slot) });
-            }
-            _ if !is_read => {
-                evidence.inconclusive = Some(view.inconclusive_for_now("no such log was read to its end".to_owned()))
-            }
-            _ if total < min => {
-                evidence.symptoms.push(Finding { span: view.window, what: format!("only {matched}"), culprit: None });
-            }
-            _ => {}
-        }
-        evidence
+        let is_read = last_read.is_some_and(|at| view.window.to - at <= OBSERVER_GAP);
+        let too_few = Finding { span: view.window, what: format!("only {matched}"), culprit: None };
+        let timeline = Timeline::complete("the logs", Limit::Never, view, last_read).at_pace(OBSERVER_GAP);
+        let timeline = timeline.wrong(too_many).late((is_read && total < min).then_some(too_few));
+        Evidence { met_at, ..Evidence::new(summary, vec![timeline]) }
     }
 }
 
@@ -83,5 +74,11 @@ mod tests {
         history(0, 0).judge("log: oh", Inconclusive);
         history(1, 0).without(20.0, 26.0).judge("log: oh", Held);
         history(1, 0).without(27.5, 29.9).judge("log: oh", Inconclusive);
+    }
+
+    #[test]
+    fn another_pattern_was_not_observed() {
+        history(1, 0).observed_for("log: oh").judge("log: {matches: oh, max: 3}", Held);
+        history(1, 0).observed_for("log: oh").judge("log: panic", Inconclusive);
     }
 }

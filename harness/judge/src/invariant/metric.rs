@@ -3,8 +3,8 @@
 use rollproof_core::history::{Event, Metric};
 use rollproof_scenario::invariant::MetricHolds;
 
-use super::series::{RESTART, Series, State};
-use super::{Evidence, Rule, View};
+use super::series::Series;
+use super::{Evidence, Gap, Rule, State, View, targets};
 
 impl Rule for MetricHolds {
     fn assess(&self, view: &View) -> Evidence {
@@ -15,14 +15,16 @@ impl Rule for MetricHolds {
             }
             _ => None,
         });
-        let state = |slot, value: Option<f64>| match value {
-            None => State::Unknown,
+        let sampling = Series::within(self.within.0, self.every.0);
+        let state = |span, slot, value: Option<f64>| match value {
+            None => State::Unknown(Gap::NoAnswer),
             Some(value) if self.metric.allows(value) => State::Good,
-            Some(value) => State::Bad(format!("{series} was {value}, not {bounds}"), Some(slot)),
+            Some(value) => sampling.bad(span, format!("{series} was {value}, not {bounds}"), Some(slot)),
         };
-        let samples = readings.iter().map(|(span, (slot, value))| (*span, (*slot, state(*slot, *value)))).collect();
-        let judging = Series { noun: "time out of bounds", allowed: self.within.0, pace: self.every.0, grace: RESTART };
-        let evidence = judging.assess(view, samples);
+        let samples = readings.iter().map(|(span, (slot, value))| (*span, (slot.node, state(*span, *slot, *value))));
+        let component = Some(*self.metric.component);
+        let timelines = targets::timelines(sampling, &self.metric.node, component, samples.collect(), view);
+        let evidence = Evidence::of_longest("time out of bounds", timelines, self.within.0);
         let values = || readings.iter().filter_map(|(_, (_, value))| *value);
         let summary = match values().reduce(f64::min).zip(values().reduce(f64::max)) {
             Some((low, high)) => format!("from {low} to {high}, to be {bounds}; {}", evidence.summary),
@@ -36,7 +38,7 @@ impl Rule for MetricHolds {
 mod tests {
     use rollproof_core::component::Component;
     use rollproof_core::history::Answer;
-    use rollproof_core::node::Slot;
+    use rollproof_core::node::{NodeName, Slot};
 
     use super::*;
     use crate::invariant::Verdict::*;
@@ -65,7 +67,7 @@ mod tests {
     fn a_series_that_is_not_there_is_no_zero_unless_the_scenario_says_so() {
         history(None, 60.0).judge(&rule(""), Inconclusive);
         history(None, 60.0).judge(&rule("default: 0"), Violated);
-        history(None, 20.0).judge(&rule(""), Held);
+        history(None, 20.0).judge(&rule("within: 15s"), Held);
     }
 
     #[test]
@@ -84,5 +86,67 @@ mod tests {
     #[test]
     fn the_samples_of_another_invariant_prove_nothing() {
         history(Some(1.0), 0.0).judge(&rule("name: other"), Inconclusive);
+    }
+
+    fn sampled(length: f64, node: NodeName, value: impl Fn(f64) -> Option<Option<f64>>) -> impl Fn(History) -> History {
+        let slot = Slot::new(node, Component::Etcd);
+        move |history| {
+            history.started(0.0, slot).polls(|at, sent| {
+                let answer = value(at)
+                    .filter(|_| at < length)?
+                    .map_or(Answer::Error("timed out".into()), |it| Answer::Ok(Some(it)));
+                Some(Event::Metric(Metric { sent, watch: "metric".into(), slot, answer }))
+            })
+        }
+    }
+
+    #[test]
+    fn a_node_that_is_no_longer_sampled_stays_a_subject_until_it_is_removed() {
+        let well = sampled(60.0, CP1, |_| Some(Some(1.0)))(History::lasting(60.0));
+        let crashed = sampled(30.0, CP2, |_| Some(Some(1.0)))(well).with(30.0, Event::NodeDown { node: CP2 });
+        crashed.judge(&rule("within: 5s"), Inconclusive);
+        crashed.judge(&rule("within: 5m"), Inconclusive);
+        crashed.with(32.0, Event::NodeRemoved { node: CP2 }).judge(&rule("within: 5s"), Held);
+    }
+
+    #[test]
+    fn a_brief_restart_is_no_gap_and_a_silence_without_one_is() {
+        let silent =
+            sampled(60.0, CP1, |at| Some((!(20.0..30.0).contains(&at)).then_some(1.0)))(History::lasting(60.0));
+        silent.judge(&rule(""), Inconclusive);
+        let slot = Slot::new(CP1, Component::Etcd);
+        silent.with(20.0, Event::ProcessStopping { slot }).started(25.0, slot).judge(&rule(""), Held);
+    }
+
+    #[test]
+    fn the_time_next_to_a_bad_sample_is_unknown() {
+        let rare = |is_bad: fn(f64) -> bool| {
+            sampled(150.0, CP1, move |at| (at % 30.0 == 28.0).then_some(Some(f64::from(!is_bad(at)))))(
+                History::lasting(150.0),
+            )
+        };
+        rare(|_| false).judge(&rule("every: 30s, within: 5s"), Held);
+        rare(|at| at == 28.0 || at == 88.0).judge(&rule("every: 30s, within: 5s"), Inconclusive);
+    }
+
+    #[test]
+    fn reads_that_mostly_time_out_prove_nothing() {
+        let history = sampled(60.0, CP1, |at| (at % 2.0 == 0.0).then_some((at % 18.0 == 4.0).then_some(1.0)));
+        history(History::lasting(60.0)).judge(&rule(""), Inconclusive);
+        history(History::lasting(60.0)).judge(&rule("within: 30s"), Inconclusive);
+    }
+
+    #[test]
+    fn short_stretches_may_not_add_up_to_most_of_the_time() {
+        let flapping =
+            sampled(90.0, CP1, |at| Some(Some(f64::from(at % 5.0 >= 4.0 || at > 80.0))))(History::lasting(90.0));
+        assert!(flapping.judge(&rule("within: 5s"), Violated).violations[0].what.contains("over 50% of 60s"));
+    }
+
+    #[test]
+    fn other_limits_can_be_judged_and_another_series_cannot() {
+        let history = history(Some(1.0), 0.0).observed_for(&rule(""));
+        history.judge(&rule("max: 5, within: 1s"), Held);
+        history.judge(&rule("labels: {a: b}"), Inconclusive);
     }
 }

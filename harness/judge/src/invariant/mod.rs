@@ -1,23 +1,35 @@
-//! History → evidence → verdicts. Nothing here does I/O.
+//! History → timelines → verdicts. Nothing here does I/O.
 //!
-//! Each invariant has a file here, with a [`Rule`] that says when its condition did not hold. What that means for the
-//! verdict is decided once, in [`judge`].
+//! Each invariant has a file here, with a [`Rule`] that gives a [`Timeline`] for each of its subjects. What those mean
+//! for the verdict is decided once, in `decision.rs`.
 
+mod awaited;
 mod contention;
+mod decision;
+mod eventually;
 mod evidence;
 #[cfg(test)]
 pub mod fixture;
 mod inspections;
 mod judge;
+mod lifetimes;
+mod limit;
+#[cfg(test)]
+mod properties;
 mod series;
+mod spans;
+mod targets;
+mod timeline;
 mod view;
 mod window;
 
 use rollproof_scenario::invariant::Check;
 
+pub use awaited::{Awaited, awaited};
 pub use contention::HostContention;
 pub use evidence::{Evidence, Finding, InconclusiveReason};
 pub use judge::{Verdict, judge};
+pub use timeline::{Gap, Limit, Reason, State, Timeline};
 pub use view::View;
 
 mod api_available;

@@ -5,14 +5,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rollproof_core::component::Component;
-use rollproof_core::history::{Outcome, Span};
+use rollproof_core::history::{Moment, Outcome, Span};
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::seconds;
 use rollproof_core::value::Share;
 use rollproof_scenario::invariant::No429Storm;
 
 use super::view::OBSERVER_GAP;
-use super::{Evidence, Finding, Rule, View};
+use super::{Evidence, Finding, Gap, Limit, Rule, Timeline, View};
 
 /// Each second's share is taken over this many seconds on either side, so that a lull does not end a storm.
 const SMOOTHING: u64 = 2;
@@ -48,19 +48,26 @@ impl Rule for No429Storm {
             }
         }
         let total = by_node.values().flat_map(BTreeMap::values).fold(Tally::default(), Tally::plus);
-        let storms = by_node.iter().flat_map(|(node, seconds)| storms(self, view, *node, seconds)).collect();
-        let mut evidence =
-            Evidence::of_intervals(&format!("time over {}", self.max_share), storms, self.max_duration.0);
-        evidence.summary += &format!("; {} of {} answers were 429", total.rejected, total.answers);
-        let answers = view.requests().filter(|request| matches!(request.outcome, Outcome::Status(_)));
-        let last_answer = answers.map(|request| (request.span, ())).max();
-        Evidence {
-            observer_gaps: view.gaps_among(view.requests().map(|request| request.span.from), OBSERVER_GAP),
-            inconclusive: view
-                .too_few(total.answers, "answers")
-                .or_else(|| view.none_at_the_end(last_answer.as_slice(), "no apiserver answered")),
-            ..evidence
-        }
+        let limit = Limit::Stretch(self.max_duration.0);
+        let last_answer = view.requests().filter(|request| matches!(request.outcome, Outcome::Status(_)));
+        let last_answer = last_answer.map(|request| (request.span, ())).max();
+        // A request that gets no answer gets no 429, so it is enough that they were asked, and one answered at the end.
+        let asked = Timeline::complete("the apiservers' answers", limit, view, Some(view.window.to))
+            .unknown(Gap::NotAsked, view.gaps_among(view.requests().map(|request| request.span.from), OBSERVER_GAP))
+            .unless(view.too_few(total.answers, "answers"))
+            .unless(view.none_at_the_end(last_answer.as_slice(), "no apiserver answered"));
+        let timelines = by_node.iter().map(|(node, seconds)| {
+            let served = seconds.iter().filter(|(_, tally)| tally.answers > tally.rejected);
+            let served: Vec<_> = served.map(|(second, _)| Moment::from_secs(*second as f64)).collect();
+            let timeline = Timeline::new(Slot::new(*node, Component::Apiserver), limit).with(asked.intervals.clone());
+            storms(self, view, *node, seconds)
+                .into_iter()
+                .fold(timeline, |timeline, storm| timeline.queued(storm, &served))
+        });
+        let mut timelines: Vec<_> = timelines.collect();
+        timelines.insert(0, asked);
+        Evidence::of_longest(&format!("time over {}", self.max_share), timelines, self.max_duration.0)
+            .and(format!("{} of {} answers were 429", total.rejected, total.answers))
     }
 }
 

@@ -8,7 +8,7 @@ use rollproof_core::node::Slot;
 use rollproof_scenario::invariant::NoLostWrites;
 
 use super::view::OBSERVER_GAP;
-use super::{Evidence, Finding, InconclusiveReason, Rule, View};
+use super::{Evidence, Finding, Gap, InconclusiveReason, Limit, Rule, Timeline, View};
 
 impl Rule for NoLostWrites {
     /// A write that got no answer, or an error, may or may not have happened. Either is right.
@@ -51,13 +51,13 @@ impl Rule for NoLostWrites {
                 )
             },
         );
+        // A pause in the writes hides no loss of those that were made, so only a long one is a doubt.
+        let written = Timeline::complete("the writes", Limit::Each(Duration::MAX), view, Some(view.window.to))
+            .unknown(Gap::NotAsked, observer_gaps)
+            .unless(inconclusive);
         let Some((node, lost)) = losses.max_by_key(|(_, lost)| lost.len()) else {
-            let summary = format!("{} acknowledged writes", acknowledged.len());
-            return Evidence {
-                summary,
-                inconclusive: inconclusive.or(Some(InconclusiveReason::permanent("the writes were not read back"))),
-                ..Evidence::default()
-            };
+            let unread = Some(InconclusiveReason::permanent("the writes were not read back"));
+            return Evidence::new(format!("{} acknowledged writes", acknowledged.len()), vec![written.unless(unread)]);
         };
         let summary =
             format!("{} of {} acknowledged writes lost, {} allowed", lost.len(), acknowledged.len(), self.max_lost);
@@ -72,16 +72,7 @@ impl Rule for NoLostWrites {
                     culprit: Some(Slot::new(node, Component::Etcd)),
                 }
             });
-        // A pause in the writes hides no loss of those that were made, so only a long one makes it inconclusive.
-        let allowed = Duration::MAX;
-        Evidence {
-            summary,
-            breaches: breach.into_iter().collect(),
-            inconclusive,
-            observer_gaps,
-            allowed,
-            ..Evidence::default()
-        }
+        Evidence::new(summary, vec![written, Timeline::of_breaches("the writes", view, breach)])
     }
 }
 

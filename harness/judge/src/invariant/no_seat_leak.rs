@@ -11,8 +11,10 @@ use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::{count, seconds};
 use rollproof_scenario::invariant::NoSeatLeak;
 
+use super::lifetimes::{Lifetimes, Silence};
+use super::series::{Series, by_subject};
 use super::view::OBSERVER_GAP;
-use super::{Evidence, Finding, Rule, View};
+use super::{Evidence, Finding, Gap, Limit, Rule, State, View};
 
 type Reading = (Span, Level);
 
@@ -32,40 +34,33 @@ impl Rule for NoSeatLeak {
                 levels.entry((*node, name)).or_default().push((*span, read.get(*name).copied().unwrap_or_default()));
             }
         }
-        let intervals = levels.iter().flat_map(|((node, name), readings)| leaks(view, *node, name, readings)).collect();
-        let pause = Seats::PERIOD * 2 + OBSERVER_GAP;
-        Evidence {
-            observer_gaps: view.gaps(&polls, pause),
-            unknown: unread(view, &polls),
-            inconclusive: view.none_at_the_end(&answered, "no apiserver showed its seats"),
-            ..Evidence::of_intervals("unexplained hold on a seat", intervals, self.within.0)
-        }
+        let (lifetimes, series) =
+            (Lifetimes::of(view), Series { limit: Limit::Each(self.within.0), every: Seats::PERIOD });
+        let state = |seats: &Seats| seats.answer.ok().map_or(State::Unknown(Gap::NoAnswer), |_| State::Good);
+        let samples =
+            polls.iter().map(|(span, seats)| (*span, (Slot::new(seats.node, Component::Apiserver), state(seats))));
+        let timelines =
+            by_subject(lifetimes.slots(Component::Apiserver), samples).into_iter().map(|(slot, samples)| {
+                let of_node = levels.iter().filter(|((node, _), _)| *node == slot.node);
+                let leaks = of_node.flat_map(|((node, name), readings)| leaks(view, *node, name, readings));
+                let timeline = series.timeline(format!("the seats of {slot}"), view, &samples).late(leaks);
+                lifetimes.follow(timeline, slot, Silence::Downtime, view)
+            });
+        Evidence::of_longest("unexplained hold on a seat", timelines.collect(), self.within.0)
     }
 }
 
-/// For each apiserver, the stretches between two answers in which it was asked in vain.
-fn unread(view: &View, polls: &[(Span, &Seats)]) -> Vec<Span> {
-    let (mut answered, mut silences) = (BTreeMap::new(), BTreeMap::new());
-    for (span, Seats { node, answer, .. }) in polls {
-        let since = answered.get(node).copied().unwrap_or(span.from);
-        if answer.ok().is_some() {
-            silences.entry((*node, since)).and_modify(|until| *until = span.to);
-            answered.insert(*node, span.from);
-        } else {
-            answered.insert(*node, since);
-            let is_latest = view.window.to - span.to < Seats::PERIOD + OBSERVER_GAP;
-            silences.insert((*node, since), if is_latest { view.window.to } else { span.to });
-        }
-    }
-    silences.into_iter().map(|((_, since), until)| Span::new(since, until)).collect()
+/// Execution times are summed by request, however many seats it has. Seats with no request are held all the same.
+fn holders(level: &Level) -> f64 {
+    if level.executing >= 1.0 { level.executing } else { level.seats.unwrap_or(0.0) }
 }
 
 fn leaks(view: &View, node: NodeName, name: &str, mut readings: &[Reading]) -> Vec<Finding> {
     let mut findings = Vec::new();
     while let Some(((start, first), later)) = readings.split_first() {
-        let mut floor = first.executing;
+        let mut floor = holders(first);
         let is_unexplained = |(span, level): &&Reading| {
-            let (held, elapsed) = (floor.min(level.executing), (span.from - start.from).as_secs_f64());
+            let (held, elapsed) = (floor.min(holders(level)), (span.from - start.from).as_secs_f64());
             let finished = level.seconds - first.seconds;
             // A sum that falls means that the apiserver has restarted.
             let unexplained = finished >= 0.0 && held >= 1.0 && held * elapsed - finished > elapsed / 2.0;
@@ -76,7 +71,8 @@ fn leaks(view: &View, node: NodeName, name: &str, mut readings: &[Reading]) -> V
         if let Some((last, _)) = length.checked_sub(1).and_then(|index| later.get(index)) {
             let goes_on = length == later.len() && view.window.to - last.from < Seats::PERIOD * 2 + OBSERVER_GAP;
             let span = Span::new(start.to, if goes_on { view.window.to } else { last.from });
-            let (seats, time) = (count(floor as usize, "seat"), seconds(span.length()));
+            let seats = readings.iter().take(length + 1).map(|(_, level)| level.seats.unwrap_or(level.executing));
+            let (seats, time) = (count(seats.fold(f64::MAX, f64::min) as usize, "seat"), seconds(span.length()));
             let what = format!("the level {name} had {seats} taken for {time} by requests that never finished");
             findings.push(Finding { span, what, culprit: Some(Slot::new(node, Component::Apiserver)) });
         }
@@ -126,5 +122,18 @@ mod tests {
         let beside = |_, sent| Some(Event::Seats(Seats { sent, node: CP2, answer: Answer::Ok(BTreeMap::new()) }));
         history(|at| (at < 10.0).then_some((5.0, 0.0))).polls(beside).judge(RULE, Inconclusive);
         history(|at| (!(10.0..40.0).contains(&at)).then_some((0.0, 0.0))).judge(RULE, Inconclusive);
+    }
+
+    #[test]
+    fn seats_are_counted_by_their_own_metric() {
+        let with = |executing, seats| {
+            History::lasting(60.0).polls(|_, sent| {
+                let levels = [("tenants".to_owned(), Level { executing, seats: Some(seats), seconds: 0.0 })].into();
+                Some(Event::Seats(Seats { sent, node: CP1, answer: Answer::Ok(levels) }))
+            })
+        };
+        assert!(with(1.0, 10.0).judge(RULE, Violated).violations[0].what.contains("had 10 seats"));
+        with(0.0, 4.0).judge(RULE, Violated);
+        with(0.0, 0.0).judge(RULE, Held);
     }
 }

@@ -1,5 +1,6 @@
 //! Judges `nodes-ready`: no kubelet is without a Ready Node for longer than `within`.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rollproof_core::component::Component;
@@ -7,8 +8,8 @@ use rollproof_core::history::{Event, Nodes, Span};
 use rollproof_core::node::Slot;
 use rollproof_scenario::invariant::NodesReady;
 
-use super::series::{Series, State};
-use super::{Evidence, InconclusiveReason, Rule, View};
+use super::series::Series;
+use super::{Evidence, Gap, InconclusiveReason, Rule, State, Timeline, View};
 
 /// With default settings, the controller-manager has marked a silent Node by then, even after an election.
 const NODE_MONITOR_DELAY: Duration = Duration::from_secs(90);
@@ -19,34 +20,29 @@ impl Rule for NodesReady {
             Event::Nodes(nodes) => Some((nodes.sent, nodes)),
             _ => None,
         });
-        let mut samples = Vec::new();
-        for (span, Nodes { expected, answer, .. }) in polls.iter().copied() {
-            // So that the time between two workers, as with `maxSurge: 0`, is no gap of the observer's.
-            samples.push((span, (None, if answer.ok().is_some() { State::Good } else { State::Unknown })));
-            for node in expected {
-                let bad = |what| {
-                    State::Bad(
-                        format!("{node} {what}"),
-                        node.parse().ok().map(|node| Slot::new(node, Component::Kubelet)),
-                    )
-                };
-                let state = match answer.ok().map(|nodes| nodes.get(node.as_str()).map(|state| state.ready)) {
-                    None => State::Unknown,
-                    Some(Some(true)) => State::Good,
-                    Some(Some(false)) => bad("was not Ready"),
-                    Some(None) => bad("had no Node"),
-                };
-                samples.push((span, (Some(node), state)));
-            }
-        }
-        let series = Series {
-            noun: "time not Ready",
-            allowed: self.within.0,
-            pace: Duration::from_secs(1),
-            grace: Duration::ZERO,
+        let series = Series::within(self.within.0, Duration::from_secs(1));
+        let names: BTreeSet<_> = polls.iter().flat_map(|(_, nodes)| &nodes.expected).collect();
+        let of_node = |name: &&String| {
+            let samples: Vec<_> = polls.iter().map(|(span, nodes)| (*span, state(name, nodes))).collect();
+            let removal = samples.iter().rev().take_while(|(_, state)| *state == State::Absent).last();
+            Timeline { retired: removal.map(|(span, _)| span.from), ..series.timeline(name, view, &samples) }
         };
-        let evidence = series.assess(view, samples);
-        Evidence { inconclusive: evidence.inconclusive.or_else(|| without_heartbeat(view, &polls)), ..evidence }
+        let answer = |nodes: &Nodes| nodes.answer.ok().map_or(State::Unknown(Gap::NoAnswer), |_| State::Good);
+        let answers: Vec<_> = polls.iter().map(|(span, nodes)| (*span, answer(nodes))).collect();
+        let none = names.is_empty().then(|| view.inconclusive_for_now("there was no Node to judge".to_owned()));
+        let all = series.timeline("the Nodes", view, &answers).unless(none).unless(without_heartbeat(view, &polls));
+        Evidence::of_longest("time not Ready", names.iter().map(of_node).chain([all]).collect(), self.within.0)
+    }
+}
+
+fn state(name: &String, Nodes { expected, answer, .. }: &Nodes) -> State {
+    let bad = |what| State::late(format!("{name} {what}"), name.parse().ok().map(|n| Slot::new(n, Component::Kubelet)));
+    match answer.ok().map(|nodes| nodes.get(name).map(|state| state.ready)) {
+        _ if !expected.contains(name) => State::Absent,
+        None => State::Unknown(Gap::NoAnswer),
+        Some(Some(true)) => State::Good,
+        Some(Some(false)) => bad("was not Ready"),
+        Some(None) => bad("had no Node"),
     }
 }
 

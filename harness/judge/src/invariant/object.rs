@@ -1,26 +1,29 @@
 //! Judges `object`: a Kubernetes object is as wanted.
 
-use rollproof_core::history::Event;
+use rollproof_core::component::Component;
+use rollproof_core::history::{Event, Found, Span};
 use rollproof_scenario::invariant::ObjectHolds;
 
-use super::series::{RESTART, Series, State};
-use super::{Evidence, Rule, View};
+use super::lifetimes::Lifetimes;
+use super::series::Series;
+use super::{Evidence, Gap, Rule, State, View};
 
 impl Rule for ObjectHolds {
     fn assess(&self, view: &View) -> Evidence {
-        let samples = view.samples(|event| match event {
-            Event::Found(found) if found.watch == view.invariant_name => {
-                let state = match found.answer.ok() {
-                    None => State::Unknown,
-                    Some(None) => State::Good,
-                    Some(Some(difference)) => State::Bad(difference.clone(), None),
-                };
-                Some((found.sent, ((), state)))
-            }
+        let looks = view.samples(|event| match event {
+            Event::Found(found) if found.watch == view.invariant_name => Some((found.sent, found)),
             _ => None,
         });
-        Series { noun: "time not as wanted", allowed: self.within.0, pace: self.every.0, grace: RESTART }
-            .assess(view, samples)
+        let series = Series::within(self.within.0, self.every.0);
+        let state = |span: Span, found: &Found| match found.answer.ok() {
+            None => State::Unknown(Gap::NoAnswer),
+            Some(None) => State::Good,
+            Some(Some(difference)) => series.bad(span, difference.clone(), None),
+        };
+        let samples: Vec<_> = looks.iter().map(|(span, found)| (*span, state(*span, found))).collect();
+        let restarts = Lifetimes::of(view).restarts(Component::Apiserver, view);
+        let timeline = series.timeline("the object", view, &samples).absent(restarts);
+        Evidence::of_longest("time not as wanted", vec![timeline], self.within.0)
     }
 }
 

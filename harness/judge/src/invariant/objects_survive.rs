@@ -7,8 +7,8 @@ use rollproof_core::history::{Census, Event, Harm, Harmed, Moment, Span, Touch};
 use rollproof_core::text::count;
 use rollproof_scenario::invariant::ObjectsSurvive;
 
-use super::inspections::{touches, unless_controller_worked};
-use super::{Evidence, Finding, InconclusiveReason, Rule, View};
+use super::inspections::{inspected, touches};
+use super::{Evidence, Finding, InconclusiveReason, Limit, Rule, Timeline, View};
 
 /// A step asked for it, or it went with something else that is judged in its place.
 fn is_excused(harmed: &Harmed, census: &Census, touches: &[&Touch], seen: Moment) -> bool {
@@ -38,18 +38,20 @@ impl Rule for ObjectsSurvive {
             for Harmed { object, harm, .. } in
                 census.harmed.iter().filter(|harmed| !is_excused(harmed, census, &touches, span.to))
             {
-                let found = |what, component| Finding { span, what, culprit: view.active_instance(component, span.to) };
-                let (what, component) = match harm {
-                    Harm::Deleted => (format!("{object} was deleted unasked"), Component::ControllerManager),
-                    Harm::Changed(how) => (format!("{object} changed: {how}"), Component::Apiserver),
+                // Any client may have done it, so no log is sure to say why.
+                let found = |what| Finding { span, what, culprit: None };
+                let what = match harm {
+                    Harm::Deleted => format!("{object} was deleted unasked"),
+                    Harm::Changed(how) => format!("{object} changed: {how}"),
                     Harm::Unreadable(why) => {
-                        let mut interval = found(format!("{object} cannot be read: {why}"), Component::Apiserver);
+                        let mut interval = found(format!("{object} cannot be read: {why}"));
+                        interval.culprit = view.active_instance(Component::Apiserver, span.to);
                         interval.span.from = earlier.remove(object).map_or(span.from, |interval| interval.span.from);
                         unreadable.insert(object, interval);
                         continue;
                     }
                 };
-                breaches.entry(object).or_insert_with(|| found(what, component));
+                breaches.entry(object).or_insert_with(|| found(what));
             }
             intervals.extend(earlier.into_values());
             last = Some(census);
@@ -59,19 +61,17 @@ impl Rule for ObjectsSurvive {
             until: Some(interval.span.from + self.within.0 * 2),
         });
         let (objects, kinds) = last.map_or((0, 0), |census| (census.objects, census.kinds));
-        Evidence {
-            summary: format!(
-                "{} of {} changed or deleted, of {}",
-                breaches.len(),
-                count(objects, "object"),
-                count(kinds, "kind")
-            ),
-            breaches: breaches.into_values().collect(),
-            inconclusive: unread.or(unless_controller_worked(view, &inspections, "the garbage collector has")),
-            intervals: intervals.into_iter().chain(unreadable.into_values()).collect(),
-            allowed: self.within.0,
-            ..Evidence::default()
-        }
+        let summary = format!(
+            "{} of {} changed or deleted, of {}",
+            breaches.len(),
+            count(objects, "object"),
+            count(kinds, "kind")
+        );
+        let kept =
+            inspected("the objects", view, &inspections, "the garbage collector has").wrong(breaches.into_values());
+        let readable = Timeline::complete("the objects", Limit::Each(self.within.0), view, Some(view.window.to));
+        let readable = readable.wrong(intervals.into_iter().chain(unreadable.into_values())).unless(unread);
+        Evidence::new(summary, vec![readable, kept])
     }
 }
 

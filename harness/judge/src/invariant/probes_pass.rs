@@ -7,29 +7,46 @@ use rollproof_core::history::{Event, NodeProbe, ProbeFinding};
 use rollproof_core::node::Slot;
 use rollproof_scenario::invariant::ProbesPass;
 
-use super::series::{Series, State};
-use super::{Evidence, Rule, View};
+use super::lifetimes::{Lifetimes, Silence};
+use super::series::{Samples, Series, by_subject};
+use super::{Evidence, Gap, Rule, State, View};
 
 impl Rule for ProbesPass {
     fn assess(&self, view: &View) -> Evidence {
         let samples = view.samples(|event| {
             let Event::NodeProbe(NodeProbe { sent, slot, finding }) = event else { return None };
             let state = match finding {
-                // It shows that the observer was there, and neither starts nor ends a failure.
-                ProbeFinding::Stopped => return Some((*sent, (None, State::Good))),
-                ProbeFinding::NoAgent(_) => State::Unknown,
+                ProbeFinding::Stopped => State::Absent,
+                ProbeFinding::NoAgent(_) => State::Unknown(Gap::NoAnswer),
                 ProbeFinding::Passes => State::Good,
-                ProbeFinding::Fails(why) => State::Bad(
+                ProbeFinding::Fails(why) => State::late(
                     format!("the probe of {} failed ({why})", slot.component),
                     Some(Slot::new(slot.node, Component::NodeAgent)),
                 ),
             };
-            Some((*sent, (Some(*slot), state)))
+            Some((*sent, (*slot, state)))
         });
-        let series =
-            Series { noun: "failure", allowed: self.within.0, pace: Duration::from_secs(1), grace: Duration::ZERO };
-        series.assess(view, samples)
+        let (lifetimes, series) = (Lifetimes::of(view), Series::within(self.within.0, Duration::from_secs(1)));
+        let agents = lifetimes.processes.keys().filter(|slot| slot.component == Component::NodeAgent);
+        let planned = agents.flat_map(|agent| Component::ELECTING.map(|component| Slot::new(agent.node, component)));
+        let timelines = by_subject(planned, samples).into_iter().map(|(slot, samples)| {
+            let timeline = series.timeline(format!("the probe of {slot}"), view, &across_restarts(samples));
+            lifetimes.follow(timeline, slot, Silence::Restarts, view)
+        });
+        Evidence::of_longest("failure", timelines.collect(), self.within.0)
     }
+}
+
+/// A restart does not end a failure that is there again after it.
+fn across_restarts(mut samples: Samples) -> Samples {
+    let running: Vec<_> = (0..samples.len()).filter(|index| samples[*index].1 != State::Absent).collect();
+    for [before, after] in running.array_windows() {
+        if samples[*before].1.reason().and(samples[*after].1.reason()).is_some() {
+            let failure = samples[*before].1.clone();
+            samples[*before..*after].iter_mut().for_each(|(_, state)| *state = failure.clone());
+        }
+    }
+    samples
 }
 
 #[cfg(test)]

@@ -2,11 +2,16 @@
 
 use std::time::Duration;
 
+use rollproof_core::component::Component;
 use rollproof_core::history::{Event, Probe, Truth};
 use rollproof_scenario::invariant::ProbesTruthful;
 
-use super::series::{Series, State};
-use super::{Evidence, Rule, View};
+use super::lifetimes::{Lifetimes, Silence};
+use super::series::{Series, by_subject};
+use super::{Evidence, InconclusiveReason, Rule, State, View};
+
+/// Only a leader can be given work, and there may have to be an election first.
+const ELECTION: Duration = Duration::from_secs(60);
 
 impl Rule for ProbesTruthful {
     fn assess(&self, view: &View) -> Evidence {
@@ -16,17 +21,28 @@ impl Rule for ProbesTruthful {
         });
         let state = |Probe { slot, finding, .. }: &Probe| match finding {
             Truth::Fails(why) => {
-                State::Bad(format!("{} said that it was ready and did no work ({why})", slot.component), Some(*slot))
+                State::late(format!("{} said that it was ready and did no work ({why})", slot.component), Some(*slot))
             }
             Truth::Works | Truth::SaysNotReady | Truth::Untried => State::Good,
         };
-        let worked = probes.iter().filter(|(_, probe)| probe.finding == Truth::Works).count();
-        let samples = probes.iter().map(|(span, probe)| (*span, (probe.slot, state(probe)))).collect();
-        let series =
-            Series { noun: "false readiness", allowed: self.within.0, pace: Probe::PERIOD * 2, grace: Duration::ZERO };
-        let mut evidence = series.assess(view, samples);
-        evidence.summary += &format!("; {worked} pieces of work done");
-        Evidence { inconclusive: view.too_few(worked, "pieces of work").or(evidence.inconclusive), ..evidence }
+        let worked: Vec<_> = probes.iter().filter(|(_, probe)| probe.finding == Truth::Works).collect();
+        let unproved = |component: Component| {
+            let last = worked.iter().rfind(|(_, probe)| probe.slot.component == component);
+            last.is_none_or(|(span, _)| span.from < view.steps_ended).then(|| InconclusiveReason {
+                why: format!("no {component} has been seen at work after the last step"),
+                until: Some(view.steps_ended + ELECTION),
+            })
+        };
+        let (lifetimes, series) = (Lifetimes::of(view), Series::within(self.within.0, Probe::PERIOD * 2));
+        let members = lifetimes.slots(Component::Etcd).flat_map(|slot| slot.node.slots());
+        let samples = probes.iter().map(|(span, probe)| (*span, (probe.slot, state(probe))));
+        let planned = members.filter(|slot| lifetimes.process(*slot).is_some());
+        let timelines = by_subject(planned, samples).into_iter().map(|(slot, samples)| {
+            let timeline = series.timeline(slot, view, &samples).unless(unproved(slot.component));
+            lifetimes.follow(timeline, slot, Silence::Downtime, view)
+        });
+        Evidence::of_longest("false readiness", timelines.collect(), self.within.0)
+            .and(format!("{} pieces of work done", worked.len()))
     }
 }
 

@@ -1,6 +1,7 @@
-//! Evidence from a condition that is sampled at a steady pace, for one subject or for many.
+//! Timelines from a condition that is sampled at a steady pace.
 
 use std::collections::BTreeMap;
+use std::mem::discriminant;
 use std::time::Duration;
 
 use rollproof_core::history::Span;
@@ -8,81 +9,78 @@ use rollproof_core::node::Slot;
 use rollproof_core::text::seconds;
 
 use super::view::OBSERVER_GAP;
-use super::{Evidence, Finding, InconclusiveReason, View};
+use super::{Gap, Limit, Reason, State, Timeline, View};
 
-const SLOWEST_ANSWER: Duration = Duration::from_secs(6);
-
-/// The [`Series::grace`] of the invariants that users define, so that they can sample a node that is being upgraded.
-pub const RESTART: Duration = Duration::from_secs(20);
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum State {
-    Good,
-    /// What is wrong, and whose log to open.
-    Bad(String, Option<Slot>),
-    Unknown,
-}
-
+#[derive(Clone, Copy)]
 pub struct Series {
-    /// What an interval is called in the summary.
-    pub noun: &'static str,
-    pub allowed: Duration,
-    /// The longest that the observer may rightly take from one sample to the next.
-    pub pace: Duration,
-    /// A subject may give no answer for this long, as in a restart, without making the verdict inconclusive.
-    pub grace: Duration,
+    pub limit: Limit,
+    /// From one sample to the next.
+    pub every: Duration,
 }
+
+/// In the order in which they were asked for, each with the time from question to answer.
+pub type Samples = Vec<(Span, State)>;
 
 impl Series {
-    pub fn assess<K: Ord>(&self, view: &View, samples: Vec<(Span, (K, State))>) -> Evidence {
-        let longest_pause = self.pace + OBSERVER_GAP;
-        let (observer_gaps, mut subjects) = (view.gaps(&samples, longest_pause), BTreeMap::<K, Vec<_>>::new());
-        let answers: Vec<_> =
-            samples.iter().filter(|(_, (_, state))| *state != State::Unknown).map(|(span, _)| (*span, ())).collect();
-        let inconclusive = view.none_at_the_end(&answers, "there is no answer");
-        let inconclusive = inconclusive
-            .map(|reason| InconclusiveReason { until: reason.until.map(|until| until + self.pace), ..reason });
-        let newest = samples.last().map(|(span, _)| span.from);
-        samples
-            .into_iter()
-            .for_each(|(span, (subject, state))| subjects.entry(subject).or_default().push((span, state)));
-        let (mut intervals, mut unknown) = (Vec::new(), Vec::new());
-        for states in subjects.values() {
-            let runs: Vec<_> =
-                states.chunk_by(|(_, a), (_, b)| std::mem::discriminant(a) == std::mem::discriminant(b)).collect();
-            for (index, run) in runs.iter().enumerate() {
-                let (Some((first, _)), Some((last, state))) = (run.first(), run.last()) else { continue };
-                let next = runs.get(index + 1).and_then(|next| next.first()).map(|(span, _)| span.from);
-                // A subject that is no longer sampled, while others are, is gone. Its last state ends there.
-                let goes_on = next.is_none() && newest.is_some_and(|newest| newest - last.to <= longest_pause);
-                let span = Span::new(first.from, if goes_on { view.window.to.max(last.from) } else { last.to });
-                match state {
-                    State::Good => {}
-                    State::Bad(what, culprit) => {
-                        let what = format!("{what}, for {}", seconds(span.length()));
-                        intervals.push(Finding { span, what, culprit: *culprit });
-                    }
-                    State::Unknown => {
-                        let before = index.checked_sub(1).and_then(|index| runs.get(index)?.last());
-                        let whole = Span::new(before.map_or(span.from, |(span, _)| span.to), next.unwrap_or(span.to));
-                        // However short, it may join two intervals into one.
-                        let follows_trouble = matches!(before, Some((_, State::Bad(..))));
-                        unknown.extend((whole.length() > self.grace || follows_trouble).then_some(whole));
-                    }
+    pub fn within(allowed: Duration, every: Duration) -> Self {
+        Self { limit: Limit::Stretch(allowed), every }
+    }
+
+    /// Samples that are further apart have missed one between them.
+    pub fn pace(self) -> Duration {
+        self.every + OBSERVER_GAP
+    }
+
+    /// Of a bad sample. Where it has time to come right, that is a wait.
+    pub fn bad(self, span: Span, what: String, culprit: Option<Slot>) -> State {
+        if self.limit.allowed().is_zero() { State::bad(span, what, culprit) } else { State::late(what, culprit) }
+    }
+
+    /// A state is known from one sample to the next only if both have it, and none was missed between them.
+    pub fn timeline(self, subject: impl ToString, view: &View, samples: &[(Span, State)]) -> Timeline {
+        let pace = self.pace();
+        let is_like = |a: &State, b: &State| discriminant(a) == discriminant(b) || a.reason().and(b.reason()).is_some();
+        let mut intervals = Vec::new();
+        let (mut before, mut runs) =
+            (None::<Span>, samples.chunk_by(|(a, x), (b, y)| b.from - a.from <= pace && is_like(x, y)).peekable());
+        while let Some(run) = runs.next() {
+            let (Some((first, _)), Some((last, state))) = (run.first(), run.last()) else { continue };
+            let next = runs.peek().and_then(|next| next.first()).map(|(span, _)| span.from);
+            let since = before.map_or(view.window.from, |before| before.from);
+            match state {
+                State::Good if before.is_none() && first.from - since <= pace => {
+                    intervals.push((Span::new(since, last.from), State::Good));
+                }
+                State::Good => intervals.push((Span::new(first.from, last.from), State::Good)),
+                State::Absent => {
+                    let until = next.unwrap_or(view.window.to).min(last.from + pace);
+                    intervals.push((Span::new(since.max(first.from - pace), until), State::Absent));
+                }
+                State::Unknown(_) => intervals.push((Span::new(first.from, last.from), state.clone())),
+                State::Wrong(Reason { what, culprit }) | State::Late(Reason { what, culprit }) => {
+                    let span = Span::new(first.from, next.map_or(last.to, |next| next.min(last.to)));
+                    let what = format!("{what}, for {}", seconds(span.length()));
+                    let is_wrong = run.iter().any(|(_, state)| matches!(state, State::Wrong(_)));
+                    let state = if is_wrong { State::wrong(what, *culprit) } else { State::late(what, *culprit) };
+                    intervals.push((span, state));
                 }
             }
+            before = Some(*last);
         }
-        // A sample that fails is often the slowest, and a run that ended now would not have heard of it.
-        let heard_by = view.steps_ended + self.pace + SLOWEST_ANSWER;
-        let is_awaited = |states: &Vec<(Span, State)>| {
-            states
-                .last()
-                .is_some_and(|(span, _)| span.from < view.steps_ended && view.steps_ended - span.to < SLOWEST_ANSWER)
-        };
-        let is_early = view.window.to < heard_by && !view.is_closed && subjects.values().any(is_awaited);
-        let inconclusive = inconclusive
-            .or(is_early
-                .then(|| InconclusiveReason { why: "answers are still under way".into(), until: Some(heard_by) }));
-        Evidence { observer_gaps, unknown, inconclusive, ..Evidence::of_intervals(self.noun, intervals, self.allowed) }
+        let missed = samples.array_windows().map(|[(a, _), (b, _)]| Span::new(a.from, b.from));
+        let missed = missed.filter(|gap| gap.length() > pace);
+        Timeline::new(subject, self.limit).at_pace(pace).with(intervals).unknown(Gap::NotAsked, missed)
     }
+}
+
+/// Each of the `planned` subjects has an entry, even if it was never sampled.
+pub fn by_subject<K: Ord>(
+    planned: impl IntoIterator<Item = K>,
+    samples: impl IntoIterator<Item = (Span, (K, State))>,
+) -> BTreeMap<K, Samples> {
+    let mut subjects: BTreeMap<_, Samples> = planned.into_iter().map(|subject| (subject, Vec::new())).collect();
+    for (span, (subject, state)) in samples {
+        subjects.entry(subject).or_default().push((span, state));
+    }
+    subjects
 }

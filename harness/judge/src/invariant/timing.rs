@@ -7,7 +7,7 @@ use rollproof_core::text::seconds;
 use rollproof_core::value::Name;
 use rollproof_scenario::invariant::Timing;
 
-use super::{Evidence, Finding, InconclusiveReason, Rule, View};
+use super::{Evidence, Finding, InconclusiveReason, Limit, Rule, Timeline, View};
 
 /// Each time that the step was done, and whether it got to its end.
 fn occasions(view: &View, id: &Name) -> Vec<(Span, bool)> {
@@ -43,8 +43,7 @@ impl Rule for Timing {
         }
         let after = self.since.as_ref().map(|since| format!(" after {}", since.value)).unwrap_or_default();
         let took = |span: Span| format!("{} took {}{after}", self.of.value, seconds(span.length()));
-        let intervals =
-            times.iter().map(|(span, _)| Finding { span: *span, what: took(*span), culprit: None }).collect();
+        let intervals = times.iter().map(|(span, _)| Finding { span: *span, what: took(*span), culprit: None });
         let early =
             times.iter().filter(|(span, is_done)| *is_done && self.min.is_some_and(|min| span.length() < min.0));
         let breaches = early.map(|(span, _)| Finding {
@@ -54,12 +53,18 @@ impl Rule for Timing {
         });
         let inconclusive = (times.is_empty() || times.iter().any(|(_, is_done)| !is_done))
             .then(|| InconclusiveReason::permanent(format!("`{}` did not come to its end{after}", self.of.value)));
-        let mut evidence = Evidence::of_intervals("time", intervals, self.max.map_or(Duration::MAX, |max| max.0));
+        let allowed = self.max.map_or(Duration::MAX, |max| max.0);
+        let timed = Timeline::complete(&self.of.value, Limit::Each(allowed), view, Some(view.window.to));
+        let timelines =
+            vec![timed.late(intervals).unless(inconclusive), Timeline::of_breaches(&self.of.value, view, breaches)];
+        let evidence = Evidence::of_longest("time", timelines, allowed);
         let bounds =
             [self.min.map(|min| format!(", at least {min} needed")), self.max.map(|max| format!(", {max} allowed"))];
         let bounds: String = bounds.into_iter().flatten().collect();
-        evidence.summary = format!("longest time {}{bounds}", seconds(evidence.measured.unwrap_or_default()));
-        Evidence { breaches: breaches.collect(), inconclusive, ..evidence }
+        Evidence {
+            summary: format!("longest time {}{bounds}", seconds(evidence.measured.unwrap_or_default())),
+            ..evidence
+        }
     }
 }
 

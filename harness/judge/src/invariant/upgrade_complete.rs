@@ -1,16 +1,21 @@
-//! Judges `upgrade-complete`: after each rollout every component is ready and itself reports the target version.
+//! Judges `upgrade-complete`: after each rollout every component is ready and itself reports the target version, and all
+//! are still ready at the end.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use rollproof_core::history::{Event, Goal, Health, Moment, Record, Span, Stall};
+use rollproof_core::component::Component;
+use rollproof_core::history::{Event, Goal, Health, Moment, Readiness, Record, Span, Stage, Stall, stage_start};
 use rollproof_core::node::Slot;
 use rollproof_core::text::seconds;
 use rollproof_scenario::invariant::UpgradeComplete;
 
-use super::{Evidence, Finding, HostContention, InconclusiveReason, Rule, View};
+use super::lifetimes::Lifetimes;
+use super::series::{Series, by_subject};
+use super::{Evidence, InconclusiveReason, Limit, Rule, State, Timeline, View};
 
-const HARNESS_PAUSE: Duration = Duration::from_secs(5);
+/// How long after the last step a component may take to be ready again.
+const RECOVERY: Duration = Duration::from_secs(60);
 
 struct Rollout<'a> {
     step: &'a str,
@@ -62,105 +67,123 @@ fn rollouts<'a>(view: &View<'a>) -> Vec<Rollout<'a>> {
     rollouts
 }
 
-/// When the harness itself was paused, as its quickest observer shows.
-fn harness_pauses(view: &View) -> Vec<Span> {
-    let polls = view.samples(|event| match event {
-        Event::EtcdStatus(status) => Some((status.sent, ())),
-        _ => None,
-    });
-    if polls.is_empty() { Vec::new() } else { view.gaps(&polls, HARNESS_PAUSE) }
-}
-
 impl Rule for UpgradeComplete {
     fn assess(&self, view: &View) -> Evidence {
-        let rollouts = rollouts(view);
-        let mut evidence = Evidence::default();
-        let (harness_pauses, contention) = (harness_pauses(view), HostContention::of(view));
-        let met: usize = rollouts
-            .iter()
-            .map(|rollout| assess_rollout(self, rollout, &harness_pauses, &contention, &mut evidence))
-            .sum();
+        let (rollouts, lifetimes) = (rollouts(view), Lifetimes::of(view));
+        let recorded = |limit| Timeline::complete("the rollout", limit, view, Some(view.window.to));
+        let (mut timed, mut ended) = (recorded(Limit::Each(self.within.0)), recorded(Limit::Never));
+        let (mut met, mut is_final) = (0, false);
+        for rollout in &rollouts {
+            if rollout.stall.is_none() && rollout.span.length() > self.within.0 {
+                let what = format!("the rollout was not done after {}", seconds(self.within.0));
+                timed = timed.with([(rollout.span, State::late(what, None))]);
+            }
+            ended = ended.with(stall(rollout, view));
+            let reached = assess_goals(rollout, view, &mut ended);
+            (met, is_final) = (met + reached, rollout.stall.is_some() || reached < rollout.goals.len());
+        }
+        let none = rollouts.is_empty().then(|| InconclusiveReason::permanent("no rollout began"));
+        let mut timelines = vec![timed, ended.unless(none)];
+        let has_stalled = rollouts.iter().any(|rollout| rollout.stall.is_some());
+        let (at_the_end, left_out) =
+            if has_stalled { Default::default() } else { at_the_end(&rollouts, &lifetimes, view) };
+        let is_unready = |timeline: &&Timeline| timeline.intervals.last().is_some_and(|(_, it)| it.reason().is_some());
+        let unready = at_the_end.iter().filter(is_unready).count();
+        timelines.extend(at_the_end);
         let goals: usize = rollouts.iter().map(|rollout| rollout.goals.len()).sum();
         let longest = rollouts.iter().map(|rollout| rollout.span.length()).max().unwrap_or_default();
-        evidence.measured = Some(longest);
-        let took = if rollouts.iter().any(|rollout| rollout.stall.is_some()) { "stalled after" } else { "took" };
-        evidence.summary = format!(
-            "{took} {} of {} allowed; {met} of {goals} components ready at their version",
-            seconds(longest),
-            seconds(self.within.0)
+        let (took, limit) = (if has_stalled { "stalled after" } else { "took" }, seconds(self.within.0));
+        let mut summary = format!(
+            "{took} {} of {limit} allowed; {met} of {goals} components ready at their version",
+            seconds(longest)
         );
-        if rollouts.is_empty() {
-            evidence.inconclusive = Some(InconclusiveReason::permanent("no rollout began"));
-        }
-        evidence
+        summary.extend((unready > 0).then(|| format!("; {unready} not ready at the end")));
+        summary.extend(
+            (left_out > 0).then(|| format!("; {left_out} kept down by the scenario, and not judged at the end")),
+        );
+        Evidence { measured: Some(longest), is_final, ..Evidence::new(summary, timelines) }
     }
 }
 
-/// Returns how many goals were met.
-fn assess_rollout(
-    settings: &UpgradeComplete,
-    rollout: &Rollout,
-    harness_pauses: &[Span],
-    contention: &HostContention,
-    evidence: &mut Evidence,
-) -> usize {
-    let lost: Duration = rollout.span.among(harness_pauses).iter().map(|gap| gap.overlap(rollout.span)).sum();
-    let is_late = rollout.span.length() > settings.within.0;
-    // Deadlines run on while the harness is paused.
-    let is_excused = match rollout.stall {
-        Some(_) => {
-            harness_pauses.iter().any(|gap| gap.from < rollout.span.to && rollout.span.to - gap.to < HARNESS_PAUSE)
-        }
-        None => is_late && rollout.span.length().saturating_sub(lost) <= settings.within.0,
-    };
-    if is_excused {
-        evidence.inconclusive = Some(InconclusiveReason::permanent(format!(
-            "the harness stood still for {} of the rollout",
-            seconds(lost)
-        )));
-        return 0;
+/// From its last phase. Waiting for a component that keeps exiting is not being late.
+fn stall(rollout: &Rollout, view: &View) -> Option<(Span, State)> {
+    let (Stall { slot: awaited, why }, span) = (rollout.stall?, Span::new(rollout.advanced, rollout.span.to));
+    let exits = view.records.iter().filter(|record| span.contains(record.at)).filter(
+        |record| matches!(record.event, Event::ProcessExited { slot, asked: false, .. } if Some(slot) == *awaited),
+    );
+    let what = format!("the rollout stalled: {why}");
+    // A user's command says by its exit code that it failed.
+    let is_wrong = exits.count() > 2 || view.is_external();
+    Some((span, if is_wrong { State::wrong(what, *awaited) } else { State::late(what, *awaited) }))
+}
+
+/// Returns how many were met.
+fn assess_goals(rollout: &Rollout, view: &View, timeline: &mut Timeline) -> usize {
+    let is_idle = |record: &Record| matches!(&record.event, Event::NothingChanged { step } if step == rollout.step);
+    let mut unproved = (!rollout.ended).then(|| "the rollout did not end".to_owned());
+    if view.is_external() && view.records.iter().any(is_idle) {
+        unproved = Some("nothing in the cluster was seen to change".to_owned());
     }
-    let mut excuse = None;
-    let mut breach = |explained: Option<InconclusiveReason>, what, culprit| match explained {
-        None => evidence.breaches.push(Finding { span: rollout.span, what, culprit }),
-        _ => excuse = explained,
-    };
-    let mut inconclusive = (!rollout.ended).then(|| "the rollout did not end".to_owned());
-    if let Some(stall) = rollout.stall {
-        let what = format!("the rollout stalled: {}", stall.why);
-        breach(contention.explains_symptom(Span::new(rollout.advanced, rollout.span.to), &what), what, stall.slot);
-    } else if is_late {
-        let what = format!("the rollout was not done after {}", seconds(settings.within.0));
-        breach(contention.explains_delay(rollout.span, settings.within.0, &what), what, None);
-    }
-    let finished = rollout.ended && rollout.stall.is_none();
-    let mut met = 0;
+    let (finished, end, mut met) = (rollout.ended && rollout.stall.is_none(), Span::instant(rollout.span.to), 0);
     for Goal { slot, version: wanted } in rollout.goals {
-        match (rollout.last_health.get(slot), wanted) {
-            (Some(Health { not_ready: Some(why), .. }), _) if finished => {
-                let what = format!("{slot} is not ready: {why}");
-                breach(contention.explains_symptom(Span::instant(rollout.span.to), &what), what, Some(*slot));
+        let bad = match (rollout.last_health.get(slot), wanted) {
+            (Some(Health { not_ready: Some(why), .. }), _) => {
+                State::late(format!("{slot} is not ready: {why}"), Some(*slot))
             }
-            (Some(Health { not_ready: Some(_), .. }), _) => {}
             (Some(Health { version: Some(version), .. }), Some(wanted)) if version != wanted => {
-                if finished {
-                    breach(None, format!("{slot} reports {version}, not {wanted}"), Some(*slot));
-                }
+                State::wrong(format!("{slot} reports {version}, not {wanted}"), Some(*slot))
             }
             (None, _) | (Some(Health { version: None, .. }), Some(_)) => {
-                inconclusive.get_or_insert_with(|| format!("{slot} did not report its version"));
+                unproved.get_or_insert_with(|| format!("{slot} did not report its version"));
+                continue;
             }
-            _ => met += 1,
-        }
+            _ => {
+                met += 1;
+                continue;
+            }
+        };
+        timeline.intervals.extend(finished.then_some((end, bad)));
     }
-    evidence.inconclusive = evidence.inconclusive.take().or(excuse).or(inconclusive.map(InconclusiveReason::permanent));
+    timeline.unproved = timeline.unproved.take().or(unproved.map(InconclusiveReason::permanent));
     met
+}
+
+/// The readiness of each goal since the last step. Also returns how many the scenario itself keeps down.
+fn at_the_end(rollouts: &[Rollout], lifetimes: &Lifetimes, view: &View) -> (Vec<Timeline>, usize) {
+    let is_observed = !view.is_format_1() && !view.is_external() && !view.is_closed;
+    if !is_observed || stage_start(view.records, Stage::Settling).is_none() {
+        return Default::default();
+    }
+    let is_removed = |slot: Slot| lifetimes.process(slot).is_some_and(|life| life.removed.is_some());
+    let is_kept_down = |slot: Slot| {
+        let mut lasting = lifetimes.faults.iter().filter(|fault| fault.span.to > view.window.to);
+        lifetimes.process(slot).is_some_and(|life| life.is_down() && life.was_stopped)
+            || lasting.any(|fault| (fault.interrupts() || fault.name == "restart") && fault.names(slot))
+    };
+    let goals: BTreeSet<_> = rollouts.iter().flat_map(|rollout| rollout.goals).map(|goal| goal.slot).collect();
+    let etcd = |slot: &Slot| Slot::new(slot.node, Component::Etcd);
+    let present = goals.into_iter().filter(|slot| !is_removed(*slot) && !is_removed(etcd(slot)));
+    let (left_out, judged): (Vec<_>, Vec<_>) = present
+        .partition(|slot| is_kept_down(*slot) || (slot.component == Component::Apiserver && is_kept_down(etcd(slot))));
+    let samples = view.samples(|event| match event {
+        Event::Readiness(Readiness { sent, slot, not_ready }) if judged.contains(slot) => {
+            let unready = |why| State::late(format!("{slot} was not ready after the last step ({why})"), Some(*slot));
+            Some((*sent, (*slot, not_ready.as_ref().map_or(State::Good, unready))))
+        }
+        _ => None,
+    });
+    let (series, end) = (Series::within(RECOVERY, Readiness::PERIOD), view.since(view.steps_ended));
+    let timelines = by_subject(judged.iter().copied(), samples).into_iter().map(|(slot, samples)| {
+        let mut timeline = series.timeline(slot, &end, &samples);
+        timeline.intervals.insert(0, (Span::new(view.window.from, view.steps_ended), State::Absent));
+        timeline
+    });
+    (timelines.collect(), left_out.len())
 }
 
 #[cfg(test)]
 mod tests {
-    use rollproof_core::component::Component;
-    use rollproof_core::history::{Answer, EtcdStatus};
+    use rollproof_core::history::Pressure;
 
     use super::*;
     use crate::invariant::Verdict::*;
@@ -221,12 +244,8 @@ mod tests {
 
     #[test]
     fn a_rollout_that_is_late_because_the_harness_stood_still_is_inconclusive() {
-        let answer = || Answer::Error("refused".into());
-        let polled = |at: f64, sent| {
-            (!(5.0..15.0).contains(&at))
-                .then(|| Event::EtcdStatus(EtcdStatus { sent, node: CP1, voteless: false, answer: answer() }))
-        };
-        let frozen = ended(reporting("1.34.3", None)).polls(polled);
+        let pause = Pressure { since: moment(5.0), late: 0.9, ..Pressure::default() };
+        let frozen = ended(reporting("1.34.3", None)).with(15.0, Event::Pressure(pause));
         frozen.judge("upgrade-complete: {within: 15s}", Inconclusive);
         frozen.judge("upgrade-complete: {within: 5s}", Violated);
     }
@@ -237,5 +256,38 @@ mod tests {
         ended(reporting("", None)).judge(RULE, Inconclusive);
         reporting("1.34.3", None).judge(RULE, Inconclusive);
         History::lasting(50.0).judge(RULE, Inconclusive);
+    }
+
+    /// The steps end at 20 s. From then on, the apiserver is not ready `until`.
+    fn unready(until: f64) -> History {
+        let mut history = History::lasting(100.0);
+        history.records.retain(|record| record.event != Event::Stage(Stage::Settling));
+        let health = Health { slot: SLOT, version: "1.34.3".parse().ok(), not_ready: None };
+        let rollout = [Event::RolloutBegan { step: "1".into() }, Event::Health(Box::new(health)), end(None)];
+        let history = rollout.into_iter().fold(history.started(0.0, SLOT), |history, event| history.with(5.0, event));
+        let readiness =
+            |at: f64, sent| Readiness { sent, slot: SLOT, not_ready: (at < until).then(|| "no answer".into()) };
+        let history = history.polls(|at, sent| (at >= 20.0).then(|| Event::Readiness(readiness(at, sent))));
+        history.with(20.0, Event::Stage(Stage::Settling)).observed_for(RULE)
+    }
+
+    #[test]
+    fn what_was_upgraded_must_be_ready_at_the_end_unless_the_scenario_keeps_it_down() {
+        unready(50.0).judge(RULE, Held);
+        unready(999.0).judge(RULE, Violated);
+        unready(999.0).fault("pause", CP1, &[Component::Etcd], 10.0, None).judge(RULE, Held);
+        unready(999.0).fault("pause", CP1, &[Component::Scheduler], 10.0, None).judge(RULE, Violated);
+        unready(999.0).fault("pause", CP1, &[], 10.0, Some(15.0)).judge(RULE, Violated);
+        unready(999.0).fault("clock", CP1, &[], 10.0, None).judge(RULE, Violated);
+        unready(0.0).without(20.001, 99.9).judge(RULE, Inconclusive);
+    }
+
+    #[test]
+    fn a_command_that_changed_nothing_upgraded_nothing() {
+        let external = Event::External { server: String::new(), read_only: false };
+        let mut history = ended(reporting("1.34.3", None));
+        history.records.insert(0, Record { at: moment(0.0), event: external });
+        history.judge(RULE, Held);
+        history.with(20.5, Event::NothingChanged { step: "1".into() }).judge(RULE, Inconclusive);
     }
 }

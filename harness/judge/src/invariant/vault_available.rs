@@ -7,25 +7,24 @@ use rollproof_core::history::{Event, VaultState, VaultStatus};
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_scenario::invariant::VaultAvailable;
 
-use super::series::{Series, State};
-use super::{Evidence, Rule, View};
+use super::series::Series;
+use super::{Evidence, Rule, State, View};
 
 impl Rule for VaultAvailable {
     fn assess(&self, view: &View) -> Evidence {
+        let vault = Some(Slot::new(NodeName::Vault, Component::Vault));
         let samples = view.samples(|event| {
             let Event::VaultStatus(VaultStatus { sent, state }) = event else { return None };
-            let bad = |what| State::Bad(format!("Vault {what}"), Some(Slot::new(NodeName::Vault, Component::Vault)));
             let state = match state {
                 VaultState::Signs => State::Good,
-                VaultState::Sealed => bad("was sealed".to_owned()),
-                VaultState::Refuses(why) => bad(format!("was unsealed and did not sign ({why})")),
-                VaultState::Unreachable(why) => bad(format!("did not answer ({why})")),
+                VaultState::Sealed => State::wrong("Vault was sealed", vault),
+                VaultState::Refuses(why) => State::late(format!("Vault was unsealed and did not sign ({why})"), vault),
+                VaultState::Unreachable(why) => State::late(format!("Vault did not answer ({why})"), vault),
             };
-            Some((*sent, ((), state)))
+            Some((*sent, state))
         });
-        let series =
-            Series { noun: "outage", allowed: self.within.0, pace: Duration::from_secs(1), grace: Duration::ZERO };
-        series.assess(view, samples)
+        let timeline = Series::within(self.within.0, Duration::from_secs(1)).timeline("Vault", view, &samples);
+        Evidence::of_longest("outage", vec![timeline], self.within.0)
     }
 }
 

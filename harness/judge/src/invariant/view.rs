@@ -6,13 +6,15 @@ use rollproof_core::component::Component;
 use rollproof_core::history::{Asked, Event, Moment, Record, Records, Span, Stage, stage_start};
 use rollproof_core::node::{NodeName, Slot};
 
+use rollproof_scenario::invariant::Invariant;
+
 use super::InconclusiveReason;
 
 /// Observers ask several times a second. This long without a sample is a gap.
 pub const OBSERVER_GAP: Duration = Duration::from_millis(1500);
 
 /// How long after the steps it is worth waiting for samples. Longer than any observer's timeout.
-const LONGEST_WAIT: Duration = Duration::from_secs(15);
+pub const LONGEST_WAIT: Duration = Duration::from_secs(15);
 
 const FEWEST_SAMPLES: usize = 5;
 
@@ -28,8 +30,6 @@ pub struct View<'a> {
     pub is_closed: bool,
     /// The name of the invariant that is being judged.
     pub invariant_name: &'a str,
-    /// If not, host contention excuses nothing.
-    pub(super) allows_for_contention: bool,
 }
 
 impl<'a> View<'a> {
@@ -39,15 +39,7 @@ impl<'a> View<'a> {
         let stopped = stage_start(records, Stage::Auditing).or_else(|| stage_start(records, Stage::TearingDown));
         let to = stopped.unwrap_or(*end);
         let steps_ended = stage_start(records, Stage::Settling).unwrap_or(to);
-        Some(Self {
-            records,
-            asked,
-            window: Span::new(from, to),
-            steps_ended,
-            is_closed: false,
-            invariant_name: "",
-            allows_for_contention: true,
-        })
+        Some(Self { records, asked, window: Span::new(from, to), steps_ended, is_closed: false, invariant_name: "" })
     }
 
     pub fn since(&self, from: Moment) -> Self {
@@ -72,6 +64,19 @@ impl<'a> View<'a> {
         self.records.iter().find_map(|record| match &record.event {
             Event::Unobservable { invariant, why } if invariant == name => Some(why.as_str()),
             _ => None,
+        })
+    }
+
+    /// Whether the history is of a release that did not record what later ones do, so that its lack proves nothing.
+    pub fn is_format_1(&self) -> bool {
+        !matches!(self.records.first(), Some(Record { event: Event::Run(run), .. }) if run.format > 1)
+    }
+
+    /// Samples that were taken for other settings say nothing of these.
+    pub fn was_observed_for(&self, wanted: &Invariant) -> bool {
+        let Some(digest) = wanted.observed_settings().filter(|_| !self.is_format_1()) else { return true };
+        self.before_the_steps().any(|event| {
+            matches!(event, Event::Observing { invariant, settings } if invariant == wanted.name() && *settings == digest)
         })
     }
 
@@ -148,6 +153,11 @@ impl<'a> View<'a> {
         let asked = || samples.iter().map(|(span, _)| span.from);
         let stretches = std::iter::once(self.window.from).chain(asked()).zip(asked().chain([self.window.to]));
         stretches.map(|(from, to)| Span::new(from, to)).filter(|gap| gap.length() > longest).collect()
+    }
+
+    /// When each of `samples` was asked for.
+    pub fn moments<T>(samples: &[(Span, T)]) -> impl Iterator<Item = Moment> {
+        samples.iter().map(|(span, _)| span.from)
     }
 
     pub fn too_few(&self, count: usize, samples: &str) -> Option<InconclusiveReason> {

@@ -9,8 +9,9 @@ use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::{count, seconds};
 use rollproof_scenario::invariant::WatchCurrent;
 
+use super::spans::without;
 use super::view::OBSERVER_GAP;
-use super::{Evidence, Finding, InconclusiveReason, Rule, View};
+use super::{Evidence, Finding, Gap, InconclusiveReason, Limit, Rule, Timeline, View};
 
 /// Markers this far apart leave the time between them unknown.
 const MARKER_GAP: Duration = Duration::from_secs(1);
@@ -65,42 +66,36 @@ impl Rule for WatchCurrent {
         let markers: Vec<_> = writes.iter().filter_map(|(span, number)| Some((*span, (*number)?))).collect();
         let is_judged = |watch: &Watch| self.protocols.contains(&watch.protocol) && watch.open.to >= view.window.from;
         let watches: Vec<_> = watches(view).filter(is_judged).collect();
-        let mut intervals = Vec::new();
-        for watch in &watches {
-            intervals.extend(watch.waits(&markers).into_iter().map(|span| Finding {
-                span,
-                what: format!(
-                    "a watch on {} stayed open and missed a write for {}",
-                    watch.protocol,
-                    seconds(span.length())
-                ),
-                culprit: watch.served_by.map(|node| Slot::new(node, Component::Apiserver)),
-            }));
-        }
-        let (mut unknown, mut inconclusive) = (view.gaps(&markers, MARKER_GAP), None);
         let first_late = markers.iter().find(|(span, _)| span.from >= view.steps_ended).map(|(_, number)| number);
-        for protocol in &self.protocols {
+        let timelines = self.protocols.iter().map(|protocol| {
             let of_protocol = || watches.iter().filter(|watch| watch.protocol == *protocol);
-            let watched = Span::union(of_protocol().map(|watch| watch.open));
-            let ends = [view.window.from].into_iter().chain(watched.iter().map(|span| span.to));
-            let unwatched = ends.zip(watched.iter().map(|span| span.from).chain([view.window.to]));
-            unknown.extend(unwatched.filter(|(from, to)| from < to).map(|(from, to)| Span::new(from, to)));
+            let waits = of_protocol().flat_map(|watch| {
+                watch.waits(&markers).into_iter().map(|span| Finding {
+                    span,
+                    what: format!(
+                        "a watch on {protocol} stayed open and missed a write for {}",
+                        seconds(span.length())
+                    ),
+                    culprit: watch.served_by.map(|node| Slot::new(node, Component::Apiserver)),
+                })
+            });
             let newest = of_protocol().filter_map(|watch| watch.deliveries.last()).map(|(_, number)| number).max();
-            if first_late.is_none() || newest < first_late {
-                let why = format!("no watch on {protocol} has delivered a write from after the last step");
-                inconclusive =
-                    Some(InconclusiveReason { why, until: Some(view.steps_ended + self.within.0 + ADMIN_TIMEOUT) });
-            }
-        }
-        let observer_gaps = view.gaps(&writes, OBSERVER_GAP + ADMIN_TIMEOUT);
-        let mut evidence = Evidence {
-            observer_gaps,
-            unknown,
-            inconclusive,
-            ..Evidence::of_intervals("lag", intervals, self.within.0)
-        };
-        evidence.summary += &format!("; {} on {} watches", count(markers.len(), "marker"), watches.len());
-        evidence
+            let unproved = (first_late.is_none() || newest < first_late).then(|| InconclusiveReason {
+                why: format!("no watch on {protocol} has delivered a write from after the last step"),
+                until: Some(view.steps_ended + self.within.0 + ADMIN_TIMEOUT),
+            });
+            Timeline::new(format!("the watches on {protocol}"), Limit::Each(self.within.0))
+                .seen(view, View::moments(&markers), MARKER_GAP)
+                .unknown(Gap::NoAnswer, without(&[view.window], &Span::union(of_protocol().map(|watch| watch.open))))
+                .unknown(Gap::NotAsked, view.gaps(&writes, OBSERVER_GAP + ADMIN_TIMEOUT))
+                .late(waits)
+                .unless(unproved)
+        });
+        Evidence::of_longest("lag", timelines.collect(), self.within.0).and(format!(
+            "{} on {} watches",
+            count(markers.len(), "marker"),
+            watches.len()
+        ))
     }
 }
 

@@ -1,50 +1,58 @@
 //! Judges `workloads-undisturbed`: no pod of a Deployment, StatefulSet or DaemonSet is replaced or restarted, and none of them
-//! gets a new revision, unless a step asked for it or acted on the pod's node.
+//! gets a new revision, unless a step asked for it or must have caused it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use rollproof_core::component::Component;
 use rollproof_core::history::{Event, Moment, ObjectName, PodState, Span, Workload};
-use rollproof_core::text::{count, list};
+use rollproof_core::node::Slot;
+use rollproof_core::text::{brief, count, list};
 use rollproof_scenario::invariant::WorkloadsUndisturbed;
 
-use super::inspections::{touches, unless_controller_worked};
+use super::inspections::{inspected, touches};
+use super::lifetimes::{Lifetimes, NODE_FAULTS};
 use super::{Evidence, Finding, InconclusiveReason, Rule, View};
 
 const NEXT_INSPECTION: Duration = Duration::from_secs(30);
 
-/// When a rollout or a fault first acted on each node.
-fn node_disruptions(view: &View) -> BTreeMap<String, Moment> {
-    let mut first = BTreeMap::new();
-    let (mut began, mut latest) = (BTreeMap::new(), None);
-    for record in view.records {
-        let (nodes, at) = match &record.event {
-            Event::StepBegan { step, .. } => {
-                began.insert(step, record.at);
-                latest = Some(record.at);
-                continue;
-            }
-            // A phase is recorded when it is done, and its work begins at the one before.
-            Event::Phase { node, .. } => (std::slice::from_ref(node), latest),
-            Event::FaultBegan { step, nodes, .. } => (&nodes[..], began.get(step).copied()),
-            _ => continue,
-        };
-        for node in nodes {
-            first.entry(node.to_string()).or_insert(at.unwrap_or(record.at));
-        }
-    }
-    first
+/// How long after its node is back a pod may take to show what became of it.
+const POD_GRACE: Duration = Duration::from_secs(45);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Change {
+    Replaced,
+    /// With its count of restarts.
+    Restarted(i32),
 }
 
-/// What has happened to a workload from one inspection to the next, if anything.
-fn disturbance(before: &Workload, now: &Workload, is_excused: impl Fn(&PodState) -> bool) -> Option<String> {
-    let change = |pod: &PodState| match now.pods.iter().find(|current| current.uid == pod.uid) {
-        None => Some(format!("its pod {} was replaced", pod.name)),
-        Some(current) => (current.restarts > pod.restarts).then(|| format!("its pod {} was restarted", pod.name)),
-    };
+/// Whether a rollout or a fault must have caused this `change` to a pod on `node`, which came some time in `span`.
+fn is_caused(lifetimes: &Lifetimes, node: &str, change: Change, span: Span) -> bool {
+    let Ok(node) = node.parse() else { return false };
+    // A node that is silent for long has its pods evicted. Only its loss ends their containers.
+    let faults = lifetimes.faults.iter().filter(|fault| match change {
+        Change::Replaced => fault.interrupts() && fault.names(Slot::new(node, Component::Kubelet)),
+        Change::Restarted(_) => NODE_FAULTS.contains(&fault.name) && fault.is_on(node),
+    });
+    let mut causes = faults.map(|fault| fault.span).chain(lifetimes.rollouts_on(node).iter().copied());
+    causes.any(|cause| cause.from <= span.to && span.from <= cause.to + POD_GRACE)
+}
+
+/// What has happened to a workload since it was last settled, if anything.
+fn disturbance<'a>(
+    before: &'a Workload,
+    now: &Workload,
+    mut is_excused: impl FnMut(&'a PodState, Change) -> bool,
+) -> Option<String> {
+    let pods = before.pods.iter().filter_map(|pod| {
+        let (change, what) = match now.pods.iter().find(|current| current.uid == pod.uid) {
+            None => (Change::Replaced, "replaced"),
+            Some(current) if current.restarts > pod.restarts => (Change::Restarted(current.restarts), "restarted"),
+            Some(_) => return None,
+        };
+        (!is_excused(pod, change)).then(|| format!("its pod {} was {what}", pod.name))
+    });
     let revisions = now.revisions.iter().filter(|revision| !before.revisions.contains(revision));
-    let pods = before.pods.iter().filter(|pod| !is_excused(pod)).filter_map(change);
     let all: Vec<_> = pods.chain(revisions.map(|revision| format!("it got the new revision {revision}"))).collect();
     (!all.is_empty()).then(|| list(all))
 }
@@ -58,25 +66,25 @@ impl Rule for WorkloadsUndisturbed {
             _ => None,
         });
         inspections.drain(..inspections.partition_point(|(span, _)| span.from < view.window.from).saturating_sub(1));
-        let (touches, node_disruptions) = (touches(view), node_disruptions(view));
+        let (touches, lifetimes, mut excused) = (touches(view), Lifetimes::of(view), BTreeSet::new());
         let (mut last_absent_at, mut previous) = (BTreeMap::new(), Moment::default());
-        let mut first_signs = BTreeMap::new();
+        let (mut first_signs, mut judged) = (BTreeMap::new(), BTreeSet::new());
         let mut settled = BTreeMap::<&str, (Moment, &Workload)>::new();
         let (mut breaches, mut pods) = (BTreeMap::<&ObjectName, Finding>::new(), BTreeSet::new());
         for (span, all) in inspections.iter().filter_map(|(span, inspection)| Some((*span, inspection.answer.ok()?))) {
             for pod in all.iter().flat_map(|workload| &workload.pods) {
                 last_absent_at.entry(&pod.uid).or_insert(previous);
             }
-            previous = span.from;
+            let since_last = Span::new(std::mem::replace(&mut previous, span.from), span.to);
             let asked = || touches.iter().filter(|touch| touch.sent <= span.to);
             let is_left_alone = |Workload { name, generation, .. }: &Workload| {
                 let namespace = name.namespace.as_deref().unwrap_or_default();
                 !asked().any(|touch| touch.deletes && touch.concerns("Namespace", None, namespace))
                     && (generation.is_some() || !asked().any(|touch| touch.is_of(name)))
             };
-            let is_excused = |owner: &ObjectName, pod: &PodState| {
+            let is_excused = |owner: &ObjectName, pod: &PodState, change| {
                 let is_disrupted = |node: &String| {
-                    node_disruptions.get(node).is_some_and(|at| *at <= span.to)
+                    is_caused(&lifetimes, node, change, since_last)
                         || asked().any(|touch| touch.concerns("Node", None, node))
                 };
                 // A StatefulSet's next pod has the same name.
@@ -89,7 +97,11 @@ impl Rule for WorkloadsUndisturbed {
                 let now = all.iter().find(|now| now.uid == *uid);
                 let is_same = now.map_or(before.generation.is_none(), |now| now.generation == before.generation);
                 let harm = now.map_or(Some("it was deleted".to_owned()), |now| {
-                    disturbance(before, now, |pod| is_excused(&now.name, pod))
+                    disturbance(before, now, |pod, change| {
+                        // A change stays to be seen after its excuse has ended.
+                        excused.extend(is_excused(&now.name, pod, change).then_some((&pod.uid, change)));
+                        excused.contains(&(&pod.uid, change))
+                    })
                 });
                 if let Some(harm) = harm.filter(|_| is_same && is_left_alone(before)) {
                     first_signs.entry(&before.name).or_insert(span);
@@ -109,6 +121,7 @@ impl Rule for WorkloadsUndisturbed {
             for workload in all.iter().filter(|workload| workload.is_settled && !breaches.contains_key(&workload.name))
             {
                 pods.extend(workload.pods.iter().map(|pod| (&workload.uid, &pod.uid)));
+                judged.insert(&workload.uid);
                 settled.insert(&workload.uid, (span.from, workload));
             }
         }
@@ -119,21 +132,23 @@ impl Rule for WorkloadsUndisturbed {
             why: finding.what,
             until: Some(finding.span.to + NEXT_INSPECTION),
         });
-        let judged = BTreeSet::from_iter(pods.iter().map(|(workload, _)| workload)).len();
-        let idle = (judged == 0).then(|| InconclusiveReason::permanent("no workload had all its pods"));
-        Evidence {
-            summary: format!(
-                "{} of {} disturbed, with {}",
-                breaches.len(),
-                count(judged, "workload"),
-                count(pods.len(), "pod")
-            ),
-            breaches: breaches.into_values().collect(),
-            inconclusive: unless_controller_worked(view, &inspections, "the workloads' controllers have")
-                .or(fresh)
-                .or(idle),
-            ..Evidence::default()
-        }
+        let last = inspections.last().and_then(|(_, inspection)| inspection.answer.ok());
+        let unjudged = last.into_iter().flatten().filter(|workload| !judged.contains(&workload.uid));
+        let unjudged: Vec<_> = unjudged.map(|workload| &workload.name).collect();
+        let names = brief(&list(&unjudged), 200);
+        let unproved = match &unjudged[..] {
+            [] => judged.is_empty().then(|| InconclusiveReason::permanent("no workload had all its pods")),
+            _ => Some(InconclusiveReason {
+                why: format!("{} never had all its pods ready, and so could not be judged", unjudged[0]),
+                until: Some(view.steps_ended + NEXT_INSPECTION),
+            }),
+        };
+        let own = last.into_iter().flatten().filter(|workload| workload.generation.is_none()).count();
+        let (all, pods) = (count(judged.len(), "workload"), count(pods.len(), "pod"));
+        let mut summary = format!("{} of {all} disturbed, with {pods}; {own} are the observers' own", breaches.len());
+        summary.extend((!unjudged.is_empty()).then(|| format!("; {} not judged: {names}", unjudged.len())));
+        let timeline = inspected("the workloads", view, &inspections, "the workloads' controllers have");
+        Evidence::new(summary, vec![timeline.wrong(breaches.into_values()).unless(fresh).unless(unproved)])
     }
 }
 
@@ -196,5 +211,26 @@ mod tests {
     #[test]
     fn controllers_that_have_not_worked_since_the_steps_show_nothing() {
         assert!(history(|_| (), 50.0).judge(RULE, Inconclusive).pending.is_some());
+    }
+
+    #[test]
+    fn a_fault_excuses_what_it_must_cause_and_only_for_a_while() {
+        let (worker, restarted) = (NodeName::Worker(1), || history(|workload| workload.pods[0].restarts = 1, 60.0));
+        restarted().fault("crash", worker, &[], 15.0, Some(18.0)).judge(RULE, Held);
+        restarted().fault("restart", worker, &[Component::Kubelet], 15.0, None).judge(RULE, Violated);
+        restarted().fault("partition", worker, &[], 15.0, None).judge(RULE, Violated);
+        let mut later = history(|_| (), 60.0).fault("crash", worker, &[], 1.0, Some(2.0));
+        for record in later.records.iter_mut().filter(|record| record.at > moment(55.0)) {
+            if let Event::Workloads(Inspection { answer: Answer::Ok(all), .. }) = &mut record.event {
+                all[0].pods[0].restarts = 1;
+            }
+        }
+        later.judge(RULE, Violated);
+    }
+
+    #[test]
+    fn a_workload_that_could_not_be_judged_is_named() {
+        let pending = history(|workload| (workload.uid, workload.is_settled) = ("new".into(), false), 60.0);
+        assert!(pending.judge(RULE, Inconclusive).summary.ends_with("1 not judged: StatefulSet a/db"));
     }
 }

@@ -58,8 +58,8 @@ impl Run<'_> {
         let runner = StepRunner::new(scenario, self.recorder.clone(), cluster, rollouts, self.sink.clone());
         let steps = async {
             perform_steps(scenario, &runner).await;
-            observers.steps_are_done();
             self.enter(Stage::Settling);
+            observers.steps_are_done();
             settle::until_decided(scenario, &self.recorder, &*self.sink).await;
         };
         let pause = OptionFuture::from(wanted_pause.map(|pause| pause.comes(scenario, &self.recorder, &runner.phases)));

@@ -96,6 +96,10 @@ impl RunFolder {
         Source::open(&self.0.join(SCENARIO))
     }
 
+    pub fn scenario(&self) -> Result<Scenario> {
+        Ok(self.source()?.resolve(&Choice::default(), |_| Vec::new())?)
+    }
+
     /// Judges the history by the scenario. It needs neither an engine nor the builds that the scenario names.
     pub fn open(&self) -> Result<RunRecord> {
         let path = self.0.join(HISTORY);
@@ -104,8 +108,7 @@ impl RunFolder {
         let Some(Event::Run(run)) = records.events.first().map(|record| &record.event) else {
             bail!("{} is empty", path.display());
         };
-        let scenario = self.source()?.resolve(&Choice::default(), |_| Vec::new())?;
-        Ok(RunRecord::new(scenario, RunInfo::clone(run), records))
+        Ok(RunRecord::new(self.scenario()?, RunInfo::clone(run), records))
     }
 
     pub fn write_reports(&self, run_record: &RunRecord) -> Result<()> {

@@ -95,6 +95,11 @@ pub async fn run(
         let why = format!("the {driver} driver cannot observe it");
         recorder.record(Event::Unobservable { invariant: invariant.name().to_owned(), why });
     }
+    // As the folder has them, with their secrets hidden, since that is what they will be compared with.
+    for invariant in &folder.scenario()?.invariants {
+        let observing = |settings| Event::Observing { invariant: invariant.name().to_owned(), settings };
+        invariant.observed_settings().into_iter().for_each(|settings| recorder.record(observing(settings)));
+    }
     let run = Run { id, job, environment, folder, sink, recorder: recorder.clone(), is_paused: Cell::new(false) };
     let kept = if job.needs_engine() {
         let containers = ContainerRun::new(&run)?;

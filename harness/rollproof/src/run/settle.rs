@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use rollproof_cluster::recorder::Recorder;
 use rollproof_core::history::Records;
 use rollproof_exec::context::ProgressSink;
-use rollproof_judge::invariant::{View, judge};
+use rollproof_judge::invariant::{Awaited, View, awaited};
 use rollproof_scenario::Scenario;
 
 /// Long enough for the observers to see what the last step did.
@@ -22,11 +22,8 @@ pub async fn until_decided(scenario: &Scenario, recorder: &Recorder, sink: &dyn 
     loop {
         let began = Instant::now();
         recorder.catch_up(&mut records);
-        let pending = View::of_run(&records).and_then(|view| {
-            let pending = scenario.invariants.iter().filter_map(|one| Some((one.name(), judge(one, &view).pending?)));
-            pending.max_by_key(|(_, reason)| reason.until)
-        });
-        let Some((name, Some(until), why)) = pending.map(|(name, reason)| (name, reason.until, reason.why)) else {
+        let Some(Awaited { invariant, why, until }) = View::of_run(&records).and_then(|view| awaited(scenario, &view))
+        else {
             return;
         };
         if recorder.now() <= *last_extension.get_or_insert(until + EXTENSION_WINDOW) {
@@ -34,7 +31,7 @@ pub async fn until_decided(scenario: &Scenario, recorder: &Recorder, sink: &dyn 
         } else if recorder.now() > deadline {
             return;
         }
-        sink.waiting(&format!("{name}: {why}"), until - recorder.now());
+        sink.waiting(&format!("{invariant}: {why}"), until - recorder.now());
         tokio::time::sleep(POLL.max(began.elapsed() * IDLE_FOR_EACH_BUSY)).await;
     }
 }

@@ -64,7 +64,7 @@ fn a_harness_that_is_frozen_blames_the_host() {
     std::thread::sleep(Duration::from_secs(12));
     signal(&child, Signal::SIGCONT);
     let shown = run.ends(child, 3);
-    assert!(run.result()["invariants"][0]["summary"].as_str().unwrap().contains("the machine withheld"), "{shown}");
+    assert!(run.result()["invariants"][0]["summary"].as_str().unwrap().contains("the host withheld"), "{shown}");
 }
 
 #[test]

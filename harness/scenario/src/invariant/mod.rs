@@ -38,8 +38,9 @@ mod workloads_undisturbed;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use rollproof_core::history::CsrKind;
+use rollproof_core::history::{CsrKind, abridge};
 use rollproof_core::value::{Name, Period, Resource};
 use rollproof_core::yaml::At;
 
@@ -89,6 +90,8 @@ pub enum Observation<'a> {
     Replicas,
     Workloads,
     Census,
+    /// Of each component, after the last step.
+    Readiness,
     Agreement(&'a [Resource]),
     /// With a probe of each of these kinds.
     Csrs(&'a [CsrKind]),
@@ -125,6 +128,23 @@ impl Invariant {
     pub fn validate(&self, validator: &mut Validator) {
         self.check.settings().validate(validator);
         self.window.iter().for_each(|window| window.validate(window.at, validator));
+    }
+
+    /// A digest of the settings that decide what is recorded for it, if any do. Its limits are not among them.
+    pub fn observed_settings(&self) -> Option<String> {
+        let settings = match self.check.settings().observation()? {
+            Observation::Agreement(resources) => json!(resources),
+            Observation::Object(object, every) => json!([object, every]),
+            Observation::Metric(Metric { component, node, series, labels, .. }, every) => {
+                json!([component, node, series, labels, every])
+            }
+            Observation::Command(Command { node, run, matches, timeout, .. }, every) => {
+                json!([node, run, matches, timeout, every])
+            }
+            Observation::Log(lines) => json!(lines),
+            _ => return None,
+        };
+        Some(abridge(&settings.to_string()))
     }
 
     pub fn name(&self) -> &str {

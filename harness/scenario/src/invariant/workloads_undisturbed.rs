@@ -1,5 +1,5 @@
 //! `workloads-undisturbed`: no pod of a Deployment, StatefulSet or DaemonSet is replaced or restarted, and none of them
-//! gets a new revision, unless a step asked for it or acted on the pod's node.
+//! gets a new revision, unless a step asked for it or must have caused it.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -138,7 +138,7 @@ fn workload(kind: &str, Owner { metadata, spec, status }: Owner, revisions: &[Re
     let wanted = spec.replicas.unwrap_or(status.desired_number_scheduled);
     Workload {
         is_settled: status.observed_generation == metadata.generation
-            && wanted > 0
+            && (wanted > 0 || spec.replicas.is_some())
             && [status.updated_replicas, pods.len()] == [wanted; 2]
             && pods.iter().all(|pod| is_ready(pod)),
         revisions: revisions.iter().filter_map(|revision| revision.name.clone()).collect(),

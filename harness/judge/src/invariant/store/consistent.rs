@@ -1,7 +1,6 @@
 //! Judges `etcd-consistent`: members agree on data and membership, and the revision never falls.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use rollproof_core::component::Component;
 use rollproof_core::history::{Event, Member, Replica, Replicas, Span};
@@ -11,8 +10,9 @@ use rollproof_scenario::invariant::EtcdConsistent;
 
 use super::calls::{calls, revision_errors};
 use super::{MOST_FINDINGS, blame};
-use crate::invariant::series::{Series, State};
-use crate::invariant::{Evidence, Finding, Rule, View};
+use crate::invariant::lifetimes::{Lifetimes, Silence};
+use crate::invariant::series::{Series, by_subject};
+use crate::invariant::{Evidence, Finding, Gap, Rule, State, Timeline, View};
 
 fn answers(round: &Replicas) -> impl Iterator<Item = (NodeName, &Replica)> + Clone {
     round.members.iter().filter_map(|(node, answer)| Some((*node, answer.ok()?)))
@@ -40,14 +40,14 @@ fn member_list(members: &[Member]) -> String {
 
 /// `reached` is the highest revision of the round before.
 fn state_of(node: NodeName, replica: &Replica, round: &Replicas, reached: i64) -> State {
-    let bad = |what| State::Bad(what, Some(Slot::new(node, Component::Etcd)));
+    let bad = |what| State::late(what, Some(Slot::new(node, Component::Etcd)));
     let member_lists = answers(round)
         .filter(|(_, replica)| replica.has_leader)
         .filter_map(|(node, replica)| Some((node, member_list(replica.members.as_ref()?))));
     let listed = replica.members.as_deref().map(member_list);
     match listed.and_then(|listed| Some((member_lists.clone().find(|(_, theirs)| *theirs != listed)?, listed))) {
         // One that is cut off cannot know better.
-        _ if !replica.has_leader => State::Good,
+        _ if !replica.has_leader => State::Absent,
         _ if replica.revision < reached => {
             bad(format!("{node} stayed behind, at revision {} of {reached}", replica.revision))
         }
@@ -64,35 +64,32 @@ impl Rule for EtcdConsistent {
             Event::Replicas(round) => Some((round.sent, round)),
             _ => None,
         });
-        let (mut samples, mut reached, mut answered) = (Vec::new(), 0, BTreeSet::new());
+        let (mut samples, mut reached) = (Vec::new(), 0);
         for (span, round) in &rounds {
-            // So that a round in which nobody answers is no gap of the observer's.
-            samples.push((*span, (None, State::Good)));
-            samples.extend(
-                answers(round).map(|(node, replica)| (*span, (Some(node), state_of(node, replica, round, reached)))),
-            );
-            // One that is down or silent has no leader to catch up with.
-            let before = std::mem::replace(&mut answered, answers(round).map(|(node, _)| node).collect());
-            samples.extend(before.difference(&answered).map(|node| (*span, (Some(*node), State::Good))));
+            for (node, answer) in &round.members {
+                let state = answer.ok().map(|replica| state_of(*node, replica, round, reached));
+                samples
+                    .push((*span, (Slot::new(*node, Component::Etcd), state.unwrap_or(State::Unknown(Gap::NoAnswer)))));
+            }
             reached = answers(round).map(|(_, replica)| replica.revision).max().unwrap_or(0);
         }
-        let series =
-            Series { noun: "disagreement", allowed: self.within.0, pace: Replicas::PAUSE, grace: Duration::MAX };
-        let mut evidence = series.assess(view, samples);
+        let (lifetimes, series) = (Lifetimes::of(view), Series::within(self.within.0, Replicas::PAUSE));
+        let members = by_subject(lifetimes.slots(Component::Etcd), samples).into_iter().map(|(slot, samples)| {
+            lifetimes.follow(series.timeline(slot, view, &samples), slot, Silence::Downtime, view)
+        });
         let (fallen, revisions) = revision_errors(view, &calls(view));
-        evidence.breaches.extend(
-            rounds.iter().filter_map(|(span, round)| divergence(*span, round)).take(MOST_FINDINGS).chain(fallen),
-        );
+        let diverged = rounds.iter().filter_map(|(span, round)| divergence(*span, round)).take(MOST_FINDINGS);
+        let data = Timeline::of_breaches("the members' data", view, diverged.chain(fallen));
         let is_whole = |round: &Replicas| {
             answers(round).any(|(_, replica)| replica.has_leader)
                 && round.members.iter().all(|(_, answer)| answer.ok().is_some_and(|replica| replica.contents.is_some()))
         };
         let whole: Vec<_> = rounds.into_iter().filter(|(_, round)| is_whole(round)).collect();
-        evidence.summary +=
-            &format!("; data compared {}, and {}", count(whole.len(), "time"), count(revisions, "revision"));
-        Evidence {
-            inconclusive: view.none_at_the_end(&whole, "the members' data was not compared").or(evidence.inconclusive),
-            ..evidence
-        }
+        let data = data.unless(view.none_at_the_end(&whole, "the members' data was not compared"));
+        Evidence::of_longest("disagreement", members.chain([data]).collect(), self.within.0).and(format!(
+            "data compared {}, and {}",
+            count(whole.len(), "time"),
+            count(revisions, "revision")
+        ))
     }
 }

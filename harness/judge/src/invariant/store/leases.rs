@@ -9,7 +9,7 @@ use rollproof_scenario::invariant::EtcdLeasesHonoured;
 
 use super::calls::{Call, calls};
 use super::{MOST_FINDINGS, blame};
-use crate::invariant::{Evidence, Finding, InconclusiveReason, Rule, View};
+use crate::invariant::{Evidence, Finding, InconclusiveReason, Limit, Rule, Timeline, View};
 
 /// With no answer on any lease for this long, there may have been no leader to end one.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
@@ -177,9 +177,12 @@ impl Rule for EtcdLeasesHonoured {
         let inconclusive =
             unsettled.or(histories.is_empty().then(|| view.inconclusive_for_now("no lease was granted".to_owned())));
         let pauses = pauses(&answers);
-        let intervals = histories.values().flat_map(|history| history.overtime(&elections, &pauses)).collect();
+        let intervals = histories.values().flat_map(|history| history.overtime(&elections, &pauses));
         let mut breaches: Vec<_> = histories.values().filter_map(LeaseHistory::early_end).collect();
-        let mut evidence = Evidence { inconclusive, ..Evidence::of_intervals("overtime", intervals, self.within.0) };
+        // Each lease is followed until it is gone, or past the last step.
+        let expiry = Timeline::complete("the leases", Limit::Each(self.within.0), view, Some(view.window.to));
+        let mut evidence =
+            Evidence::of_longest("overtime", vec![expiry.late(intervals).unless(inconclusive)], self.within.0);
         let (all, gone) =
             (count(histories.len(), "lease"), histories.values().filter(|history| history.end().is_some()).count());
         evidence.summary = format!(
@@ -189,6 +192,7 @@ impl Rule for EtcdLeasesHonoured {
             evidence.summary
         );
         breaches.extend(histories.values().filter_map(LeaseHistory::reappearance).chain(stray_keys(view, &histories)));
-        Evidence { breaches, ..evidence }
+        evidence.timelines.push(Timeline::of_breaches("the leases", view, breaches));
+        evidence
     }
 }

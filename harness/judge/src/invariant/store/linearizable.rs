@@ -13,7 +13,7 @@ use rollproof_scenario::invariant::Linearizable;
 use super::calls::{Call, calls, revision_errors};
 use super::register::has_order;
 use super::{MOST_FINDINGS, blame};
-use crate::invariant::{Evidence, Finding, InconclusiveReason, Rule, View};
+use crate::invariant::{Evidence, Finding, InconclusiveReason, Rule, Timeline, View};
 
 /// Apiservers write there, unseen.
 const KUBERNETES: &str = "/registry/";
@@ -107,11 +107,7 @@ impl Rule for Linearizable {
         let order = if breaches.is_empty() { "a legal order" } else { "no legal order" };
         let summary =
             format!("{order} for {operations} on {}; {unanswered} more got no answer", count(keys.len(), "key"));
-        Evidence {
-            summary,
-            breaches,
-            inconclusive: inconclusive.map(InconclusiveReason::permanent),
-            ..Evidence::default()
-        }
+        let timeline = Timeline::of_breaches("the keys", view, breaches);
+        Evidence::new(summary, vec![timeline.unless(inconclusive.map(InconclusiveReason::permanent))])
     }
 }

@@ -8,7 +8,9 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
+use rollproof_core::component::Component;
 use rollproof_core::history::*;
+use rollproof_core::node::Slot;
 
 use crate::invariant::Verdict::*;
 use crate::invariant::fixture::*;
@@ -341,7 +343,7 @@ fn members_are_consistent_until_a_revision_or_a_member_is_damaged() {
         }
     }
     with_replicas(History::lasting(LENGTH), |_, replica| (replica.has_leader, replica.revision) = (false, 0))
-        .judge(RULE, Held);
+        .judge(RULE, Inconclusive);
     with_replicas(History::lasting(LENGTH), |_, replica| replica.contents = None).judge(RULE, Inconclusive);
 }
 
@@ -354,7 +356,12 @@ fn a_member_is_not_behind_while_it_is_down() {
             round.members.pop();
         }
     }
-    history.judge("etcd-consistent: {within: 10s}", Held);
+    history.judge("etcd-consistent: {within: 10s}", Inconclusive);
+    let slot = Slot::new(CP2, Component::Etcd);
+    history
+        .with(6.0, Event::ProcessStopping { slot })
+        .started(19.0, slot)
+        .judge("etcd-consistent: {within: 10s}", Held);
 }
 
 /// A lease of 5 s is renewed every second until `abandoned`, and is there until `gone`.
@@ -423,4 +430,13 @@ fn a_lease_stays_gone_and_takes_its_keys_along() {
             .fold(lease(10.0, 16.0, 99.0), |history, record| history.with(record.at.secs(), record.event))
             .judge(RULE, verdict);
     }
+}
+
+#[test]
+fn a_watch_from_a_later_revision_gets_no_progress_mark_before_it() {
+    let watched = |history: History, at, news| history.with(at, Event::EtcdWatched(EtcdWatched { id: 0, news }));
+    let opened = EtcdNews::Opened { node: CP1, keys: Keys::one("k"), from: 100, asked: None };
+    let silent = watched(History::lasting(10.0).polls(|_, sent| status(sent, 2, 2)), 1.0, opened);
+    silent.judge("etcd-watch-complete", Held);
+    watched(silent, 2.0, EtcdNews::Progress(2)).judge("etcd-watch-complete", Violated);
 }

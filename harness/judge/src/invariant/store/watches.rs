@@ -11,7 +11,7 @@ use rollproof_scenario::invariant::EtcdWatchComplete;
 
 use super::calls::calls;
 use super::{MOST_FINDINGS, blame};
-use crate::invariant::{Evidence, Finding, InconclusiveReason, Rule, View};
+use crate::invariant::{Evidence, Finding, InconclusiveReason, Limit, Rule, Timeline, View};
 
 /// Any event is on its way for a moment.
 const TRANSIT: Duration = Duration::from_secs(1);
@@ -147,6 +147,10 @@ impl<'a> WatchState<'a> {
         match news {
             EtcdNews::Delivered(changes) => self.deliver(changes)?,
             EtcdNews::Progress(mark) => {
+                // A client that resumed from such a mark would get events from before its start.
+                if self.asked.is_none() && *mark < self.from.saturating_sub(1) {
+                    return Err(format!("gave a progress mark of {mark}, before its start at {}", self.from));
+                }
                 if let Some(named) = self.named.replace(*mark).filter(|named| named > mark) {
                     return Err(format!("gave a progress mark of {mark} after revision {named}"));
                 }
@@ -218,19 +222,18 @@ impl Rule for EtcdWatchComplete {
             why: format!("{} has yet to deliver `{change}`", watch.name()),
             until: Some(view.steps_ended + self.within.0),
         });
-        let idle =
-            (events + cancelled == 0).then(|| view.inconclusive_for_now("no watch delivered an event".to_owned()));
-        let mut evidence = Evidence {
-            breaches,
-            inconclusive: inconclusive.or(idle),
-            ..Evidence::of_intervals("delay", intervals, self.within.0)
+        // A watch from a revision that its member has not reached is right to say nothing.
+        let is_early = |watch: &WatchState| {
+            let reached = history.reached.get(&watch.node).and_then(|revisions| revisions.last());
+            reached.is_some_and(|(revision, _)| revision.saturating_add(1) < watch.from)
         };
-        let plural = if watches.len() == 1 { "" } else { "es" };
-        evidence.summary += &format!(
-            "; {} on {} watch{plural}, {cancelled} cancelled as compacted",
-            count(events, "event"),
-            watches.len()
-        );
-        evidence
+        let idle = (events + cancelled == 0 && !open().any(is_early))
+            .then(|| view.inconclusive_for_now("no watch delivered an event".to_owned()));
+        // What a watch owes is known from the writes, whenever it is looked at.
+        let delays = Timeline::complete("the watches", Limit::Each(self.within.0), view, Some(view.window.to));
+        let delays = delays.late(intervals).unless(inconclusive.or(idle));
+        let (events, plural) = (count(events, "event"), if watches.len() == 1 { "" } else { "es" });
+        Evidence::of_longest("delay", vec![delays, Timeline::of_breaches("the watches", view, breaches)], self.within.0)
+            .and(format!("{events} on {} watch{plural}, {cancelled} cancelled as compacted", watches.len()))
     }
 }

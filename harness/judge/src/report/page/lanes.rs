@@ -288,7 +288,7 @@ impl LaneBuilder {
     fn pressure(&mut self, view: &View) {
         let contention = HostContention::of(view);
         for span in contention.spans() {
-            let label = format!("the machine withheld {}", seconds(contention.withheld(span)));
+            let label = format!("the host withheld {}", seconds(contention.withheld(span)));
             self.add(Owner::Host, Topic::Pressure, Kind::Down, span, &label);
         }
     }
