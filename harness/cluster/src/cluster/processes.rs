@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use rollproof_core::history::{Event, Launched};
 use rollproof_core::node::Slot;
 use rollproof_core::value::Flags;
 
@@ -16,6 +17,10 @@ impl Cluster {
         if let Some(provisioner) = self.provisioner_of(slot.node) {
             provisioner.configure(self, slot).await?;
         }
+        let own_arguments = self.controller(slot.node).map(|spec| spec.args.clone()).unwrap_or_default();
+        let (version, flags) =
+            (self.builds.version(slot).ok(), [own_arguments, self.arguments(slot, Flags::default())].concat());
+        self.recorder.record(Event::Launched(Launched { slot, version, flags }.into()));
         self.nodes.get(slot.node)?.start(slot.component, self.driver.kind_of(slot.node).command(self, slot)?).await
     }
 
