@@ -116,13 +116,24 @@ fn the_page_loads_cleanly_zooms_and_opens_a_violation() {
     let folder = tempfile::tempdir().unwrap();
     exits(0, Command::new("cp").args(["-r", &format!("{EXAMPLE}/."), "."]).current_dir(&folder));
     std::fs::remove_file(folder.path().join("report.html")).unwrap();
+    // The example keeps one log, which stands in here for those that the page opens.
+    let kept = std::fs::read(folder.path().join("logs/cp-3/etcd.log")).unwrap();
+    for node in ["cp-1", "cp-2", "cp-3"].map(|node| folder.path().join("logs").join(node)) {
+        std::fs::create_dir_all(&node).unwrap();
+        ["etcd.log", "kube-apiserver.log"].iter().for_each(|log| std::fs::write(node.join(log), &kept).unwrap());
+    }
     exits(0, without_engine(&["report", "."]).current_dir(&folder));
     let mut browser = Browser::open(folder.path());
     assert!(
         browser.ask("document.querySelector('h1').innerText").as_str().unwrap().to_lowercase().contains("violated")
     );
 
+    let at_first = browser.seconds_shown();
+    assert_eq!(browser.ask("document.querySelectorAll('#cause-log[open] mark').length"), 1);
+    assert_ne!(browser.ask("document.querySelectorAll('.column.slow').length"), 0);
+    browser.drag("#zoom-reset", 0.0);
     let whole = browser.seconds_shown();
+    assert!(at_first < whole, "{at_first} of {whole}");
     browser.drag("#zoom-in", 0.0);
     assert!((browser.seconds_shown() - whole / 2.0).abs() < 0.1);
     browser.drag("#zoom-reset", 0.0);
@@ -130,10 +141,10 @@ fn the_page_loads_cleanly_zooms_and_opens_a_violation() {
     assert!(browser.seconds_shown() < whole / 5.0);
     browser.drag("#zoom-reset", 0.0);
 
-    assert_eq!(browser.ask("document.querySelectorAll('details[open]').length"), 0);
-    // The example keeps the log of this one alone.
-    browser.drag("[data-opens=\"4\"] rect", 0.0);
-    let log = browser.ask("document.querySelector('details[open] .log').innerText");
+    assert_eq!(browser.ask("document.querySelectorAll('.violation[open]').length"), 0);
+    assert_eq!(browser.ask("document.querySelectorAll('details.violation').length"), 2);
+    browser.drag("[data-opens=\"1\"] rect", 0.0);
+    let log = browser.ask("document.querySelector('.violation[open] .log').innerText");
     assert!(
         log.as_str().unwrap().contains("the violation begins") && log.as_str().unwrap().lines().count() > 5,
         "{log}"

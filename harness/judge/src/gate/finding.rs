@@ -9,7 +9,7 @@ use rollproof_core::history::FORMAT;
 use rollproof_core::text::count;
 
 use super::{Notes, Scorecard, Sides};
-use crate::report::{Block, Cell, Document};
+use crate::report::{Block, CauseGroup, Cell, Coverage, Document};
 use crate::stats::{Decision, Pairs, Question, SequentialTest, percent};
 
 /// `gate.json`.
@@ -27,7 +27,11 @@ struct Score {
     name: String,
     pairs: usize,
     undecided_runs: Sides<usize>,
+    both_violated: usize,
     comparisons: Vec<Comparison>,
+    /// Of the candidate's runs, as is `coverage`.
+    causes: Vec<CauseGroup>,
+    coverage: Coverage,
 }
 
 #[derive(Serialize)]
@@ -51,6 +55,7 @@ struct Comparison {
 #[serde(rename_all = "kebab-case")]
 enum Kind {
     Failures,
+    NoVerdict,
     Seconds,
 }
 
@@ -58,6 +63,7 @@ impl Comparison {
     fn new(question: &Question, pairs: Pairs, notes: &Notes, standing: Decision) -> Self {
         let (invariant, kind) = match question {
             Question::Verdict => (None, Kind::Failures),
+            Question::NoVerdict => (None, Kind::NoVerdict),
             Question::Failure(name) => (Some(name.clone()), Kind::Failures),
             Question::Measure(name) => (Some(name.clone()), Kind::Seconds),
         };
@@ -65,20 +71,22 @@ impl Comparison {
             let mut values: Vec<_> = notes.values.iter().map(side).collect();
             values.sort_by(f64::total_cmp);
             match kind {
-                Kind::Failures => values.iter().fold(0.0, |sum, value| sum + value),
+                Kind::Failures | Kind::NoVerdict => values.iter().fold(0.0, |sum, value| sum + value),
                 Kind::Seconds => values.get(values.len() / 2).copied().unwrap_or_default(),
             }
         };
-        let on_both = |sides: &&Sides<f64>| kind == Kind::Failures && sides.baseline > 0.0 && sides.candidate > 0.0;
+        let on_both = |sides: &&Sides<f64>| kind != Kind::Seconds && sides.baseline > 0.0 && sides.candidate > 0.0;
+        let failed_on_both = notes.values.iter().filter(on_both).count();
+        let is_hidden = standing == Decision::NoRegression && failed_on_both * 2 > notes.values.len();
         let (example, evidence) = notes.example.clone().unzip();
         Self {
             invariant,
             kind,
             values: Sides { baseline: sum_up(|sides| sides.baseline), candidate: sum_up(|sides| sides.candidate) },
-            failed_on_both: notes.values.iter().filter(on_both).count(),
+            failed_on_both,
             pairs,
             could_miss: pairs.bound(),
-            standing,
+            standing: if is_hidden { Decision::CannotTell } else { standing },
             example,
             evidence,
         }
@@ -89,8 +97,10 @@ impl Comparison {
     }
 
     fn row(&self) -> Vec<Cell> {
+        let counts = self.values.map(|failed| format!("{failed} of {}", self.pairs.total()));
         let (what, values) = match self.kind {
-            Kind::Failures => ("violated", self.values.map(|failed| format!("{failed} of {}", self.pairs.total()))),
+            Kind::Failures => ("violated", counts),
+            Kind::NoVerdict => ("no verdict", counts),
             Kind::Seconds => ("median time", self.values.map(|seconds| format!("{seconds:.1}s"))),
         };
         let standing = match self.standing {
@@ -117,7 +127,15 @@ impl Score {
             Comparison::new(question, pairs, card.notes.get(question).unwrap_or(&Notes::default()), standing)
         };
         let comparisons = card.test.questions().map(compare).collect();
-        Self { name: card.title.clone(), pairs: card.pairs, undecided_runs: card.undecided, comparisons }
+        Self {
+            name: card.title.clone(),
+            pairs: card.pairs,
+            undecided_runs: card.undecided,
+            both_violated: card.both_violated,
+            comparisons,
+            causes: card.causes.clone(),
+            coverage: card.coverage.clone(),
+        }
     }
 
     fn blocks(&self) -> Vec<Block> {
@@ -126,7 +144,7 @@ impl Score {
         // One note for each invariant that regressed. The run as a whole gets one only if no invariant stands out.
         let regressed = self.comparisons.iter().filter(|comparison| comparison.standing == Decision::Regressed);
         let (of_invariants, of_run): (Vec<_>, Vec<_>) =
-            regressed.partition(|comparison| comparison.invariant.is_some());
+            regressed.partition(|comparison| comparison.invariant.is_some() || comparison.kind == Kind::NoVerdict);
         let mut named = HashSet::new();
         for comparison in if of_invariants.is_empty() { of_run } else { of_invariants } {
             if let (Some(evidence), Some(run)) = (&comparison.evidence, &comparison.example)
@@ -141,20 +159,25 @@ impl Score {
             if comparison.failed_on_both > 0 && comparison.invariant.is_some() {
                 let (name, both, total) = (comparison.name(), comparison.failed_on_both, comparison.pairs.total());
                 notes.push(
-                    format!("{name} failed on both sides in {both} of {total} pairs, which is no regression").into(),
+                    format!("{name} failed on both sides in {both} of {total} pairs, where it could hide a regression")
+                        .into(),
                 );
             }
         }
         let Sides { baseline, candidate } = self.undecided_runs;
         if baseline + candidate > 0 {
             let whose = format!("{baseline} of the baseline and {candidate} of the candidate");
-            notes.push(format!("Runs that gave no verdict, and whose pairs do not count: {whose}").into());
+            notes.push(
+                format!("Runs that gave no verdict, and in whose pairs no invariant is compared: {whose}").into(),
+            );
         }
         let mut blocks = vec![
-            Block::Heading(format!("{}, {}", self.name, count(self.pairs, "pair"))),
+            Block::Heading(format!("{}, {} with verdicts", self.name, count(self.pairs, "pair"))),
             Block::Table(heading.map(String::from).into(), self.comparisons.iter().map(Comparison::row).collect()),
         ];
-        blocks.extend((!notes.is_empty()).then_some(Block::List(notes)));
+        notes.push(self.coverage.to_string().into());
+        blocks.push(Block::List(notes));
+        blocks.extend(CauseGroup::blocks(&self.causes, "of the candidate"));
         blocks
     }
 }
@@ -170,16 +193,19 @@ impl Finding {
         }
     }
 
-    fn could_miss(&self, kind: Kind) -> Option<f64> {
+    fn could_miss(&self, kinds: &[Kind]) -> Option<f64> {
         let all = self.scenarios.iter().flat_map(|score| &score.comparisons);
-        all.filter(|comparison| comparison.kind == kind).map(|comparison| comparison.could_miss).reduce(f64::max)
+        all.filter(|comparison| kinds.contains(&comparison.kind))
+            .map(|comparison| comparison.could_miss)
+            .reduce(f64::max)
     }
 
     pub fn document(&self) -> Document {
         let mut blocks: Vec<_> = self.scenarios.iter().flat_map(Score::blocks).collect();
-        if self.decision != Decision::Regressed {
-            let points = self.could_miss(Kind::Failures).unwrap_or(1.0) * 100.0;
-            let times = self.could_miss(Kind::Seconds).map(percent);
+        let is_hidden = self.scenarios.iter().any(|score| score.both_violated * 2 > score.pairs);
+        if self.decision != Decision::Regressed && !is_hidden {
+            let points = self.could_miss(&[Kind::Failures, Kind::NoVerdict]).unwrap_or(1.0) * 100.0;
+            let times = self.could_miss(&[Kind::Seconds]).map(percent);
             let times =
                 times.map(|share| format!(", or a time that is longer in up to {share} of runs")).unwrap_or_default();
             blocks.push(Block::Text(format!(
@@ -187,8 +213,12 @@ impl Finding {
             )));
         }
         let answer = match self.decision {
+            Decision::NoRegression if self.scenarios.iter().any(|score| !score.coverage.is_whole()) => {
+                "No regression in the invariants that could be judged"
+            }
             Decision::NoRegression => "No regression",
             Decision::Regressed => "Regressed",
+            Decision::CannotTell if is_hidden => "Cannot tell, because both sides are violated",
             Decision::CannotTell => "Cannot tell within the budget",
         };
         Document { title: format!("{answer}: {} against {}", self.settings.candidate, self.settings.baseline), blocks }

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::invariant::Verdict;
-use crate::report::{Finished, InvariantResult};
+use crate::report::{CauseGroup, Coverage, Finished, InvariantResult, RunOutcome};
 use crate::stats::{Decision, Question, SequentialTest, Shift};
 
 pub use finding::Finding;
@@ -46,6 +46,12 @@ pub struct Scorecard {
     lost: usize,
     /// The runs that gave no verdict, on each side.
     undecided: Sides<usize>,
+    /// The pairs in which both runs were violated, so that one failure may hide another.
+    both_violated: usize,
+    /// The candidate's runs that did not hold.
+    causes: Vec<CauseGroup>,
+    /// Of the candidate's runs.
+    coverage: Coverage,
 }
 
 #[derive(Default)]
@@ -56,14 +62,34 @@ struct Notes {
     example: Option<(PathBuf, String)>,
 }
 
+/// How far short of a verdict a run stopped. `None` if the cluster had no part in that.
+fn shortfall(outcome: RunOutcome) -> Option<u8> {
+    match outcome {
+        RunOutcome::Held | RunOutcome::Violated => Some(0),
+        RunOutcome::Inconclusive | RunOutcome::FaultMissed => Some(1),
+        RunOutcome::StepFailed => Some(2),
+        RunOutcome::NeverCameUp => Some(3),
+        RunOutcome::EnvironmentFailed | RunOutcome::Interrupted => None,
+    }
+}
+
 impl Scorecard {
     pub fn new(title: String, invariants: &[String], margin: f64, tolerance: Duration) -> Self {
-        let (notes, pairs, lost, undecided) = Default::default();
-        Self { title, test: SequentialTest::new(invariants, margin), tolerance, notes, pairs, lost, undecided }
+        let (notes, pairs, lost, undecided, both_violated, causes, coverage) = Default::default();
+        let test = SequentialTest::new(invariants, margin);
+        Self { title, test, tolerance, notes, pairs, lost, undecided, both_violated, causes, coverage }
     }
 
     pub fn add(&mut self, runs: &Sides<Finished>) {
-        let decided = runs.map(|run| run.result.is_decided());
+        let outcomes = runs.map(|run| run.result.outcome);
+        self.coverage.add(&runs.candidate.result);
+        if let Some(short) = outcomes.map(|outcome| shortfall(*outcome)).both() {
+            let shift = Shift::of_failures(short.baseline > short.candidate, short.candidate > short.baseline);
+            let (values, what) = (short.map(|short| f64::from(*short > 0)), outcomes.candidate.to_string());
+            self.note(Question::NoVerdict, shift, values, &runs.candidate, what);
+            CauseGroup::add(&mut self.causes, &runs.candidate);
+        }
+        let decided = outcomes.map(|outcome| outcome.is_verdict());
         if !decided.baseline || !decided.candidate {
             self.lost += 1;
             self.undecided.baseline += usize::from(!decided.baseline);
@@ -71,6 +97,7 @@ impl Scorecard {
             return;
         }
         self.pairs += 1;
+        self.both_violated += usize::from([outcomes.baseline, outcomes.candidate] == [RunOutcome::Violated; 2]);
         let first_problem = runs.candidate.result.first_problem().unwrap_or_default();
         self.note_failure(Question::Verdict, runs.map(|run| run.result.verdict), &runs.candidate, first_problem);
         for InvariantResult { name, violations, summary, .. } in &runs.candidate.result.invariants {
@@ -115,9 +142,19 @@ impl Scorecard {
         }
     }
 
-    /// A candidate that seldom gets to a verdict is not cleared by the few times that it does.
-    pub fn is_clear(&self) -> bool {
-        self.test.is_clear() && self.lost <= self.pairs
+    /// The pairs in which both runs gave a verdict, and at least one held.
+    fn comparable(&self) -> usize {
+        self.pairs - self.both_violated
+    }
+
+    /// A candidate is not cleared by the few pairs in which it could have been seen to do worse.
+    fn is_clear(&self) -> bool {
+        self.test.is_clear() && self.lost + self.both_violated <= self.comparable()
+    }
+
+    /// Whether more pairs would add nothing: it is clear, or both sides are violated alike every time.
+    pub fn is_done(&self) -> bool {
+        self.is_clear() || (self.test.is_clear() && self.comparable() == 0)
     }
 
     pub fn decide(cards: &[Self]) -> Decision {
@@ -149,12 +186,27 @@ mod tests {
         Finished { result: RunRecord::of_test(history).result, folder: "run".into(), kept: None }
     }
 
-    /// Goes through `pairs` again and again.
+    /// A sound run, but for how it came out.
+    fn ending(outcome: RunOutcome) -> Finished {
+        let mut finished = run(Some(0.0).filter(|_| outcome == RunOutcome::Held));
+        finished.result.outcome = outcome;
+        finished.result.cause.iter_mut().for_each(|cause| cause.lines = vec![format!("Because {outcome}.")]);
+        finished
+    }
+
     fn gate(pairs: &[(Option<f64>, Option<f64>)]) -> (Decision, usize, String) {
+        score(pairs.iter().map(|(a, b)| Sides { baseline: run(*a), candidate: run(*b) }).collect())
+    }
+
+    fn gate_of_outcomes(pairs: &[(RunOutcome, RunOutcome)]) -> (Decision, usize, String) {
+        score(pairs.iter().map(|(a, b)| Sides { baseline: ending(*a), candidate: ending(*b) }).collect())
+    }
+
+    /// Goes through `pairs` again and again.
+    fn score(pairs: Vec<Sides<Finished>>) -> (Decision, usize, String) {
         let mut cards = [Scorecard::new("a".into(), &["api-available".into()], 0.3, Duration::from_secs(2))];
-        let pairs: Vec<_> = pairs.iter().map(|(a, b)| Sides { baseline: run(*a), candidate: run(*b) }).collect();
         for pair in pairs.iter().cycle().take(40) {
-            if Scorecard::decide(&cards) == Decision::CannotTell {
+            if Scorecard::decide(&cards) == Decision::CannotTell && !cards[0].is_done() {
                 cards[0].add(pair);
             }
         }
@@ -170,7 +222,7 @@ mod tests {
         assert_eq!((decision, pairs), (Decision::Regressed, 6));
         assert!(text.contains("did not succeed for 9s"), "{text}");
         let (decision, pairs, _) = gate(&[(Some(9.0), Some(0.0))]);
-        assert_eq!((decision, pairs), (Decision::NoRegression, 4));
+        assert_eq!((decision, pairs), (Decision::NoRegression, 11));
     }
 
     #[test]
@@ -182,20 +234,43 @@ mod tests {
     }
 
     #[test]
-    fn a_failure_on_both_sides_is_shown_and_is_no_regression() {
-        let (decision, _, text) = gate(&[(Some(9.0), Some(9.0))]);
-        assert_eq!(decision, Decision::NoRegression);
+    fn sides_that_are_mostly_both_violated_cannot_be_compared() {
+        let (broken, sound) = ((Some(9.0), Some(9.0)), (Some(0.0), Some(0.0)));
+        let (decision, pairs, text) = gate(&[broken]);
+        assert_eq!((decision, pairs), (Decision::CannotTell, 11));
         assert!(
-            text.contains("api-available failed on both sides in 11 of 11") && text.contains("30 points"),
+            text.contains("api-available failed on both sides in 11 of 11") && text.contains("both sides are violated"),
             "{text}"
         );
+        assert_eq!(gate(&[broken, broken, sound]).0, Decision::CannotTell);
+        assert_eq!(gate(&[broken, sound, sound]).0, Decision::NoRegression);
     }
 
     #[test]
-    fn inconclusive_runs_count_for_neither_side() {
-        let (decision, pairs, _) = gate(&[(None, Some(9.0))]);
-        assert_eq!((decision, pairs), (Decision::CannotTell, 0));
-        let seldom = [(Some(0.0), None), (Some(0.0), None), (Some(0.0), Some(0.0))];
-        assert_eq!(gate(&seldom).0, Decision::CannotTell);
+    fn a_candidate_that_stops_short_of_a_verdict_has_regressed() {
+        use RunOutcome::*;
+        for pairs in [
+            &[(Held, NeverCameUp)][..],
+            &[(Held, Held), (Held, StepFailed)],
+            &[(Held, Inconclusive)],
+            &[(Inconclusive, NeverCameUp)],
+        ] {
+            let (decision, _, text) = gate_of_outcomes(pairs);
+            assert!(decision == Decision::Regressed && text.contains("Because "), "{text}");
+        }
+    }
+
+    #[test]
+    fn what_is_not_the_candidates_fault_neither_blames_nor_clears_it() {
+        use RunOutcome::*;
+        for pairs in [
+            &[(Held, EnvironmentFailed)][..],
+            &[(Held, Interrupted)],
+            &[(StepFailed, Held)],
+            &[(StepFailed, StepFailed)],
+            &[(Held, StepFailed), (StepFailed, Held), (Held, Held)],
+        ] {
+            assert_eq!(gate_of_outcomes(pairs).0, Decision::CannotTell, "{pairs:?}");
+        }
     }
 }

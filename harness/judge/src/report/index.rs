@@ -7,7 +7,7 @@ use serde::Serialize;
 use rollproof_core::history::FORMAT;
 use rollproof_core::text::count;
 
-use super::{Block, Cell, Document, Entry};
+use super::{Block, Cell, Coverage, Document, Entry, RunOutcome};
 use crate::invariant::Verdict;
 use crate::stats::Rate;
 
@@ -30,6 +30,7 @@ pub struct Case {
     /// Of those that passed or failed.
     pub passed: Rate,
     pub change: Option<Change>,
+    coverage: Coverage,
     pub runs: Vec<Run>,
 }
 
@@ -38,6 +39,7 @@ pub struct Run {
     folder: String,
     seed: u64,
     verdict: Verdict,
+    outcome: RunOutcome,
     /// `None` if it says nothing either way.
     passed: Option<bool>,
     note: Option<String>,
@@ -84,9 +86,17 @@ fn change(now: &[&Entry], earlier: &[Entry]) -> Option<Change> {
 impl Run {
     fn new(entry: &Entry) -> Self {
         let Entry { result, expect, link, .. } = entry;
-        let notes: Vec<_> = result.unmet_expectation(expect).into_iter().chain(result.first_problem()).collect();
+        let cause = result.cause.as_ref().map(|cause| cause.lines.join(" "));
+        let notes: Vec<_> = result.unmet_expectation(expect).into_iter().chain(cause).collect();
         let note = (!notes.is_empty()).then(|| notes.join(". "));
-        Self { folder: link.clone(), seed: result.seed, verdict: result.verdict, passed: entry.passed(), note }
+        Self {
+            folder: link.clone(),
+            seed: result.seed,
+            verdict: result.verdict,
+            outcome: result.outcome,
+            passed: entry.passed(),
+            note,
+        }
     }
 
     fn page(&self) -> Option<String> {
@@ -97,6 +107,10 @@ impl Run {
 impl Case {
     fn fails(&self) -> bool {
         self.passed.count < self.passed.of
+    }
+
+    fn passes_in_part(&self) -> bool {
+        self.passed.count > 0 && !self.coverage.is_whole()
     }
 
     /// The run to look at first.
@@ -134,6 +148,7 @@ impl Index {
                 versions,
                 passed: Rate::new(decided.iter().filter(|passed| **passed).count(), decided.len()),
                 change: earlier.and_then(|earlier| change(&group, earlier)),
+                coverage: Coverage::of(group.iter().map(|entry| &entry.result)),
                 runs: group.into_iter().map(Run::new).collect(),
             }
         };
@@ -157,6 +172,8 @@ impl Index {
             "Not run",
             self.absent.iter().map(|absent| format!("{}: {}", absent.name, absent.why).into()).collect(),
         );
+        let in_part = |case: &Case| format!("{} ({}): {}", case.name, case.versions, case.coverage).into();
+        section("Judged in part", self.cases.iter().filter(|case| case.passes_in_part()).map(in_part).collect());
         section("Newly passing", lines(&|case| case.change == Some(Change::NewlyPasses)));
         if !self.cases.is_empty() {
             blocks.extend([Block::Heading("Runs that did what they expect, with 95% intervals".into()), self.grid()]);
@@ -173,20 +190,24 @@ impl Index {
                 let facts = [
                     case.versions.clone(),
                     run.seed.to_string(),
-                    run.verdict.to_string(),
+                    run.outcome.to_string(),
                     run.note.clone().unwrap_or_default(),
                 ];
                 [name].into_iter().chain(facts.map(Cell::from)).collect()
             });
-        Block::Table(["run", "versions", "seed", "verdict", "note"].map(String::from).into(), rows.collect())
+        Block::Table(["run", "versions", "seed", "outcome", "note"].map(String::from).into(), rows.collect())
     }
 
-    fn title(&self) -> String {
+    pub fn title(&self) -> String {
         let runs = |passed| self.cases.iter().flat_map(|case| &case.runs).filter(|run| run.passed == passed).count();
         let missing = self.absent.iter().filter(|absent| !absent.is_excused).count();
         let others = [(runs(None), "with no verdict"), (missing, "missing"), (self.absent.len() - missing, "skipped")];
         let others = others.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!(", {number} {what}"));
-        format!("{} passed, {} failed{}", count(runs(Some(true)), "run"), runs(Some(false)), others.collect::<String>())
+        let mut others: String = others.collect();
+        if let in_part @ 1.. = self.cases.iter().filter(|case| case.passes_in_part()).count() {
+            others += &format!("; {} judged in part", count(in_part, "case"));
+        }
+        format!("{} passed, {} failed{others}", count(runs(Some(true)), "run"), runs(Some(false)))
     }
 
     fn grid(&self) -> Block {

@@ -61,19 +61,23 @@ fn case(class: &str, name: &str, mut status: TestCaseStatus, message: &str, deta
 fn suite(name: &str, result: &RunResult, expect: &Expectation) -> TestSuite {
     let mut suite = TestSuite::new(printable(name));
     suite.add_property(("seed", result.seed.to_string().as_str()));
+    suite.add_property(("outcome", result.outcome.to_string().as_str()));
+    suite.add_property(("coverage", result.coverage().to_string().as_str()));
+    let cause: String = result.cause_lines().iter().map(|line| format!("{line}\n")).collect();
     let time = Duration::try_from_secs_f64(result.seconds.total).unwrap_or_default();
     suite.set_time(time);
     for invariant in &result.invariants {
-        let violations = invariant.violations.iter().take(VIOLATIONS_SHOWN).map(|violation| {
+        let violations = invariant.folded_violations().into_iter().take(VIOLATIONS_SHOWN).map(|violation| {
             let log = violation.log.as_deref().unwrap_or("history.jsonl");
             format!("{}: {}; see {log}\n", Span::new(violation.from, violation.to), violation.what)
         });
         let (status, note) = status_of(invariant, expect);
+        let cause = if matches!(status, TestCaseStatus::NonSuccess { .. }) { cause.as_str() } else { "" };
         let mut case = case(
             name,
             &invariant.name,
             status,
-            &format!("{note}{}", invariant.summary),
+            &format!("{cause}{note}{}", invariant.summary),
             &violations.collect::<String>(),
         );
         // GitLab adds up the cases' times, and passes over the suite's.
@@ -81,11 +85,10 @@ fn suite(name: &str, result: &RunResult, expect: &Expectation) -> TestSuite {
         suite.add_test_case(case);
     }
     let is_whole = result.ending == Some(Ending::Completed) && result.deviations.is_empty();
-    let is_unmet = suite.failures + suite.errors == 0 && result.unmet_expectation(expect).is_some();
+    let is_unmet = suite.failures + suite.errors == 0 && result.meets(expect) != Some(true);
     if is_unmet || (!is_whole && *expect != Expectation::Inconclusive) {
         let why = result.deviations.first().cloned().or(result.unmet_expectation(expect)).unwrap_or_default();
-        let details = result.first_problem().unwrap_or_default();
-        suite.add_test_case(case(name, "run", failing(NonSuccessKind::Error), &why, &details));
+        suite.add_test_case(case(name, "run", failing(NonSuccessKind::Error), &format!("{cause}{why}"), ""));
     }
     suite
 }

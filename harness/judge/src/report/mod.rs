@@ -1,11 +1,14 @@
 //! What is said of a run, or of many, as a function of scenarios and histories.
 
 mod cause;
+mod cause_group;
+mod coverage;
 mod document;
 mod excerpt;
 mod faults;
 mod index;
 pub mod junit;
+mod outcome;
 pub mod page;
 mod result;
 mod run_record;
@@ -15,9 +18,12 @@ mod table;
 mod tests;
 
 pub use cause::Cause;
+pub use cause_group::CauseGroup;
+pub use coverage::Coverage;
 pub use document::{Block, Cell, Document};
 pub use excerpt::{Excerpt, log_length_at};
 pub use index::{Absent, Index};
+pub use outcome::{DID_NOT_COME_UP, RunOutcome};
 pub use result::{Finished, InvariantResult, RunResult};
 pub use run_record::{Entry, RunRecord};
 pub use summary::summary;

@@ -13,9 +13,11 @@ use rollproof_core::value::Name;
 use rollproof_scenario::invariant::{Invariant, Need};
 use rollproof_scenario::{Expectation, Scenario};
 
-use super::Cause;
 use super::faults::{FaultResult, faults};
+use super::{Cause, Coverage, RunOutcome};
 use crate::invariant::{Finding, Verdict, View, judge};
+
+const NODES_NAMED: usize = 3;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -26,6 +28,7 @@ pub struct RunResult {
     pub seed: u64,
     pub settings: IndexMap<String, String>,
     pub verdict: Verdict,
+    pub outcome: RunOutcome,
     /// Of every run that did not hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
@@ -93,12 +96,16 @@ impl RunResult {
             _ => None,
         });
         let faults = faults(records);
-        let deviations = deviations(records, &faults, ending.as_ref());
+        let mut deviations = deviations(records, &faults, ending.as_ref());
+        deviations.extend(scenario.has_no_step().then(|| "the scenario has no step to perform".to_owned()));
         let view = View::of_run(all);
         let invariants: Vec<_> = scenario
             .invariants
             .iter()
-            .map(|invariant| InvariantResult::new(invariant, view.as_ref(), &deviations))
+            .map(|invariant| {
+                let doubt = deviations.first().cloned().or_else(|| scenario.why_vacuous(invariant));
+                InvariantResult::new(invariant, view.as_ref(), doubt.as_ref())
+            })
             .collect();
         let verdict =
             invariants.iter().filter(|invariant| !invariant.is_excused).map(|invariant| invariant.verdict).max();
@@ -112,6 +119,7 @@ impl RunResult {
         });
         let result = Self {
             format: history::FORMAT,
+            outcome: RunOutcome::Inconclusive,
             cause: None,
             scenario: run.scenario.clone(),
             variant: run.variant.clone(),
@@ -127,6 +135,7 @@ impl RunResult {
             sources: sources.collect(),
             seconds: Seconds::new(all),
         };
+        let result = Self { outcome: RunOutcome::of(&result, all), ..result };
         Self { cause: Cause::of(&result, all), ..result }
     }
 
@@ -137,7 +146,36 @@ impl RunResult {
 
     /// It ran to its end, and held or was violated.
     pub fn is_decided(&self) -> bool {
-        self.ending == Some(Ending::Completed) && self.verdict != Verdict::Inconclusive
+        self.ending == Some(Ending::Completed) && self.outcome.is_verdict()
+    }
+
+    pub fn coverage(&self) -> Coverage {
+        Coverage::of([self])
+    }
+
+    /// What must be read with the verdict, such as ` on only 3 of 9 invariants` or ` (a step failed)`.
+    pub fn qualifier(&self) -> String {
+        let coverage = self.coverage();
+        match self.outcome {
+            RunOutcome::Held if !coverage.is_whole() => format!(" on only {}", coverage.share()),
+            RunOutcome::Held | RunOutcome::Violated | RunOutcome::Inconclusive => String::new(),
+            outcome => format!(" ({outcome})"),
+        }
+    }
+
+    /// Empty if the run held.
+    pub fn cause_lines(&self) -> &[String] {
+        self.cause.as_ref().map_or(&[], |cause| &cause.lines)
+    }
+
+    /// Whether it did what its scenario expects. `None` if it says nothing either way.
+    pub fn meets(&self, expected: &Expectation) -> Option<bool> {
+        if self.unmet_expectation(expected).is_none() {
+            return Some(true);
+        }
+        let is_unforeseen = |name: &&str| *expected != Expectation::Any && !expected.expects_violation_of(name);
+        let has_surprise = self.outcome == RunOutcome::Violated && self.violated().iter().any(is_unforeseen);
+        (self.is_decided() || has_surprise).then_some(false)
     }
 
     pub fn violated(&self) -> BTreeSet<&str> {
@@ -164,18 +202,17 @@ impl RunResult {
             .iter()
             .find(|invariant| invariant.verdict == Verdict::Inconclusive && !invariant.is_excused);
         let of_invariant = unsettled.map(|invariant| format!("{}: {}", invariant.name, invariant.summary));
-        of_violation.or(of_environment).or(self.deviations.first().cloned()).or(of_invariant)
+        let of_nothing = self.coverage().judged.is_empty().then(|| "no invariant could be observed".to_owned());
+        of_violation.or(of_environment).or(self.deviations.first().cloned()).or(of_invariant).or(of_nothing)
     }
 
     /// How the run differs from what its scenario expects, if it does.
     pub fn unmet_expectation(&self, expected: &Expectation) -> Option<String> {
         let violated = self.violated();
         let (as_expected, wanted) = match expected {
-            Expectation::Held => (self.verdict == Verdict::Held, "it to hold".to_owned()),
+            Expectation::Held => (self.outcome == RunOutcome::Held, "it to hold".to_owned()),
             Expectation::Inconclusive => (self.verdict == Verdict::Inconclusive, "it to be inconclusive".to_owned()),
-            Expectation::Any => {
-                (self.verdict != Verdict::Inconclusive && self.deviations.is_empty(), "a verdict".to_owned())
-            }
+            Expectation::Any => (self.outcome.is_verdict() && self.deviations.is_empty(), "a verdict".to_owned()),
             Expectation::Violated(names) => {
                 let names: BTreeSet<_> = names.iter().map(|name| name.as_str()).collect();
                 let is_settled = self
@@ -190,7 +227,7 @@ impl RunResult {
         };
         let got = match (self.verdict, self.deviations.first()) {
             (Verdict::Held, _) => "held".to_owned(),
-            (Verdict::Inconclusive, _) => "was inconclusive".to_owned(),
+            (Verdict::Inconclusive, _) => format!("was inconclusive{}", self.qualifier()),
             (Verdict::Violated, None) => format!("violated {}", list(&violated)),
             (Verdict::Violated, Some(reason)) => format!("violated {}, and {reason}", list(&violated)),
         };
@@ -231,7 +268,37 @@ impl InvariantResult {
         if self.observable { self.verdict.to_string() } else { "not observable".into() }
     }
 
-    fn new(invariant: &Invariant, view: Option<&View>, deviations: &[String]) -> Self {
+    /// Its violations as people read them: those that overlap are one, told by the first.
+    pub fn folded_violations(&self) -> Vec<Violation> {
+        let mut violations: Vec<_> = self.violations.iter().collect();
+        violations.sort_by_key(|violation| violation.from);
+        let mut groups: Vec<(Violation, Vec<&Violation>)> = Vec::new();
+        for next in violations {
+            match groups.last_mut().filter(|(first, _)| next.from <= first.to) {
+                Some((first, others)) => {
+                    first.to = first.to.max(next.to);
+                    others.push(next);
+                }
+                None => groups.push((next.clone(), Vec::new())),
+            }
+        }
+        let tell = |(mut first, others): (Violation, Vec<&Violation>)| {
+            let nodes = others.iter().filter_map(|other| other.node).filter(|node| Some(*node) != first.node);
+            let places = match BTreeSet::from_iter(nodes) {
+                nodes if nodes.is_empty() => String::new(),
+                nodes if nodes.len() > NODES_NAMED => format!(", on {} other nodes", nodes.len()),
+                nodes => format!(", also on {}", list(nodes)),
+            };
+            if !others.is_empty() {
+                first.what += &format!(" (and {} more at the same time{places})", others.len());
+            }
+            first
+        };
+        groups.into_iter().map(tell).collect()
+    }
+
+    /// With a `doubt` it cannot hold.
+    fn new(invariant: &Invariant, view: Option<&View>, doubt: Option<&String>) -> Self {
         let (name, spans_rollout) = (invariant.name().to_owned(), invariant.check.settings().needs() == Need::Upgrade);
         let unjudged = |observable: bool, summary| Self {
             name: name.clone(),
@@ -253,7 +320,7 @@ impl InvariantResult {
         if view.is_external() {
             judged.violations.iter_mut().for_each(|violation| violation.culprit = None);
         }
-        let reason = deviations.first().or(judged.inconclusive.as_ref().map(|reason| &reason.why));
+        let reason = doubt.or(judged.inconclusive.as_ref().map(|reason| &reason.why));
         let (verdict, summary) = match (judged.verdict(), reason) {
             (verdict @ Verdict::Violated, _) | (verdict, None) => (verdict, judged.summary),
             (_, Some(reason)) => (Verdict::Inconclusive, format!("{} ({})", brief(reason, 160), judged.summary)),

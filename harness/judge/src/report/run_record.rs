@@ -64,11 +64,6 @@ impl RunRecord {
 impl Entry {
     /// Whether it did what its scenario expects. `None` if it says nothing either way.
     pub fn passed(&self) -> Option<bool> {
-        let result = &self.result;
-        if result.unmet_expectation(&self.expect).is_none() {
-            return Some(true);
-        }
-        let is_unforeseen = |name: &&str| self.expect != Expectation::Any && !self.expect.expects_violation_of(name);
-        (result.is_decided() || result.violated().iter().any(is_unforeseen)).then_some(false)
+        self.result.meets(&self.expect)
     }
 }

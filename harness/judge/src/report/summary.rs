@@ -1,7 +1,5 @@
 //! `summary.md` of one run.
 
-use rollproof_core::history::Span;
-
 use super::faults::FaultResult;
 use super::{Block, Cell, Document, RunRecord, RunResult};
 use crate::invariant::Verdict;
@@ -14,19 +12,16 @@ const REPLAY: &str = "rollproof replay .";
 pub fn summary(run_record: &RunRecord) -> Document {
     let result = &run_record.result;
     let blocks = [headline(result), findings(result), provenance(run_record)].into_iter().flatten().collect();
-    Document { title: format!("{}: {}", result.title(), result.verdict), blocks }
+    Document { title: title(result), blocks }
 }
 
+pub(super) fn title(result: &RunResult) -> String {
+    format!("{}: {}{}", result.title(), result.verdict, result.qualifier())
+}
+
+/// The cause, and what the verdict covers.
 pub(super) fn headline(result: &RunResult) -> Vec<Block> {
-    let place = result.first_violation().map(|(_, first)| {
-        let node = first.node.map(|node| format!(" on {node}")).unwrap_or_default();
-        format!("First{node}, {}: ", Span::new(first.from, first.to))
-    });
-    result
-        .first_problem()
-        .map(|first_problem| Block::Text(place.unwrap_or_default() + &first_problem))
-        .into_iter()
-        .collect()
+    result.cause_lines().iter().cloned().chain([result.coverage().to_string()]).map(Block::Text).collect()
 }
 
 pub(super) fn findings(result: &RunResult) -> Vec<Block> {

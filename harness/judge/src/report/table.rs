@@ -28,13 +28,13 @@ pub fn table(heading: impl IntoIterator<Item: AsRef<str>>, rows: impl IntoIterat
     drawn.lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
 }
 
-/// The table, each violation with the log to open, and the verdict last, where the eye ends.
+/// The cause, the table, each violation with the log to open, and the verdict last, where the eye ends.
 pub fn render(result: &RunResult, folder: &Path) -> String {
     let rows = result
         .invariants
         .iter()
         .map(|invariant| [invariant.name.clone(), invariant.verdict_text(), invariant.summary.clone()]);
-    let mut blocks = vec![table(["invariant", "verdict", "evidence"], rows)];
+    let mut blocks = Vec::from_iter(result.cause.iter().map(|cause| printable(&cause.to_string())));
     if !result.faults.is_empty() {
         let rows = result.faults.iter().take(FAULTS_SHOWN).map(FaultResult::cells);
         let more = result
@@ -42,8 +42,9 @@ pub fn render(result: &RunResult, folder: &Path) -> String {
             .len()
             .checked_sub(FAULTS_SHOWN + 1)
             .map(|more| format!("\n and {} more, in result.json", more + 1));
-        blocks.insert(0, table(FaultResult::HEADING, rows) + &more.unwrap_or_default());
+        blocks.push(table(FaultResult::HEADING, rows) + &more.unwrap_or_default());
     }
+    blocks.extend(result.came_up.then(|| table(["invariant", "verdict", "evidence"], rows)));
     blocks.extend(
         result
             .invariants
@@ -51,7 +52,8 @@ pub fn render(result: &RunResult, folder: &Path) -> String {
             .filter(|invariant| !invariant.violations.is_empty())
             .map(|invariant| violations(invariant, folder)),
     );
-    blocks.extend(result.deviations.iter().map(|reason| printable(&format!("Not carried out as written: {reason}"))));
+    let deviations = result.deviations.iter().filter(|_| result.came_up);
+    blocks.extend(deviations.map(|reason| printable(&format!("Not carried out as written: {reason}"))));
     let verdict = style(result.verdict.to_string().to_uppercase()).bold();
     let verdict = match result.verdict {
         Verdict::Held => verdict.green(),
@@ -60,8 +62,10 @@ pub fn render(result: &RunResult, folder: &Path) -> String {
     };
     let (seed, seconds) = (result.seed, &result.seconds);
     blocks.push(format!(
-        "{}: {verdict} in {:.1}s (up {:.1}s, steps {:.1}s, down {:.1}s), seed {seed}\nRun folder: {}",
+        "{}\n{}: {verdict}{} in {:.1}s (up {:.1}s, steps {:.1}s, down {:.1}s), seed {seed}\nRun folder: {}",
+        result.coverage(),
         result.title(),
+        result.qualifier(),
         seconds.total,
         seconds.up,
         seconds.steps,
@@ -73,12 +77,13 @@ pub fn render(result: &RunResult, folder: &Path) -> String {
 
 fn violations(invariant: &InvariantResult, folder: &Path) -> String {
     let mut lines = vec![format!("{} was violated:", invariant.name)];
-    for Violation { what, from, to, node, log, .. } in invariant.violations.iter().take(VIOLATIONS_SHOWN) {
+    let violations = invariant.folded_violations();
+    for Violation { what, from, to, node, log, .. } in violations.iter().take(VIOLATIONS_SHOWN) {
         let place = node.map(|node| format!(", on {node}")).unwrap_or_default();
         lines.push(format!("  {}{place}: {what}", Span::new(*from, *to)));
         lines.push(format!("    see {}", folder.join(log.as_deref().unwrap_or("history.jsonl")).display()));
     }
-    if let Some(more @ 1..) = invariant.violations.len().checked_sub(VIOLATIONS_SHOWN) {
+    if let Some(more @ 1..) = violations.len().checked_sub(VIOLATIONS_SHOWN) {
         lines.push(format!("  and {more} more, in result.json"));
     }
     printable(&lines.join("\n"))

@@ -1,7 +1,7 @@
 //! Tests of the reports, on histories from the fixture.
 
 use rollproof_core::component::Component;
-use rollproof_core::history::{Ending, Event, FORMAT, Outcome, RunInfo, Stage};
+use rollproof_core::history::{Ending, Event, Expected, FORMAT, Outcome, RunInfo, Stage};
 use rollproof_core::node::Slot;
 use rollproof_core::value::Name;
 use rollproof_scenario::{Choice, Expectation, Source};
@@ -15,8 +15,14 @@ const HOSTILE: &str = "</script><img src=x onerror=alert(1)> ]]> \u{1b}[2J\u{0} 
 impl RunRecord {
     /// Judged by `api-available` alone.
     pub fn of_test(history: History) -> Self {
-        let text = "apiVersion: rollproof/v1\nkind: Scenario\nname: a\ncluster: {kubernetes: 1.33.4}\ninvariants: [api-available]";
-        let scenario = rollproof_scenario::load(&Source::new("a", text), &Choice::default()).unwrap();
+        Self::judged_by("steps: [{observe: 1s}]\ninvariants: [api-available]", history)
+    }
+
+    /// As a stored run is: its scenario is not validated.
+    fn judged_by(body: &str, history: History) -> Self {
+        let text =
+            format!("apiVersion: rollproof/v1\nkind: Scenario\nname: a\ncluster: {{kubernetes: 1.33.4}}\n{body}");
+        let scenario = Source::new("a", text).resolve(&Choice::default(), |_| Vec::new()).unwrap();
         let (id, settings, rollproof, started) = Default::default();
         let name = scenario.name.clone();
         let run = RunInfo { format: FORMAT, id, scenario: name, variant: None, seed: 7, settings, rollproof, started };
@@ -154,4 +160,93 @@ fn the_index_has_rates_by_version_and_what_newly_fails() {
     let text = index.document().plain();
     snapshot::pin(&text);
     assert!(text.contains("passed 1 of 2") && text.contains("2 runs passed, 2 failed, 2 with no verdict"), "{text}");
+}
+
+fn completed(history: History) -> History {
+    history.with(21.0, Event::Ended(Ending::Completed))
+}
+
+#[test]
+fn a_verdict_on_some_invariants_says_so_in_its_own_line() {
+    let hidden = Event::Unobservable { invariant: "etcd-quorum".into(), why: "it is not allowed".into() };
+    let body = "steps: [{observe: 1s}]\ninvariants: [api-available, {etcd-quorum: {}, optional: true}]";
+    let run_record = RunRecord::judged_by(body, completed(answering(200).with(0.0, hidden.clone())));
+    let terminal = console::strip_ansi_codes(&render(&run_record.result, "run".as_ref())).to_lowercase();
+    for text in [terminal, summary(&run_record).markdown(), page::of_run(&run_record, |_, _| None).unwrap()] {
+        assert!(text.contains("a: held on only 1 of 2 invariants"), "{text}");
+    }
+    assert!(junit::of_run(&run_record.result).unwrap().contains("Not observable: etcd-quorum."));
+    let index = Index::new(&[run_record.into_entry("a".into())], Vec::new(), None).document().plain();
+    assert!(index.contains("1 case judged in part") && index.contains("Not observable: etcd-quorum."), "{index}");
+
+    let nothing =
+        RunRecord::judged_by(&body.replace("api-available, ", ""), completed(answering(200).with(0.0, hidden)));
+    assert!(nothing.result.outcome == RunOutcome::Inconclusive && nothing.result.cause.is_some());
+}
+
+#[test]
+fn a_stored_run_that_could_not_fail_is_inconclusive() {
+    let met = Expected { sent: moment(1.0), step: "1".into(), id: None, unmet: None, late: false };
+    let history = completed(answering(200).with(2.0, Event::Expected(met)));
+    for (steps, invariant, outcome) in [
+        ("[{expect: {etcd-get: k}}]", "expectations", RunOutcome::Held),
+        ("[{expect: {etcd-get: {key: k, mayFail: true}}}]", "expectations", RunOutcome::Inconclusive),
+        ("[{observe: 1s, if: false}]", "api-available", RunOutcome::Inconclusive),
+        ("[]", "api-available", RunOutcome::Inconclusive),
+    ] {
+        let result =
+            RunRecord::judged_by(&format!("steps: {steps}\ninvariants: [{invariant}]"), history.clone()).result;
+        assert_eq!(result.outcome, outcome, "{steps}");
+    }
+}
+
+#[test]
+fn violations_that_overlap_are_told_once() {
+    let mut invariant = violated_run().result.invariants.remove(0);
+    let first = invariant.violations.remove(0);
+    let violation = |(from, to, node)| result::Violation {
+        what: "down".into(),
+        from: moment(from),
+        to: moment(to),
+        node: Some(node),
+        ..first.clone()
+    };
+    invariant.violations = [(1.0, 5.0, CP1), (2.0, 3.0, CP1), (4.0, 8.0, CP2), (9.0, 10.0, CP2)].map(violation).into();
+    let told: Vec<_> = invariant.folded_violations().into_iter().map(|one| (one.what, one.to.secs())).collect();
+    assert_eq!(told, [("down (and 2 more at the same time, also on cp-2)".into(), 8.0), ("down".into(), 10.0)]);
+}
+
+fn timeline_of(page: &str) -> serde_json::Value {
+    let data = page.split("data-timeline=\"").nth(1).unwrap().split('"').next().unwrap();
+    serde_json::from_str(&data.replace("&quot;", "\"")).unwrap()
+}
+
+#[test]
+fn the_page_opens_on_the_time_the_lanes_and_the_log_of_the_cause() {
+    let operator = |number| format!("operator-{number}").parse().unwrap();
+    let history = (1..=60).fold(answering(500), |history, n| history.with(2.0, Event::NodeDown { node: operator(n) }));
+    let mut run_record = RunRecord::of_test(completed(history.with(1.0, Event::NodeDown { node: CP2 })));
+    let (cause, culprit) = (run_record.result.cause.as_mut().unwrap(), Slot::new(CP2, Component::Etcd));
+    (cause.span, cause.log) = (Some(span(4.0, 6.0)), Some((culprit, moment(4.0))));
+    cause.slots = vec![culprit, Slot::new(operator(24), Component::Controller)];
+    let read_log = |slot, _| (slot == culprit).then(|| Excerpt::new(b"", b"lost leader"));
+    let page = page::of_run(&run_record, read_log).unwrap();
+    let timeline = timeline_of(&page);
+    let lanes: Vec<_> = timeline["lanes"].as_array().unwrap().iter().map(|lane| &lane["name"]).collect();
+    assert!(
+        lanes[..2] == ["cp-2", "operator-24"] && lanes.len() < 8 && lanes[lanes.len() - 1] == "59 controllers",
+        "{lanes:?}"
+    );
+    assert_eq!(timeline["focus"], serde_json::json!([4.0, 6.0]));
+    assert!(
+        page.split_once("id=\"cause-log\" open").unwrap().1.split("</details>").next().unwrap().contains("lost leader")
+    );
+}
+
+#[test]
+fn a_slow_success_is_not_drawn_as_a_success() {
+    let history = History::lasting(20.0).requests(BALANCER, |at, _| Some(if at < 10.0 { 1.0 } else { 0.9 }));
+    let timeline = timeline_of(&page::of_run(&RunRecord::of_test(history), |_, _| None).unwrap());
+    let answers = |bucket: usize| timeline["plots"]["buckets"][bucket]["answers"].to_string();
+    assert_eq!([answers(0), answers(20)], [r#"{"slow":8}"#, r#"{"success":8}"#]);
 }

@@ -10,7 +10,9 @@ use super::{Pairs, Shift};
 pub enum Question {
     /// Is the run as a whole violated more often?
     Verdict,
-    /// Is this invariant?
+    /// Does the run more often stop short of a verdict?
+    NoVerdict,
+    /// Is this invariant violated more often?
     Failure(String),
     /// Is the time that this invariant measures longer?
     Measure(String),
@@ -38,9 +40,11 @@ impl SequentialTest {
     pub fn new(invariants: &[String], margin: f64) -> Self {
         let each = 1.0 / invariants.len().max(1) as f64;
         let of_invariant = |name: &String| {
-            [(Question::Failure(name.clone()), 0.3 * each), (Question::Measure(name.clone()), 0.2 * each)]
+            [(Question::Failure(name.clone()), 0.2 * each), (Question::Measure(name.clone()), 0.15 * each)]
         };
-        let shares = [(Question::Verdict, 0.5)].into_iter().chain(invariants.iter().flat_map(of_invariant));
+        let shares = [(Question::Verdict, 0.5), (Question::NoVerdict, 0.15)]
+            .into_iter()
+            .chain(invariants.iter().flat_map(of_invariant));
         Self { questions: shares.map(|(question, share)| (question, (share, Pairs::default()))).collect(), margin }
     }
 
@@ -118,6 +122,7 @@ mod tests {
                     test.add(&Question::Measure(name.clone()), shift);
                 }
                 test.add(&Question::Verdict, Shift::of_failures(any[0], any[1]));
+                test.add(&Question::NoVerdict, Shift::Same);
                 match SequentialTest::decide([&test].into_iter()) {
                     Decision::CannotTell => {}
                     decision => return (decision, pair),
@@ -129,6 +134,13 @@ mod tests {
         ends.sort_by_key(|(_, pairs)| *pairs);
         let share = |wanted| ends.iter().filter(|(decision, _)| *decision == wanted).count() as f64 / f64::from(GATES);
         ([Decision::Regressed, Decision::NoRegression, Decision::CannotTell].map(share), ends[ends.len() / 2].1)
+    }
+
+    /// Ville's inequality bounds the false alarms only if the stake is not exceeded.
+    #[test]
+    fn the_shares_of_alpha_add_up_to_one() {
+        let test = SequentialTest::new(&["a".into(), "b".into()], 0.3);
+        assert!((test.questions.values().map(|(share, _)| share).sum::<f64>() - 1.0).abs() < 1e-9);
     }
 
     /// With a margin so fine that it never stops looking.

@@ -42,7 +42,9 @@ impl Run {
         let cluster = format!("cluster: {{kubernetes: {FROM}, controlPlanes: 3, {cluster}}}");
         fs::write(
             &file,
-            format!("apiVersion: rollproof/v1\nkind: Scenario\nname: up\n{cluster}\ninvariants: [etcd-quorum]"),
+            format!(
+                "apiVersion: rollproof/v1\nkind: Scenario\nname: up\n{cluster}\nsteps: [{{observe: 0s}}]\ninvariants: [etcd-quorum]"
+            ),
         )?;
         output(adjust(rollproof(&["run"]).arg(file).arg("--out").arg(folder)))?;
         Ok(Self(folder.to_owned()))

@@ -55,6 +55,10 @@ impl Suite {
         path.exists().then(read).transpose().with_context(|| format!("cannot read {}", path.display()))
     }
 
+    pub fn has_only_skipped(&self) -> bool {
+        !self.cases.is_empty() && self.cases.iter().all(|case| matches!(case.state, State::Skipped(_)))
+    }
+
     pub fn write(&self, folder: &Path) -> Result<()> {
         write_json(&folder.join(FILE), self)
     }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use rollproof_core::history::Ending;
 use rollproof_core::text::printable;
 use rollproof_judge::invariant::Verdict;
-use rollproof_judge::report::RunResult;
+use rollproof_judge::report::{RunOutcome, RunResult};
 use rollproof_scenario::Mistakes;
 
 /// Ordered so that the status of many runs is the greatest of theirs.
@@ -43,13 +43,22 @@ impl From<Verdict> for Status {
     }
 }
 
-impl Status {
-    pub fn of_run(result: &RunResult) -> Self {
-        match result.ending {
-            Some(Ending::Interrupted) => Self::Interrupted,
-            Some(Ending::Failed(_)) => Self::EnvironmentFailed,
-            Some(Ending::Completed | Ending::Paused(_)) | None => result.verdict.into(),
+impl From<RunOutcome> for Status {
+    fn from(outcome: RunOutcome) -> Self {
+        match outcome {
+            RunOutcome::Held => Self::Held,
+            RunOutcome::Violated => Self::Violated,
+            RunOutcome::StepFailed | RunOutcome::FaultMissed | RunOutcome::Inconclusive => Self::Inconclusive,
+            RunOutcome::NeverCameUp | RunOutcome::EnvironmentFailed => Self::EnvironmentFailed,
+            RunOutcome::Interrupted => Self::Interrupted,
         }
+    }
+}
+
+impl Status {
+    /// An interrupt outranks even a violation, so that a script stops.
+    pub fn of_run(result: &RunResult) -> Self {
+        if result.ending == Some(Ending::Interrupted) { Self::Interrupted } else { result.outcome.into() }
     }
 }
 

@@ -12,7 +12,7 @@ use rollproof_core::history::Ending;
 use rollproof_core::text::list;
 use rollproof_core::value::{Period, Share};
 use rollproof_judge::gate::{Finding, Scorecard, Sides};
-use rollproof_judge::report::Finished;
+use rollproof_judge::report::{Finished, RunOutcome};
 use rollproof_judge::stats::Decision;
 use rollproof_scenario::{Choice, Mistakes, Setting, Source};
 
@@ -158,7 +158,7 @@ impl Gate<'_> {
                     || self.session.environment.interrupt.is_cancelled();
                 let has_time = began.elapsed() + comparison.pair_duration <= self.arguments.time.0;
                 if let Some(scorecard) =
-                    scorecards.get_mut(number).filter(|scorecard| !is_over && has_time && !scorecard.is_clear())
+                    scorecards.get_mut(number).filter(|scorecard| !is_over && has_time && !scorecard.is_done())
                     && let Some(pair) = self.pair(comparison, seed)?
                 {
                     scorecard.add(&pair);
@@ -187,7 +187,9 @@ impl Gate<'_> {
             pair_duration += finished.result.seconds.total - finished.result.seconds.prepare;
             match &finished.result.ending {
                 Some(Ending::Interrupted) => return Ok(None),
-                Some(Ending::Failed(cause)) => {
+                // A candidate that does not come up is a finding. Without the baseline there is nothing to find.
+                _ if side == "candidate" && finished.result.outcome == RunOutcome::NeverCameUp => {}
+                Some(Ending::Failed(cause)) if !finished.result.outcome.is_verdict() => {
                     failure = Some(format!("the {side} of {} could not be run: {cause}", job.name("/")))
                 }
                 _ => {}

@@ -82,7 +82,7 @@ pub fn hunt(arguments: &HuntArgs) -> Result<Status, Failure> {
         out.display()
     ));
     let (runs, failure) = run_in_parallel(&session, &jobs, parallelism, &out);
-    let mut found = Hunt::new(sample.name("/"), &runs);
+    let mut found = Hunt::new(sample.name("/"), jobs.len(), &runs);
     let save = |found: &Hunt| {
         write_json(&out.join("hunt.json"), found)?;
         write_finding(&out, &runs.iter().map(|run| run.folder.clone()).collect::<Vec<_>>(), found.document())
@@ -136,7 +136,7 @@ fn run_in_parallel(
         note(format!("[{}/{}] seed {}{draws}: {}", done.len() + 1, jobs.len(), job.seed, outcome(&finished.result)));
         done.push(finished);
         let causes = done.iter().rev().map_while(|run| match &run.result.ending {
-            Some(Ending::Failed(cause)) => Some(cause),
+            Some(Ending::Failed(cause)) if !run.result.outcome.is_verdict() => Some(cause),
             _ => None,
         });
         causes
@@ -162,7 +162,7 @@ fn run_in_parallel(
 }
 
 fn minimize(session: &Session, jobs: &[Job], group: &Group, most_runs: usize, out: &Path) -> Result<Minimized> {
-    let failing = RunFolder::existing(&group.example)?.open()?;
+    let failing = RunFolder::existing(&group.runs.example)?.open()?;
     let mut violated: Vec<_> = failing.result.violated().into_iter().map(str::to_owned).collect();
     let mut runs = 0;
     let mut attempt = |smaller: &Value| {

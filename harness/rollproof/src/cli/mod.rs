@@ -81,7 +81,7 @@ enum Command {
     /// Repeat a run from its folder, and say whether the same invariants break
     Replay(replay::ReplayArgs),
     /// Say whether a candidate does worse than a baseline
-    #[command(after_help = "Exit codes: 0 no regression, 1 regressed, 3 it cannot tell within its budget.")]
+    #[command(after_help = "Exit codes: 0 no regression, 1 regressed, 3 it cannot tell, 4 the environment failed.")]
     Gate(gate::GateArgs),
     /// Observe your own cluster while a command upgrades it
     Watch(watch::WatchArgs),
@@ -120,7 +120,19 @@ enum Command {
 
 /// Runs the `rollproof` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let status = match Cli::try_parse() {
+        Ok(cli) => perform(cli.command).unwrap_or_else(Failure::report),
+        Err(mistake) if mistake.use_stderr() => mistake.exit(),
+        Err(help) => {
+            output::note_written(help.print());
+            Status::Held
+        }
+    };
+    output::all_written().map_or_else(|error| status.max(Failure::from(error).report()), |()| status).into()
+}
+
+fn perform(command: Command) -> Result<Status, Failure> {
+    match command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Validate { selection, output } => inspect::validate(&selection, output),
         Command::List { versions: true, output, .. } => Ok(inspect::list_versions(output)),
@@ -145,8 +157,7 @@ pub fn main() -> ExitCode {
             rollproof_agent::clock::launch(&offset_file, &argv).map(|never| match never {}).map_err(Failure::from)
         }
         Command::StandIn(which) => rollproof_agent::stand_in::main(which).map(|()| Status::Held).map_err(Failure::from),
-    };
-    result.unwrap_or_else(Failure::report).into()
+    }
 }
 
 fn completions(shell: clap_complete::Shell) -> Status {

@@ -1,12 +1,16 @@
 //! Results go to standard output, as text or as JSON. All else goes to standard error.
 
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{self, ErrorKind, Write};
+use std::sync::OnceLock;
 
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
 use rollproof_core::text::printable;
+
+/// Why a result did not reach standard output.
+static LOST: OnceLock<String> = OnceLock::new();
 
 #[derive(Args, Clone, Copy)]
 pub struct Output {
@@ -27,7 +31,7 @@ impl Output {
             Format::Text => say(text()),
             Format::Json => match serde_json::to_string(value) {
                 Ok(line) => say(line),
-                Err(error) => note(format!("error: cannot write the result as JSON: {error}")),
+                Err(error) => note_written(Err(error.into())),
             },
         }
     }
@@ -42,9 +46,21 @@ impl Output {
 
 /// `println!` panics when the reader has gone, as with `| head`.
 pub fn say(text: impl Display) {
-    let _ = writeln!(std::io::stdout(), "{text}");
+    note_written(writeln!(io::stdout(), "{text}"));
+}
+
+/// A reader that has gone has all that it wanted. Any other error is kept for [`all_written`].
+pub fn note_written(written: io::Result<()>) {
+    if let Some(error) = written.err().filter(|error| error.kind() != ErrorKind::BrokenPipe) {
+        LOST.get_or_init(|| error.to_string());
+    }
+}
+
+pub fn all_written() -> anyhow::Result<()> {
+    note_written(io::stdout().flush());
+    LOST.get().map_or(Ok(()), |why| Err(anyhow::anyhow!("cannot write to standard output: {why}")))
 }
 
 pub fn note(text: impl Display) {
-    let _ = writeln!(std::io::stderr(), "{}", printable(&text.to_string()));
+    let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
 }

@@ -7,7 +7,6 @@ use clap::Args;
 use serde::Serialize;
 
 use rollproof_core::history::Ending;
-use rollproof_core::text::printable;
 use rollproof_judge::report::{Finished, RunResult, render};
 use rollproof_scenario::{Choice, Mistakes};
 
@@ -82,11 +81,7 @@ impl<'a> Shown<'a> {
 }
 
 pub fn text_of(Finished { result, folder, kept }: &Finished) -> String {
-    let text = if result.came_up {
-        format!("\n{}", render(result, folder))
-    } else {
-        printable(&format!("Run folder: {}", folder.display()))
-    };
+    let text = format!("\n{}", render(result, folder));
     kept.iter().fold(text, |text, instructions| format!("{text}\n\n{instructions}"))
 }
 

@@ -102,9 +102,8 @@ pub fn new_folder(name: &str) -> PathBuf {
 
 /// One run among many, in one line.
 pub fn outcome(result: &RunResult) -> String {
-    let first_problem =
-        result.first_problem().map(|first_problem| format!("; {}", brief(&first_problem, 160))).unwrap_or_default();
-    format!("{} in {:.0}s{first_problem}", result.verdict, result.seconds.total)
+    let cause = result.cause_lines().first().map(|line| format!("; {}", brief(line, 160))).unwrap_or_default();
+    format!("{}{} in {:.0}s{cause}", result.verdict, result.qualifier(), result.seconds.total)
 }
 
 /// Small enough to type, and for any JSON reader to keep exact.

@@ -26,7 +26,7 @@ use rollproof_engine::docker::Engine;
 use rollproof_engine::image::Images;
 use rollproof_exec::context::ProgressSink;
 use rollproof_exec::external::ExternalRun;
-use rollproof_judge::report::Finished;
+use rollproof_judge::report::{DID_NOT_COME_UP, Finished};
 
 use containers::ContainerRun;
 use execute::Run;
@@ -116,7 +116,11 @@ pub async fn run(
 
 async fn perform_externally(run: &Run<'_>, external: &ExternalRun) -> Result<Ending> {
     run.enter(Stage::Booting);
-    let (observed, rollouts) = external.connect().await?;
+    let (observed, rollouts) = external.connect().await.map_err(|error| {
+        let is_made_for_the_run =
+            run.job.scenario.cluster.external.as_ref().is_some_and(|spec| !spec.set_up.is_empty());
+        if is_made_for_the_run { error.context(DID_NOT_COME_UP) } else { error }
+    })?;
     tokio::select! {
         biased;
         error = external.aborted() => Err(error),

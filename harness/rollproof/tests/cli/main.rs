@@ -5,6 +5,7 @@
 mod common;
 mod formats;
 mod limits;
+mod outcome;
 mod reference;
 mod strangers;
 
@@ -140,7 +141,7 @@ fn json_is_all_that_standard_output_has() {
 #[test]
 fn an_interrupt_cancels_keep_and_tears_an_external_cluster_down() {
     let folder = tempfile::tempdir().unwrap();
-    let scenario = "{apiVersion: rollproof/v1, kind: Scenario, name: a, invariants: [api-available], cluster:
+    let scenario = "{apiVersion: rollproof/v1, kind: Scenario, name: a, steps: [{observe: 1s}], invariants: [api-available], cluster:
   {driver: external, external: {setUp: [sh, -c, 'kill -INT $$PPID; sleep 60'], tearDown: [touch, torn-down]}}}";
     fs::write(folder.path().join("a.yaml"), scenario).unwrap();
     exits(130, without_engine(&["run", "a.yaml", "--allow-commands", "--keep"]).current_dir(&folder));

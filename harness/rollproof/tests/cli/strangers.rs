@@ -11,6 +11,7 @@ kind: Scenario
 name: theirs
 params: {p: a}
 cluster: {driver: external, external: {kubeconfig: ./none, setUp: [touch, ran], upgrade: [touch, ran, $p]}}
+steps: [{observe: 1s}]
 invariants: [api-available]";
 
 #[test]

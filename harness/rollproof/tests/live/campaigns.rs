@@ -114,3 +114,24 @@ invariants: [etcd-quorum, no-lost-writes, upgrade-complete]"
         assert_eq!(run.events("fault-proved").len(), 6);
     }
 }
+
+#[test]
+#[ignore = "nightly"]
+fn a_candidate_that_does_not_come_up_has_regressed() {
+    let run = Run::of(
+        "params: {flag: --log-level=info}
+cluster: {driver: etcd, members: 1, flags: {etcd: [$flag]}}
+invariants: [etcd-quorum]",
+    );
+    let gate = answer(1, &run, "gate test.yaml --baseline flag=--log-level=info --candidate flag=--no-such-flag");
+    assert_eq!(gate["scenarios"][0]["causes"][0]["outcome"], "never-came-up");
+}
+
+#[test]
+fn a_case_that_was_asked_for_and_has_no_image_fails_the_test() {
+    let run = Run::of(
+        "cluster: {driver: k3s, kubernetes: 1.33.4, images: {1.33.4: 'localhost:1/none:1'}}\ninvariants: [etcd-quorum]",
+    );
+    let shown = exits(4, &mut beside(&run, "test --scenarios test.yaml"));
+    assert!(shown.contains("the engine has no image") && shown.contains("0 runs passed"), "{shown}");
+}

@@ -113,6 +113,23 @@ fn a_lost_engine_is_no_verdict_on_the_cluster() {
 
 #[test]
 #[ignore = "nightly"]
+fn a_violation_outranks_an_engine_that_is_lost_later() {
+    let run = Run::of(
+        "cluster: {driver: etcd, members: 1}
+steps: [{expect: {etcd-get: {key: k, equals: v}}}, {observe: 3s}, {observe: 5m}]
+invariants: [expectations]",
+    );
+    let proxy = EngineProxy::open();
+    let host = format!("unix://{}", proxy.folder.path().join("socket").display());
+    let child = Run::spawn_until(run.command().env("DOCKER_HOST", host), "step 3");
+    proxy.cut();
+    let output = child.wait_with_output().unwrap();
+    exits(0, &mut rollproof(&["clean", &run.id()]));
+    assert!(output.status.code() == Some(1) && run.result()["ending"]["failed"].is_string(), "{}", printed(&output));
+}
+
+#[test]
+#[ignore = "nightly"]
 fn an_engine_that_hangs_is_no_verdict_on_the_cluster() {
     let (run, proxy) = (Run::of(LONG_ETCD), EngineProxy::open());
     let child = proxy.start(&run);

@@ -31,7 +31,7 @@ pub fn leftovers(id: &str) -> String {
 }
 
 impl Run {
-    /// `body` is a scenario without its first three fields. The folder is named after the test, and is kept.
+    /// `body` is a scenario without its first three fields, and perhaps without steps. The folder is named after the test, and is kept.
     pub fn of(body: &str) -> Self {
         let host = HOST.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         let test = std::thread::current().name().unwrap().replace("::", "-");
@@ -39,7 +39,8 @@ impl Run {
         let _ = fs::remove_dir_all(&base);
         fs::create_dir_all(&base).unwrap();
         let (file, folder) = (base.join("test.yaml"), base.join("run"));
-        fs::write(&file, format!("apiVersion: rollproof/v1\nkind: Scenario\nname: test\n{body}")).unwrap();
+        let steps = if body.contains("steps:") { "" } else { "steps: [{observe: 0s}]\n" };
+        fs::write(&file, format!("apiVersion: rollproof/v1\nkind: Scenario\nname: test\n{steps}{body}")).unwrap();
         let arguments = ["run", file.to_str().unwrap(), "--out", folder.to_str().unwrap()].map(String::from).into();
         Self { folder, arguments, _host: host }
     }

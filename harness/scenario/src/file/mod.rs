@@ -13,6 +13,7 @@ mod source;
 mod step_tests;
 #[cfg(test)]
 mod tests;
+mod vacuous;
 mod validation;
 mod write;
 

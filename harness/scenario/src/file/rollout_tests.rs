@@ -127,7 +127,7 @@ fn a_half_done_etcd_upgrade_can_go_back() {
 fn the_first_layout_obeys_the_rules_too() {
     let skewed = "kubernetes: 1.32.3, nodes: {cp-2: {kubernetes: 1.34.3}}";
     assert!(scenario(skewed, "").unwrap_err().contains("within one minor"));
-    scenario(&format!("{skewed}, ignoreSkew: true"), "").unwrap();
+    scenario(&format!("{skewed}, ignoreSkew: true"), "{observe: 1s}").unwrap();
 }
 
 proptest! {

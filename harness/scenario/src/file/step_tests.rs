@@ -11,7 +11,8 @@ use crate::snapshot::Snapshot;
 fn seeded(seed: u64, body: &str) -> Result<Scenario, String> {
     let cluster = if body.contains("cluster:") { "" } else { "cluster: {kubernetes: 1.33.4}\n" };
     let invariants = if body.contains("invariants:") { "" } else { "\ninvariants: [etcd-quorum]" };
-    let text = format!("apiVersion: rollproof/v1\nkind: Scenario\nname: a\n{cluster}{body}{invariants}");
+    let steps = if body.contains("steps:") { "" } else { "\nsteps: [{observe: 1s}]" };
+    let text = format!("apiVersion: rollproof/v1\nkind: Scenario\nname: a\n{cluster}{body}{invariants}{steps}");
     load(&Source::new("s.yaml", text), &Choice { seed, ..Choice::default() }).map_err(|mistakes| mistakes.to_string())
 }
 
@@ -124,4 +125,25 @@ fn nodes_get_only_the_privileges_that_the_faults_need() {
     let privileges = |body| Vec::from_iter(validate(&read(body), &LocalVersions::default()).needs.privileges);
     assert_eq!(privileges("steps: [{kill: cp-1}, {partition: cp-1, if: false}]"), []);
     assert_eq!(privileges("faults: {after: 1s, do: {partition: cp-1}}"), [Privilege::Firewall]);
+}
+
+#[test]
+fn what_cannot_fail_is_refused() {
+    let expect = |condition: &str| format!("steps: [{{expect: {condition}}}]\ninvariants: [expectations]");
+    assert_refused(
+        "vacuous",
+        &[
+            ("invariants: [{log: {matches: panic, min: 0}}]", "cannot fail"),
+            ("steps: [{observe: 1s, id: a}]\ninvariants: [{timing: {of: a, min: 0s}}]", "cannot fail"),
+            (&expect("{etcd-get: {key: k, mayFail: true}}"), "cannot fail"),
+            (&expect("{etcd-put: {key: k, mayFail: true}}"), "cannot fail"),
+            (&expect("{request: {path: /version, mayFail: true}}"), "cannot fail"),
+            ("steps: []", "no step would be performed"),
+            ("steps: [{kill: cp-1, if: false}]", "no step would be performed"),
+            ("steps: [{sequence: [{kill: cp-1, unless: true}]}]", "no step would be performed"),
+            ("steps: [{repeat: {times: 0, steps: [{kill: cp-1}]}}]", "no step would be performed"),
+        ],
+    );
+    read("invariants: [{log: {matches: panic, min: 0, max: 2}}]");
+    read(&expect("{etcd-get: {key: k, equals: v, mayFail: true}}"));
 }

@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use rollproof_core::text::suggestion;
 use rollproof_core::yaml::Problem;
 
+use super::vacuous::Vacuous;
 use super::{Expectation, Scenario};
 use crate::driver::Capability;
 use crate::invariant::{Check, Need};
 use crate::plan::LocalVersions;
-use crate::step::{Step, validate_steps};
+use crate::step::{Action, Step, validate_steps};
 use crate::validate::{Needs, Outline, Validator};
 
 pub struct Validation {
@@ -44,6 +45,11 @@ pub fn validate(scenario: &Scenario, local: &LocalVersions) -> Validation {
     validator.expect_steps(scenario);
     validator.expectation(scenario);
     validator.node_images();
+    if validator.is_valid() && scenario.has_no_step() {
+        let at = scenario.steps.first().map_or(scenario.invariants.at, |step| step.at);
+        let help = "add or enable one; to watch a cluster at rest, write `steps: [{observe: 10s}]`";
+        validator.report_missing(at, "no step would be performed, so nothing would be tested", help);
+    }
     let Validator { problems, mut needs, layout, .. } = validator;
     needs.nodes = layout.named;
     needs.nodes.extend(scenario.cluster.side_nodes());
@@ -90,6 +96,9 @@ impl Validator<'_> {
                 continue;
             }
             invariant.validate(self);
+            if let Some(Vacuous { why, help }) = Vacuous::of_check(&invariant.check) {
+                self.report_missing(invariant.at, why, help);
+            }
             if invariant.check.settings().needs() == Need::Upgrade && self.rollouts == 0 {
                 let message = format!("`{name}` has no upgrade to judge");
                 self.report_missing(invariant.at, message, "remove it, or add an `upgrade` step");
@@ -98,6 +107,13 @@ impl Validator<'_> {
     }
 
     fn expect_steps(&mut self, scenario: &Scenario) {
+        for step in scenario.performed_steps() {
+            if let Action::Expect(expect) = &step.action
+                && let Some(Vacuous { why, help }) = Vacuous::of_expected(&expect.condition)
+            {
+                self.report_missing(step.at, why, help);
+            }
+        }
         for (at, id) in std::mem::take(&mut self.expectations) {
             let judges = |check: &Check| matches!(check, Check::Expectations(settings) if settings.covers(id.as_ref()));
             if !scenario.invariants.iter().any(|invariant| judges(&invariant.check)) {

@@ -80,7 +80,7 @@ impl Step {
         self.id.as_ref().map_or(self.action.name(), Name::as_str)
     }
 
-    fn parts(&self) -> Vec<&At<Self>> {
+    pub(crate) fn parts(&self) -> Vec<&At<Self>> {
         match self.action.settings() {
             Settings::Step(step) => step.parts(),
             Settings::Fault(_) => Vec::new(),

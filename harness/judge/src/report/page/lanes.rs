@@ -20,6 +20,9 @@ const JOIN: Duration = Duration::from_millis(1500);
 /// However long the run, a row has about this many bars of a kind at most.
 const MOST_BARS: u32 = 500;
 
+/// No more controllers than this have a lane of their own. The rest share one.
+const MOST_CONTROLLERS: usize = 3;
+
 #[derive(Serialize)]
 pub struct Lane {
     name: String,
@@ -60,6 +63,8 @@ enum Owner {
     Invariants,
     Host,
     Node(NodeName),
+    /// This many, in one lane.
+    Controllers(usize),
 }
 
 /// The rows of a lane, in the order in which they are drawn.
@@ -88,17 +93,24 @@ pub fn lanes(view: &View, result: &RunResult, violations: &[(&InvariantResult, &
     builder.pressure(view);
     builder.faults(view, result);
     builder.findings(result, violations);
+    let of_cause: Vec<_> =
+        result.cause.iter().flat_map(|cause| &cause.slots).map(|slot| Owner::Node(slot.node)).collect();
+    let rank = |owner: &Owner| of_cause.iter().position(|named| named == owner).unwrap_or(usize::MAX);
+    builder.fold_controllers(rank);
+    let mut owners = Vec::from_iter(builder.0);
+    owners.sort_by_key(|(owner, _)| rank(owner));
     let lane = |(owner, topics): (Owner, BTreeMap<Topic, Vec<Bar>>)| {
         let name = match owner {
             Owner::Scenario => "scenario".to_owned(),
             Owner::Invariants => "invariants".to_owned(),
             Owner::Host => "host".to_owned(),
             Owner::Node(node) => node.to_string(),
+            Owner::Controllers(number) => format!("{number} controllers"),
         };
         let rows = topics.into_iter().flat_map(|(topic, bars)| topic.rows(thinned(bars, view.window)));
         Lane { name, rows: rows.collect() }
     };
-    builder.0.into_iter().map(lane).collect()
+    owners.into_iter().map(lane).collect()
 }
 
 /// Joins near neighbours, if there are too many bars to draw. A violation stays as it is.
@@ -175,6 +187,33 @@ impl LaneBuilder {
                 self.add(Owner::Node(node), topic, kind, span, label);
             }
         }
+    }
+
+    /// Of many controllers, only the first that the cause names keep their lanes.
+    fn fold_controllers(&mut self, rank: impl Fn(&Owner) -> usize) {
+        let is_controller = |owner: &Owner| matches!(owner, Owner::Node(NodeName::Controller(_)));
+        let mut controllers: Vec<_> = self.0.keys().copied().filter(is_controller).collect();
+        if controllers.len() <= MOST_CONTROLLERS + 1 {
+            return;
+        }
+        controllers.sort_by_key(&rank);
+        let named = controllers.iter().take(MOST_CONTROLLERS).filter(|owner| rank(owner) < usize::MAX).count();
+        let (folded, mut rows) = (controllers.split_off(named), BTreeMap::<_, Vec<Bar>>::new());
+        for (topic, bars) in folded.iter().filter_map(|owner| self.0.remove(owner)).flatten() {
+            let topic = if matches!(topic, Topic::Lease(_)) { Topic::Lease("leases".into()) } else { topic };
+            rows.entry(topic).or_default().extend(bars);
+        }
+        for bars in rows.values_mut() {
+            bars.sort_by_key(|bar| (bar.kind, bar.from));
+            bars.dedup_by(|next, joined| {
+                let joins = next.kind == joined.kind && next.from <= joined.to;
+                if joins {
+                    (joined.to, joined.label) = (joined.to.max(next.to), format!("several, such as: {}", next.label));
+                }
+                joins
+            });
+        }
+        self.0.insert(Owner::Controllers(folded.len()), rows);
     }
 
     /// A phase is drawn as the time that it took to reach.

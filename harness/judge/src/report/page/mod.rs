@@ -12,7 +12,7 @@ use rollproof_core::node::Slot;
 use rollproof_core::text::printable;
 
 use super::result::Violation;
-use super::summary::{findings, headline, provenance};
+use super::summary::{findings, headline, provenance, title};
 use super::{Excerpt, InvariantResult, RunRecord};
 use crate::invariant::{Verdict, View};
 
@@ -25,6 +25,8 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 
 struct Timeline {
     from: Moment,
     to: Moment,
+    /// The time that the cause tells of.
+    focus: Option<[Moment; 2]>,
     lanes: Vec<lanes::Lane>,
     plots: plots::Plots,
 }
@@ -50,14 +52,18 @@ pub(super) fn frame(title: &str, body: &Markup) -> String {
 /// `read_log` gives the lines of a log around a moment.
 pub fn of_run(run_record: &RunRecord, read_log: impl Fn(Slot, Moment) -> Option<Excerpt>) -> Result<String> {
     let result = &run_record.result;
-    let of_each = result.invariants.iter().map(|invariant| {
-        invariant.violations.iter().take(VIOLATIONS_OF_EACH).map(move |violation| (invariant, violation))
+    let folded: Vec<_> = result.invariants.iter().map(|invariant| (invariant, invariant.folded_violations())).collect();
+    let of_each = folded.iter().map(|(invariant, violations)| {
+        violations.iter().take(VIOLATIONS_OF_EACH).map(move |violation| (*invariant, violation))
     });
+    let cause = result.cause.as_ref();
+    let focus = cause.and_then(|cause| cause.span).map(|span| [span.from, span.to]);
+    let cause_log = cause.and_then(|cause| cause.log).and_then(|(slot, at)| Some((slot, at, read_log(slot, at)?)));
     let mut violations: Vec<_> = of_each.flatten().collect();
     violations.sort_by_key(|(_, violation)| violation.from);
     let timeline = View::of_run(&run_record.records).map(|view| {
         let (lanes, plots) = (lanes::lanes(&view, result, &violations), plots::plots(&view));
-        serde_json::to_string(&Timeline { from: view.window.from, to: view.window.to, lanes, plots })
+        serde_json::to_string(&Timeline { from: view.window.from, to: view.window.to, focus, lanes, plots })
     });
     let sign = match result.verdict {
         Verdict::Held => "✓",
@@ -66,8 +72,14 @@ pub fn of_run(run_record: &RunRecord, read_log: impl Fn(Slot, Moment) -> Option<
     };
     let body = html! {
         header class=(result.verdict) {
-            h1 { span.verdict { (sign) " " (result.verdict) } " " (result.title()) " " small { (printable(&run_record.versions())) } }
+            h1 { span.verdict { (sign) " " (result.verdict) (result.qualifier()) } " " (result.title()) " " small { (printable(&run_record.versions())) } }
             @for block in headline(result) { (block.html()) }
+        }
+        @if let Some((slot, at, excerpt)) = cause_log {
+            details #cause-log open {
+                summary { "The log of " (slot) ": " a href=(slot.log_path()) { (slot.log_path()) } }
+                (log_lines(&excerpt, &at.to_string()))
+            }
         }
         @if let Some(data) = timeline.transpose()? {
             section #timeline data-timeline=(data) {
@@ -92,7 +104,17 @@ pub fn of_run(run_record: &RunRecord, read_log: impl Fn(Slot, Moment) -> Option<
         @for block in provenance(run_record) { (block.html()) }
         script { (PreEscaped(include_str!("timeline.js"))) }
     };
-    Ok(frame(&format!("{}: {}", result.title(), result.verdict), &body))
+    Ok(frame(&title(result), &body))
+}
+
+fn log_lines(Excerpt { before, after }: &Excerpt, mark: &str) -> Markup {
+    html! {
+        pre.log {
+            @for line in before { (line) "\n" }
+            mark { "▶ " (mark) } "\n"
+            @for line in after { (line) "\n" }
+        }
+    }
 }
 
 fn evidence(number: usize, invariant: &InvariantResult, violation: &Violation, excerpt: Option<Excerpt>) -> Markup {
@@ -104,13 +126,9 @@ fn evidence(number: usize, invariant: &InvariantResult, violation: &Violation, e
                 ": " (printable(&violation.what))
             }
             p { (printable(&invariant.summary)) }
-            @if let (Some(log), Some(Excerpt { before, after })) = (&violation.log, excerpt) {
+            @if let (Some(log), Some(excerpt)) = (&violation.log, excerpt) {
                 a href=(log) { (log) }
-                pre.log {
-                    @for line in before { (line) "\n" }
-                    mark { "▶ " (violation.from) ": the violation begins" } "\n"
-                    @for line in after { (line) "\n" }
-                }
+                (log_lines(&excerpt, &format!("{}: the violation begins", violation.from)))
             } @else {
                 p { "No log goes with it. The samples are in history.jsonl." }
             }

@@ -1,6 +1,7 @@
 //! Latency and status codes, in buckets of time.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::Serialize;
 
@@ -9,6 +10,8 @@ use rollproof_core::node::NodeName;
 
 use crate::invariant::View;
 
+/// A client that waits this long has an outage, even if its request succeeds in the end.
+const SLOW: Duration = Duration::from_secs(1);
 const NARROWEST: f64 = 0.5;
 /// However long the run, the page stays small.
 const MOST_BUCKETS: f64 = 1500.0;
@@ -33,6 +36,7 @@ struct Bucket {
 #[serde(rename_all = "kebab-case")]
 enum Class {
     Success,
+    Slow,
     Throttled,
     Error,
     Silence,
@@ -56,6 +60,11 @@ pub fn plots(view: &View) -> Plots {
         Event::EtcdWrite(write) => Some((write.sent, write.answer.ok().map_or(Class::Error, |_| Class::Success))),
         _ => None,
     }));
+    for (span, class) in &mut samples {
+        if *class == Class::Success && span.length() >= SLOW {
+            *class = Class::Slow;
+        }
+    }
     let width = (view.window.length().as_secs_f64() / MOST_BUCKETS / NARROWEST).ceil().max(1.0) * NARROWEST;
     let start = |sent: Moment| (sent.secs() / width).floor() * width;
     let buckets = samples.chunk_by(|(a, _), (b, _)| start(a.from) == start(b.from)).filter_map(|samples| {

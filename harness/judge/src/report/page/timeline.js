@@ -1,12 +1,14 @@
 // Draws the timeline. Text from the run only ever goes into text nodes.
 "use strict";
 (() => {
+  const mark = document.querySelector("#cause-log mark");
+  if (mark) mark.parentElement.scrollTop = mark.offsetTop - mark.parentElement.clientHeight / 3;
   const section = document.getElementById("timeline");
   if (!section) return;
   const data = JSON.parse(section.dataset.timeline);
   const [LEFT, AXIS, ROW, PLOT, LETTER, NARROWEST] = [230, 18, 17, 74, 6.2, 0.5];
   const KINDS = { phase: "rollout phase", fault: "fault", leader: "leader", down: "down", outage: "outage or wait", violation: "violation" };
-  const ANSWERS = { success: "success", throttled: "429", error: "other error", silence: "no answer" };
+  const ANSWERS = { success: "success", slow: "success after 1s or more", throttled: "429", error: "other error", silence: "no answer" };
   const whole = [data.from, Math.max(data.to, data.from + NARROWEST)];
   let [from, to] = whole;
   let width = 0;
@@ -187,5 +189,7 @@
   document.getElementById("zoom-out").addEventListener("click", () => zoom(2));
   document.getElementById("zoom-reset").addEventListener("click", () => show(...whole));
   window.addEventListener("resize", draw);
-  draw();
+  const [start, end] = data.focus ?? whole;
+  const margin = Math.max((end - start) / 4, 3);
+  show(start - margin, end + margin);
 })();

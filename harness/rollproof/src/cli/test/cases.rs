@@ -64,6 +64,10 @@ fn is_due(name: &str, is_ignored: bool, libtest: &Arguments) -> bool {
 }
 
 impl Scope {
+    pub fn is_built_in(&self) -> bool {
+        self.scenarios.is_empty()
+    }
+
     /// Those of all shards.
     pub fn cases(&self, seed: u64, libtest: &Arguments) -> Result<Vec<Case>, Mistakes> {
         let sources = Mistakes::gather(match &self.scenarios[..] {

@@ -2,18 +2,18 @@
 
 mod cases;
 
+use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::Args;
-use libtest_mimic::{Arguments, Completion, Failed, Trial};
+use libtest_mimic::{Arguments, Completion, Conclusion, Failed, Trial};
 use parking_lot::Mutex;
 
 use rollproof_cluster::secret::Secrets;
 use rollproof_core::history::Ending;
 use rollproof_core::text::printable;
-use rollproof_judge::invariant::Verdict;
 use rollproof_judge::report::{RunResult, render};
 use rollproof_scenario::Mistakes;
 
@@ -54,6 +54,8 @@ struct Runner {
     needs_engine: bool,
     out: PathBuf,
     resume: bool,
+    /// No case was asked for by name, so one whose image is missing may be left out.
+    is_whole_library: bool,
     suite: Mutex<Suite>,
     worst: Mutex<Status>,
 }
@@ -85,6 +87,7 @@ pub fn test(arguments: TestArgs) -> Result<Status, Failure> {
         needs_engine: due.iter().any(|case| case.job.needs_engine()),
         suite: Mutex::new(Suite::new(seed, scope.shard, planned.collect())),
         worst: Mutex::new(Status::Held),
+        is_whole_library: scope.is_built_in() && libtest.filter.is_none(),
         out,
         resume,
     });
@@ -97,17 +100,38 @@ pub fn test(arguments: TestArgs) -> Result<Status, Failure> {
     });
     // A cluster takes all of a small machine.
     libtest.test_threads.get_or_insert(1);
-    let conclusion = libtest_mimic::run(&libtest, trials.collect());
+    match run_trials(&libtest, trials.collect()) {
+        Ok(conclusion) if conclusion.has_failed() && *runner.worst.lock() == Status::Held => {
+            runner.note(Status::Violated);
+        }
+        Ok(_) => {}
+        Err(error) => runner.note(Failure::from(error).report()),
+    }
+    if runner.suite.lock().has_only_skipped() {
+        runner.note(Failure::from(anyhow!("no case could be run")).report());
+    }
     if leaves_files {
         match Collection::of_suite(&runner.out)
             .and_then(|runs| runs.write_index(&runner.out, earlier.as_deref(), false))
         {
-            Ok(_) => note(format!("Index: {}", runner.out.join("index.html").display())),
+            Ok(index) => note(format!("{}\nIndex: {}", index.title(), runner.out.join("index.html").display())),
             Err(error) => runner.note(Failure::from(error).report()),
         }
     }
     let worst = *runner.worst.lock();
-    Ok(if conclusion.has_failed() && worst == Status::Held { Status::Violated } else { worst })
+    Ok(worst)
+}
+
+/// libtest-mimic panics if it cannot write its output.
+fn run_trials(libtest: &Arguments, trials: Vec<Trial>) -> Result<Conclusion> {
+    let usual = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        if !panic.location().is_some_and(|place| place.file().contains("libtest-mimic")) {
+            usual(panic);
+        }
+    }));
+    let conclusion = panic::catch_unwind(AssertUnwindSafe(|| libtest_mimic::run(libtest, trials)));
+    conclusion.map_err(|_| anyhow!("cannot write to {}", libtest.logfile.as_deref().unwrap_or("standard output")))
 }
 
 fn missing_image(session: &Session, job: &Job) -> Option<String> {
@@ -165,26 +189,39 @@ impl Runner {
             Ok(session) => session,
             Err(error) => return skip(Status::EnvironmentFailed, State::CouldNotRun, format!("{error:#}")),
         };
-        // Unlike a missing engine, this does not decide the exit code.
         if let Some(image) = missing_image(session, &case.job) {
-            return skip(Status::Held, State::Skipped, format!("the engine has no image {image}; `docker pull` it"));
+            let why = format!("the engine has no image {image}; `docker pull` it");
+            return if self.is_whole_library {
+                skip(Status::Held, State::Skipped, why)
+            } else {
+                skip(Status::EnvironmentFailed, State::CouldNotRun, why)
+            };
         }
         self.mark(case, State::Begun)?;
         Ok(self.compare(&session.run(&case.job, &folder)?.result, case, &folder))
     }
 
     fn compare(&self, result: &RunResult, case: &Case, folder: &RunFolder) -> Result<Completion, Failed> {
-        let (status, outcome) = match (&result.ending, result.unmet_expectation(&case.job.scenario.expect)) {
-            (Some(Ending::Interrupted), _) => (Status::Interrupted, Ok(Completion::ignored_with("interrupted"))),
-            (Some(Ending::Failed(error)), _) => (Status::EnvironmentFailed, Err(printable(error).into())),
-            (_, None) => (Status::Held, Ok(Completion::Completed)),
-            (_, Some(unmet_expectation)) => {
-                let status =
-                    if result.verdict == Verdict::Inconclusive { Status::Inconclusive } else { Status::Violated };
-                (status, Err(format!("{}\n\n{}", printable(&unmet_expectation), render(result, folder.path())).into()))
-            }
+        let expect = &case.job.scenario.expect;
+        let failure = match &result.ending {
+            Some(Ending::Failed(error)) => Some(error),
+            _ => None,
+        };
+        let status = match (result.meets(expect), Status::of_run(result)) {
+            (_, Status::Interrupted) => Status::Interrupted,
+            (Some(true), _) => Status::Held,
+            (Some(false), _) => Status::Violated,
+            (None, _) if failure.is_some() => Status::EnvironmentFailed,
+            (None, _) => Status::Inconclusive,
         };
         self.note(status);
-        outcome
+        match status {
+            Status::Held => Ok(Completion::Completed),
+            Status::Interrupted => Ok(Completion::ignored_with("interrupted")),
+            _ => {
+                let why = failure.cloned().or(result.unmet_expectation(expect)).unwrap_or_default();
+                Err(format!("{}\n\n{}", render(result, folder.path()), printable(&why)).into())
+            }
+        }
     }
 }
