@@ -168,6 +168,6 @@ mod tests {
             assert_eq!(logs.read_on(slot, &mut cursor).unwrap(), lines.concat());
         }
         let file = std::fs::read_to_string(folder.path().join(slot.log_path())).unwrap();
-        assert_eq!(file, "one\nBearer <hidden>\ntwo\n".repeat(2));
+        assert_eq!(file, "one\nBearer <hidden-1>\ntwo\n".repeat(2));
     }
 }

@@ -46,6 +46,11 @@ impl Version {
         Self(semver::Version { pre: semver::Prerelease::EMPTY, ..self.0 })
     }
 
+    /// Its suffix is the project's own, and no provider's.
+    pub fn is_prerelease(&self) -> bool {
+        ["alpha.", "beta.", "rc."].iter().any(|stage| self.0.pre.starts_with(stage))
+    }
+
     pub fn minor(&self) -> Minor {
         let narrow = |number| u32::try_from(number).unwrap_or(u32::MAX);
         Minor(narrow(self.0.major), narrow(self.0.minor))

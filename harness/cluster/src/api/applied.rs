@@ -70,6 +70,18 @@ impl Applied {
             .collect()
     }
 
+    /// The same object as it is `now` at another API version. Only its metadata can be compared across a conversion,
+    /// and not its annotations, in which a version keeps the fields that it lacks.
+    pub fn converted(&self, path: String, now: &Value) -> Self {
+        let mut fields = written_part(&self.fields, now, 0);
+        if let (Some(Value::Object(kept)), Value::Object(before)) =
+            (fields.get_mut("metadata"), &self.fields["metadata"])
+        {
+            kept.extend(before.clone().into_iter().filter(|(key, _)| key != "annotations"));
+        }
+        Self { path, fields, ..self.clone() }
+    }
+
     pub fn difference(&self, now: &Value) -> Option<String> {
         let found = difference(&self.fields, now, "")?;
         let is_secret = self.object.kind == "Secret" && found.starts_with("data");
@@ -127,5 +139,20 @@ mod tests {
             "spec.ports[0].port was 80, and is null"
         );
         assert!(differs(json!({"ip": "10.0.0.1", "ports": []})).is_some());
+    }
+
+    #[test]
+    fn a_conversion_is_no_change_and_hides_no_later_one() {
+        let ingress = |version: &str, uid: &str, backend: &str, host: &str| json!({"apiVersion": version, "metadata": {"uid": uid}, "spec": {backend: {}, "rules": [{"host": host}]}});
+        let (mut fields, now) = (ingress("v1beta1", "1", "backend", "a"), ingress("v1", "1", "defaultBackend", "a"));
+        fields["spec"]["backend"] = json!({"serviceName": "web"});
+        let object = ObjectName { kind: "Ingress".into(), namespace: None, name: "site".into() };
+        let (path, since, parents, owners) = Default::default();
+        let applied = Applied { path, object, since, parents, owners, fields };
+        let converted = applied.converted(String::new(), &now);
+        assert_eq!(converted.difference(&now), None);
+        assert!(converted.difference(&ingress("v1", "1", "defaultBackend", "b")).is_some());
+        let replaced = ingress("v1", "2", "defaultBackend", "a");
+        assert!(applied.converted(String::new(), &replaced).difference(&replaced).is_some());
     }
 }

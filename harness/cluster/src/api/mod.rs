@@ -3,6 +3,7 @@
 mod applied;
 mod identity;
 mod kubeconfig;
+pub mod locks;
 pub mod objects;
 mod service_accounts;
 mod tls_bootstrap;
@@ -11,8 +12,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use k8s_openapi::api::coordination::v1::Lease;
+use anyhow::{Result, anyhow};
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::api::rbac::v1::{ClusterRoleBinding, RoleRef, Subject};
 use kube::api::{ObjectMeta, PostParams};
@@ -77,14 +77,6 @@ impl AdminApi {
             has_moving_clocks,
             last_to_answer: Mutex::default(),
         }
-    }
-
-    /// The identity in a lease of kube-system.
-    pub async fn holder_of(&self, lease: &str) -> Result<String> {
-        let read = |client| async move { Ok(Api::<Lease>::namespaced(client, "kube-system").get(lease).await?) };
-        let spec = self.through_any_apiserver(Duration::from_secs(2), read).await?.spec;
-        let holder = spec.and_then(|spec| spec.holder_identity).filter(|holder| !holder.is_empty());
-        holder.with_context(|| format!("nobody holds {lease}"))
     }
 
     /// A client of `server`, a control plane or the balancer. It has no timeout of its own.

@@ -1,6 +1,7 @@
 //! HAProxy in front of the apiservers. Its configuration is always written whole, from one state.
 
 mod connections;
+mod server_state;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
@@ -104,6 +105,7 @@ impl Balancer {
         let pair = authority.issue(&Subject::client("rollproof-balancer", None))?;
         Ok(vec![
             self.config(&self.settings()),
+            server_state::empty_file(),
             File::new("/etc/haproxy/ca.crt", &authority.pair.cert),
             File::new("/etc/haproxy/client.pem", pair.cert + &pair.key),
         ])
@@ -131,6 +133,7 @@ impl Balancer {
         let text = format!(
             include_str!("haproxy.cfg"),
             socket = SOCKET,
+            state = server_state::PATH,
             port = API_PORT,
             idle = idle,
             check = check,
@@ -164,7 +167,12 @@ impl Balancer {
             let answer = self.ask(SOCKET, commands.join("; ")).await?;
             ensure!(answer.trim().is_empty(), "the balancer refused: {}", answer.trim());
         } else {
-            let answer = self.ask(MASTER_SOCKET, "reload".into()).await?;
+            let shown = self.ask(SOCKET, "show servers state apiservers".into()).await?;
+            node.request(AgentRequest::Write(vec![server_state::file(&shown, &wanted)])).await?;
+            let answer = self.ask(MASTER_SOCKET, "reload".into()).await;
+            // It would be out of date at a later start.
+            node.request(AgentRequest::Write(vec![server_state::empty_file()])).await?;
+            let answer = answer?;
             ensure!(answer.contains("Success=1"), "the balancer did not reload: {}", brief(&answer, 200));
         }
         *applied = wanted;

@@ -1,25 +1,82 @@
 //! How a scenario spells a build: `1.33.4`, `v1.33.4`, `1.33` or `./_output/bin`.
 
+use std::fmt;
+use std::str::FromStr;
+
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::local_path::TextOrPath;
 use crate::catalogue;
 use crate::text::list;
-use crate::version::{Build, Minor, Product};
+use crate::version::{Build, Minor, Product, Version};
 
-fn parse(text: &str) -> Result<Build, String> {
-    if text.contains('/') {
-        return Ok(Build::Path(text.into()));
+/// Where an upgrade leads. A minor stays one, since on a user's cluster any of its patches will do.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Destination {
+    Build(Build),
+    Minor(Minor),
+}
+
+impl Destination {
+    /// What rollproof itself would install.
+    pub fn build(&self) -> Result<Build, String> {
+        match self {
+            Self::Build(build) => Ok(build.clone()),
+            Self::Minor(minor) => newest_patch(*minor),
+        }
     }
-    if let Ok(version) = text.parse() {
-        return Ok(Build::Release(version));
+
+    /// Providers add a suffix of their own, as in 1.33.4-eks-1.
+    pub fn is_reached_by(&self, reported: &Version) -> bool {
+        match self {
+            Self::Minor(minor) => reported.minor() == *minor,
+            Self::Build(build) => build.release().is_some_and(|wanted| {
+                wanted == reported || (!reported.is_prerelease() && *wanted == reported.clone().without_suffix())
+            }),
+        }
     }
-    let numbers = text.trim().trim_start_matches(['v', 'V']).split_once('.');
-    let Some(minor) = numbers.and_then(|(major, minor)| Some(Minor(major.parse().ok()?, minor.parse().ok()?))) else {
-        return Err(format!(
-            "`{text}` is not a version\nwrite one like 1.34.3 or 1.34, or a path to your own build, like ./_output/bin"
-        ));
-    };
+}
+
+impl FromStr for Destination {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.contains('/') {
+            return Ok(Self::Build(Build::Path(text.into())));
+        }
+        if let Ok(version) = text.parse() {
+            return Ok(Self::Build(Build::Release(version)));
+        }
+        let numbers = text.trim().trim_start_matches(['v', 'V']).split_once('.');
+        let minor = numbers.and_then(|(major, minor)| Some(Minor(major.parse().ok()?, minor.parse().ok()?)));
+        minor.map(Self::Minor).ok_or_else(|| {
+            format!("`{text}` is not a version\nwrite one like 1.34.3 or 1.34, or a path to your own build, like ./_output/bin")
+        })
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Build(build) => build.fmt(f),
+            Self::Minor(minor) => minor.fmt(f),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Destination {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        TextOrPath::deserialize(deserializer)?.0.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+impl Serialize for Destination {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+fn newest_patch(minor: Minor) -> Result<Build, String> {
     let product = if minor.0 == 1 { Product::Kubernetes } else { Product::Etcd };
     catalogue::newest_patch(product, minor).map(Build::Release).ok_or_else(|| {
         let mut minors: Vec<_> = catalogue::versions(product).iter().map(|version| version.minor()).collect();
@@ -33,7 +90,7 @@ fn parse(text: &str) -> Result<Build, String> {
 
 impl<'de> Deserialize<'de> for Build {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        parse(&TextOrPath::deserialize(deserializer)?.0).map_err(serde::de::Error::custom)
+        Destination::deserialize(deserializer)?.build().map_err(serde::de::Error::custom)
     }
 }
 
@@ -44,3 +101,20 @@ impl Serialize for Build {
 }
 
 crate::schema_as_text!(Build);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_minor_is_reached_by_any_patch_and_a_release_by_any_providers_build() {
+        let reaches =
+            |to: &str, reported: &str| to.parse::<Destination>().unwrap().is_reached_by(&reported.parse().unwrap());
+        assert!(
+            reaches("1.34", "v1.34.7") && reaches("v1.99", "v1.99.1-gke.1200") && reaches("1.34.3", "v1.34.3+k3s1")
+        );
+        assert!(reaches("1.34.3", "v1.34.3-eks-1") && reaches("1.35.0-rc.1", "v1.35.0-rc.1"));
+        assert!(!reaches("1.3", "v1.34.7") && !reaches("1.34.3", "v1.34.7") && !reaches("1.35.0", "v1.35.0-rc.1"));
+        assert!(!reaches("1.34.3-gke.2", "v1.34.3-gke.1"));
+    }
+}

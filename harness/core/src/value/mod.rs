@@ -23,6 +23,7 @@ mod text_or;
 
 pub use self::http::{Body, Method, Review, Route, Status, UrlPath};
 pub use crate::name::Name;
+pub use build::Destination;
 pub use field_path::FieldPath;
 pub use flags::Flags;
 pub use identity::Identity;

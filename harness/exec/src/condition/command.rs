@@ -40,7 +40,8 @@ pub fn hidden_match(command: &Command, output: &Output, secrets: &Secrets) -> Op
 impl Evaluate for Command {
     async fn holds(&self, ctx: &ClusterContext) -> Result<()> {
         for node in ctx.resolve(&self.node).await? {
-            super::unmet(self.check(&run_on(self, &ctx.cluster, node).await?).context(node))?;
+            let output = run_on(self, &ctx.cluster, node).await?;
+            super::unmet_or_late(self.check(&output).context(node), output.code.is_none())?;
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use rollproof_core::history::{Claim, Committed, Comparison, Keys, KvOp, Transact
 use rollproof_core::text::{brief, count};
 use rollproof_scenario::condition::etcd::{Compare, Delete, Get, OnMember, Part, Put, Txn};
 
-use super::{Evaluate, unmet};
+use super::{Evaluate, has_timed_out, unmet_or_late};
 use crate::context::ClusterContext;
 
 trait Operation {
@@ -26,7 +26,9 @@ impl<T: Operation> Evaluate for OnMember<T> {
         let node = ctx.member(self.node.as_ref()).await?;
         let attempt = async |n| {
             let transaction = self.operation.transaction(ctx, n)?;
-            let checked = match (ctx.cluster.etcd.transact(node, &transaction, self.timeout.0).await, &self.error) {
+            let answer = ctx.cluster.etcd.transact(node, &transaction, self.timeout.0).await;
+            let is_late = has_timed_out(&answer);
+            let checked = match (answer, &self.error) {
                 (Err(error), Some(wanted)) if wanted.is_in(&error.to_string()) => Ok(()),
                 (Err(_), None) if self.may_fail => Ok(()),
                 (Err(error), _) => Err(error),
@@ -39,7 +41,7 @@ impl<T: Operation> Evaluate for OnMember<T> {
                     self.operation.check(ctx, n, &committed)
                 }
             };
-            unmet(checked.with_context(|| format!("{transaction} on {node}")))
+            unmet_or_late(checked.with_context(|| format!("{transaction} on {node}")), is_late)
         };
         stream::iter(1..=self.times).map(&attempt).buffer_unordered(self.at_once as usize).try_collect().await
     }

@@ -12,6 +12,6 @@ use crate::context::ClusterContext;
 impl Evaluate for Fired {
     async fn holds(&self, ctx: &ClusterContext) -> Result<()> {
         let has_fired = ctx.runner.faults.has_fired(&self.0);
-        if has_fired { Ok(()) } else { Err(Unmet(format!("`{}` has not fired", self.0.value)).into()) }
+        if has_fired { Ok(()) } else { Err(Unmet::by_answer(format!("`{}` has not fired", self.0.value)).into()) }
     }
 }

@@ -51,7 +51,7 @@ async fn ask(metric: &Metric, ctx: &ClusterContext) -> Result<()> {
         let value = value.with_context(|| format!("{node} has no such series of {}", metric.series))?;
         ensure!(
             metric.allows(value),
-            Unmet(format!("{} is {value} on {node}, not {}", metric.series, metric.bounds()))
+            Unmet::by_answer(format!("{} is {value} on {node}, not {}", metric.series, metric.bounds()))
         );
     }
     Ok(())

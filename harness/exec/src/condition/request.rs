@@ -11,7 +11,7 @@ use rollproof_core::text::brief;
 use rollproof_core::value::{Body, UrlPath};
 use rollproof_scenario::condition::request::Request;
 
-use super::{Evaluate, unmet};
+use super::{Evaluate, is_timeout, unmet_or_late};
 use crate::context::ClusterContext;
 
 fn call_of(request: &Request, ctx: &ClusterContext, n: u32) -> Result<Call> {
@@ -36,10 +36,18 @@ pub async fn send(request: &Request, ctx: &ClusterContext, note: impl Fn(NodeNam
         let touched = touch(&call, sent).filter(|_| !matches!(exchange.outcome, Outcome::Status(400..500)));
         touched.into_iter().for_each(|touch| ctx.cluster.recorder.record(Event::Touched(touch)));
         note(server, &exchange);
-        unmet(check(request, &call, server, &exchange))
+        unmet_or_late(check(request, &call, server, &exchange), is_late(&exchange.outcome))
     };
     let all = (1..=request.times).flat_map(|n| servers.iter().map(move |server| (n, *server)));
     stream::iter(all).map(&ask).buffer_unordered(request.at_once as usize).try_collect().await
+}
+
+fn is_late(outcome: &Outcome) -> bool {
+    match outcome {
+        // The apiserver's own timeout.
+        Outcome::Status(status) => *status == 504,
+        Outcome::Unsent(why) | Outcome::Unknown(why) => is_timeout(why),
+    }
 }
 
 fn check(request: &Request, call: &Call, server: NodeName, exchange: &Exchange) -> Result<()> {

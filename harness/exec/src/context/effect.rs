@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
@@ -19,12 +19,16 @@ pub struct Effect {
     pub nodes: Vec<NodeName>,
     /// Empty if it acts on whole nodes.
     pub components: Vec<Component>,
-    pub(super) proofs: Vec<String>,
+    proofs: Vec<String>,
     pub(super) proof_check: Option<ProofCheck>,
     pub(super) undo: Vec<LocalBoxFuture<'static, Result<()>>>,
 }
 
 impl Effect {
+    pub(super) fn numbered(number: u32) -> Self {
+        Self { number, ..Self::default() }
+    }
+
     /// A name for whatever it leaves in a node.
     pub fn key(&self) -> String {
         format!("fault{}", self.number)
@@ -32,6 +36,11 @@ impl Effect {
 
     pub fn proved(&mut self, proof: impl Into<String>) {
         self.proofs.push(proof.into());
+    }
+
+    pub(super) fn proof(&self) -> Result<String> {
+        ensure!(self.proofs.iter().any(|proof| !proof.is_empty()), "nothing shows that it took effect");
+        Ok(self.proofs.join("; "))
     }
 
     /// For a proof that comes later, such as a packet. `check` is retried until it succeeds, or the fault ends.
@@ -50,5 +59,20 @@ impl Effect {
             result = result.and(undo.await);
         }
         result
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_text_is_no_proof() {
+        let mut effect = Effect::default();
+        assert!(effect.proof().is_err());
+        effect.proved("");
+        assert!(effect.proof().is_err());
+        effect.proved("it exited");
+        assert!(effect.proof().unwrap().contains("it exited"));
     }
 }

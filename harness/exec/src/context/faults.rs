@@ -60,7 +60,7 @@ impl ActiveFaults {
         self.fired.borrow_mut().retain(|id| Some(id) != ctx.id.as_ref());
         let (name, length) = (step.name().to_owned(), step.length.map(|length| length.0));
         let step = ctx.path.clone();
-        let mut effect = Effect { number: self.count.get(), ..Effect::default() };
+        let mut effect = Effect::numbered(self.count.get());
         if let Err(error) = inject(&mut effect).await {
             self.recorder.record(Event::FaultMissed { step, name, why: cause(&error) });
             return effect.undo().await.context("cannot take back what it had done");
@@ -69,7 +69,7 @@ impl ActiveFaults {
         let components = effect.components.clone();
         self.recorder.record(Event::FaultBegan { step: step.clone(), name: name.clone(), nodes, components, lasts });
         if effect.proof_check.is_none() {
-            self.prove(step.clone(), ctx.id.clone(), effect.proofs.join("; "));
+            self.settle(step.clone(), name.clone(), ctx.id.clone(), effect.proof());
         }
         if lasts {
             self.active.borrow_mut().push(ActiveFault { step, name: name.clone(), id: ctx.id.clone(), effect });
@@ -125,9 +125,12 @@ impl ActiveFaults {
 
     async fn last_check(&self, active: &mut ActiveFault) {
         let Some(proof_check) = active.effect.proof_check.take() else { return };
-        let (step, name) = (active.step.clone(), active.name.clone());
-        match proof_check().await {
-            Ok(proof) => self.prove(step, active.id.clone(), proof),
+        self.settle(active.step.clone(), active.name.clone(), active.id.clone(), proof_check().await);
+    }
+
+    fn settle(&self, step: String, name: String, id: Option<Name>, proof: Result<String>) {
+        match proof {
+            Ok(proof) => self.prove(step, id, proof),
             Err(error) => self.recorder.record(Event::FaultMissed { step, name, why: cause(&error) }),
         }
     }

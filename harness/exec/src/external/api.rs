@@ -15,8 +15,10 @@ use serde_json::Value;
 use rollproof_agent::csr;
 use rollproof_agent::net::{Call, Client, KeptConnection, Server};
 use rollproof_agent::wait::{until, within};
+use rollproof_cluster::api::locks::OlderLocks;
 use rollproof_cluster::api::{ensure as create, named};
 use rollproof_cluster::recorder::Recorder;
+use rollproof_core::component::Component;
 use rollproof_core::history::{NodeState, Protocol};
 use rollproof_core::node::NodeName;
 use rollproof_core::text::cause;
@@ -104,6 +106,10 @@ impl ApiAccess for ExternalApi {
         vec![None]
     }
 
+    fn older_locks(&self, _: Component) -> OlderLocks {
+        OlderLocks::AnyIfNoLease
+    }
+
     fn admin_http(&self) -> Client {
         self.access.user.clone()
     }
@@ -142,7 +148,7 @@ impl ExternalApi {
         let admin = self.access.admin.clone();
         match (&invariant.check, invariant.check.settings().observation(), &session.namespace) {
             (Check::LeaderElected(_), ..) => {
-                unless_forbidden(within(TIMEOUT, leases::read(admin, &Default::default())).await, |leases| {
+                unless_forbidden(within(TIMEOUT, leases::read(self, admin, &Default::default())).await, |leases| {
                     let missing = leases.iter().find(|lease| lease.renewed == 0)?;
                     Some(format!("the cluster shows no lease {}", missing.name))
                 })

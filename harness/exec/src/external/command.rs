@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use rollproof_cluster::secret::Secrets;
 use rollproof_core::text::{brief, seconds};
-use rollproof_core::version::Build;
+use rollproof_core::value::Destination;
 use rollproof_engine::group::ProcessGroup;
 use rollproof_scenario::spec::ExternalSpec;
 
@@ -25,7 +25,7 @@ pub struct Commands {
 
 impl Commands {
     /// Returns how it failed, if it did. An error means that it could not be run.
-    pub async fn run(&self, name: &str, argv: &[String], to: Option<&Build>) -> Result<Option<String>> {
+    pub async fn run(&self, name: &str, argv: &[String], to: Option<&Destination>) -> Result<Option<String>> {
         let Some((program, arguments)) = argv.split_first() else { return Ok(None) };
         let relative = format!("logs/commands/{name}.log");
         let cannot_write = || format!("cannot write {relative}");
@@ -36,7 +36,7 @@ impl Commands {
         command.args(arguments).stdout(transcript.sink()?).stderr(transcript.sink()?);
         command.envs(self.spec.kubeconfig.iter().map(|path| ("KUBECONFIG", &path.0)));
         command.envs(self.spec.context.iter().map(|context| ("ROLLPROOF_CONTEXT", context)));
-        command.envs(to.map(|build| ("ROLLPROOF_TO", build.to_string())));
+        command.envs(to.map(|to| ("ROLLPROOF_TO", to.to_string())));
         let (mut group, began) = (ProcessGroup::start(&mut command)?, Instant::now());
         let how = loop {
             let exit = group.exit_within(ECHO).await?;

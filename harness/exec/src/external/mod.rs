@@ -3,6 +3,7 @@
 mod access;
 mod api;
 mod command;
+mod inventory;
 mod rollout;
 mod transcript;
 mod workspace;
@@ -19,7 +20,8 @@ use rollproof_agent::wait::until;
 use rollproof_cluster::recorder::Recorder;
 use rollproof_core::history::{Event, Moment};
 use rollproof_core::text::cause;
-use rollproof_scenario::spec::ClusterSpec;
+use rollproof_scenario::Scenario;
+use rollproof_scenario::invariant::Check;
 
 use crate::context::RolloutPerformer;
 use crate::observe::Observed;
@@ -34,6 +36,7 @@ pub struct ExternalRun {
     id: String,
     commands: Commands,
     start_timeout: Duration,
+    rollout_limit: Duration,
     recorder: Recorder,
     access: OnceCell<Arc<Access>>,
     may_have_namespace: Cell<bool>,
@@ -41,12 +44,18 @@ pub struct ExternalRun {
 }
 
 impl ExternalRun {
-    pub fn new(id: &str, cluster: &ClusterSpec, folder: &Path, recorder: Recorder) -> Self {
+    pub fn new(id: &str, scenario: &Scenario, folder: &Path, recorder: Recorder) -> Self {
+        let cluster = &scenario.cluster;
+        let limits = scenario.invariants.iter().filter_map(|invariant| match &invariant.check {
+            Check::UpgradeComplete(settings) => Some(settings.within.0),
+            _ => None,
+        });
         let spec = cluster.external.as_ref().map(|spec| spec.value.clone()).unwrap_or_default();
         let commands = Commands { spec, folder: folder.to_owned(), secrets: recorder.secrets().clone() };
         let (access, may_have_namespace, lost) = Default::default();
         Self {
             id: id.to_owned(),
+            rollout_limit: limits.max().unwrap_or(Duration::MAX).min(commands.spec.timeout.0),
             commands,
             start_timeout: cluster.start_timeout.0,
             recorder,
@@ -83,8 +92,12 @@ impl ExternalRun {
             workspace = Some(created?);
         }
         let api = ExternalApi::new(access.clone(), workspace, self.recorder.clone());
-        let rollouts =
-            CommandRollouts { commands: self.commands.clone(), access: access.clone(), lost: self.lost.clone() };
+        let rollouts = CommandRollouts {
+            commands: self.commands.clone(),
+            access: access.clone(),
+            lost: self.lost.clone(),
+            limit: self.rollout_limit,
+        };
         Ok((Observed::of_api(Arc::new(api)), Box::new(rollouts)))
     }
 

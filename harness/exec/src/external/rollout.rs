@@ -1,29 +1,29 @@
 //! A rollout that the user's own command performs.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use async_trait::async_trait;
 use tokio::sync::SetOnce;
 
-use rollproof_agent::wait::until;
 use rollproof_cluster::recorder::Recorder;
 use rollproof_core::component::Component;
 use rollproof_core::history::{Event, Goal, Health, Stall};
 use rollproof_core::node::{NodeName, Slot};
-use rollproof_core::text::cause;
-use rollproof_core::version::{Build, Version};
+use rollproof_core::text::{cause, seconds};
+use rollproof_core::value::Destination;
+use rollproof_core::version::Version;
 use rollproof_scenario::step::Upgrade;
 
 use super::Access;
 use super::command::Commands;
+use super::inventory::Inventory;
 use crate::context::{RolloutPerformer, StepContext};
 
 const API: Slot = Slot { node: NodeName::Balancer, component: Component::Apiserver };
 
-/// How long the cluster may take to show its new version once the command has ended.
-const VERSION_TIMEOUT: Duration = Duration::from_secs(60);
+const VERSION_PAUSE: Duration = Duration::from_secs(1);
 
 /// Its address may lead to any of its apiservers.
 const VERSION_READINGS: usize = 60;
@@ -32,14 +32,18 @@ pub struct CommandRollouts {
     pub(super) commands: Commands,
     pub(super) access: Arc<Access>,
     pub(super) lost: Arc<SetOnce<String>>,
+    /// For the command and the wait for its version together.
+    pub(super) limit: Duration,
 }
 
 #[async_trait(?Send)]
 impl RolloutPerformer for CommandRollouts {
     async fn upgrade(&self, ctx: &StepContext, upgrade: &Upgrade) -> Result<Option<Stall>> {
         let (recorder, step, to) = (&ctx.runner.recorder, ctx.path.clone(), upgrade.to.as_deref());
+        let before = if self.commands.spec.allow_no_change { None } else { Some(Inventory::take(&self.access).await) };
         recorder.record(Event::RolloutBegan { step: step.clone() });
-        let failure = match self.commands.run("upgrade", &self.commands.spec.upgrade, to).await {
+        let began = Instant::now();
+        let mut failure = match self.commands.run("upgrade", &self.commands.spec.upgrade, to).await {
             Ok(failure) => failure,
             // A command that cannot be run says nothing of the cluster, so it ends the run, and not just the step.
             Err(error) => {
@@ -47,12 +51,30 @@ impl RolloutPerformer for CommandRollouts {
                 return std::future::pending().await;
             }
         };
-        let wanted = to.and_then(Build::release);
+        let mut version = match to {
+            Some(Destination::Build(build)) => build.release().cloned(),
+            _ => None,
+        };
         if failure.is_none() {
-            let _ = until(VERSION_TIMEOUT, || self.record_version(recorder, wanted)).await;
+            match (self.wait_for_version(ctx, to, began).await, to) {
+                (Some(reported), _) if to.is_none_or(|to| to.is_reached_by(&reported)) => {
+                    version = to.map(|_| reported);
+                    if let Some(before) = before
+                        && !Inventory::take(&self.access).await.differs_from(&before)
+                    {
+                        recorder.record(Event::NothingChanged { step: step.clone() });
+                    }
+                }
+                // A goal can name only a release, so the stall says what was wanted.
+                (Some(reported), Some(Destination::Minor(minor))) => {
+                    version = Some(Version::new(minor.0, minor.1, 0));
+                    failure =
+                        Some(format!("the API reports {reported}, not {minor}, after {}", seconds(began.elapsed())));
+                }
+                _ => {}
+            }
         }
-        let (goals, stall) =
-            (vec![Goal { slot: API, version: wanted.cloned() }], failure.map(|why| Stall { slot: None, why }));
+        let (goals, stall) = (vec![Goal { slot: API, version }], failure.map(|why| Stall { slot: None, why }));
         recorder.record(Event::RolloutEnded { step, goals, stall: stall.clone() });
         // A later command must not go on from a cluster that is half upgraded.
         ctx.runner.halted.set(stall.is_some());
@@ -61,21 +83,33 @@ impl RolloutPerformer for CommandRollouts {
 }
 
 impl CommandRollouts {
+    /// A provider's command may only ask for the upgrade. Returns the last version that the API reported.
+    async fn wait_for_version(&self, ctx: &StepContext, to: Option<&Destination>, began: Instant) -> Option<Version> {
+        let mut is_announced = false;
+        loop {
+            let left = self.limit.saturating_sub(began.elapsed());
+            match self.record_version(&ctx.runner.recorder, to).await {
+                Some(reported) if to.is_none_or(|to| to.is_reached_by(&reported)) => return Some(reported),
+                reported if left.is_zero() => return reported,
+                _ => {}
+            }
+            if !std::mem::replace(&mut is_announced, true) {
+                ctx.begin_waiting("the API is not yet at its version", left);
+            }
+            tokio::time::sleep(VERSION_PAUSE.min(left)).await;
+        }
+    }
+
     /// Records nothing unless it finds an apiserver at the wrong version or failing, or has taken all its readings.
-    async fn record_version(&self, recorder: &Recorder, wanted: Option<&Version>) -> Result<()> {
-        // Providers add their own suffix, as in 1.33.4-eks-1.
-        let plain = |version: Version| if Some(&version) == wanted { version } else { version.without_suffix() };
-        let is_right = |answer: &Result<Version>| {
-            answer.as_ref().is_ok_and(|reported| wanted.is_none_or(|wanted| wanted == reported))
-        };
-        let (mut answer, mut readings) = (self.access.version().await.map(plain), 1);
-        while is_right(&answer) && wanted.is_some() && readings < VERSION_READINGS {
-            (answer, readings) = (self.access.version().await.map(plain), readings + 1);
+    async fn record_version(&self, recorder: &Recorder, to: Option<&Destination>) -> Option<Version> {
+        let is_reached = |reported: &Version| to.is_some_and(|to| to.is_reached_by(reported));
+        let (mut answer, mut readings) = (self.access.version().await, 1);
+        while answer.as_ref().is_ok_and(is_reached) && readings < VERSION_READINGS {
+            (answer, readings) = (self.access.version().await, readings + 1);
         }
         let health =
             Health { slot: API, version: answer.as_ref().ok().cloned(), not_ready: answer.as_ref().err().map(cause) };
         recorder.record(Event::Health(Box::new(health)));
-        ensure!(is_right(&answer), "it is not at its version");
-        Ok(())
+        answer.ok()
     }
 }

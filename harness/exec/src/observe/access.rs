@@ -9,8 +9,10 @@ use async_trait::async_trait;
 use kube::api::DynamicObject;
 
 use rollproof_agent::net::{Call, Client, Server};
+use rollproof_cluster::api::locks::OlderLocks;
 use rollproof_cluster::cluster::Cluster;
 use rollproof_cluster::recorder::Recorder;
+use rollproof_core::component::Component;
 use rollproof_core::history::NodeState;
 use rollproof_core::node::NodeName;
 use rollproof_scenario::condition::Object;
@@ -20,6 +22,8 @@ use rollproof_scenario::invariant::Invariant;
 #[async_trait]
 pub trait ApiAccess: Send + Sync {
     fn recorder(&self) -> &Recorder;
+
+    fn older_locks(&self, component: Component) -> OlderLocks;
 
     fn periods(&self) -> Periods;
 
@@ -86,8 +90,6 @@ pub enum Purpose {
     AllProbes,
     Leases,
     Admin,
-    /// Each should have every write that was acknowledged.
-    ReadBack,
 }
 
 /// What the observers work with, as an ordinary client of the cluster.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
@@ -20,6 +21,8 @@ use super::{READ_BACK_TIMEOUT, Tasks, ranges};
 
 pub const NAMESPACE: &str = "rollproof";
 pub const READ_OBJECT: &str = "probe";
+/// The most that a user's cluster is asked for at the end.
+const READS_BY_NAME: usize = 400;
 
 /// With no resource version, a read goes to etcd and not to a cache.
 pub fn read_call(namespace: &str) -> Call {
@@ -34,7 +37,7 @@ pub fn touch_call() -> Call {
         .with_header(http::header::CONTENT_TYPE, "application/merge-patch+json")
 }
 
-async fn list_writes(objects: Api<ConfigMap>) -> Result<Vec<(u64, u64)>> {
+async fn list_writes(objects: &Api<ConfigMap>) -> Result<Vec<u64>> {
     let (mut numbers, mut page) = (Vec::new(), ListParams::default().limit(5000));
     loop {
         let list = objects.list_metadata(&page).await?;
@@ -42,9 +45,23 @@ async fn list_writes(objects: Api<ConfigMap>) -> Result<Vec<(u64, u64)>> {
         numbers.extend(list.items.iter().filter_map(|object| number(object.metadata.name.as_deref()?)));
         match list.metadata.continue_.filter(|token| !token.is_empty()) {
             Some(token) => page = page.continue_token(&token),
-            None => return Ok(ranges(numbers)),
+            None => return Ok(numbers),
         }
     }
+}
+
+/// From 1.31 on a list comes from the watch cache, which keeps what a restored etcd has lost. A read by name does not.
+async fn stored_writes(objects: Api<ConfigMap>) -> Result<Vec<(u64, u64)>> {
+    let mut numbers = list_writes(&objects).await?;
+    numbers.sort_unstable();
+    let spread = numbers.iter().rev().copied().step_by(numbers.len().div_ceil(READS_BY_NAME).max(1));
+    let objects = &objects;
+    let if_lost = |number| async move {
+        anyhow::Ok(objects.get_opt(&format!("write-{number}")).await?.is_none().then_some(number))
+    };
+    let lost: Vec<_> = stream::iter(spread).map(if_lost).buffer_unordered(8).try_collect().await?;
+    numbers.retain(|number| !lost.contains(&Some(*number)));
+    Ok(ranges(numbers))
 }
 
 pub fn start(access: Arc<dyn ApiAccess>, session: Session, tasks: &Tasks) {
@@ -62,13 +79,10 @@ pub fn start(access: Arc<dyn ApiAccess>, session: Session, tasks: &Tasks) {
     });
 }
 
-/// Reads every write back.
+/// For a cluster whose etcd is out of reach.
 pub async fn read_back(access: &dyn ApiAccess, namespace: &str) {
-    let sent = access.recorder().now();
-    let read_back = |node| async move {
-        let list = || async { list_writes(Api::namespaced(access.admin(node).await?, namespace)).await };
-        let answer = until(READ_BACK_TIMEOUT, list).await.into();
-        access.recorder().record(Event::Audit(Audit { sent, node, answer }));
-    };
-    futures::future::join_all(access.servers(Purpose::ReadBack).into_iter().map(read_back)).await;
+    let (sent, node) = (access.recorder().now(), NodeName::Balancer);
+    let read = || async { stored_writes(Api::namespaced(access.admin(node).await?, namespace)).await };
+    let answer = until(READ_BACK_TIMEOUT, read).await.into();
+    access.recorder().record(Event::Audit(Audit { sent, node, answer }));
 }

@@ -15,9 +15,10 @@ use kube::{Api, Client, ResourceExt};
 use tokio::time::{MissedTickBehavior, interval};
 
 use rollproof_agent::wait::{until, within};
+use rollproof_cluster::api::locks::{self, OlderLocks};
 use rollproof_cluster::cluster::Cluster;
 use rollproof_core::component::Component;
-use rollproof_core::history::{Event, Lease, Leases, Lock};
+use rollproof_core::history::{Event, Lease, Leases};
 use rollproof_core::node::Slot;
 use rollproof_scenario::Scenario;
 
@@ -52,7 +53,7 @@ pub async fn poll(access: Arc<dyn ApiAccess>, others: Others) {
         let (sent, servers) = (recorder.now(), access.servers(Purpose::Leases));
         let server = servers.get(failures % servers.len().max(1)).copied();
         let client = async { access.admin(server.context("there is no apiserver")?).await };
-        let answer = within(Leases::TIMEOUT, async { read(client.await?, &others).await }).await;
+        let answer = within(Leases::TIMEOUT, async { read(&*access, client.await?, &others).await }).await;
         failures += usize::from(answer.is_err());
         recorder.record(Event::Leases(Leases { sent, answer: answer.into() }));
     }
@@ -67,41 +68,35 @@ pub async fn wait_for_leaders(cluster: &Cluster, others: &Others) -> Result<()> 
     };
     let elected = || async {
         let server = cluster.nodes.with(Component::Apiserver).first().copied().context("there is no apiserver")?;
-        for lease in within(Leases::TIMEOUT, read(cluster.admin.client(server).await?, others)).await? {
-            ensure!(lease.holder.is_some() || !elects(&lease.name), "{} has no leader", lease.name);
+        let locks = within(Leases::TIMEOUT, read(cluster, cluster.admin.client(server).await?, others)).await?;
+        for Lease { name, .. } in &locks {
+            let is_held = locks.iter().any(|lock| lock.name == *name && lock.holder.is_some());
+            ensure!(is_held || !elects(name), "{name} has no leader");
         }
         Ok(())
     };
     until(cluster.spec.start_timeout.0, elected).await.context("the cluster did not come up")
 }
 
-pub async fn read(client: Client, others: &Others) -> Result<Vec<Lease>> {
+pub async fn read(access: &dyn ApiAccess, client: Client, others: &Others) -> Result<Vec<Lease>> {
     let client = &client;
-    let leases: Api<api::Lease> = Api::namespaced(client.clone(), "kube-system");
-    let read_one = |component: Component| {
-        let leases = leases.clone();
-        async move { anyhow::Ok(sample(component.name(), leases.get_opt(component.name()).await?)) }
+    let read_one = |component: Component| async move {
+        locks::read_in_kube_system(client, component.name(), &access.older_locks(component)).await
     };
     let read_others = |(namespace, names): (String, Vec<String>)| async move {
         let leases: Api<api::Lease> = Api::namespaced(client.clone(), &namespace);
         let listed = leases.list(&ListParams::default()).await?.items.into_iter();
         let found: HashMap<_, _> = listed.map(|lease| (lease.name_any(), lease)).collect();
-        anyhow::Ok(names.iter().map(|name| sample(name, found.get(name).cloned())).collect::<Vec<_>>())
+        let older = if namespace == load::NAMESPACE { OlderLocks::These(Vec::new()) } else { OlderLocks::AnyIfNoLease };
+        let mut samples = Vec::new();
+        for name in &names {
+            samples.extend(locks::with_older(client, &namespace, name, found.get(name).cloned(), &older).await?);
+        }
+        anyhow::Ok(samples)
     };
     let (control_plane, others) = tokio::try_join!(
         try_join_all(Component::ELECTING.map(read_one)),
         try_join_all(others.clone().into_iter().map(read_others))
     )?;
-    Ok([control_plane, others.concat()].concat())
-}
-
-fn sample(name: &str, lease: Option<api::Lease>) -> Lease {
-    let spec = lease.and_then(|lease| lease.spec).unwrap_or_default();
-    Lease {
-        name: name.into(),
-        lock: Lock::Lease,
-        holder: spec.holder_identity.filter(|holder| !holder.is_empty()).map(Into::into),
-        renewed: spec.renew_time.map_or(0, |time| time.0.as_microsecond()),
-        seconds: spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok()).unwrap_or(0),
-    }
+    Ok([control_plane.concat(), others.concat()].concat())
 }

@@ -137,7 +137,8 @@ impl Observers {
         let namespace = self.session.as_ref().and_then(|session| session.namespace.as_deref());
         match (api, namespace, cluster) {
             _ if self.is_quiet => {}
-            (Some(access), Some(namespace), _) => api::read_back(&**access, namespace).await,
+            (Some(_), Some(namespace), Some(cluster)) => etcd::read_back_config_maps(cluster, namespace).await,
+            (Some(access), Some(namespace), None) => api::read_back(&**access, namespace).await,
             (None, _, Some(cluster)) => etcd::read_back(&cluster.etcd).await,
             _ => {}
         }

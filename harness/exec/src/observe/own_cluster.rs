@@ -11,6 +11,7 @@ use kube::api::DynamicObject;
 
 use rollproof_agent::net::{Client, Server};
 use rollproof_agent::wait::until;
+use rollproof_cluster::api::locks::OlderLocks;
 use rollproof_cluster::api::{RbacScope, ensure, named};
 use rollproof_cluster::cluster::Cluster;
 use rollproof_cluster::recorder::Recorder;
@@ -67,11 +68,6 @@ impl ApiAccess for Cluster {
             }
             Purpose::Leases => self.nodes.with(Component::Apiserver),
             Purpose::Admin => self.nodes.running(Component::Apiserver),
-            // An apiserver whose member has been removed has no data of its own.
-            Purpose::ReadBack => {
-                let voters = self.etcd.voters();
-                self.nodes.running(Component::Apiserver).into_iter().filter(|node| voters.contains(node)).collect()
-            }
         }
     }
 
@@ -82,6 +78,10 @@ impl ApiAccess for Cluster {
     fn to_watch(&self) -> Vec<Option<NodeName>> {
         let running = self.nodes.running(Component::Apiserver).into_iter();
         running.filter(|node| self.balancer.is_meant_to_serve(*node)).map(Some).collect()
+    }
+
+    fn older_locks(&self, component: Component) -> OlderLocks {
+        self.admin.older_locks(component)
     }
 
     fn admin_http(&self) -> Client {

@@ -30,6 +30,10 @@ impl PerformOnCluster for Guard {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("after {}", seconds(*.0))]
+struct TimeRanOut(Duration);
+
 /// Only a question that is asked after the time is up can find it late, so a slow harness causes no violation.
 async fn is_met(expect: &Expect, ctx: &ClusterContext) -> Result<()> {
     let (began, limit) = (Instant::now(), expect.within.0);
@@ -41,7 +45,7 @@ async fn is_met(expect: &Expect, ctx: &ClusterContext) -> Result<()> {
         match condition::holds(&expect.condition, ctx).await {
             Ok(()) => break,
             Err(error) if is_last && limit.is_zero() => return Err(error),
-            Err(error) if is_last => return Err(error.context(format!("after {}", seconds(limit)))),
+            Err(error) if is_last => return Err(error.context(TimeRanOut(limit))),
             Err(_) => tokio::time::sleep(POLL.min(limit.saturating_sub(began.elapsed()))).await,
         }
     }
@@ -63,18 +67,14 @@ impl PerformOnCluster for Expect {
         if !length.is_zero() {
             ctx.begin_waiting(&format!("step {}", ctx.path), length);
         }
-        let unmet = match is_met(self, &ctx).await {
-            Ok(()) => None,
-            Err(error) if error.is::<Unmet>() => Some(cause(&error)),
-            Err(error) => return Err(error.context("it could not be asked")),
+        let (unmet, late) = match is_met(self, &ctx).await {
+            Ok(()) => (None, false),
+            Err(error) => match error.downcast_ref::<Unmet>() {
+                Some(unmet) => (Some(cause(&error)), unmet.is_late || error.is::<TimeRanOut>()),
+                None => return Err(error.context("it could not be asked")),
+            },
         };
-        recorder.record(Event::Expected(Expected {
-            sent,
-            step: ctx.path.clone(),
-            id: ctx.id.clone(),
-            unmet,
-            late: false,
-        }));
+        recorder.record(Event::Expected(Expected { sent, step: ctx.path.clone(), id: ctx.id.clone(), unmet, late }));
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! The full record of one run, and its short entry in an index.
 
 use rollproof_core::history::{Records, RunInfo};
-use rollproof_core::version::{Build, Product};
+use rollproof_core::version::Product;
 use rollproof_scenario::step::Action;
 use rollproof_scenario::{Expectation, Scenario};
 
@@ -39,12 +39,12 @@ impl RunRecord {
         let first = if product == Product::Etcd { Some(&cluster.etcd) } else { cluster.kubernetes.as_ref() };
         let steps = self.scenario.steps.iter().filter(|step| step.is_enabled()).flat_map(|step| step.with_parts());
         let later = steps.filter_map(|step| match &step.action {
-            Action::Upgrade(upgrade) => upgrade.target(product, cluster.driver),
+            Action::Upgrade(upgrade) if cluster.external.is_some() => upgrade.to.as_ref().map(|to| to.to_string()),
+            Action::Upgrade(upgrade) => upgrade.target(product, cluster.driver).map(|build| build.to_string()),
             _ => None,
         });
-        let mut builds: Vec<&Build> = first.into_iter().chain(later).map(|build| &build.value).collect();
+        let mut builds: Vec<_> = first.map(|build| build.to_string()).into_iter().chain(later).collect();
         builds.dedup();
-        let builds: Vec<_> = builds.iter().map(ToString::to_string).collect();
         let is_shown = |value: &str| builds.iter().any(|build| format!("{build}.").starts_with(&format!("{value}.")));
         let settings =
             self.run.settings.iter().filter(|(name, value)| {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Serialize;
 
-use rollproof_cluster::secret::HIDDEN;
+use rollproof_cluster::secret::has_placeholder;
 use rollproof_core::history::{Ending, Event};
 use rollproof_core::text::{list, printable};
 use rollproof_judge::report::{RunRecord, RunResult};
@@ -92,8 +92,8 @@ impl ReplayArgs {
             Some(pause) if !has_come(pause) && earlier.result.ending == Some(Ending::Completed) => {
                 format!("that run never came to {pause}\n  help: its report.html shows the phases of each node")
             }
-            _ if job.scenario.to_yaml().is_ok_and(|text| text.contains(HIDDEN)) => {
-                format!("that run's scenario had a secret\n  help: put it back where its scenario.yaml has {HIDDEN}")
+            _ if job.scenario.to_yaml().is_ok_and(|text| has_placeholder(&text)) => {
+                "that run's scenario had a secret\n  help: put it back where its scenario.yaml has <hidden-N>".into()
             }
             _ => return self.consent.check([job]),
         }))

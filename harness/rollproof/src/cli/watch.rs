@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use rollproof_core::version::Version;
+use rollproof_core::value::{Destination, Share};
 use rollproof_exec::external;
 use rollproof_scenario::{Choice, Source};
 
@@ -24,13 +24,22 @@ pub struct WatchArgs {
     /// Write nothing to the cluster
     #[arg(long)]
     read_only: bool,
-    /// The version that the API must report afterwards; a provider's suffix, as in 1.34.3-eks-1, is ignored
+    /// The version that the API must report afterwards; 1.34 means any of its patches, and a provider's suffix, as in 1.34.3-eks-1, is ignored
     #[arg(long, value_name = "VERSION")]
-    to: Option<Version>,
+    to: Option<Destination>,
+    /// COMMAND is meant to change nothing that rollproof can see; without this, such a run is inconclusive
+    #[arg(long)]
+    allow_no_change: bool,
     /// The longest outage of the API that is allowed
     #[arg(long, value_name = "DURATION", default_value = "5s")]
     max_outage: String,
-    /// How long COMMAND may take
+    /// How many requests may fail [default: any number]
+    #[arg(long, value_name = "N")]
+    max_failed: Option<usize>,
+    /// The share of the requests that may fail [default: 10%]
+    #[arg(long, value_name = "SHARE")]
+    max_failed_share: Option<Share>,
+    /// How long COMMAND, and then the wait for the version, may take in all
     #[arg(long, value_name = "DURATION", default_value = "2h")]
     timeout: String,
     /// The run's folder [default: under reports/runs]
@@ -50,8 +59,13 @@ impl WatchArgs {
             "context": self.context,
             "readOnly": self.read_only,
             "upgrade": self.command,
+            "allowNoChange": self.allow_no_change,
             "timeout": self.timeout,
         });
+        let mut api_available = json!({"maxOutage": self.max_outage, "maxFailed": self.max_failed});
+        if let Some(share) = self.max_failed_share {
+            api_available["maxFailedShare"] = json!(share);
+        }
         let scenario = json!({
             "apiVersion": "rollproof/v1",
             "kind": "Scenario",
@@ -59,7 +73,7 @@ impl WatchArgs {
             "cluster": {"driver": "external", "external": external},
             "steps": [{"upgrade": {"to": self.to}}],
             "invariants": [
-                {"api-available": {"maxOutage": self.max_outage}},
+                {"api-available": api_available},
                 {"leader-elected": {}, "optional": true},
                 {"no-429-storm": {}, "optional": true},
                 {"csr-approved": {}, "optional": true},

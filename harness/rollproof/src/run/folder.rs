@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use rollproof_cluster::secret::{HIDDEN, Secrets};
+use rollproof_cluster::secret::{Secrets, has_placeholder};
 use rollproof_core::history::{self, Event, RunInfo};
 use rollproof_core::node::Slot;
 use rollproof_judge::report::{Excerpt, RunRecord, junit, log_length_at, page, summary};
@@ -49,9 +49,10 @@ impl RunFolder {
 
     /// Writes the scenario, and opens an empty history.
     pub fn begin(&self, scenario: &Scenario, secrets: &Secrets) -> Result<File> {
+        secrets.keep_prefixes_of(&serde_json::to_value(scenario)?);
         let text = secrets.hide(&scenario.to_yaml()?).into_owned();
         // The run is judged from this file.
-        if text.contains(HIDDEN) {
+        if has_placeholder(&text) {
             let read = Source::new(SCENARIO, &*text).resolve(&Choice::default(), |_| Vec::new());
             read.context("the scenario has what looks like a secret, in a place where it cannot be hidden")?;
         }

@@ -100,7 +100,7 @@ pub async fn run(
         let containers = ContainerRun::new(&run)?;
         run_and_tear_down(&run, containers.perform(), containers.tear_down()).await
     } else {
-        let external = ExternalRun::new(&run.id, &job.scenario.cluster, folder.path(), recorder.clone());
+        let external = ExternalRun::new(&run.id, &job.scenario, folder.path(), recorder.clone());
         // Whether it is kept is asked at the end, since an interrupt cancels `--keep`.
         let tear_down = async { external.tear_down(environment.keeps()).await };
         run_and_tear_down(&run, perform_externally(&run, &external), tear_down.map(|()| Ok(None))).await

@@ -60,3 +60,21 @@ fn balancer_faults() {
     assert_eq!(served_during("pinned"), ["\"cp-2\"".to_owned()].into());
     assert_eq!(served_during("free").len(), 3);
 }
+
+#[test]
+#[ignore = "nightly"]
+fn a_backend_that_is_down_stays_down_across_a_reload() {
+    // A frozen apiserver's check takes seconds to fail, and until then HAProxy would send to it.
+    let answers = "for i in 1 2 3 4 5 6; do curl -fsk -m 2 -o /dev/null https://balancer:6443/livez || exit 1; done";
+    run_steps(
+        "kubernetes: 1.34.3, controlPlanes: 3",
+        &[
+            "{pause: {node: cp-2, component: kube-apiserver}, id: frozen}",
+            "wait: {log: {node: balancer, matches: cp-2 is DOWN}}",
+            "balancer-idle-timeout: 1h",
+            &now("cp-1", answers),
+            "heal: frozen",
+            "guard: {ready: {node: cp-2, component: kube-apiserver}, within: 30s}",
+        ],
+    );
+}

@@ -77,6 +77,29 @@ fn a_careful_script_holds_and_a_reckless_one_does_not() {
 }
 
 #[test]
+#[ignore = "nightly"]
+fn a_command_must_change_something_and_may_return_before_it_has() {
+    let kept = Kept::of("cluster: {kubernetes: 1.34.3, controlPlanes: 1}");
+    let watch = |arguments: &str| {
+        let mut command = rollproof(&["watch", "--read-only", "--kubeconfig", &kept.kubeconfig, "--out"]);
+        command.arg(kept.path("watched")).args(arguments.split(' ')).output().unwrap();
+        let history = fs::read_to_string(kept.path("watched/history.jsonl")).unwrap();
+        let result: Value = serde_json::from_slice(&fs::read(kept.path("watched/result.json")).unwrap()).unwrap();
+        (history.contains("nothing-changed"), of(&result, "upgrade-complete").clone())
+    };
+    assert!(watch("-- true").0 && watch("--to 1.34.3 -- true").0);
+    let (is_unchanged, judged) = watch("--to 1.34 --allow-no-change --max-failed 0 -- true");
+    assert!(!is_unchanged && judged["verdict"] == "held", "{judged}");
+    assert!(fs::read_to_string(kept.path("watched/scenario.yaml")).unwrap().contains("maxFailed: 0"));
+
+    let (_, judged) = watch("--to 1.99 --timeout 4s -- true");
+    assert!(judged["verdict"] == "violated" && judged.to_string().contains("reports 1.34.3, not 1.99"), "{judged}");
+
+    let patch = r#"{"spec":{"holderIdentity":"another"}}"#;
+    assert!(!watch(&format!("-- {} -n kube-system patch lease kube-scheduler -p {patch}", kept.kubectl)).0);
+}
+
+#[test]
 fn credentials_commands_and_what_cannot_be_seen() {
     let kept = Kept::of("cluster: {kubernetes: 1.34.3, controlPlanes: 1}");
 
@@ -87,7 +110,7 @@ fn credentials_commands_and_what_cannot_be_seen() {
     assert_eq!(of(&failed, "etcd-quorum")["observable"], false);
 
     // An administrator is exempt from throttling.
-    let read_only = kept.watch(0, &["--read-only", "--", "sh", "-c", "true"]);
+    let read_only = kept.watch(0, &["--read-only", "--allow-no-change", "--", "sh", "-c", "true"]);
     assert!(["no-429-storm", "no-lost-writes"].iter().all(|name| of(&read_only, name)["observable"] == false));
 
     // This account could not write if it tried, and its token comes from a plugin, in a context that is not current.
@@ -102,7 +125,7 @@ fn credentials_commands_and_what_cannot_be_seen() {
         kept.path("credential").display()
     ));
     kept.kubectl("config set-context reader --cluster=rollproof --user=reader");
-    let reader = kept.watch(0, &["--context", "reader", "--read-only", "--", "true"]);
+    let reader = kept.watch(0, &["--context", "reader", "--read-only", "--allow-no-change", "--", "true"]);
     assert_eq!(of(&reader, "no-429-storm")["verdict"], "held");
     assert!(of(&reader, "leader-elected")["summary"].as_str().unwrap().contains("forbidden"));
 
@@ -110,8 +133,8 @@ fn credentials_commands_and_what_cannot_be_seen() {
     let text = format!(
         "{{apiVersion: rollproof/v1, kind: Scenario, name: provider, params: {{provider: old}},
   cluster: {{driver: external, external: {{kubeconfig: ./made, setUp: [cp, {}, made], upgrade: [echo, $provider],
-    tearDown: [rm, made]}}}},
-  steps: [{{upgrade: {{to: 1.34.3}}}}], invariants: [upgrade-complete, watch-current, csr-approved]}}",
+    allowNoChange: true, tearDown: [rm, made]}}}},
+  steps: [{{upgrade: {{to: 1.34}}}}], invariants: [upgrade-complete, watch-current, csr-approved]}}",
         kept.kubeconfig
     );
     fs::write(&scenario, text).unwrap();

@@ -16,6 +16,7 @@ mod helpers;
 mod kind;
 mod lifecycle;
 mod liveness;
+mod observers;
 mod remote;
 mod rollouts;
 mod run;

@@ -36,6 +36,6 @@ invariants:
     for file in files_under(&run.folder) {
         let text = String::from_utf8_lossy(&fs::read(&file).unwrap()).into_owned();
         assert_eq!(secret.find(&text).map(|found| found.as_str()), None, "{}", file.display());
-        assert!(!file.ends_with("history.jsonl") || text.matches("<hidden>").count() >= 3);
+        assert!(!file.ends_with("history.jsonl") || text.matches("<hidden-").count() >= 3);
     }
 }

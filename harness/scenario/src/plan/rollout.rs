@@ -14,8 +14,8 @@ use crate::spec::{ClusterSpec, ControllersVia, Strategy};
 
 /// What an `upgrade` step asks for.
 pub struct RolloutRequest<'a> {
-    pub kubernetes: Option<&'a At<Build>>,
-    pub etcd: Option<&'a At<Build>>,
+    pub kubernetes: Option<At<Build>>,
+    pub etcd: Option<At<Build>>,
     pub via: &'a [At<Build>],
     pub strategy: Strategy,
     pub nodes: &'a [At<NodeName>],
@@ -107,7 +107,8 @@ pub fn plan_rollout(
         Some(target) => planner.hops(layout, product, target),
         None => Ok(Vec::new()),
     };
-    let (etcd, kubernetes) = (hops_of(Product::Etcd, upgrade.etcd)?, hops_of(Product::Kubernetes, upgrade.kubernetes)?);
+    let (etcd, kubernetes) =
+        (hops_of(Product::Etcd, upgrade.etcd.as_ref())?, hops_of(Product::Kubernetes, upgrade.kubernetes.as_ref())?);
     let (mut layout, mut moves) = (layout.clone(), Vec::new());
     for round in 0..etcd.len().max(kubernetes.len()) {
         let hops: Vec<_> = etcd.get(round).into_iter().chain(kubernetes.get(round)).collect();

@@ -18,16 +18,27 @@ pub struct ExternalSpec {
     pub set_up: Vec<String>,
     /// Run at each `upgrade` step.
     pub upgrade: Vec<String>,
+    /// `upgrade` is meant to change nothing that rollproof can see. Without this, such a run is inconclusive.
+    pub allow_no_change: bool,
     /// Run last, even after a failure or Ctrl-C, unless the run has `--keep`. If it fails, the run does not hold.
     pub tear_down: Vec<String>,
-    /// For each command.
+    /// For each command. For `upgrade`, it includes the wait for the new version.
     #[serde(deserialize_with = "Period::positive")]
     pub timeout: Period,
 }
 
 impl Default for ExternalSpec {
     fn default() -> Self {
-        let (kubeconfig, context, read_only, set_up, upgrade, tear_down) = Default::default();
-        Self { kubeconfig, context, read_only, set_up, upgrade, tear_down, timeout: Period::secs(2 * 3600) }
+        let (kubeconfig, context, read_only, set_up, upgrade, allow_no_change, tear_down) = Default::default();
+        Self {
+            kubeconfig,
+            context,
+            read_only,
+            set_up,
+            upgrade,
+            allow_no_change,
+            tear_down,
+            timeout: Period::secs(2 * 3600),
+        }
     }
 }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use rollproof_core::component::Component;
 use rollproof_core::node::NodeName;
+use rollproof_core::value::Destination;
 use rollproof_core::version::{Build, Product};
 use rollproof_core::yaml::At;
 
@@ -19,7 +20,8 @@ use crate::validate::{IGNORE_SKEW, Validator};
 pub struct Upgrade {
     /// The Kubernetes version, or the etcd version on the `etcd` driver. An older one rolls back, and the same one
     /// restarts.
-    pub to: Option<At<Build>>,
+    #[schemars(with = "Option<Build>")]
+    pub to: Option<At<Destination>>,
     /// Upgrade etcd as well, or alone.
     pub etcd: Option<At<Build>>,
     /// Releases to pass through. By default, the catalogue's newest patch of each minor. Give a full version for a
@@ -85,9 +87,13 @@ impl Upgrade {
         }
     }
 
-    pub fn target(&self, product: Product, driver: DriverName) -> Option<&At<Build>> {
-        let to = self.to.as_ref().filter(|_| product == driver.main_product());
-        to.or(self.etcd.as_ref().filter(|_| product == Product::Etcd))
+    pub fn target(&self, product: Product, driver: DriverName) -> Option<At<Build>> {
+        let to = self.build().filter(|_| product == driver.main_product());
+        to.or_else(|| self.etcd.clone().filter(|_| product == Product::Etcd))
+    }
+
+    fn build(&self) -> Option<At<Build>> {
+        self.to.as_ref().and_then(|to| Some(At { value: to.build().ok()?, at: to.at }))
     }
 }
 
@@ -116,14 +122,18 @@ fn validate_upgrade(upgrade: &Upgrade, validator: &mut Validator) {
     }
     validator.require_no_bootstrap();
     validator.pace(upgrade.pace);
-    let Some(target) = upgrade.to.as_ref().or(upgrade.etcd.as_ref()) else {
+    if let Some((at, Err(mistake))) = upgrade.to.as_ref().map(|to| (to.at, to.build())) {
+        let (what, help) = mistake.split_once('\n').unwrap_or((&mistake, ""));
+        return validator.report(at, what, help);
+    }
+    let Some(target) = upgrade.build().or_else(|| upgrade.etcd.clone()) else {
         return validator.report_missing(at, "this upgrade has no target", "add `to:` with a version");
     };
     if let (Some(_), Some(etcd), Product::Etcd) = (&upgrade.to, &upgrade.etcd, cluster.driver.main_product()) {
         validator.report(etcd.at, "`to` already names the etcd version", "keep one of the two");
     }
     for product in [Product::Kubernetes, Product::Etcd] {
-        upgrade.target(product, cluster.driver).into_iter().for_each(|build| validator.build(product, build));
+        upgrade.target(product, cluster.driver).iter().for_each(|build| validator.build(product, build));
     }
     for stop in &upgrade.via {
         let is_etcd = matches!(&stop.value, Build::Release(version) if version.minor().0 != 1);
@@ -204,7 +214,7 @@ fn validate_node_image_upgrade(upgrade: &Upgrade, validator: &mut Validator) {
 
 fn validate_external_upgrade(upgrade: &Upgrade, validator: &mut Validator) {
     let at = validator.here;
-    let is_release = upgrade.to.iter().all(|build| matches!(build.value, Build::Release(_)));
+    let is_release = upgrade.to.iter().all(|to| !matches!(to.value, Destination::Build(Build::Path(_))));
     if *upgrade != (Upgrade { to: upgrade.to.clone(), ..Upgrade::default() }) || !is_release {
         validator.report(at, "the cluster's own command does this upgrade", "keep `to` alone, with a version");
     }

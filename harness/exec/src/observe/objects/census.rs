@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, OwnerReference};
 use serde_json::{Value, json};
 
 use rollproof_agent::net::Exchange;
@@ -21,6 +21,8 @@ use crate::observe::api::NAMESPACE;
 use crate::observe::prober::config_maps;
 
 const FIXTURE_NAMESPACE: &str = "rollproof-objects";
+/// The groups that its kinds have moved to.
+const SUCCESSORS_OF_EXTENSIONS: [&str; 3] = ["apps", "networking.k8s.io", "policy"];
 
 struct Objects(Arc<Cluster>);
 
@@ -78,6 +80,48 @@ async fn ignore_dropped_owners(cluster: &Cluster, applied: &Applied, body: &mut 
     }
 }
 
+/// An API version that is not served gives a 404 that names no object.
+fn is_served(applied: &Applied, answer: &Exchange) -> bool {
+    let names_it = |body: Value| body["details"]["name"] == *applied.object.name;
+    !answer.has_status(404) || serde_json::from_slice(&answer.body).is_ok_and(names_it)
+}
+
+/// Its path at each version that its group is served at.
+async fn served_paths(admin: &mut AdminClient, path: &str) -> Result<Vec<String>> {
+    let ["", "apis", group, _, rest] = path.splitn(5, '/').collect::<Vec<_>>()[..] else { return Ok(Vec::new()) };
+    let successors = if group == "extensions" { &SUCCESSORS_OF_EXTENSIONS[..] } else { &[][..] };
+    let mut paths = Vec::new();
+    for group in [&[group][..], successors].concat() {
+        let answer = admin.send(&get(format!("/apis/{group}"))).await?;
+        if !answer.has_status(404) {
+            let versions = answer.json::<APIGroup>()?.versions;
+            paths.extend(versions.iter().map(|version| format!("/apis/{}/{rest}", version.group_version)));
+        }
+    }
+    Ok(paths)
+}
+
+/// Once its API version is no longer served, it is read and compared at one that is.
+async fn read_where_served(cluster: &Cluster, admin: &mut AdminClient, applied: &mut Applied) -> Result<Exchange> {
+    let first = admin.send(&get(&applied.path)).await?;
+    if is_served(applied, &first) {
+        return Ok(first);
+    }
+    for path in served_paths(admin, &applied.path).await? {
+        let answer = admin.send(&get(&path)).await?;
+        if answer.has_status(200) && path != applied.path {
+            *applied = applied.converted(path, &serde_json::from_slice(&answer.body)?);
+            let mut all = cluster.admin.applied.lock();
+            let kept = all.iter_mut().filter(|kept| kept.object == applied.object && kept.since == applied.since);
+            kept.for_each(|kept| *kept = applied.clone());
+        }
+        if is_served(applied, &answer) {
+            return Ok(answer);
+        }
+    }
+    Ok(first)
+}
+
 async fn harm(cluster: &Cluster, applied: &Applied, answer: Exchange) -> Result<Option<Harm>> {
     let mut body: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
     Ok(match answer.outcome {
@@ -86,8 +130,7 @@ async fn harm(cluster: &Cluster, applied: &Applied, answer: Exchange) -> Result<
             ignore_dropped_owners(cluster, applied, &mut body).await;
             applied.difference(&body).map(Harm::Changed)
         }
-        // An API version that is not served gives a 404 that names no object.
-        Outcome::Status(404) if body["details"]["name"] == *applied.object.name => Some(Harm::Deleted),
+        Outcome::Status(404) if is_served(applied, &answer) => Some(Harm::Deleted),
         Outcome::Status(_) => answer.text().err().map(|error| Harm::Unreadable(cause(&error))),
         outcome => bail!("{outcome}"),
     })
@@ -105,9 +148,9 @@ impl ObjectCheck for Objects {
     }
 
     async fn read(&self, admin: &mut AdminClient) -> Result<Census> {
-        let (all, mut harmed) = (self.0.admin.applied.lock().clone(), Vec::new());
-        for applied in &all {
-            let answer = admin.send(&get(&applied.path)).await?;
+        let (mut all, mut harmed) = (self.0.admin.applied.lock().clone(), Vec::new());
+        for applied in &mut all {
+            let answer = read_where_served(&self.0, admin, applied).await?;
             let Some(harm) = harm(&self.0, applied, answer).await? else { continue };
             // An apiserver that can read nothing says nothing of this object.
             if let Harm::Unreadable(_) = harm {
