@@ -16,6 +16,8 @@ use super::{Evidence, Finding, InconclusiveReason, Rule, View};
 
 const NEXT_INSPECTION: Duration = Duration::from_secs(30);
 
+/// `objects-survive` keeps workloads there that are not meant to run.
+const CENSUS_NAMESPACE: &str = "rollproof-objects";
 /// How long after its node is back a pod may take to show what became of it.
 const POD_GRACE: Duration = Duration::from_secs(45);
 
@@ -133,7 +135,9 @@ impl Rule for WorkloadsUndisturbed {
             until: Some(finding.span.to + NEXT_INSPECTION),
         });
         let last = inspections.last().and_then(|(_, inspection)| inspection.answer.ok());
-        let unjudged = last.into_iter().flatten().filter(|workload| !judged.contains(&workload.uid));
+        let unjudged = last.into_iter().flatten().filter(|workload| {
+            !judged.contains(&workload.uid) && workload.name.namespace.as_deref() != Some(CENSUS_NAMESPACE)
+        });
         let unjudged: Vec<_> = unjudged.map(|workload| &workload.name).collect();
         let names = brief(&list(&unjudged), 200);
         let unproved = match &unjudged[..] {

@@ -96,7 +96,7 @@ pub async fn run(
         recorder.record(Event::Unobservable { invariant: invariant.name().to_owned(), why });
     }
     // As the folder has them, with their secrets hidden, since that is what they will be compared with.
-    for invariant in &folder.scenario()?.invariants {
+    for invariant in folder.scenario()?.invariants.iter() {
         let observing = |settings| Event::Observing { invariant: invariant.name().to_owned(), settings };
         invariant.observed_settings().into_iter().for_each(|settings| recorder.record(observing(settings)));
     }

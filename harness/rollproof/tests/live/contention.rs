@@ -13,6 +13,24 @@ use crate::common::{exits, printed, rollproof};
 use crate::lifecycle::signal;
 use crate::run::{Run, docker, leftovers};
 
+/// Does `work` beside this many endless loops for each processor.
+pub fn while_busy<T: Send>(loops: usize, work: impl FnOnce() -> T + Send) -> T {
+    let is_over = AtomicBool::new(false);
+    let result = std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().unwrap().get() * loops {
+            scope.spawn(|| {
+                while !is_over.load(Ordering::Relaxed) {
+                    std::hint::spin_loop()
+                }
+            });
+        }
+        let result = scope.spawn(work).join();
+        is_over.store(true, Ordering::Relaxed);
+        result
+    });
+    result.unwrap()
+}
+
 #[test]
 #[ignore = "nightly"]
 fn four_runs_at_once_share_nothing_but_a_cold_cache() {
@@ -73,19 +91,7 @@ fn a_real_outage_on_a_busy_host_is_still_a_violation() {
     let run = Run::of(
         "cluster: {kubernetes: 1.33.4, controlPlanes: 1}\nsteps: [{upgrade: {to: 1.34.3}}]\ninvariants: [{api-available: {maxOutage: 5s, maxFailed: 0}}]",
     );
-    let is_over = AtomicBool::new(false);
-    let output = std::thread::scope(|scope| {
-        for _ in 0..std::thread::available_parallelism().unwrap().get() * 2 {
-            scope.spawn(|| {
-                while !is_over.load(Ordering::Relaxed) {
-                    std::hint::spin_loop()
-                }
-            });
-        }
-        let output = run.command().output();
-        is_over.store(true, Ordering::Relaxed);
-        output.unwrap()
-    });
+    let output = while_busy(2, || run.command().output().unwrap());
     assert_eq!(run.violated(), ["api-available"], "{}", printed(&output));
     assert!(run.events("pressure").iter().any(|sample| sample["others"].as_f64() > Some(0.5)));
 }
