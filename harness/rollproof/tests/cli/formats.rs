@@ -60,11 +60,11 @@ fn a_run_of_format_1_gives_its_result_again() {
 #[test]
 fn a_newer_format_is_named_as_such() {
     let run = stored_run(|text| {
-        text.replace(r#""format":1"#, r#""format":2,"novel":1"#).replace("rollproof/v1", "rollproof/v2\nnovel: 1")
+        text.replace(r#""format":1"#, r#""format":3,"novel":1"#).replace("rollproof/v1", "rollproof/v2\nnovel: 1")
     });
     for arguments in [["check", "."], ["report", "."], ["replay", "."]] {
         let shown = exits(2, without_engine(&arguments).current_dir(&run));
-        assert!(shown.contains("has format 2") && shown.contains("upgrade rollproof"), "{shown}");
+        assert!(shown.contains("has format 3") && shown.contains("upgrade rollproof"), "{shown}");
     }
     let shown = exits(2, without_engine(&["validate", "scenario.yaml"]).current_dir(&run));
     assert!(shown.contains("rollproof/v2 is a newer format") && !shown.contains("unknown"), "{shown}");
