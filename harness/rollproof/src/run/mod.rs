@@ -26,7 +26,7 @@ use rollproof_engine::docker::Engine;
 use rollproof_engine::image::Images;
 use rollproof_exec::context::ProgressSink;
 use rollproof_exec::external::ExternalRun;
-use rollproof_judge::report::Finished;
+use rollproof_judge::report::{DID_NOT_COME_UP, Finished};
 
 use containers::ContainerRun;
 use execute::Run;
@@ -95,12 +95,17 @@ pub async fn run(
         let why = format!("the {driver} driver cannot observe it");
         recorder.record(Event::Unobservable { invariant: invariant.name().to_owned(), why });
     }
+    // As the folder has them, with their secrets hidden, since that is what they will be compared with.
+    for invariant in folder.scenario()?.invariants.iter() {
+        let observing = |settings| Event::Observing { invariant: invariant.name().to_owned(), settings };
+        invariant.observed_settings().into_iter().for_each(|settings| recorder.record(observing(settings)));
+    }
     let run = Run { id, job, environment, folder, sink, recorder: recorder.clone(), is_paused: Cell::new(false) };
     let kept = if job.needs_engine() {
         let containers = ContainerRun::new(&run)?;
         run_and_tear_down(&run, containers.perform(), containers.tear_down()).await
     } else {
-        let external = ExternalRun::new(&run.id, &job.scenario.cluster, folder.path(), recorder.clone());
+        let external = ExternalRun::new(&run.id, &job.scenario, folder.path(), recorder.clone());
         // Whether it is kept is asked at the end, since an interrupt cancels `--keep`.
         let tear_down = async { external.tear_down(environment.keeps()).await };
         run_and_tear_down(&run, perform_externally(&run, &external), tear_down.map(|()| Ok(None))).await
@@ -116,7 +121,11 @@ pub async fn run(
 
 async fn perform_externally(run: &Run<'_>, external: &ExternalRun) -> Result<Ending> {
     run.enter(Stage::Booting);
-    let (observed, rollouts) = external.connect().await?;
+    let (observed, rollouts) = external.connect().await.map_err(|error| {
+        let is_made_for_the_run =
+            run.job.scenario.cluster.external.as_ref().is_some_and(|spec| !spec.set_up.is_empty());
+        if is_made_for_the_run { error.context(DID_NOT_COME_UP) } else { error }
+    })?;
     tokio::select! {
         biased;
         error = external.aborted() => Err(error),
