@@ -5,6 +5,7 @@ use rollproof_core::node::Slot;
 use rollproof_core::text::{brief, list};
 
 use super::facts::{Facts, Step};
+use super::trouble::SLACK;
 
 const MOST_BEFORE: usize = 4;
 const MOST_DURING: usize = 2;
@@ -66,6 +67,10 @@ fn latest(facts: &Facts, span: Span, concerned: &[Slot], most: usize) -> Vec<Str
 
 pub fn before(facts: &Facts, moment: Moment, concerned: &[Slot]) -> Vec<String> {
     let mut actions = latest(facts, Span::new(Moment::default(), moment), concerned, MOST_BEFORE);
+    if concerned.first().is_some_and(|slot| facts.life_at(*slot, moment + SLACK).is_some_and(|life| life.started + SLACK > moment)) {
+        // That it had just started says as much as the phase.
+        return actions;
+    }
     let rollout = facts.rollouts.iter().find(|rollout| rollout.contains(moment));
     let phase = rollout.and_then(|rollout| {
         facts.events_in(Span::new(rollout.from, moment)).rev().find_map(|(_, event)| match event {

@@ -187,10 +187,11 @@ impl<'a> Facts<'a> {
         let launched = self.life_at(slot, at)?.launched?;
         let earlier = self.lives_of(slot).iter().rev().filter(|life| life.started <= at);
         let former = earlier.filter_map(|life| life.launched?.version.as_ref()).find(|it| Some(*it) != launched.version.as_ref());
-        let upgrade = former.map(|version| format!("had replaced {version}"));
+        let upgrade = former.zip(launched.version.as_ref()).map(|(from, to)| format!("had gone from {from} to {to}"));
         let flags = (!launched.flags.is_empty()).then(|| format!("ran with `{}`", brief(&launched.flags.join(" "), 160)));
-        let both: Vec<_> = upgrade.into_iter().chain(flags).collect();
-        (!both.is_empty()).then(|| format!("{} {}", self.name(slot, at), both.join(", and ")))
+        let name = if upgrade.is_some() { slot.to_string() } else { self.name(slot, at) };
+ let both: Vec<_> = upgrade.into_iter().chain(flags).collect();
+        (!both.is_empty()).then(|| format!("{name} {}", both.join(", and ")))
     }
 
     /// The first component that `text` names.

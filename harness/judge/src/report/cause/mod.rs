@@ -22,8 +22,7 @@ use serde::{Serialize, Serializer};
 use rollproof_core::history::{Moment, Records, Span};
 use rollproof_core::node::Slot;
 
-use super::RunResult;
-use crate::invariant::Verdict;
+use super::{RunOutcome, RunResult};
 use diagnosis::Diagnosis;
 use facts::Facts;
 use trouble::Trouble;
@@ -45,7 +44,7 @@ pub struct Cause {
 impl Cause {
     /// `None` if the run held.
     pub fn of(result: &RunResult, records: &Records) -> Option<Self> {
-        if result.verdict == Verdict::Held {
+        if result.outcome == RunOutcome::Held {
             return None;
         }
         let facts = Facts::of(records);

@@ -52,6 +52,10 @@ impl Quote {
         self.weight == Weight::Mention
     }
 
+    pub fn reason(&self) -> Option<&str> {
+        symptoms::reason_in(&self.text)
+    }
+
     pub fn sentence(&self, facts: &Facts) -> String {
         let verb = self.status.map_or("logged".to_owned(), |status| format!("answered {status}"));
         let when = if self.records > 2 { format!("from {} on", self.at) } else { format!("at {}", self.at) };
@@ -72,7 +76,8 @@ impl Search<'_> {
             let adds = chosen.first().is_none_or(|best| {
                 quote.weight >= Weight::Fatal || (best.slot == quote.slot && (quote.at.secs() - best.at.secs()).abs() < 1.0)
             });
-            if adds && !is_told(self.told) && !chosen.iter().any(|other| is_told(&other.text)) {
+            let is_echo = quote.reason().is_some() && chosen.iter().any(|other| other.reason() == quote.reason());
+ if adds && !is_echo && !is_told(self.told) && !chosen.iter().any(|other| is_told(&other.text)) {
                 chosen.push(quote);
             }
             if chosen.len() == MOST {
@@ -102,7 +107,7 @@ impl Search<'_> {
                 let weight = match (status, parsed.severity) {
                     _ if names.iter().any(|name| has_word(line, name)) && !symptoms::is_noise(line) => Weight::Mention,
                     _ if usual.contains(&(slot.component, key.1)) => return None,
-                    _ if symptoms::is_telling(parsed.message) => Weight::KnownReason,
+                    _ if symptoms::reason_in(parsed.message).is_some() => Weight::KnownReason,
                     _ if !is_suspect || symptoms::is_noise(line) => return None,
                     (Some(_), _) => Weight::Answer,
                     (_, Severity::Fatal) => Weight::Fatal,

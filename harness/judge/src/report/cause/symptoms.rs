@@ -29,12 +29,12 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| yaml::from_str(TEXT).unwrap_or_
 
 /// Sound clusters print it too.
 pub fn is_noise(line: &str) -> bool {
-    TABLE.noise.iter().any(|pattern| pattern.is_in(line)) && !is_telling(line)
+    TABLE.noise.iter().any(|pattern| pattern.is_in(line)) && reason_in(line).is_none()
 }
 
-/// It names a reason, and not only a failure.
-pub fn is_telling(line: &str) -> bool {
-    TABLE.telling.iter().any(|pattern| pattern.is_in(line))
+/// The words in which it names a reason, and not only a failure.
+pub fn reason_in(line: &str) -> Option<&str> {
+    TABLE.telling.iter().find_map(|pattern| pattern.find(line))
 }
 
 pub fn advice(cause: &str) -> Option<&'static str> {

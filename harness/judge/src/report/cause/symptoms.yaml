@@ -29,7 +29,7 @@ noise:
 
 # Lines that give a reason. They are quoted before others, from whichever log has them.
 telling:
-  - 'x509: |tls: (bad|expired|unknown) certificate|certificate (has )?expired'
+  - 'certificate (has )?expired|x509: [a-z ]+|tls: (bad|expired|unknown) certificate'
   - admission webhook .* denied|failed calling webhook|conversion webhook .* failed
   - database space exceeded|no space left on device|cluster ID mismatch|data inconsistency
   - '^panic: |Observed a panic|error during body copy'

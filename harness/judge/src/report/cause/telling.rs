@@ -11,7 +11,7 @@ use super::diagnosis::{Diagnosis, blind_balancer};
 use super::facts::Facts;
 use super::quotes::{Quote, Search};
 use super::trouble::{Nature, SLACK, Trouble};
-use super::{Cause, actions, symptoms};
+use super::{Cause, actions, message, symptoms};
 use crate::invariant::HostContention;
 
 /// Further effects are only named.
@@ -60,7 +60,7 @@ fn diagnosed(facts: &Facts, trouble: &Trouble, diagnosis: &Diagnosis, later: &[T
     lines.extend(effects("What followed", [trouble].into_iter().chain(later)));
     let span = Span::new(onset, span.to.min(trouble.span.to).max(trouble.moment));
     let log = log.or(quotes.first().map(|quote| (quote.slot, quote.at))).or(slots.first().map(|slot| (*slot, onset)));
-    Cause { lines, kind: kind.clone(), span: Some(span), slots: slots.clone(), log }
+    Cause { lines, kind: with_reason(kind, &quotes), span: Some(span), slots: slots.clone(), log }
 }
 
 /// The trouble is the first thing that is known to have gone wrong.
@@ -105,7 +105,12 @@ fn undiagnosed(facts: &Facts, trouble: &Trouble, beside: Option<&Diagnosis>, lat
     }
     let log = quotes.first().map(|quote| (quote.slot, quote.at)).or(slots.first().map(|slot| (*slot, span.from)));
     let kind = culprit.map_or(name.clone(), |culprit| format!("{name}, of {}", culprit.component));
-    Cause { lines, kind, span: Some(*span), slots, log }
+    Cause { lines, kind: with_reason(&kind, &quotes), span: Some(*span), slots, log }
+}
+
+fn with_reason(kind: &str, quotes: &[Quote]) -> String {
+    let reason = quotes.iter().filter_map(Quote::reason).min().filter(|reason| !kind.contains(reason));
+    reason.map_or(kind.to_owned(), |reason| format!("{kind}: {}", message::kind_of(reason)))
 }
 
 fn ignorance(facts: &Facts, nature: Nature, silent: Option<Slot>) -> String {
@@ -144,7 +149,13 @@ fn effect(trouble: &Trouble, length: usize) -> String {
 fn effects<'a>(title: &str, troubles: impl Iterator<Item = &'a Trouble>) -> Option<String> {
     let troubles: Vec<_> = troubles.collect();
     let (told, named) = troubles.split_at(troubles.len().min(EFFECTS_TOLD));
-    let mut parts: Vec<_> = told.iter().map(|trouble| effect(trouble, 170)).collect();
+    // The body of the last answer has been quoted, if it says anything.
+    let without_body = |trouble: &&Trouble| {
+        let text = effect(trouble, 170);
+        let body = [" (status ", ": status "].iter().filter_map(|start| text.find(start)).min();
+        body.filter(|_| trouble.nature == Nature::GaveUp).map_or(text.clone(), |start| text[..start].to_owned())
+    };
+    let mut parts: Vec<_> = told.iter().map(without_body).collect();
     parts.extend((!named.is_empty()).then(|| format!("and {}", list(named.iter().map(|trouble| &trouble.name)))));
     (!parts.is_empty()).then(|| format!("{title}: {}", parts.join("; ")))
 }

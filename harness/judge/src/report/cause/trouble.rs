@@ -9,7 +9,7 @@ use rollproof_core::text::{brief, list};
 
 use super::facts::Facts;
 use crate::invariant::Verdict;
-use crate::report::RunResult;
+use crate::report::{RunOutcome, RunResult};
 use crate::report::result::Violation;
 
 /// Two observers see one instant up to this far apart.
@@ -88,7 +88,7 @@ impl Trouble {
         if let Some(place) = gave_up.filter(is_left_behind) {
             all[..=place].rotate_right(1);
         }
-        let is_outside = matches!(result.ending, Some(Ending::Failed(_))) && result.verdict != Verdict::Violated;
+        let is_outside = matches!(result.outcome, RunOutcome::EnvironmentFailed | RunOutcome::Interrupted);
         let first = if all.is_empty() || is_outside { Self::without_violation(result, facts) } else { all.remove(0) };
         (first, all)
     }
@@ -141,8 +141,7 @@ impl Trouble {
     fn without_violation(result: &RunResult, facts: &Facts) -> Self {
         let at_end = |name, nature, what: &str| Self::new(name, nature, what, Span::instant(facts.end), facts);
         if let Some(Ending::Failed(why)) = &result.ending {
-            let is_lost = facts.events_until(facts.end).any(|(_, event)| matches!(event, Event::NodeLost { .. }));
-            if facts.came_up.is_none() && why.contains("did not come up") && !is_lost {
+            if result.outcome == RunOutcome::NeverCameUp {
                 // The rest is advice and the end of a log, of which only an old history has no other record.
                 let has_lines = facts.events().any(|(_, event)| matches!(event, Event::LastLines(_)));
                 let mut lines = why.lines().filter(|line| !line.trim_start().starts_with("help:"));
@@ -153,9 +152,8 @@ impl Trouble {
             }
             return at_end("the environment failed", Nature::Outside, &format!("the environment failed: {why}"));
         }
-        let is_lost = facts.events_until(facts.end).any(|(_, event)| matches!(event, Event::NodeLost { .. }));
         let missed = result.faults.iter().find(|fault| !fault.fired);
-        if let Some(fault) = missed.filter(|_| result.ending == Some(Ending::Completed) && !is_lost) {
+        if let Some(fault) = missed.filter(|_| result.outcome == RunOutcome::FaultMissed) {
             let what = format!("the fault {} missed, so the run did not test it: {}", fault.name, fault.evidence);
             let span = facts.steps.iter().find(|step| step.path == fault.step).map(|step| step.span);
             let name = format!("the fault {} missed", fault.name);
