@@ -13,7 +13,9 @@ fn pattern(text: &str) -> Regex {
 static OF_KUBE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"ApiError: ((?s).*?)(?:: )? \(Status \{(?:.*\}\)|.*)|(?:Api|Service|Hyper|Http)Error: "));
 static OF_TONIC: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"(?:grpc request error: )?code: '([^']*)'(?:, message: "((?:[^"\\]|\\.)*)"?)?(?:, source: (.*))?"#)
+    pattern(
+        r#"(?:grpc request error: )?code: '((?:'s |[^'])*)'(?:, message: "((?:[^"\\]|\\.)*)"?)?(?:, source: (.*))?"#,
+    )
 });
 /// A text, or the name of a type or variant.
 static PART: LazyLock<Regex> = LazyLock::new(|| pattern(r#""((?:[^"\\]|\\.)+)"|\b((?:[A-Z][a-z]+)+)\b"#));
@@ -65,6 +67,7 @@ mod tests {
                 r#"code: 'Unknown error', message: "transport error", source: Error(Io, AlertReceived(BadCertificate))"#,
                 "transport error: bad certificate",
             ),
+            (r#"code: 'Not in a state required for the operation's execution', message: "not in sync""#, "not in sync"),
             ("it exited with code: 1", "it exited with code: 1"),
         ] {
             assert_eq!(without_dumps(dump), plain);

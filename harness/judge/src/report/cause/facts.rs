@@ -1,11 +1,11 @@
 //! A history, sorted in one pass into what a cause is made from.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rollproof_core::component::Component;
 use rollproof_core::history::{Event, Exit, Launched, Moment, Record, Records, Span, Stage, Wiring};
 use rollproof_core::node::{NodeName, Slot};
-use rollproof_core::text::brief;
+use rollproof_core::text::{brief, list};
 
 pub struct Facts<'a> {
     pub records: &'a Records,
@@ -27,6 +27,7 @@ pub struct Step<'a> {
     pub what: &'a str,
     pub details: Option<&'a str>,
     pub span: Span,
+    pub has_failed: bool,
     pub fault: Option<Fault<'a>>,
 }
 
@@ -62,6 +63,7 @@ impl<'a> Facts<'a> {
         let mut facts = Self { records, came_up, end, steps, lives, rollouts, wiring };
         facts.read_steps();
         facts.read_lives();
+        facts.read_stops_by_faults();
         facts
     }
 
@@ -86,7 +88,14 @@ impl<'a> Facts<'a> {
             let path = match event {
                 Event::StepBegan { step, what, .. } => {
                     places.insert(step, self.steps.len());
-                    self.steps.push(Step { path: step, what, details: None, span: Span::new(at, self.end), fault: None });
+                    self.steps.push(Step {
+                        path: step,
+                        what,
+                        details: None,
+                        span: Span::new(at, self.end),
+                        has_failed: false,
+                        fault: None,
+                    });
                     continue;
                 }
                 Event::StepEnded { step, .. }
@@ -101,7 +110,7 @@ impl<'a> Facts<'a> {
             };
             let Some(step) = places.get(path.as_str()).and_then(|place| self.steps.get_mut(*place)) else { continue };
             match (event, &mut step.fault) {
-                (Event::StepEnded { .. }, _) => step.span.to = at,
+                (Event::StepEnded { error, .. }, _) => (step.span.to, step.has_failed) = (at, error.is_some()),
                 (Event::StepDetails(details), _) => step.details = Some(&details.details),
                 (Event::FaultBegan { nodes, components, lasts, .. }, fault) => {
                     *fault = Some(Fault { nodes, components, proof: None, until: if *lasts { self.end } else { at } });
@@ -135,7 +144,8 @@ impl<'a> Facts<'a> {
                 // Lines that are the same as before are not recorded again.
                 Event::LastLines(last) => drop(last_lines.insert(last.slot, &last.lines)),
                 Event::ProcessStarted { slot, .. } => {
-                    let life = Life { started: at, launched: launches.get(slot).copied(), told_to_stop: None, death: None };
+                    let life =
+                        Life { started: at, launched: launches.get(slot).copied(), told_to_stop: None, death: None };
                     self.lives.entry(*slot).or_default().push(life);
                 }
                 Event::ProcessStopping { slot } => {
@@ -145,12 +155,30 @@ impl<'a> Facts<'a> {
                 }
                 Event::ProcessExited { slot, exit, asked } => {
                     let lines = last_lines.get(slot).or(last_lines.get(&Slot::new(slot.node, Component::K3s)));
-                    let death = Death { at, exit: *exit, asked: *asked, last_lines: lines.copied().unwrap_or_default() };
+                    let death =
+                        Death { at, exit: *exit, asked: *asked, last_lines: lines.copied().unwrap_or_default() };
                     if let Some(life) = self.living(*slot) {
                         life.death = Some(death);
                     }
                 }
                 _ => {}
+            }
+        }
+    }
+
+    /// A fault sends its SIGTERM with no event of its own.
+    fn read_stops_by_faults(&mut self) {
+        for step in &self.steps {
+            let terminates = |fault: &&Fault| {
+                ["keep-down", "terminate"].contains(&step.name())
+                    || fault.proof.is_some_and(|it| it.contains("SIGTERM"))
+            };
+            let Some(fault) = step.fault.as_ref().filter(terminates) else { continue };
+            for (_, lives) in self.lives.iter_mut().filter(|(slot, _)| fault.touches(**slot)) {
+                let started = lives.partition_point(|life| life.started <= step.span.from);
+                if let Some(life) = lives[..started].last_mut() {
+                    life.told_to_stop.get_or_insert(step.span.from);
+                }
             }
         }
     }
@@ -177,6 +205,7 @@ impl<'a> Facts<'a> {
     pub fn name(&self, slot: Slot, at: Moment) -> String {
         match self.life_at(slot, at).and_then(|life| life.launched?.version.as_ref()) {
             _ if slot.component == Component::Controller => format!("the controller `{}`", slot.node),
+            _ if slot.component.name() == slot.node.to_string() => slot.component.to_string(),
             Some(version) => format!("{} {version} on {}", slot.component, slot.node),
             None => slot.to_string(),
         }
@@ -186,12 +215,22 @@ impl<'a> Facts<'a> {
     pub fn peculiarities(&self, slot: Slot, at: Moment) -> Option<String> {
         let launched = self.life_at(slot, at)?.launched?;
         let earlier = self.lives_of(slot).iter().rev().filter(|life| life.started <= at);
-        let former = earlier.filter_map(|life| life.launched?.version.as_ref()).find(|it| Some(*it) != launched.version.as_ref());
+        let former = earlier
+            .filter_map(|life| life.launched?.version.as_ref())
+            .find(|it| Some(*it) != launched.version.as_ref());
         let upgrade = former.zip(launched.version.as_ref()).map(|(from, to)| format!("had gone from {from} to {to}"));
-        let flags = (!launched.flags.is_empty()).then(|| format!("ran with `{}`", brief(&launched.flags.join(" "), 160)));
+        let flags =
+            (!launched.flags.is_empty()).then(|| format!("ran with `{}`", brief(&launched.flags.join(" "), 160)));
         let name = if upgrade.is_some() { slot.to_string() } else { self.name(slot, at) };
- let both: Vec<_> = upgrade.into_iter().chain(flags).collect();
+        let both: Vec<_> = upgrade.into_iter().chain(flags).collect();
         (!both.is_empty()).then(|| format!("{name} {}", both.join(", and ")))
+    }
+
+    pub fn api_versions(&self, at: Moment) -> Option<String> {
+        let running =
+            self.slots_of(Component::Apiserver).filter_map(|slot| self.life_at(slot, at)?.launched?.version.as_ref());
+        let versions = BTreeSet::from_iter(running);
+        (!versions.is_empty()).then(|| format!("kube-apiserver was at {}", list(versions)))
     }
 
     /// The first component that `text` names.

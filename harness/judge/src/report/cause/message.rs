@@ -1,5 +1,6 @@
 //! Boils a line of a log down to what a person would read out.
 
+use rollproof_core::dumps::without_dumps;
 use rollproof_core::log_line::{LogLine, Severity};
 use rollproof_core::text::brief;
 
@@ -14,7 +15,11 @@ const WORDS_OF_A_KIND: usize = 12;
 fn string_at(text: &str) -> String {
     let (mut string, mut chars) = (String::new(), text.chars());
     while let Some(c) = chars.next().filter(|c| *c != '"') {
-        string.extend(if c == '\\' { chars.next().map(|c| if matches!(c, 'n' | 't') { ' ' } else { c }) } else { Some(c) });
+        string.extend(if c == '\\' {
+            chars.next().map(|c| if matches!(c, 'n' | 't') { ' ' } else { c })
+        } else {
+            Some(c)
+        });
     }
     string
 }
@@ -39,7 +44,11 @@ fn without_fields(message: &str) -> String {
 }
 
 pub fn readable(line: &str) -> String {
-    let mut text = without_fields(LogLine::parse(line).message);
+    let message = LogLine::parse(line).message;
+    // Go's own logger begins with the date and the time.
+    let is_dated =
+        message.as_bytes().get(..20).is_some_and(|start| start.iter().all(|byte| b"0123456789/: ".contains(byte)));
+    let mut text = without_fields(if is_dated { &message[20..] } else { message });
     // Go prints some errors as whole structures.
     if let Some((before, dump)) = text.split_once("&errors.StatusError{")
         && let Some(message) = string_after(dump, "Message:\"")
@@ -47,6 +56,18 @@ pub fn readable(line: &str) -> String {
         text = if message.contains("webhook") { message } else { format!("{before}{message}") };
     }
     shortened(&text)
+}
+
+/// The words of a violation, with what they quote boiled down: a line of a log, or a list of health checks.
+pub fn tidied(what: &str) -> String {
+    let what = without_dumps(what);
+    if let Some((before, line)) = what.split_once("the first being: ") {
+        return format!("{before}the first being `{}`", readable(line));
+    }
+    let mut checks = what.split(" [+]");
+    let before = checks.next().unwrap_or_default().to_owned();
+    let failing = checks.filter_map(|check| Some(&check[check.find(" [-]")?..]));
+    failing.fold(before, |text, check| text + check).trim_end_matches(':').to_owned()
 }
 
 pub fn shortened(text: &str) -> String {
@@ -69,6 +90,12 @@ pub fn last_words(lines: &[String]) -> Option<String> {
     };
     let telling = lines.iter().enumerate().filter(|(_, line)| !symptoms::is_noise(line));
     telling.max_by_key(rank).filter(|best| rank(best).0 > 0).map(|(_, line)| readable(line))
+}
+
+/// The error just before the last words, if those say only that the lease was lost.
+pub fn reason_for_lost_lease(lines: &[String], last_words: &str) -> Option<String> {
+    let is_renewal = |line: &&String| line.contains("update lock") || line.contains("retrieving resource lock");
+    lines.iter().rfind(is_renewal).filter(|_| last_words.contains("election lost")).map(|line| readable(line))
 }
 
 /// Its first words, without those that differ from run to run.

@@ -1,6 +1,7 @@
 //! The lines and answers that show a trouble: those that are new since the cluster was well.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 
@@ -10,10 +11,12 @@ use rollproof_core::log_line::{LogLine, Severity, shape};
 use rollproof_core::node::{NodeName, Slot};
 
 use super::facts::Facts;
-use super::message::{readable, shortened};
+use super::message::{kind_of, readable, shortened};
 use super::symptoms;
 
 const MOST: usize = 2;
+/// A member that is removed exits by itself, at times with a panic.
+const LAST_BREATH: Duration = Duration::from_secs(1);
 
 pub struct Quote {
     pub slot: Slot,
@@ -21,6 +24,8 @@ pub struct Quote {
     /// Of an answer.
     status: Option<u16>,
     pub text: String,
+    /// The words in which it names a known reason.
+    pub reason: Option<String>,
     records: usize,
     weight: Weight,
 }
@@ -52,8 +57,8 @@ impl Quote {
         self.weight == Weight::Mention
     }
 
-    pub fn reason(&self) -> Option<&str> {
-        symptoms::reason_in(&self.text)
+    pub fn is_only_mention(&self) -> bool {
+        self.is_mention() && self.records == 1 && self.slot.component == Component::Controller
     }
 
     pub fn sentence(&self, facts: &Facts) -> String {
@@ -68,16 +73,21 @@ impl Search<'_> {
     pub fn quotes(&self, facts: &Facts) -> Vec<Quote> {
         let mut found: Vec<_> = self.candidates(facts).into_values().collect();
         let place = |slot: Slot| self.suspects.iter().position(|suspect| *suspect == slot).unwrap_or(usize::MAX);
-        found.sort_by_key(|it| (std::cmp::Reverse(it.weight), place(it.slot), it.records == 1, it.at));
+        found.sort_by_key(|it| {
+            (std::cmp::Reverse(it.weight), place(it.slot), it.status.is_none(), it.records == 1, it.at)
+        });
+        // Beside a reason that has been told, other complaints are its effects.
+        found.retain(|quote| quote.weight >= Weight::Fatal || symptoms::reason_in(self.told).is_none());
         let mut chosen: Vec<Quote> = Vec::new();
         for quote in found {
             let is_told = |text: &str| repeats(&quote.text, text);
             // Beside a reason, a lesser line must be of the same log and the same instant, or else it is an effect.
             let adds = chosen.first().is_none_or(|best| {
-                quote.weight >= Weight::Fatal || (best.slot == quote.slot && (quote.at.secs() - best.at.secs()).abs() < 1.0)
+                quote.weight >= Weight::Fatal
+                    || (best.slot == quote.slot && (quote.at.secs() - best.at.secs()).abs() < 1.0)
             });
-            let is_echo = quote.reason().is_some() && chosen.iter().any(|other| other.reason() == quote.reason());
- if adds && !is_echo && !is_told(self.told) && !chosen.iter().any(|other| is_told(&other.text)) {
+            let is_echo = quote.reason.is_some() && chosen.iter().any(|other| other.reason == quote.reason);
+            if adds && !is_echo && !is_told(self.told) && !chosen.iter().any(|other| is_told(&other.text)) {
                 chosen.push(quote);
             }
             if chosen.len() == MOST {
@@ -90,20 +100,34 @@ impl Search<'_> {
 
     fn candidates(&self, facts: &Facts) -> IndexMap<(Slot, u64), Quote> {
         let (usual, names) = (usual_shapes(facts), names_in(self.about));
+        let topics: Vec<_> = self
+            .about
+            .split('/')
+            .skip(1)
+            .filter(|part| part.len() >= 8 && part.chars().all(char::is_alphabetic))
+            .collect();
         let mut found = IndexMap::<(Slot, u64), Option<Quote>>::new();
         for (at, event) in facts.events_in(self.span) {
             let (slot, status, line) = match event {
                 Event::Printed(printed) => (printed.slot, None, &printed.line),
-                Event::ErrorBody(body) => (Slot::new(body.node, Component::Apiserver), Some(body.status), &body.message),
+                Event::ErrorBody(body) => {
+                    (Slot::new(body.node, Component::Apiserver), Some(body.status), &body.message)
+                }
                 _ => continue,
             };
-            if facts.life_at(slot, at).and_then(|life| life.told_to_stop).is_some_and(|told| told <= at) {
+            // A process that is stopping complains of much, which matters only if it is about the same thing.
+            let is_stopping = facts.life_at(slot, at).is_some_and(|life| {
+                life.told_to_stop.is_some_and(|told| told <= at)
+                    || life.death.as_ref().is_some_and(|death| death.asked && death.at - at < LAST_BREATH)
+            });
+            if is_stopping && !topics.iter().any(|topic| has_word(line, topic)) {
                 continue;
             }
             let parsed = LogLine::parse(line);
             let key = (slot, shape(parsed.message));
             let weigh = || {
-                let is_suspect = self.suspects.iter().any(|it| it.node == slot.node && slot.component.contains(it.component));
+                let is_suspect =
+                    self.suspects.iter().any(|it| it.node == slot.node && slot.component.contains(it.component));
                 let weight = match (status, parsed.severity) {
                     _ if names.iter().any(|name| has_word(line, name)) && !symptoms::is_noise(line) => Weight::Mention,
                     _ if usual.contains(&(slot.component, key.1)) => return None,
@@ -113,10 +137,13 @@ impl Search<'_> {
                     (_, Severity::Fatal) => Weight::Fatal,
                     (_, Severity::Error) => Weight::Error,
                     (_, Severity::Warning) => Weight::Warning,
+                    // All of a controller's lines are recorded, and not only those that speak of a failure.
+                    (_, Severity::Info) if slot.component == Component::Controller => return None,
                     _ => Weight::Remark,
                 };
                 let text = if status.is_some() { shortened(line) } else { readable(line) };
-                Some(Quote { slot, at, status, text, records: 0, weight })
+                let reason = symptoms::reason_in(parsed.message).map(kind_of);
+                Some(Quote { slot, at, status, text, reason, records: 0, weight })
             };
             found.entry(key).or_insert_with(weigh).iter_mut().for_each(|quote| quote.records += 1);
         }
@@ -124,6 +151,16 @@ impl Search<'_> {
         let is_passing = |quote: &Quote| quote.records == 1 && matches!(quote.status, Some(401..=404));
         found.into_iter().filter_map(|(key, quote)| Some((key, quote.filter(|quote| !is_passing(quote))?))).collect()
     }
+}
+
+/// The last line of etcd's that a step had waited for by then. It tells what state the members were in.
+pub fn awaited(facts: &Facts, moment: Moment) -> Option<String> {
+    facts.events_until(moment).rev().find_map(|(_, event)| match event {
+        Event::AwaitedLine(awaited) if awaited.slot.component == Component::Etcd => {
+            Some(format!("{} had logged `{}`", awaited.slot, readable(&awaited.line)))
+        }
+        _ => None,
+    })
 }
 
 /// What each component printed before the steps began.

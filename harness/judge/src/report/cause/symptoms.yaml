@@ -6,10 +6,10 @@ noise:
   - context canceled|operation was canceled|[Hh]andler timeout|[Pp]ost-timeout activity|Timeout or abort while handling
   - use of closed network connection|transport is closing|client connection (lost|force closed)|client disconnected
   - apiserver is shutting down|broadcaster already stopped|TLS handshake error|authentication handshake failed
-  - addrConn\.createTransport failed|retrying of unary invoker failed|[Ww]atch ended with error|watch chan error
+  - addrConn\.createTransport failed|retrying of unary invoker failed|[Ww]atch ended with error|watch chan error|watch of \S+ ended with
   - Terminating all watchers|apiserver was unable to write
   # Kubernetes as it starts.
-  - Skipping API|Resetting endpoints for master service|Unable to remove endpoints from kubernetes service
+  - Skipping API|Resetting endpoints for master service|Unable to remove endpoints .*key not found|resyncPeriod
   - already exists|already allocated|the object has been modified|Operation cannot be fulfilled
   - '[Dd]eprecat|Flexvolume|[Cc]loud provider|is disabled|[Ss]kipping |Mutation detector|No authentication-kubeconfig'
   - system:kube-scheduler\W+ cannot (list|get|watch)|extension-apiserver-authentication|Continuing without authentication
@@ -25,15 +25,16 @@ noise:
   - received a Msg(Vote|PreVote|App|Heartbeat) message with higher term|stopp(ed|ing) .*grpc server|failed to (find|recover).* snapshot
   - leader failed to send out|leader found (higher|lower)|local etcd version|higher version|failed to revoke
   # HAProxy follows its backends, and a stub logs each request.
-  - Server apiservers/|backend .?apiservers.? has no server|^stub \d+|Proxy \S+ stopped|[Ww]orker|Reloading HAProxy|Loading success
+  - Server apiservers/|backend .?apiservers.? has no server|^stub \d+|Proxy \S+ stopped|(New|Former|Current) worker|Reloading HAProxy|Loading success
 
 # Lines that give a reason. They are quoted before others, from whichever log has them.
 telling:
   - 'certificate (has )?expired|x509: [a-z ]+|tls: (bad|expired|unknown) certificate'
   - admission webhook .* denied|failed calling webhook|conversion webhook .* failed
   - database space exceeded|no space left on device|cluster ID mismatch|data inconsistency
+  - unrecognized feature gate|unknown flag|flag provided but not defined
   - '^panic: |Observed a panic|error during body copy'
-  - Too large resource version
+  - Too large resource version|timed out waiting for dependency graph builder sync
   - received a Msg(App|Heartbeat)Resp message with higher term
   - error restoring leases|Vault is sealed
 
@@ -58,7 +59,7 @@ advice:
   - when: ['https://(\[::1\]|localhost|127\.0\.0\.1):\d+', certificate has expired]
     say: An apiserver makes the certificate for its own loopback client when it starts. Only a restart renews it.
   - when: [probe, 'certificate (has )?expired']
-    say: A component keeps a certificate that it made for itself, even when that has expired. Delete it, and restart the component.
+    say: If the component made that certificate for itself, it keeps it across restarts. Delete it, and then restart the component.
   - when: [Resp message with higher term]
     say: A member that was cut off raises its term, and deposes the leader when it is back. `--pre-vote` prevents that.
   - when: [--etcd-servers (has|lacks)]
@@ -69,5 +70,11 @@ advice:
     say: A server that vanishes sends no reset. A client without HTTP/2 health pings, as client-go before 1.19, waits on the dead connection.
   - when: [after SIGTERM, watch]
     say: Open watches hold up an apiserver's stop, unless `--shutdown-watch-termination-grace-period` is set.
+  - when: ['seats? taken', panic|error during body copy]
+    say: A proxied answer that breaks off makes its handler panic. An apiserver that does not then give the request's seat back runs out of seats.
+  - when: ['\((linearizable|etcd-consistent|etcd-watch-complete|etcd-leases-honoured), ']
+    say: etcd must not do this, whatever is killed, stalled or cut off. Unless a step destroyed data, it is a defect of this release.
+  - when: ['the watch \S+ is open', lost its quorum|had no leader]
+    say: An apiserver should end its watches when its etcd member has no leader, so that their clients can go to another.
   - when: [error restoring leases]
     say: Vault seals itself when it cannot restore its leases. Mend its storage, then restart and unseal it.

@@ -7,18 +7,17 @@ use rollproof_core::history::{Event, Span};
 use rollproof_core::node::Slot;
 use rollproof_core::text::{brief, list};
 
-use super::diagnosis::{Diagnosis, blind_balancer};
+use super::diagnosis::{Diagnosis, blind_balancer, roles};
 use super::facts::Facts;
-use super::quotes::{Quote, Search};
+use super::quotes::{self, Quote, Search};
 use super::trouble::{Nature, SLACK, Trouble};
-use super::{Cause, actions, message, symptoms};
+use super::{Cause, actions, symptoms};
 use crate::invariant::HostContention;
 
 /// Further effects are only named.
 const EFFECTS_TOLD: usize = 2;
 /// How long before a trouble the line that explains it may have been printed.
 const LEAD: Duration = Duration::from_secs(10);
-const TICK: Duration = Duration::from_micros(1);
 
 pub fn tell(facts: &Facts, trouble: &Trouble, diagnosis: Option<Diagnosis>, later: &[Trouble]) -> Cause {
     let mut cause = match &diagnosis {
@@ -35,9 +34,11 @@ pub fn tell(facts: &Facts, trouble: &Trouble, diagnosis: Option<Diagnosis>, late
     cause.lines.extend(advice.map(|advice| format!("Advice: {advice}")));
     let end = trouble.span.to.min(trouble.moment + 3 * LEAD);
     let starvation = HostContention::starvation_before(end, &facts.records.events);
-    cause.lines.extend(starvation.filter(|it| !trouble.what.contains(it)).map(|starvation| {
-        format!("The host was busy, which can make things late but not wrong: {starvation}")
-    }));
+    cause.lines.extend(
+        starvation
+            .filter(|it| !trouble.what.contains(it))
+            .map(|starvation| format!("The host was busy, which can make things late but not wrong: {starvation}")),
+    );
     cause.lines = cause.lines.iter().map(|line| sentence(line)).collect();
     cause
 }
@@ -46,7 +47,10 @@ fn diagnosed(facts: &Facts, trouble: &Trouble, diagnosis: &Diagnosis, later: &[T
     let Diagnosis { lines, kind, span, slots, log, is_complete } = diagnosis;
     let (mut lines, onset) = (lines.clone(), span.from);
     let search = Search {
-        span: Span::new(onset - if *is_complete { Duration::ZERO } else { LEAD }, span.to.min(trouble.span.to.max(onset + LEAD))),
+        span: Span::new(
+            onset - if *is_complete { Duration::ZERO } else { LEAD },
+            span.to.min(trouble.span.to.max(onset + LEAD)),
+        ),
         suspects: if *is_complete { &[] } else { slots },
         about: "",
         told: &lines.join(" "),
@@ -54,8 +58,8 @@ fn diagnosed(facts: &Facts, trouble: &Trouble, diagnosis: &Diagnosis, later: &[T
     let quotes = if log.is_none() { search.quotes(facts) } else { Vec::new() };
     lines.extend(quoted(facts, &quotes));
     if !is_complete {
-        let own = slots.first().and_then(|slot| facts.peculiarities(*slot, onset + TICK));
-        lines.extend(background(actions::before(facts, onset, slots), Vec::new(), own));
+        let own = slots.first().or(trouble.culprit.as_ref()).and_then(|slot| facts.peculiarities(*slot, onset + SLACK));
+        lines.extend(background(actions::around(facts, Span::instant(onset), slots), own));
     }
     lines.extend(effects("What followed", [trouble].into_iter().chain(later)));
     let span = Span::new(onset, span.to.min(trouble.span.to).max(trouble.moment));
@@ -67,7 +71,6 @@ fn diagnosed(facts: &Facts, trouble: &Trouble, diagnosis: &Diagnosis, later: &[T
 fn undiagnosed(facts: &Facts, trouble: &Trouble, beside: Option<&Diagnosis>, later: &[Trouble]) -> Cause {
     let Trouble { name, nature, what, span, moment, culprit } = trouble;
     let suspects = culprit.map_or_else(|| actions::last_struck(facts, *moment), |culprit| vec![culprit]);
-    // A wrong answer is not logged by whoever gives it.
     let complains = matches!(nature, Nature::Outage | Nature::GaveUp | Nature::OwnCheck) && beside.is_none();
     let search = Search {
         span: Span::new(span.from - LEAD, span.to + SLACK / 3),
@@ -75,47 +78,72 @@ fn undiagnosed(facts: &Facts, trouble: &Trouble, beside: Option<&Diagnosis>, lat
         about: what,
         told: what,
     };
-    let quotes = if *nature == Nature::Undecided { Vec::new() } else { search.quotes(facts) };
+    // Whoever gives a wrong answer does not log that.
+    let quotes = if matches!(nature, Nature::WrongData | Nature::Harm) { Vec::new() } else { search.quotes(facts) };
     let mentioned = quotes.iter().find(|quote| quote.is_mention()).map(|quote| quote.slot);
     // Of a harmed object, the rule only knows whose log is likeliest.
     let culprit = mentioned.or(culprit.filter(|_| *nature != Nature::Harm));
-    let slots: Vec<_> = culprit.map_or(suspects.clone(), |culprit| vec![culprit]);
+    let slots = culprit.map_or(if *nature == Nature::Harm { Vec::new() } else { suspects }, |culprit| vec![culprit]);
 
-    let subject = culprit.filter(|_| mentioned.is_none()).map(|slot| format!(", of {}", facts.name(slot, *moment)));
-    let mut lines = vec![match nature {
-        Nature::Undecided => what.clone(),
-        Nature::GaveUp => format!("{}, at {moment}{}", effect(trouble, 400), subject.unwrap_or_default()),
-        _ => format!("{} ({name}, {span}{})", brief(what, 500), subject.unwrap_or_default()),
-    }];
-    lines.extend(beside.iter().flat_map(|diagnosis| diagnosis.lines.first()).map(|line| format!("At that time, {line}")));
+    // These two only report what others do.
+    let subject =
+        culprit.filter(|it| mentioned.is_none() && ![Component::NodeAgent, Component::Haproxy].contains(&it.component));
+    let mut lines = vec![headline(trouble, subject.map(|slot| facts.name(slot, *moment)))];
+    lines.extend(
+        beside.iter().flat_map(|diagnosis| diagnosis.lines.first()).map(|line| format!("At that time, {line}")),
+    );
     lines.extend(blind_balancer(facts, trouble));
     lines.extend(quoted(facts, &quotes));
-    let is_explained = lines.len() > 1;
-    if *nature != Nature::Undecided {
-        let onset = quotes.iter().map(|quote| quote.at).fold(span.from + SLACK / 10, Ord::max);
-        let own = slots.first().and_then(|slot| {
-            facts.peculiarities(*slot, *moment).or(culprit.is_none().then(|| format!("it concerns {}", facts.name(*slot, *moment))))
+    if let ([quote], Some(line)) = (&quotes[..], lines.last_mut())
+        && quote.is_only_mention()
+    {
+        *line += ", and the history has no later line about it";
+    }
+    let is_explained = lines.len() > 1 || symptoms::reason_in(what).is_some() || *nature == Nature::Undecided;
+    if culprit.is_some_and(|culprit| culprit.component == Component::Etcd) {
+        lines.extend(if *nature == Nature::GaveUp {
+            roles(facts, *moment)
+        } else {
+            quotes::awaited(facts, span.to + SLACK)
         });
-        let meanwhile = actions::during(facts, Span::new(onset + TICK, span.to), &slots);
-        lines.extend(background(actions::before(facts, onset, &slots), meanwhile, own));
-        lines.extend(effects("Also", later.iter()));
-        if !is_explained {
-            lines.push(ignorance(facts, *nature, culprit.filter(|_| complains)));
-        }
+    }
+    let onset = if *nature == Nature::Undecided { span.to } else { span.from + SLACK / 10 };
+    let onset = quotes.iter().map(|quote| quote.at).filter(|at| *at < span.from + LEAD).fold(onset, Ord::max);
+    let own = slots.first().or(quotes.first().map(|quote| &quote.slot)).and_then(|slot| {
+        let unnamed = (culprit.is_none() && slots.contains(slot))
+            .then(|| format!("the last fault acted on {}", facts.name(*slot, *moment)));
+        facts.peculiarities(*slot, *moment).or(unnamed)
+    });
+    let own = own.or_else(|| facts.api_versions(*moment).filter(|_| *nature == Nature::OwnCheck && slots.is_empty()));
+    lines.extend(background(actions::around(facts, Span::new(onset, span.to), &slots), own));
+    lines.extend(effects("Also", later.iter()));
+    if !is_explained {
+        lines.push(ignorance(facts, *nature, subject.filter(|_| *nature == Nature::Outage)));
     }
     let log = quotes.first().map(|quote| (quote.slot, quote.at)).or(slots.first().map(|slot| (*slot, span.from)));
     let kind = culprit.map_or(name.clone(), |culprit| format!("{name}, of {}", culprit.component));
     Cause { lines, kind: with_reason(&kind, &quotes), span: Some(*span), slots, log }
 }
 
+fn headline(trouble: &Trouble, subject: Option<String>) -> String {
+    let Trouble { name, nature, what, span, moment, .. } = trouble;
+    match (nature, subject) {
+        (Nature::Undecided, _) => what.clone(),
+        (Nature::GaveUp, None) => format!("{} (at {moment})", effect(trouble, 400)),
+        (Nature::GaveUp, Some(subject)) => format!("{} (at {moment}, waiting for {subject})", effect(trouble, 400)),
+        (_, None) => format!("{} ({name}, {span})", brief(what, 500)),
+        (_, Some(subject)) => format!("{subject}: {} ({name}, {span})", brief(what, 500)),
+    }
+}
+
 fn with_reason(kind: &str, quotes: &[Quote]) -> String {
-    let reason = quotes.iter().filter_map(Quote::reason).min().filter(|reason| !kind.contains(reason));
-    reason.map_or(kind.to_owned(), |reason| format!("{kind}: {}", message::kind_of(reason)))
+    let reason = quotes.iter().find_map(|quote| quote.reason.as_deref()).filter(|reason| !kind.contains(reason));
+    reason.map_or(kind.to_owned(), |reason| format!("{kind}: {reason}"))
 }
 
 fn ignorance(facts: &Facts, nature: Nature, silent: Option<Slot>) -> String {
     let has_logs = facts.events().any(|(_, event)| matches!(event, Event::Launched(_) | Event::Printed(_)));
-    match silent.filter(|slot| has_logs && slot.component != Component::Haproxy) {
+    match silent.filter(|slot| has_logs && facts.life_at(*slot, facts.end).is_some()) {
         _ if nature == Nature::Harm => "The history does not show who did it".to_owned(),
         Some(slot) => format!("{slot} logged no error that was new, and the history shows no more of why"),
         None => "The history shows no more of why".to_owned(),
@@ -125,12 +153,14 @@ fn ignorance(facts: &Facts, nature: Nature, silent: Option<Slot>) -> String {
 /// Two of one log go on one line.
 fn quoted(facts: &Facts, quotes: &[Quote]) -> Vec<String> {
     match quotes {
-        [first, second] if first.slot == second.slot => vec![format!("{}, and `{}`", first.sentence(facts), second.text)],
+        [first, second] if first.slot == second.slot => {
+            vec![format!("{}, and `{}`", first.sentence(facts), second.text)]
+        }
         _ => quotes.iter().map(|quote| quote.sentence(facts)).collect(),
     }
 }
 
-fn background(before: Vec<String>, meanwhile: Vec<String>, own: Option<String>) -> Option<String> {
+fn background([before, meanwhile]: [Vec<String>; 2], own: Option<String>) -> Option<String> {
     let part = |title, actions: Vec<String>| (!actions.is_empty()).then(|| format!("{title}: {}", actions.join("; ")));
     let parts = [own, part("Before that", before), part("Meanwhile", meanwhile)];
     let parts: Vec<_> = parts.iter().flatten().map(|part| sentence(part)).collect();
@@ -161,9 +191,15 @@ fn effects<'a>(title: &str, troubles: impl Iterator<Item = &'a Trouble>) -> Opti
 }
 
 /// A later trouble with a cause of its own, which began when the first one's was over.
-fn separate_trouble(facts: &Facts, first: &Trouble, diagnosis: Option<&Diagnosis>, later: &[Trouble]) -> Option<String> {
+fn separate_trouble(
+    facts: &Facts,
+    first: &Trouble,
+    diagnosis: Option<&Diagnosis>,
+    later: &[Trouble],
+) -> Option<String> {
     let over = diagnosis.map_or(first.span.to, |diagnosis| diagnosis.span.to);
-    let is_other = |other: &Diagnosis| diagnosis.is_none_or(|it| it.kind != other.kind) && other.span.to > over + 2 * LEAD;
+    let is_other =
+        |other: &Diagnosis| diagnosis.is_none_or(|it| it.kind != other.kind) && other.span.to > over + 2 * LEAD;
     let mut others = later.iter().filter_map(|trouble| Diagnosis::of(facts, trouble)).filter(is_other);
     others.find(|other| other.span.from > over).and_then(|other| Some(format!("Later, {}", other.lines.first()?)))
 }
@@ -171,7 +207,8 @@ fn separate_trouble(facts: &Facts, first: &Trouble, diagnosis: Option<&Diagnosis
 /// Names such as `etcd` and `cp-1` keep their spelling at the start.
 fn sentence(text: &str) -> String {
     let first = text.split(' ').next().unwrap_or_default();
-    let is_word = ["the", "that", "it", "a", "an", "no", "step", "reads", "writes", "on", "at", "lease"].contains(&first);
+    let is_word =
+        ["the", "that", "it", "a", "an", "no", "step", "reads", "writes", "on", "at", "lease"].contains(&first);
     let mut text = brief(text, usize::MAX);
     if let Some(letter) = text.get_mut(..1).filter(|_| is_word) {
         letter.make_ascii_uppercase();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use rollproof_core::component::Component;
 use rollproof_core::history::{Asked, Event, Moment, Outcome, Phase, Span};
 use rollproof_core::node::{NodeName, Slot};
-use rollproof_core::text::{brief, count, list};
+use rollproof_core::text::{brief, count};
 
 use super::super::absence::Absence;
 use super::super::facts::Facts;
@@ -102,12 +102,12 @@ fn leases_lost(facts: &Facts, node: NodeName, span: Span) -> String {
 /// A balancer that checks only the port sends to an apiserver that says it is not ready.
 pub fn blind_balancer(facts: &Facts, trouble: &Trouble) -> Option<String> {
     facts.wiring.filter(|wiring| !wiring.balancer_checks_readyz)?;
-    let unready = facts.events_in(trouble.span).filter_map(|(_, event)| match event {
-        Event::ErrorBody(body) if body.message.contains("readyz check failed") => Some(body.node),
+    facts.events_in(trouble.span).find_map(|(_, event)| match event {
+        Event::ErrorBody(body) if body.message.contains("readyz check failed") => Some(format!(
+            "the balancer checks only that the port is open, so it went on sending to {}, whose /readyz said `{}`",
+            body.node,
+            brief(&body.message, 160)
+        )),
         _ => None,
-    });
-    let nodes = BTreeSet::from_iter(unready);
-    (!nodes.is_empty()).then(|| {
-        format!("the balancer checks only that the port is open, so it went on sending to {}, whose /readyz failed", list(nodes))
     })
 }

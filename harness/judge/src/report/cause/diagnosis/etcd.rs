@@ -94,6 +94,22 @@ fn statuses<'a>(facts: &Facts<'a>, span: Span) -> impl Iterator<Item = (Moment, 
     })
 }
 
+/// What each member said of itself just before `moment`.
+pub fn roles(facts: &Facts, moment: Moment) -> Option<String> {
+    let last: BTreeMap<_, _> = statuses(facts, Span::new(moment - NEAR, moment)).map(|(_, it)| (it.node, it)).collect();
+    let role = |status: &&EtcdStatus| {
+        let state = match status.answer.ok().map(|answer| answer.role) {
+            Some(MemberRole::Leader) => "answered as the leader",
+            Some(MemberRole::Follower) => "answered as a follower",
+            Some(MemberRole::Learner) => "answered as a learner",
+            Some(MemberRole::Leaderless) => "knew of no leader",
+            None => "did not answer",
+        };
+        format!("{} {state}", status.node)
+    };
+    (!last.is_empty()).then(|| format!("Of etcd's members at that time, {}", list(last.values().map(role))))
+}
+
 /// The longest time that goes with `trouble` in which members were asked, and none led.
 fn leaderless(facts: &Facts, trouble: &Trouble) -> Option<Span> {
     let (mut spans, mut open) = (Vec::new(), None::<Span>);
@@ -131,7 +147,9 @@ pub fn lost_quorum(facts: &Facts, trouble: &Trouble) -> Option<Diagnosis> {
             let Answer::Error(error) = &asked.get(node)?.answer else { return None };
             let (kind, text) = match facts.life_at(slot, at) {
                 None => ("never started", format!("{node} had been added as a voter and had not started")),
-                Some(_) => ("did not answer", format!("{slot} did not answer (`{}`)", brief(&without_dumps(error), 80))),
+                Some(_) => {
+                    ("did not answer", format!("{slot} did not answer (`{}`)", brief(&without_dumps(error), 80)))
+                }
             };
             Some(Absence { text, kind, span: leaderless? })
         };
@@ -153,8 +171,10 @@ pub fn lost_quorum(facts: &Facts, trouble: &Trouble) -> Option<Diagnosis> {
         return None;
     }
     let (last, earlier) = out.split_first()?;
-    let earlier = earlier.iter().map(|(_, absence)| absence.text.as_str()).collect::<Vec<_>>().join(" and ");
-    let reason = if earlier.is_empty() { last.1.text.clone() } else { format!("{} while {earlier}", last.1.text) };
+    let reason = earlier.iter().fold(last.1.text.clone(), |reason, (_, absence)| {
+        let is_together = absence.kind == last.1.kind || reason.contains(" while ");
+        format!("{reason} {} {}", if is_together { "and" } else { "while" }, absence.text)
+    });
     let left = voters.len() - out.len();
     let line = format!("{reason}, so etcd lost its quorum {span}, with {left} of {} voters left", voters.len());
     let is_complete = out.iter().all(|(_, absence)| !["did not answer", "had exited"].contains(&absence.kind));

@@ -5,11 +5,16 @@ mod etcd;
 mod objects;
 mod process;
 
+use std::time::Duration;
+
 use rollproof_core::history::{Moment, Span};
 use rollproof_core::node::Slot;
 
 use super::facts::Facts;
 use super::trouble::{Nature, Trouble};
+
+pub use apiserver::blind_balancer;
+pub use etcd::roles;
 
 pub struct Diagnosis {
     /// One or two sentences.
@@ -23,6 +28,8 @@ pub struct Diagnosis {
     /// It says what led to it, so the steps before it add nothing.
     pub is_complete: bool,
 }
+
+const LATEST_ONSET: Duration = Duration::from_secs(10);
 
 type Finder = fn(&Facts, &Trouble) -> Option<Diagnosis>;
 
@@ -47,12 +54,16 @@ impl Diagnosis {
             Nature::Harm => &[objects::author],
             Nature::Outside => &[],
         };
-        finders.iter().find_map(|find| find(facts, trouble))
+        let find = |trouble: &Trouble| finders.iter().find_map(|find| find(facts, trouble));
+        // A long outage may begin with a hiccup that has another cause, and be dated from that.
+        let later =
+            Trouble { moment: trouble.moment + (trouble.span.length() / 4).min(LATEST_ONSET), ..trouble.clone() };
+        find(trouble).or_else(|| {
+            (trouble.nature == Nature::Outage && trouble.moment == trouble.span.from).then(|| find(&later))?
+        })
     }
 
     fn new(kind: impl Into<String>, line: String, span: Span, slots: Vec<Slot>) -> Self {
         Self { lines: vec![line], kind: kind.into(), span, slots, log: None, is_complete: false }
     }
 }
-
-pub use apiserver::blind_balancer;

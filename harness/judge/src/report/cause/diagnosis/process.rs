@@ -38,11 +38,16 @@ pub fn exits(facts: &Facts, trouble: &Trouble) -> Option<Diagnosis> {
             1 => format!("exited unasked with {} at {}", first.exit, first.at),
             times => format!("exited unasked {}, first with {} at {}", count(times, "time"), first.exit, first.at),
         };
-        let saying = words.as_ref().map(|words| format!(", saying `{words}`")).unwrap_or_default();
+        let reason = words.as_ref().and_then(|words| message::reason_for_lost_lease(first.last_lines, words));
+        let saying = words.as_ref().map(|words| format!(", saying `{words}`")).unwrap_or_default()
+            + &reason.map(|reason| format!(" after `{reason}`")).unwrap_or_default();
         let kind = words.as_ref().map_or(format!("with {}", first.exit), |words| message::kind_of(words));
-        let diagnosis =
-            Diagnosis::new(format!("{} exits: {kind}", slot.component), format!("{name} {how}{saying}"), span, vec![*slot]);
-        Some(Diagnosis { log: words.filter(|_| never_starts).map(|_| (*slot, first.at)), ..diagnosis })
+        Some(Diagnosis::new(
+            format!("{} exits: {kind}", slot.component),
+            format!("{name} {how}{saying}"),
+            span,
+            vec![*slot],
+        ))
     };
     // Components are in the order in which they depend on each other.
     let found = facts.lives.iter().filter_map(of_slot);
@@ -103,7 +108,9 @@ pub fn absent(facts: &Facts, trouble: &Trouble) -> Option<Diagnosis> {
     let is_lone_server = |group: &&Vec<Slot>| group.first().is_some_and(|slot| slot.component != Component::Apiserver);
     // A worker has other apiservers to go to.
     let matters = |group: &&Vec<Slot>| {
-        group.len() > 1 || is_lone_server(group) || group.iter().all(|slot| slot.node == culprit.node)
+        group.len() > 1
+            || is_lone_server(group)
+            || group.iter().all(|slot| slot.node == culprit.node)
             || every(Component::Apiserver).len() == 1
     };
     groups.iter().filter(matters).find_map(|group| moments.into_iter().find_map(|at| all_away(group, at)))
