@@ -50,8 +50,9 @@ fn elections(view: &View) -> Vec<Finding> {
     found
 }
 
-/// What is known of a member that has answered at some time.
+#[derive(Default)]
 struct Member<'a> {
+    is_learner: bool,
     has_vote: bool,
     /// Its answer to the latest poll.
     latest: Option<(Moment, &'a MemberStatus)>,
@@ -85,19 +86,15 @@ impl Rule for EtcdQuorum {
         let (mut intervals, mut members, mut grew_since) = (Vec::new(), BTreeMap::<_, Member>::new(), None);
         for (span, EtcdStatus { node, voteless, answer, .. }) in &samples {
             let status = answer.ok();
-            let before = match (status, members.get_mut(node)) {
-                (Some(status), _) => {
-                    let has_vote = !voteless && status.role != MemberRole::Learner;
-                    members
-                        .insert(*node, Member { has_vote, latest: Some((span.from, status)) })
-                        .and_then(|it| it.latest)
-                }
-                (None, Some(member)) => {
-                    member.has_vote &= !voteless;
-                    member.latest.take()
-                }
-                (None, None) => None,
-            };
+            // Format 1 does not say who has a vote, and a node that is yet to join has not run etcd.
+            let has_run =
+                || lifetimes.process(Slot::new(*node, Component::Etcd)).is_some_and(|life| life.began <= span.from);
+            let member = members.entry(*node).or_default();
+            member.is_learner = status.map_or(member.is_learner, |status| status.role == MemberRole::Learner);
+            member.has_vote = !voteless
+                && !member.is_learner
+                && (status.is_some() || member.has_vote || !view.is_format_1() || has_run());
+            let before = std::mem::replace(&mut member.latest, status.map(|status| (span.from, status)));
             // A leader goes on calling itself one for a while, and a follower on naming it. Only a quorum commits.
             let claim = status.filter(|status| status.role == MemberRole::Leader);
             let grew = status.zip(before).filter(|(status, (at, before))| {
@@ -206,6 +203,7 @@ mod tests {
         };
         alone(0.0, 0.0).judge(RULE, Held);
         alone(10.0, 16.0).judge(RULE, Violated);
+        alone(0.0, 6.0).observed_for(RULE).judge(RULE, Violated);
         assert!(alone(27.0, 99.0).judge(RULE, Inconclusive).pending.is_some());
         let put = EtcdWrite { sent: moment(1.0), node: CP1, write: 1, answer: Answer::Ok(1) };
         assert!(alone(0.0, 0.0).with(1.1, Event::EtcdWrite(put)).judge(RULE, Inconclusive).pending.is_some());
