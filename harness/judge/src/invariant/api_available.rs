@@ -227,7 +227,8 @@ mod tests {
                 (at.fract() == 0.0).then_some(0.01)
             })
         };
-        assert!(every(4.0).judge("api-available", Violated).violations[0].what.contains("over 10% of 150s"));
+        assert!(every(4.0).judge("api-available", Violated).violations[0].what.contains("over 10% of 60s"));
+        every(4.0).judge("api-available: {maxOutage: 1m}", Violated);
         every(4.0).judge("api-available: {maxFailedShare: 30%}", Held);
         every(20.0).judge("api-available", Held);
     }

@@ -4,6 +4,7 @@ use rollproof_core::history::{Event, Ran, Span};
 use rollproof_scenario::invariant::CommandHolds;
 
 use super::series::Series;
+use super::timeline::STALL;
 use super::{Evidence, Gap, Rule, State, View, targets};
 
 impl Rule for CommandHolds {
@@ -17,7 +18,15 @@ impl Rule for CommandHolds {
         {
             None => State::Unknown(Gap::NoAnswer),
             Some(Ok(())) => State::Good,
-            Some(Err(error)) => series.bad(span, format!("on {}, {error}", ran.node), None),
+            Some(Err(error)) => {
+                let what = format!("on {}, {error}", ran.node);
+                match ran.answer.ok().and_then(|output| output.code) {
+                    None => State::late(what, None),
+                    // It may have given up on a wait of its own.
+                    Some(_) if span.length() >= STALL => series.bad(what, None),
+                    Some(_) => State::wrong(what, None),
+                }
+            }
         };
         let samples: Vec<_> = runs.iter().map(|(span, ran)| (*span, (ran.node, state(*span, ran)))).collect();
         let failed = samples.iter().filter(|(_, (_, state))| state.reason().is_some()).count();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rollproof_core::history::Span;
+use rollproof_core::history::{Moment, Span};
 use rollproof_core::text::seconds;
 
 use super::limit::{Counted, Excess};
@@ -24,12 +24,15 @@ pub struct Decision {
     pub excesses: Vec<Finding>,
     /// The longest good time between two of the bad times that make them up.
     pub longest_pause: Duration,
+    /// The end of the last of those times that was wrong, and not late.
+    pub wrong_until: Option<Moment>,
     /// What passes the limit even after host contention is allowed for.
     pub violations: Vec<Finding>,
     /// When the limit may have been passed, and why that is not known.
     pub doubts: Vec<(Span, String)>,
     /// Why the subject is not known to be good at the end.
     pub open: Vec<InconclusiveReason>,
+    pub was_ever_good: bool,
 }
 
 impl Decision {
@@ -39,7 +42,12 @@ impl Decision {
         self.violations.extend(other.violations);
         self.doubts.extend(other.doubts);
         self.open.extend(other.open);
-        Self { longest_pause: self.longest_pause.max(other.longest_pause), ..self }
+        Self {
+            longest_pause: self.longest_pause.max(other.longest_pause),
+            wrong_until: self.wrong_until.max(other.wrong_until),
+            was_ever_good: self.was_ever_good || other.was_ever_good,
+            ..self
+        }
     }
 }
 
@@ -58,7 +66,10 @@ pub fn decide(timeline: &Timeline, view: &View, contention: &HostContention) -> 
     let subject = Subject::of(timeline, view);
     let seen = subject.bad.iter().map(|stretch| Some(subject.seen(stretch)));
     let (excesses, members) = subject.excesses(seen);
+    let wrong = timeline.spans(|state| matches!(state, State::Wrong(_)));
     let mut decision = Decision {
+        wrong_until: wrong.iter().rfind(|span| !span.among(&members).is_empty()).map(|span| span.to),
+        was_ever_good: timeline.intervals.iter().any(|(_, state)| *state == State::Good),
         stretches: subject.bad.iter().map(Stretch::finding).collect(),
         longest_pause: members.array_windows().map(|[a, b]| b.from - a.to).max().unwrap_or_default(),
         ..Decision::default()
@@ -89,7 +100,8 @@ impl<'a> Subject<'a> {
             last.to = seen.max(window.to);
             seen
         });
-        let absent = timeline.spans(|state| *state == State::Absent);
+        let changes = timeline.spans(|state| *state == State::Unknown(Gap::Change));
+        let absent = without(&timeline.spans(|state| *state == State::Absent), &changes);
         let in_window = |spans: Vec<Span>| {
             let parts = window.among(&spans).iter().map(|s| Span::new(s.from.max(window.from), s.to.min(window.to)));
             without(&parts.collect::<Vec<_>>(), &absent)

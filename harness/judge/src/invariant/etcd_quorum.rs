@@ -10,7 +10,7 @@ use rollproof_core::text::{count, seconds};
 use rollproof_scenario::invariant::EtcdQuorum;
 
 use super::lifetimes::Lifetimes;
-use super::{Evidence, Finding, Gap, Limit, Rule, Timeline, View};
+use super::{Evidence, Finding, Gap, Limit, Rule, State, Timeline, View};
 
 /// This long between two signs of a leader is more than the pause between two polls.
 const POLL_PAUSE: Duration = Duration::from_secs(1);
@@ -84,6 +84,7 @@ impl Rule for EtcdQuorum {
         let removed: HashMap<_, _> = lifetimes.slots(Component::Etcd).filter_map(removal).collect();
         let mut silence = Silence { since: view.window.from, leader: None, leader_gone: false };
         let (mut intervals, mut members, mut grew_since) = (Vec::new(), BTreeMap::<_, Member>::new(), None);
+        let mut too_few = Vec::new();
         for (span, EtcdStatus { node, voteless, answer, .. }) in &samples {
             let status = answer.ok();
             // Format 1 does not say who has a vote, and a node that is yet to join has not run etcd.
@@ -95,6 +96,18 @@ impl Rule for EtcdQuorum {
                 && !member.is_learner
                 && (status.is_some() || member.has_vote || !view.is_format_1() || has_run());
             let before = std::mem::replace(&mut member.latest, status.map(|status| (span.from, status)));
+            let is_down = |node: NodeName| {
+                let life = lifetimes.process(Slot::new(node, Component::Etcd));
+                life.is_some_and(|life| {
+                    life.removed.is_none() && !Span::instant(span.from).among(&life.down).is_empty()
+                })
+            };
+            let voters = || members.iter().filter(|(_, member)| member.has_vote);
+            if span.from - silence.since > POLL_PAUSE
+                && voters().filter(|(node, _)| !is_down(**node)).count() <= voters().count() / 2
+            {
+                too_few.push(Span::new(span.from - POLL_PAUSE, span.from));
+            }
             // A leader goes on calling itself one for a while, and a follower on naming it. Only a quorum commits.
             let claim = status.filter(|status| status.role == MemberRole::Leader);
             let grew = status.zip(before).filter(|(status, (at, before))| {
@@ -118,7 +131,10 @@ impl Rule for EtcdQuorum {
             let timeline = Timeline::new("etcd's leader", limit).seen(view, View::moments(&samples), POLL_PAUSE);
             timeline.unknown(Gap::NotAsked, view.gaps(&samples, POLL_PAUSE))
         };
-        let led = asked(Limit::Stretch(self.within.0)).late(intervals);
+        // No host could have elected a leader then.
+        let too_few =
+            Span::union(too_few).into_iter().map(|span| (span, State::wrong("most of etcd's voters were down", None)));
+        let led = asked(Limit::Stretch(self.within.0)).late(intervals).with(too_few);
         let timelines = vec![led.unless(uncommitted.then(|| view.inconclusive_for_now(why)))];
         let mut evidence = Evidence::of_longest("time without a leader", timelines, self.within.0);
         let Some(max) = self.max_elections else { return evidence };
@@ -203,6 +219,11 @@ mod tests {
         };
         alone(0.0, 0.0).judge(RULE, Held);
         alone(10.0, 16.0).judge(RULE, Violated);
+        let killed = [CP2, NodeName::ControlPlane(3)].into_iter().fold(alone(10.0, 16.0), |history, node| {
+            let slot = Slot::new(node, Component::Etcd);
+            history.started(0.0, slot).with(10.0, Event::ProcessStopping { slot }).started(16.0, slot)
+        });
+        killed.contended(0, 30, 0.9).judge(RULE, Violated);
         alone(0.0, 6.0).observed_for(RULE).judge(RULE, Violated);
         assert!(alone(27.0, 99.0).judge(RULE, Inconclusive).pending.is_some());
         let put = EtcdWrite { sent: moment(1.0), node: CP1, write: 1, answer: Answer::Ok(1) };

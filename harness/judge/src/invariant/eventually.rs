@@ -35,13 +35,15 @@ pub fn forgive(
 
     decision.doubts.retain(|(span, _)| is_too_late(*span));
     decision.violations.retain(|violation| is_too_late(violation.span));
-    let is_excused = |late: &mut Finding| late.span.to > deadline && late.span.to <= in_effect(late.span.to);
+    let is_only_late = decision.wrong_until.is_none_or(|at| at <= deadline);
+    let is_excused =
+        |late: &mut Finding| is_only_late && late.span.to > deadline && late.span.to <= in_effect(late.span.to);
     let excused = decision.violations.extract_if(.., is_excused).map(|late| Span::new(counted_from, late.span.to));
     let what = format!("it was not met within {limit}");
     decision.doubts.extend(excused.map(|span| (span, contention.may_explain(span, &what))));
 
     // Failures that come now and then have not stopped until the next is overdue.
-    let pause = decision.longest_pause;
+    let pause = decision.longest_pause.max(evidence.longest_pause);
     let needed = stable.0.max(if pause.is_zero() { pause } else { pause + pause / 4 + Duration::from_secs(1) });
     if let Some(going_on) = decision.excesses.iter().find(|excess| excess.span.to >= end) {
         let why = format!("not met yet: {}", going_on.what);

@@ -20,11 +20,13 @@ pub struct Evidence {
     pub met_at: Option<Moment>,
     /// What it found last stays so, and `eventually` has nothing to forgive.
     pub is_final: bool,
+    /// Between two failures that it tells as one.
+    pub longest_pause: Duration,
 }
 
 impl Evidence {
     pub fn new(summary: String, timelines: Vec<Timeline>) -> Self {
-        Self { summary, measured: None, timelines, met_at: None, is_final: false }
+        Self { summary, measured: None, timelines, met_at: None, is_final: false, longest_pause: Duration::ZERO }
     }
 
     /// Evidence that is summed up by its longest stretch, such as `longest outage 2s of 30s allowed`.

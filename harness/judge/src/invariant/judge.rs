@@ -82,10 +82,10 @@ pub fn judge(invariant: &Invariant, view: &View) -> Judged {
     }
     let (mut evidence, contention) = (rule(&invariant.check).assess(&view), HostContention::of(&view));
     let decisions = evidence.timelines.iter().map(|timeline| decide(timeline, &view, &contention));
-    let mut decision = decisions.reduce(Decision::merge).unwrap_or_else(|| Decision {
-        open: vec![view.inconclusive_for_now("nothing that it judges was observed".to_owned())],
-        ..Decision::default()
-    });
+    let mut decision = decisions.fold(Decision::default(), Decision::merge);
+    if !decision.was_ever_good {
+        decision.open.push(view.inconclusive_for_now("nothing that it judges was seen to be well".to_owned()));
+    }
     if let Some(eventually) =
         invariant.eventually.filter(|_| invariant.check.settings().can_recover() && !evidence.is_final)
     {

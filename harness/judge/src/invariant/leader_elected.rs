@@ -46,6 +46,13 @@ impl Rule for LeaderElected {
                 renewals.iter().skip(1).any(|same| same.first().is_some_and(|(at, _)| at.to >= view.steps_ended));
             let unproved = (!is_renewed && !view.is_closed)
                 .then(|| view.inconclusive_for_now(format!("{name} has not renewed its lease since the last step")));
+            let gaps: Vec<_> = gaps.collect();
+            let duration = Duration::from_secs(readings.last().map_or(0, |(_, lease)| lease.seconds.into()));
+            let expired = gaps.iter().filter(|gap| gap.span.length() > duration).cloned();
+            let flapping = Timeline::complete(name, Limit::Stretch(self.within.0), view, Some(view.window.to));
+            timelines.push(
+                flapping.late(expired.filter(|gap| gap.span.length() <= self.within.0 && gap.span.to < view.window.to)),
+            );
             timelines.push(timeline.late(gaps).unless(unproved));
             let all_locks = polls.iter().flat_map(|(span, leases)| locks(leases).map(|lease| (*span, lease)));
             let apart = under_different_locks(view, all_locks);

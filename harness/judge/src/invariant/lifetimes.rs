@@ -1,6 +1,6 @@
 //! When each node and process was there to be observed, and what the scenario did to it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use rollproof_core::component::Component;
@@ -51,8 +51,8 @@ pub struct Life {
     pub began: Moment,
     /// One that has not ended lasts for ever.
     pub down: Vec<Span>,
-    /// Whether the harness ended it, the last time that it went down.
-    pub was_stopped: bool,
+    /// The starts of those times that the harness asked for.
+    stops: BTreeSet<Moment>,
     pub removed: Option<Moment>,
 }
 
@@ -61,12 +61,16 @@ impl Life {
         self.down.last().is_some_and(|span| span.to == forever())
     }
 
+    /// It is down because the harness ended it.
+    pub fn is_stopped(&self) -> bool {
+        self.is_down() && self.down.last().is_some_and(|span| self.stops.contains(&span.from))
+    }
+
     fn stop(&mut self, at: Moment, is_asked: bool) {
         if !self.is_down() {
             self.down.push(Span::new(at, forever()));
-            self.was_stopped = false;
         }
-        self.was_stopped |= is_asked;
+        self.stops.extend(self.down.last().filter(|_| is_asked).map(|span| span.from));
     }
 
     fn start(&mut self, at: Moment) {
@@ -74,14 +78,14 @@ impl Life {
     }
 }
 
-fn forever() -> Moment {
+pub fn forever() -> Moment {
     Moment::default() + Duration::MAX
 }
 
 /// Which silences of a subject are no gap in what is known of it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Silence {
-    /// Those of a rollout, or of a brief restart.
+    /// Those of a rollout, or of a brief restart that was asked for.
     Restarts,
     /// Any in which it is down or interrupted, since it cannot be wrong then.
     Downtime,
@@ -246,7 +250,8 @@ impl<'a> Lifetimes<'a> {
         let mut spans = self.rollouts_on(node).to_vec();
         if let Some(life) = life {
             let down = life.down.iter().map(|span| Span::new(span.from, span.to.min(life.removed.unwrap_or(span.to))));
-            spans.extend(down.filter(|span| silence == Silence::Downtime || span.length() <= GRACE));
+            let is_restart = |span: &Span| span.length() <= GRACE && life.stops.contains(&span.from);
+            spans.extend(down.filter(|span| silence == Silence::Downtime || is_restart(span)));
             spans.extend((life.began > view.window.from).then(|| Span::new(view.window.from, life.began)));
         }
         spans.into_iter()

@@ -12,6 +12,7 @@ use super::Limit;
 const MOST_OF_THE_TIME: Share = Share::percent(50);
 /// A share is taken over a period in which this many stretches of the allowed length stay within it.
 const STRETCHES_IN_A_SHARE: u32 = 3;
+const BLIP: Duration = Duration::from_secs(1);
 const SHORTEST_PERIOD: Duration = Duration::from_secs(60);
 
 /// A bad time, and how much of it counts.
@@ -53,7 +54,12 @@ impl Limit {
         });
         let together = match self {
             Self::Stretch(stretch) => over_share(bad, &short, MOST_OF_THE_TIME, stretch),
-            Self::Share { share, stretch } => over_share(bad, &short, share, stretch),
+            Self::Share { share, stretch } => {
+                // However long a stretch may be, many short ones are no outage that was allowed for.
+                let clipped = Vec::from_iter(bad.iter().map(|it| Counted { time: it.time.min(BLIP), ..*it }));
+                let scattered = over_share(&clipped, &short, share, BLIP);
+                if scattered.is_empty() { over_share(bad, &short, share, stretch) } else { scattered }
+            }
             Self::Count { max, per } => {
                 let crowded = crowded(bad, per.unwrap_or(Duration::MAX), |range, _| range.len() > max);
                 crowded.into_iter().map(|range| Excess { members: range.collect(), share: None }).collect()

@@ -38,7 +38,9 @@ impl Rule for LogHolds {
         let too_few = Finding { span: view.window, what: format!("only {matched}"), culprit: None };
         let timeline = Timeline::complete("the logs", Limit::Never, view, last_read).at_pace(OBSERVER_GAP);
         let timeline = timeline.wrong(too_many).late((is_read && total < min).then_some(too_few));
-        Evidence { met_at, ..Evidence::new(summary, vec![timeline]) }
+        let longest_pause =
+            found.array_windows().map(|[(a, _), (b, _)]| *b - *a).max().filter(|_| max.is_some_and(|max| total > max));
+        Evidence { met_at, longest_pause: longest_pause.unwrap_or_default(), ..Evidence::new(summary, vec![timeline]) }
     }
 }
 
@@ -80,5 +82,19 @@ mod tests {
     fn another_pattern_was_not_observed() {
         history(1, 0).observed_for("log: oh").judge("log: {matches: oh, max: 3}", Held);
         history(1, 0).observed_for("log: oh").judge("log: panic", Inconclusive);
+    }
+
+    #[test]
+    fn a_line_that_keeps_coming_has_not_stopped_between_two() {
+        let line = Event::Logged(Logged {
+            watch: "log".into(),
+            slot: Slot::new(CP2, Component::Etcd),
+            count: 1,
+            first: "oh".into(),
+        });
+        let history = history(1, 1).with(17.0, line.clone()).with(24.0, line);
+        assert!(
+            history.judge("log: {matches: oh, window: {from: 1s}, eventually: 1m}", Inconclusive).pending.is_some()
+        );
     }
 }

@@ -16,12 +16,12 @@ impl Rule for MetricHolds {
             _ => None,
         });
         let sampling = Series::within(self.within.0, self.every.0);
-        let state = |span, slot, value: Option<f64>| match value {
+        let state = |slot, value: Option<f64>| match value {
             None => State::Unknown(Gap::NoAnswer),
             Some(value) if self.metric.allows(value) => State::Good,
-            Some(value) => sampling.bad(span, format!("{series} was {value}, not {bounds}"), Some(slot)),
+            Some(value) => sampling.bad(format!("{series} was {value}, not {bounds}"), Some(slot)),
         };
-        let samples = readings.iter().map(|(span, (slot, value))| (*span, (slot.node, state(*span, *slot, *value))));
+        let samples = readings.iter().map(|(span, (slot, value))| (*span, (slot.node, state(*slot, *value))));
         let component = Some(*self.metric.component);
         let timelines = targets::timelines(sampling, &self.metric.node, component, samples.collect(), view);
         let evidence = Evidence::of_longest("time out of bounds", timelines, self.within.0);
@@ -148,5 +148,17 @@ mod tests {
         let history = history(Some(1.0), 0.0).observed_for(&rule(""));
         history.judge(&rule("max: 5, within: 1s"), Held);
         history.judge(&rule("labels: {a: b}"), Inconclusive);
+    }
+
+    #[test]
+    fn a_rollout_hides_neither_a_bad_sample_nor_the_lack_of_any() {
+        let in_rollout = |history: History| {
+            let phase = Event::Phase { node: CP1, phase: rollproof_core::history::Phase::Ready };
+            history.with(0.0, Event::RolloutBegan { step: "1".into() }).with(140.0, phase)
+        };
+        let rare = sampled(150.0, CP1, |at| (at % 30.0 == 28.0).then_some(Some(f64::from(at != 58.0))));
+        in_rollout(rare(History::lasting(150.0))).judge(&rule("every: 30s, within: 5s"), Inconclusive);
+        let silent = sampled(150.0, CP1, |_| Some(None))(History::lasting(150.0));
+        in_rollout(silent).judge(&rule("window: {to: 1m}"), Inconclusive);
     }
 }

@@ -8,7 +8,7 @@ use rollproof_core::node::Slot;
 use rollproof_core::text::seconds;
 use rollproof_scenario::invariant::NoCrashLoop;
 
-use super::lifetimes::{GRACE, Lifetimes};
+use super::lifetimes::{GRACE, Lifetimes, forever};
 use super::{Evidence, InconclusiveReason, Limit, Rule, State, Timeline, View};
 
 /// How long a component must run to count as having started. Above the supervisor's longest back-off, and no longer
@@ -41,13 +41,13 @@ impl Rule for NoCrashLoop {
         let timelines = exits.into_iter().map(|(slot, mut exits)| {
             let faults = lifetimes.faults.iter().filter(|fault| fault.interrupts() && fault.names(slot));
             let excused = Span::union(faults.map(|fault| Span::new(fault.span.from, fault.span.to + GRACE)));
-            exits.retain(|(span, _)| span.among(&excused).is_empty());
             let times: Vec<_> = View::moments(&exits).collect();
-            most = most.max(densest(self, &times));
+            exits.retain(|(span, _)| span.among(&excused).is_empty());
+            most = most.max(densest(self, &View::moments(&exits).collect::<Vec<_>>()));
             let life = lifetimes.processes.get(&slot).cloned().unwrap_or_default();
-            let is_gone =
-                life.is_down() && !life.was_stopped && Span::instant(view.window.to).among(&excused).is_empty();
-            let unproved = unsettled(self, slot, &times, is_gone, view).filter(|_| life.removed.is_none());
+            let is_released = life.removed.is_some() || excused.last().is_some_and(|span| span.to == forever());
+            let unproved =
+                unsettled(self, slot, &times, life.is_down() && !life.is_stopped(), view).filter(|_| !is_released);
             // A supervisor reports every exit, for as long as it reports at all.
             let reported = lost.get(&slot.node).map_or(view.window.to, |at| view.window.to.min(*at));
             Timeline::complete(slot, limit, view, Some(reported)).with(exits).unless(unproved)
@@ -142,5 +142,11 @@ mod tests {
         paused(Component::Scheduler, 45.0).judge(RULE, Held);
         paused(Component::Scheduler, 20.0).judge(RULE, Violated);
         paused(Component::ControllerManager, 45.0).judge(RULE, Violated);
+    }
+
+    #[test]
+    fn exits_that_a_fault_excuses_must_still_come_to_an_end() {
+        let killed = exits(&[96.0, 97.0, 98.0], false).fault("kill", CP2, &[], 95.0, Some(95.5));
+        assert!(killed.judge(RULE, Inconclusive).pending.is_some());
     }
 }

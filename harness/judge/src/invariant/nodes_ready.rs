@@ -30,7 +30,11 @@ impl Rule for NodesReady {
         let answer = |nodes: &Nodes| nodes.answer.ok().map_or(State::Unknown(Gap::NoAnswer), |_| State::Good);
         let answers: Vec<_> = polls.iter().map(|(span, nodes)| (*span, answer(nodes))).collect();
         let none = names.is_empty().then(|| view.inconclusive_for_now("there was no Node to judge".to_owned()));
-        let all = series.timeline("the Nodes", view, &answers).unless(none).unless(without_heartbeat(view, &polls));
+        let all = series
+            .timeline("the Nodes", view, &answers)
+            .unless(none)
+            .unless(without_heartbeat(view, &polls))
+            .unless(unreplaced(view, &polls));
         Evidence::of_longest("time not Ready", names.iter().map(of_node).chain([all]).collect(), self.within.0)
     }
 }
@@ -44,6 +48,18 @@ fn state(name: &String, Nodes { expected, answer, .. }: &Nodes) -> State {
         Some(Some(false)) => bad("was not Ready"),
         Some(None) => bad("had no Node"),
     }
+}
+
+/// Nobody records the removal of an external cluster's Node. One that went after it failed must have a successor.
+fn unreplaced(view: &View, polls: &[(Span, &Nodes)]) -> Option<InconclusiveReason> {
+    let listings = || polls.iter().filter_map(|(_, nodes)| nodes.answer.ok());
+    let (first, last) = (listings().next()?, listings().next_back()?);
+    let has_failed =
+        |name: &&String| listings().rev().find_map(|nodes| nodes.get(*name)).is_some_and(|node| !node.ready);
+    let mut gone =
+        first.keys().filter(|name| view.is_external() && last.len() < first.len() && !last.contains_key(*name));
+    gone.find(has_failed)
+        .map(|name| view.inconclusive_for_now(format!("{name} was not Ready, and is gone with no successor")))
 }
 
 /// A dead worker's Node stays Ready for most of a minute, so Ready counts only with a heartbeat after the last step.
@@ -62,7 +78,7 @@ fn without_heartbeat(view: &View, polls: &[(Span, &Nodes)]) -> Option<Inconclusi
 
 #[cfg(test)]
 mod tests {
-    use rollproof_core::history::{Answer, NodeState};
+    use rollproof_core::history::{Answer, NodeState, Record};
 
     use super::*;
     use crate::invariant::Verdict::*;
@@ -102,5 +118,19 @@ mod tests {
         history(30.0, Answer::Ok(Some(false))).judge(RULE, Violated);
         assert!(history(30.0, Answer::Ok(None)).judge(RULE, Violated).violations[0].what.contains("had no Node"));
         history(30.0, Answer::Error("refused".into())).judge(RULE, Inconclusive);
+    }
+
+    #[test]
+    fn an_external_node_that_fails_and_is_deleted_needs_a_successor() {
+        let mut history = History::lasting(60.0).polls(|at, sent| {
+            let node = |name: &str, ready| (name.to_owned(), NodeState { ready, heartbeat: at as i64 });
+            let nodes = [node("a", true)].into_iter().chain((at < 15.0).then(|| node("b", at < 10.0)));
+            let nodes: std::collections::BTreeMap<_, _> = nodes.collect();
+            Some(Event::Nodes(Nodes { sent, expected: nodes.keys().cloned().collect(), answer: Answer::Ok(nodes) }))
+        });
+        history.judge(RULE, Held);
+        let event = Event::External { server: String::new(), read_only: false };
+        history.records.insert(0, Record { at: moment(0.0), event });
+        history.judge(RULE, Inconclusive);
     }
 }

@@ -1,7 +1,7 @@
 //! Judges `object`: a Kubernetes object is as wanted.
 
 use rollproof_core::component::Component;
-use rollproof_core::history::{Event, Found, Span};
+use rollproof_core::history::{Event, Found};
 use rollproof_scenario::invariant::ObjectHolds;
 
 use super::lifetimes::Lifetimes;
@@ -15,13 +15,14 @@ impl Rule for ObjectHolds {
             _ => None,
         });
         let series = Series::within(self.within.0, self.every.0);
-        let state = |span: Span, found: &Found| match found.answer.ok() {
+        let state = |found: &Found| match found.answer.ok() {
             None => State::Unknown(Gap::NoAnswer),
             Some(None) => State::Good,
-            Some(Some(difference)) => series.bad(span, difference.clone(), None),
+            Some(Some(difference)) => series.bad(difference.clone(), None),
         };
-        let samples: Vec<_> = looks.iter().map(|(span, found)| (*span, state(*span, found))).collect();
-        let restarts = Lifetimes::of(view).restarts(Component::Apiserver, view);
+        let samples: Vec<_> = looks.iter().map(|(span, found)| (*span, state(found))).collect();
+        let lifetimes = Lifetimes::of(view);
+        let restarts = [Component::Apiserver, Component::Etcd].into_iter().flat_map(|it| lifetimes.restarts(it, view));
         let timeline = series.timeline("the object", view, &samples).absent(restarts);
         Evidence::of_longest("time not as wanted", vec![timeline], self.within.0)
     }

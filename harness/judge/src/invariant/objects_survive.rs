@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use rollproof_core::component::Component;
 use rollproof_core::history::{Census, Event, Harm, Harmed, Moment, Span, Touch};
 use rollproof_core::text::count;
 use rollproof_scenario::invariant::ObjectsSurvive;
@@ -45,7 +44,7 @@ impl Rule for ObjectsSurvive {
                     Harm::Changed(how) => format!("{object} changed: {how}"),
                     Harm::Unreadable(why) => {
                         let mut interval = found(format!("{object} cannot be read: {why}"));
-                        interval.culprit = view.active_instance(Component::Apiserver, span.to);
+
                         interval.span.from = earlier.remove(object).map_or(span.from, |interval| interval.span.from);
                         unreadable.insert(object, interval);
                         continue;

@@ -32,8 +32,8 @@ impl Series {
     }
 
     /// Of a bad sample. Where it has time to come right, that is a wait.
-    pub fn bad(self, span: Span, what: String, culprit: Option<Slot>) -> State {
-        if self.limit.allowed().is_zero() { State::bad(span, what, culprit) } else { State::late(what, culprit) }
+    pub fn bad(self, what: String, culprit: Option<Slot>) -> State {
+        if self.limit.allowed().is_zero() { State::wrong(what, culprit) } else { State::late(what, culprit) }
     }
 
     /// A state is known from one sample to the next only if both have it, and none was missed between them.
@@ -67,9 +67,18 @@ impl Series {
             }
             before = Some(*last);
         }
+        let is_change = |a: &State, b: &State| *a == State::Good && b.reason().is_some();
+        let changes = samples.array_windows().filter(|[(_, a), (_, b)]| is_change(a, b) || is_change(b, a));
+        let changes = changes.map(|[(a, _), (b, _)]| Span::new(a.from, b.from)).filter(|span| span.length() <= pace);
+        // The next answer will take as long to come as the last did.
+        let slowness = samples.last().map_or(Duration::ZERO, |(span, _)| span.length());
         let missed = samples.array_windows().map(|[(a, _), (b, _)]| Span::new(a.from, b.from));
         let missed = missed.filter(|gap| gap.length() > pace);
-        Timeline::new(subject, self.limit).at_pace(pace).with(intervals).unknown(Gap::NotAsked, missed)
+        Timeline::new(subject, self.limit)
+            .at_pace(pace + slowness)
+            .with(intervals)
+            .unknown(Gap::Change, changes)
+            .unknown(Gap::NotAsked, missed)
     }
 }
 

@@ -36,6 +36,8 @@ pub enum Gap {
     /// The observer took no sample.
     NotAsked,
     NoAnswer,
+    /// From a good sample to a bad one, or back. The subject was there, so it is never absent then.
+    Change,
 }
 
 impl State {
@@ -67,7 +69,8 @@ pub enum Limit {
     Stretch(Duration),
     /// For each wait, where some work is always under way.
     Each(Duration),
-    /// Of the time, in any period that is long enough for three `stretch`es to be within it.
+    /// Of the time, in any period that is long enough for three `stretch`es to be within it. Also in any minute, if each
+    /// stretch counts for at most a second.
     Share { share: Share, stretch: Duration },
     /// How many times, in all or in any period.
     Count { max: usize, per: Option<Duration> },

@@ -10,7 +10,7 @@ use rollproof_core::node::Slot;
 use rollproof_core::text::seconds;
 use rollproof_scenario::invariant::UpgradeComplete;
 
-use super::lifetimes::Lifetimes;
+use super::lifetimes::{Life, Lifetimes};
 use super::series::{Series, by_subject};
 use super::{Evidence, InconclusiveReason, Limit, Rule, State, Timeline, View};
 
@@ -85,8 +85,11 @@ impl Rule for UpgradeComplete {
         let none = rollouts.is_empty().then(|| InconclusiveReason::permanent("no rollout began"));
         let mut timelines = vec![timed, ended.unless(none)];
         let has_stalled = rollouts.iter().any(|rollout| rollout.stall.is_some());
-        let (at_the_end, left_out) =
-            if has_stalled { Default::default() } else { at_the_end(&rollouts, &lifetimes, view) };
+        let (at_the_end, left_out) = if rollouts.last().is_some_and(|last| last.stall.is_some()) {
+            Default::default()
+        } else {
+            at_the_end(&rollouts, &lifetimes, view)
+        };
         let is_unready = |timeline: &&Timeline| timeline.intervals.last().is_some_and(|(_, it)| it.reason().is_some());
         let unready = at_the_end.iter().filter(is_unready).count();
         timelines.extend(at_the_end);
@@ -157,7 +160,7 @@ fn at_the_end(rollouts: &[Rollout], lifetimes: &Lifetimes, view: &View) -> (Vec<
     let is_removed = |slot: Slot| lifetimes.process(slot).is_some_and(|life| life.removed.is_some());
     let is_kept_down = |slot: Slot| {
         let mut lasting = lifetimes.faults.iter().filter(|fault| fault.span.to > view.window.to);
-        lifetimes.process(slot).is_some_and(|life| life.is_down() && life.was_stopped)
+        lifetimes.process(slot).is_some_and(Life::is_stopped)
             || lasting.any(|fault| (fault.interrupts() || fault.name == "restart") && fault.names(slot))
     };
     let goals: BTreeSet<_> = rollouts.iter().flat_map(|rollout| rollout.goals).map(|goal| goal.slot).collect();

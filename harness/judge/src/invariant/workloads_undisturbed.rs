@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use rollproof_core::component::Component;
-use rollproof_core::history::{Event, Moment, ObjectName, PodState, Span, Workload};
+use rollproof_core::history::{Event, Moment, ObjectName, PodState, Span, Touch, Workload};
 use rollproof_core::node::Slot;
 use rollproof_core::text::{brief, count, list};
 use rollproof_scenario::invariant::WorkloadsUndisturbed;
@@ -85,9 +85,12 @@ impl Rule for WorkloadsUndisturbed {
                     && (generation.is_some() || !asked().any(|touch| touch.is_of(name)))
             };
             let is_excused = |owner: &ObjectName, pod: &PodState, change| {
+                // A taint evicts pods, and those of a deleted Node are collected within a minute.
+                let is_evicting =
+                    |touch: &Touch| change == Change::Replaced && since_last.from <= touch.sent + POD_GRACE * 2;
                 let is_disrupted = |node: &String| {
                     is_caused(&lifetimes, node, change, since_last)
-                        || asked().any(|touch| touch.concerns("Node", None, node))
+                        || asked().any(|touch| is_evicting(touch) && touch.concerns("Node", None, node))
                 };
                 // A StatefulSet's next pod has the same name.
                 let mut since_creation =
@@ -158,7 +161,7 @@ impl Rule for WorkloadsUndisturbed {
 
 #[cfg(test)]
 mod tests {
-    use rollproof_core::history::{Answer, Inspection, Phase, Touch};
+    use rollproof_core::history::{Answer, Inspection, Phase};
     use rollproof_core::node::NodeName;
 
     use super::*;
