@@ -10,8 +10,9 @@ use rollproof_core::text::seconds;
 
 use super::View;
 
-/// A server that answers everything this soon has the processor time that it needs.
-pub(super) const PROMPT: Duration = Duration::from_millis(250);
+/// A server that answers everything this soon has the processor time that it needs. One that has takes a third of this on
+/// a busy host, and beside one that is starved it takes longer.
+pub(super) const PROMPT: Duration = Duration::from_millis(100);
 /// With this share withheld, requests that keep arriving queue up, and wait far longer than the time that was withheld.
 const QUEUEING: f64 = 0.25;
 /// A run that keeps the processors this busy, over this many samples, is too large for its host.
@@ -20,8 +21,10 @@ const SATURATED: (f64, usize) = (0.93, 10);
 const LEAST_CAP: Duration = Duration::from_secs(30);
 /// Starvation shows in failed health checks and lost elections a little after it begins.
 const LEAD_TIME: Duration = Duration::from_secs(5);
-/// With this much excused, etcd's followers miss their leader.
-const DISRUPTIVE: Duration = Duration::from_secs(1);
+/// With this share of a second withheld, etcd's followers miss their leader.
+const FREEZE: f64 = 0.8;
+/// Over a request's timeout. One freeze does not explain what went on for longer.
+const BRIEF: Duration = Duration::from_secs(12);
 /// A pressure sample takes a second. If it took this long and the observers were late, the harness stood still.
 const PAUSE: Duration = Duration::from_secs(3);
 /// How far back to look for lasting contention.
@@ -141,8 +144,13 @@ impl<'a> HostContention<'a> {
 
     /// Whether the host may have made something fail that has no time allowed, such as one request.
     pub fn could_cause(&self, span: Span) -> bool {
-        let needed = DISRUPTIVE.max(span.length() / 2);
-        self.excuse(&[Span::new(span.from - LEAD_TIME, span.to)], span.length()) >= needed
+        let around = Span::new(span.from - LEAD_TIME, span.to);
+        let samples =
+            self.withheld.samples.iter().skip(self.withheld.samples.partition_point(|(it, _)| it.to <= around.from));
+        let mut frozen = samples.take_while(|(it, _)| it.from < around.to).filter(|(_, share)| *share >= FREEZE);
+        // A failure makes work slow for a moment by itself, so a moment of contention beside it is not enough.
+        self.excuse(&[around], around.length()) >= around.length() / 2
+            || (span.length() <= BRIEF && frozen.any(|(it, _)| !self.excusable().within(*it).is_zero()))
     }
 
     pub fn spans(&self) -> Vec<Span> {
