@@ -17,8 +17,8 @@ pub(super) const PROMPT: Duration = Duration::from_millis(100);
 const QUEUEING: f64 = 0.25;
 /// A run that keeps the processors this busy, over this many samples, is too large for its host.
 const SATURATED: (f64, usize) = (0.93, 10);
-/// The most that is excused of one wait is this, or twice its limit if that is more.
-const LEAST_CAP: Duration = Duration::from_secs(30);
+/// The most that is excused of one wait is twice its limit, within these bounds.
+const CAP: (Duration, Duration) = (Duration::from_secs(30), Duration::from_secs(180));
 /// Starvation shows in failed health checks and lost elections a little after it begins.
 const LEAD_TIME: Duration = Duration::from_secs(5);
 /// With this share of a second withheld, etcd's followers miss their leader.
@@ -139,7 +139,7 @@ impl<'a> HostContention<'a> {
     /// How much of one wait, which is made of `parts` and has this `limit`, is not the cluster's.
     pub fn excuse(&self, parts: &[Span], limit: Duration) -> Duration {
         let sum = |shares: &Shares| parts.iter().map(|part| shares.within(*part)).sum::<Duration>();
-        sum(self.excusable()).min(sum(&self.pauses).saturating_add(LEAST_CAP.max(limit.saturating_mul(2))))
+        sum(self.excusable()).min(sum(&self.pauses).saturating_add(limit.saturating_mul(2).clamp(CAP.0, CAP.1)))
     }
 
     /// Whether the host may have made something fail that has no time allowed, such as one request.

@@ -12,7 +12,7 @@ use rollproof_scenario::invariant::UpgradeComplete;
 
 use super::lifetimes::{Life, Lifetimes};
 use super::series::{Series, by_subject};
-use super::{Evidence, InconclusiveReason, Limit, Rule, State, Timeline, View};
+use super::{Evidence, Finding, InconclusiveReason, Limit, Rule, State, Timeline, View};
 
 /// How long after the last step a component may take to be ready again.
 const RECOVERY: Duration = Duration::from_secs(60);
@@ -71,12 +71,14 @@ impl Rule for UpgradeComplete {
     fn assess(&self, view: &View) -> Evidence {
         let (rollouts, lifetimes) = (rollouts(view), Lifetimes::of(view));
         let recorded = |limit| Timeline::complete("the rollout", limit, view, Some(view.window.to));
-        let (mut timed, mut ended) = (recorded(Limit::Each(self.within.0)), recorded(Limit::Never));
+        let (mut timed, mut ended) = (recorded(Limit::Stretch(self.within.0)), recorded(Limit::Never));
         let (mut met, mut is_final) = (0, false);
         for rollout in &rollouts {
             if rollout.stall.is_none() && rollout.span.length() > self.within.0 {
                 let what = format!("the rollout was not done after {}", seconds(self.within.0));
-                timed = timed.with([(rollout.span, State::late(what, None))]);
+                let phases = view.records.iter().filter(|record| matches!(record.event, Event::Phase { .. }));
+                let phases: Vec<_> = phases.map(|record| record.at).collect();
+                timed = timed.queued(Finding { span: rollout.span, what, culprit: None }, &phases);
             }
             ended = ended.with(stall(rollout, view));
             let reached = assess_goals(rollout, view, &mut ended);

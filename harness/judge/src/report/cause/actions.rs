@@ -15,8 +15,15 @@ const PASSIVE: [&str; 11] =
     ["observe", "wait", "guard", "expect", "repeat", "sequence", "parallel", "chaos", "heal", "preflight", "etcd-get"];
 
 /// The proofs of other faults count packets or name a process, which tells a reader nothing.
-const TELLING_PROOFS: [&str; 7] =
-    ["etcd-add-member", "etcd-restore", "etcd-compact", "issue-certificates", "remove-bootstrap", "connect", "etcd-defragment"];
+const TELLING_PROOFS: [&str; 7] = [
+    "etcd-add-member",
+    "etcd-restore",
+    "etcd-compact",
+    "issue-certificates",
+    "remove-bootstrap",
+    "connect",
+    "etcd-defragment",
+];
 
 struct Action<'a> {
     step: &'a Step<'a>,
@@ -28,19 +35,25 @@ struct Action<'a> {
 impl Action<'_> {
     fn text(&self, facts: &Facts) -> String {
         let Self { step, times, .. } = self;
-        let mut text = format!("`{}`", step.details.map_or(step.what.to_owned(), |it| format!("{} {}", step.name(), brief(it, 140))));
+        let mut text = format!(
+            "`{}`",
+            step.details.map_or(step.what.to_owned(), |it| format!("{} {}", step.name(), brief(it, 140)))
+        );
         if let Some(fault) = &step.fault {
             if !fault.nodes.iter().all(|node| step.what.contains(&node.to_string())) {
                 text += &format!(" on {}", list(fault.nodes));
             }
-            let proof = fault.proof.filter(|_| TELLING_PROOFS.contains(&step.name())).and_then(|it| it.split("; ").next());
+            let proof =
+                fault.proof.filter(|_| TELLING_PROOFS.contains(&step.name())).and_then(|it| it.split("; ").next());
             text.extend(proof.map(|proof| format!(" ({})", brief(proof, 140))));
         }
         if *times > 1 {
             text += &format!(" {times} times");
         }
-        let healed = step.fault.as_ref().map(|fault| fault.until).filter(|until| step.span.to < *until && *until < facts.end);
-        text + &healed.map_or(format!(" at {}", step.span.from), |until| format!(" {}", Span::new(step.span.from, until)))
+        let healed =
+            step.fault.as_ref().map(|fault| fault.until).filter(|until| step.span.to < *until && *until < facts.end);
+        text + &healed
+            .map_or(format!(" at {}", step.span.from), |until| format!(" {}", Span::new(step.span.from, until)))
     }
 }
 
@@ -51,8 +64,10 @@ fn latest(facts: &Facts, span: Span, concerned: &[Slot], most: usize) -> Vec<Str
         if step.fault.as_ref().is_some_and(|fault| fault.proof.is_none()) {
             continue;
         }
-        let is_near = step.fault.as_ref().is_some_and(|fault| concerned.iter().any(|slot| fault.nodes.contains(&slot.node)));
-        let action = actions.entry(step.what).or_insert(Action { step, times: 0, rank: (is_near, step.fault.is_some()) });
+        let is_near =
+            step.fault.as_ref().is_some_and(|fault| concerned.iter().any(|slot| fault.nodes.contains(&slot.node)));
+        let action =
+            actions.entry(step.what).or_insert(Action { step, times: 0, rank: (is_near, step.fault.is_some()) });
         action.times += 1;
         if step.fault.is_some() {
             (action.step, action.times) = (step, 1);
@@ -67,7 +82,10 @@ fn latest(facts: &Facts, span: Span, concerned: &[Slot], most: usize) -> Vec<Str
 
 pub fn before(facts: &Facts, moment: Moment, concerned: &[Slot]) -> Vec<String> {
     let mut actions = latest(facts, Span::new(Moment::default(), moment), concerned, MOST_BEFORE);
-    if concerned.first().is_some_and(|slot| facts.life_at(*slot, moment + SLACK).is_some_and(|life| life.started + SLACK > moment)) {
+    if concerned
+        .first()
+        .is_some_and(|slot| facts.life_at(*slot, moment + SLACK).is_some_and(|life| life.started + SLACK > moment))
+    {
         // That it had just started says as much as the phase.
         return actions;
     }
@@ -89,6 +107,7 @@ pub fn during(facts: &Facts, span: Span, concerned: &[Slot]) -> Vec<String> {
 /// The components that the last fault before `moment` acted on.
 pub fn last_struck(facts: &Facts, moment: Moment) -> Vec<Slot> {
     let fault = facts.steps.iter().rev().filter(|step| step.span.from <= moment).find_map(|step| step.fault.as_ref());
-    let struck = facts.lives.keys().filter(|slot| fault.is_some_and(|it| !it.components.is_empty() && it.touches(**slot)));
+    let struck =
+        facts.lives.keys().filter(|slot| fault.is_some_and(|it| !it.components.is_empty() && it.touches(**slot)));
     struck.copied().collect()
 }

@@ -86,7 +86,13 @@ impl<'a> Facts<'a> {
             let path = match event {
                 Event::StepBegan { step, what, .. } => {
                     places.insert(step, self.steps.len());
-                    self.steps.push(Step { path: step, what, details: None, span: Span::new(at, self.end), fault: None });
+                    self.steps.push(Step {
+                        path: step,
+                        what,
+                        details: None,
+                        span: Span::new(at, self.end),
+                        fault: None,
+                    });
                     continue;
                 }
                 Event::StepEnded { step, .. }
@@ -135,7 +141,8 @@ impl<'a> Facts<'a> {
                 // Lines that are the same as before are not recorded again.
                 Event::LastLines(last) => drop(last_lines.insert(last.slot, &last.lines)),
                 Event::ProcessStarted { slot, .. } => {
-                    let life = Life { started: at, launched: launches.get(slot).copied(), told_to_stop: None, death: None };
+                    let life =
+                        Life { started: at, launched: launches.get(slot).copied(), told_to_stop: None, death: None };
                     self.lives.entry(*slot).or_default().push(life);
                 }
                 Event::ProcessStopping { slot } => {
@@ -145,7 +152,8 @@ impl<'a> Facts<'a> {
                 }
                 Event::ProcessExited { slot, exit, asked } => {
                     let lines = last_lines.get(slot).or(last_lines.get(&Slot::new(slot.node, Component::K3s)));
-                    let death = Death { at, exit: *exit, asked: *asked, last_lines: lines.copied().unwrap_or_default() };
+                    let death =
+                        Death { at, exit: *exit, asked: *asked, last_lines: lines.copied().unwrap_or_default() };
                     if let Some(life) = self.living(*slot) {
                         life.death = Some(death);
                     }
@@ -186,11 +194,14 @@ impl<'a> Facts<'a> {
     pub fn peculiarities(&self, slot: Slot, at: Moment) -> Option<String> {
         let launched = self.life_at(slot, at)?.launched?;
         let earlier = self.lives_of(slot).iter().rev().filter(|life| life.started <= at);
-        let former = earlier.filter_map(|life| life.launched?.version.as_ref()).find(|it| Some(*it) != launched.version.as_ref());
+        let former = earlier
+            .filter_map(|life| life.launched?.version.as_ref())
+            .find(|it| Some(*it) != launched.version.as_ref());
         let upgrade = former.zip(launched.version.as_ref()).map(|(from, to)| format!("had gone from {from} to {to}"));
-        let flags = (!launched.flags.is_empty()).then(|| format!("ran with `{}`", brief(&launched.flags.join(" "), 160)));
+        let flags =
+            (!launched.flags.is_empty()).then(|| format!("ran with `{}`", brief(&launched.flags.join(" "), 160)));
         let name = if upgrade.is_some() { slot.to_string() } else { self.name(slot, at) };
- let both: Vec<_> = upgrade.into_iter().chain(flags).collect();
+        let both: Vec<_> = upgrade.into_iter().chain(flags).collect();
         (!both.is_empty()).then(|| format!("{name} {}", both.join(", and ")))
     }
 

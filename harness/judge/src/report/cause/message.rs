@@ -14,7 +14,11 @@ const WORDS_OF_A_KIND: usize = 12;
 fn string_at(text: &str) -> String {
     let (mut string, mut chars) = (String::new(), text.chars());
     while let Some(c) = chars.next().filter(|c| *c != '"') {
-        string.extend(if c == '\\' { chars.next().map(|c| if matches!(c, 'n' | 't') { ' ' } else { c }) } else { Some(c) });
+        string.extend(if c == '\\' {
+            chars.next().map(|c| if matches!(c, 'n' | 't') { ' ' } else { c })
+        } else {
+            Some(c)
+        });
     }
     string
 }

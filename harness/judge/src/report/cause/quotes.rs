@@ -74,10 +74,11 @@ impl Search<'_> {
             let is_told = |text: &str| repeats(&quote.text, text);
             // Beside a reason, a lesser line must be of the same log and the same instant, or else it is an effect.
             let adds = chosen.first().is_none_or(|best| {
-                quote.weight >= Weight::Fatal || (best.slot == quote.slot && (quote.at.secs() - best.at.secs()).abs() < 1.0)
+                quote.weight >= Weight::Fatal
+                    || (best.slot == quote.slot && (quote.at.secs() - best.at.secs()).abs() < 1.0)
             });
             let is_echo = quote.reason().is_some() && chosen.iter().any(|other| other.reason() == quote.reason());
- if adds && !is_echo && !is_told(self.told) && !chosen.iter().any(|other| is_told(&other.text)) {
+            if adds && !is_echo && !is_told(self.told) && !chosen.iter().any(|other| is_told(&other.text)) {
                 chosen.push(quote);
             }
             if chosen.len() == MOST {
@@ -94,7 +95,9 @@ impl Search<'_> {
         for (at, event) in facts.events_in(self.span) {
             let (slot, status, line) = match event {
                 Event::Printed(printed) => (printed.slot, None, &printed.line),
-                Event::ErrorBody(body) => (Slot::new(body.node, Component::Apiserver), Some(body.status), &body.message),
+                Event::ErrorBody(body) => {
+                    (Slot::new(body.node, Component::Apiserver), Some(body.status), &body.message)
+                }
                 _ => continue,
             };
             if facts.life_at(slot, at).and_then(|life| life.told_to_stop).is_some_and(|told| told <= at) {
@@ -103,7 +106,8 @@ impl Search<'_> {
             let parsed = LogLine::parse(line);
             let key = (slot, shape(parsed.message));
             let weigh = || {
-                let is_suspect = self.suspects.iter().any(|it| it.node == slot.node && slot.component.contains(it.component));
+                let is_suspect =
+                    self.suspects.iter().any(|it| it.node == slot.node && slot.component.contains(it.component));
                 let weight = match (status, parsed.severity) {
                     _ if names.iter().any(|name| has_word(line, name)) && !symptoms::is_noise(line) => Weight::Mention,
                     _ if usual.contains(&(slot.component, key.1)) => return None,

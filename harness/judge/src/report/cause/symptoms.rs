@@ -50,6 +50,8 @@ mod tests {
     fn the_table_parses_and_a_reason_outweighs_noise() {
         yaml::from_str::<Table>(TEXT).unwrap();
         assert!(is_noise(r#""msg":"rejected connection on client endpoint","error":"EOF""#));
-        assert!(!is_noise(r#""msg":"rejected connection on peer endpoint","error":"remote error: tls: bad certificate""#));
+        assert!(!is_noise(
+            r#""msg":"rejected connection on peer endpoint","error":"remote error: tls: bad certificate""#
+        ));
     }
 }

@@ -35,9 +35,11 @@ pub fn tell(facts: &Facts, trouble: &Trouble, diagnosis: Option<Diagnosis>, late
     cause.lines.extend(advice.map(|advice| format!("Advice: {advice}")));
     let end = trouble.span.to.min(trouble.moment + 3 * LEAD);
     let starvation = HostContention::starvation_before(end, &facts.records.events);
-    cause.lines.extend(starvation.filter(|it| !trouble.what.contains(it)).map(|starvation| {
-        format!("The host was busy, which can make things late but not wrong: {starvation}")
-    }));
+    cause.lines.extend(
+        starvation
+            .filter(|it| !trouble.what.contains(it))
+            .map(|starvation| format!("The host was busy, which can make things late but not wrong: {starvation}")),
+    );
     cause.lines = cause.lines.iter().map(|line| sentence(line)).collect();
     cause
 }
@@ -46,7 +48,10 @@ fn diagnosed(facts: &Facts, trouble: &Trouble, diagnosis: &Diagnosis, later: &[T
     let Diagnosis { lines, kind, span, slots, log, is_complete } = diagnosis;
     let (mut lines, onset) = (lines.clone(), span.from);
     let search = Search {
-        span: Span::new(onset - if *is_complete { Duration::ZERO } else { LEAD }, span.to.min(trouble.span.to.max(onset + LEAD))),
+        span: Span::new(
+            onset - if *is_complete { Duration::ZERO } else { LEAD },
+            span.to.min(trouble.span.to.max(onset + LEAD)),
+        ),
         suspects: if *is_complete { &[] } else { slots },
         about: "",
         told: &lines.join(" "),
@@ -87,14 +92,18 @@ fn undiagnosed(facts: &Facts, trouble: &Trouble, beside: Option<&Diagnosis>, lat
         Nature::GaveUp => format!("{}, at {moment}{}", effect(trouble, 400), subject.unwrap_or_default()),
         _ => format!("{} ({name}, {span}{})", brief(what, 500), subject.unwrap_or_default()),
     }];
-    lines.extend(beside.iter().flat_map(|diagnosis| diagnosis.lines.first()).map(|line| format!("At that time, {line}")));
+    lines.extend(
+        beside.iter().flat_map(|diagnosis| diagnosis.lines.first()).map(|line| format!("At that time, {line}")),
+    );
     lines.extend(blind_balancer(facts, trouble));
     lines.extend(quoted(facts, &quotes));
     let is_explained = lines.len() > 1;
     if *nature != Nature::Undecided {
         let onset = quotes.iter().map(|quote| quote.at).fold(span.from + SLACK / 10, Ord::max);
         let own = slots.first().and_then(|slot| {
-            facts.peculiarities(*slot, *moment).or(culprit.is_none().then(|| format!("it concerns {}", facts.name(*slot, *moment))))
+            facts
+                .peculiarities(*slot, *moment)
+                .or(culprit.is_none().then(|| format!("it concerns {}", facts.name(*slot, *moment))))
         });
         let meanwhile = actions::during(facts, Span::new(onset + TICK, span.to), &slots);
         lines.extend(background(actions::before(facts, onset, &slots), meanwhile, own));
@@ -125,7 +134,9 @@ fn ignorance(facts: &Facts, nature: Nature, silent: Option<Slot>) -> String {
 /// Two of one log go on one line.
 fn quoted(facts: &Facts, quotes: &[Quote]) -> Vec<String> {
     match quotes {
-        [first, second] if first.slot == second.slot => vec![format!("{}, and `{}`", first.sentence(facts), second.text)],
+        [first, second] if first.slot == second.slot => {
+            vec![format!("{}, and `{}`", first.sentence(facts), second.text)]
+        }
         _ => quotes.iter().map(|quote| quote.sentence(facts)).collect(),
     }
 }
@@ -161,9 +172,15 @@ fn effects<'a>(title: &str, troubles: impl Iterator<Item = &'a Trouble>) -> Opti
 }
 
 /// A later trouble with a cause of its own, which began when the first one's was over.
-fn separate_trouble(facts: &Facts, first: &Trouble, diagnosis: Option<&Diagnosis>, later: &[Trouble]) -> Option<String> {
+fn separate_trouble(
+    facts: &Facts,
+    first: &Trouble,
+    diagnosis: Option<&Diagnosis>,
+    later: &[Trouble],
+) -> Option<String> {
     let over = diagnosis.map_or(first.span.to, |diagnosis| diagnosis.span.to);
-    let is_other = |other: &Diagnosis| diagnosis.is_none_or(|it| it.kind != other.kind) && other.span.to > over + 2 * LEAD;
+    let is_other =
+        |other: &Diagnosis| diagnosis.is_none_or(|it| it.kind != other.kind) && other.span.to > over + 2 * LEAD;
     let mut others = later.iter().filter_map(|trouble| Diagnosis::of(facts, trouble)).filter(is_other);
     others.find(|other| other.span.from > over).and_then(|other| Some(format!("Later, {}", other.lines.first()?)))
 }
@@ -171,7 +188,8 @@ fn separate_trouble(facts: &Facts, first: &Trouble, diagnosis: Option<&Diagnosis
 /// Names such as `etcd` and `cp-1` keep their spelling at the start.
 fn sentence(text: &str) -> String {
     let first = text.split(' ').next().unwrap_or_default();
-    let is_word = ["the", "that", "it", "a", "an", "no", "step", "reads", "writes", "on", "at", "lease"].contains(&first);
+    let is_word =
+        ["the", "that", "it", "a", "an", "no", "step", "reads", "writes", "on", "at", "lease"].contains(&first);
     let mut text = brief(text, usize::MAX);
     if let Some(letter) = text.get_mut(..1).filter(|_| is_word) {
         letter.make_ascii_uppercase();

@@ -9,8 +9,8 @@ use rollproof_core::text::{brief, list};
 
 use super::facts::Facts;
 use crate::invariant::Verdict;
-use crate::report::{RunOutcome, RunResult};
 use crate::report::result::Violation;
+use crate::report::{RunOutcome, RunResult};
 
 /// Two observers see one instant up to this far apart.
 pub const SLACK: Duration = Duration::from_secs(3);
@@ -52,8 +52,14 @@ impl Nature {
             near.any(|(_, event)| matches!(event, Event::Expected(it) if it.unmet.as_ref().is_some_and(|why| violation.what.contains(why))))
         };
         match name {
-            "linearizable" | "etcd-consistent" | "etcd-watch-complete" | "etcd-leases-honoured" | "no-lost-writes"
-            | "apiservers-agree" | "etcd-members-match" | "certs-valid" => Self::WrongData,
+            "linearizable"
+            | "etcd-consistent"
+            | "etcd-watch-complete"
+            | "etcd-leases-honoured"
+            | "no-lost-writes"
+            | "apiservers-agree"
+            | "etcd-members-match"
+            | "certs-valid" => Self::WrongData,
             "objects-survive" | "workloads-undisturbed" => Self::Harm,
             _ if is_of_a_step() => Self::OwnCheck,
             _ => Self::Outage,
@@ -83,7 +89,8 @@ impl Trouble {
         let gave_up = all.iter().position(|trouble| trouble.nature == Nature::GaveUp);
         let is_left_behind = |by: &usize| {
             let rollout = facts.rollouts.iter().find(|rollout| rollout.to == all[*by].moment);
-            rollout.is_some_and(|rollout| rollout.from - SLACK <= all[0].span.from && rollout.to <= all[0].span.to + SLACK)
+            rollout
+                .is_some_and(|rollout| rollout.from - SLACK <= all[0].span.from && rollout.to <= all[0].span.to + SLACK)
         };
         if let Some(place) = gave_up.filter(is_left_behind) {
             all[..=place].rotate_right(1);
@@ -104,7 +111,8 @@ impl Trouble {
         let is_of_rollout = facts.rollouts.contains(&span);
         let moment = if is_of_rollout || nature == Nature::OwnCheck { span.to } else { span.from };
         let mut what = without_dumps(&violation.what);
-        let asking = facts.steps.iter().rfind(|step| step.name() == "expect" && step.span.from <= span.from + SLACK / 10);
+        let asking =
+            facts.steps.iter().rfind(|step| step.name() == "expect" && step.span.from <= span.from + SLACK / 10);
         if let Some(details) = asking.and_then(|step| step.details).filter(|_| nature == Nature::OwnCheck) {
             what = format!("the scenario expects `{details}`, and that was not met: {what}");
         }
@@ -116,10 +124,12 @@ impl Trouble {
             Event::RolloutEnded { stall: Some(stall), .. } => Some((at, stall)),
             _ => None,
         })?;
-        let last_progress = facts.events_until(at).rev().find_map(|(at, event)| {
-            matches!(event, Event::Phase { .. } | Event::RolloutBegan { .. }).then_some(at)
-        });
-        let trouble = Self::new("the rollout stalled", Nature::GaveUp, &stall.why, Span::new(last_progress?, at), facts);
+        let last_progress = facts
+            .events_until(at)
+            .rev()
+            .find_map(|(at, event)| matches!(event, Event::Phase { .. } | Event::RolloutBegan { .. }).then_some(at));
+        let trouble =
+            Self::new("the rollout stalled", Nature::GaveUp, &stall.why, Span::new(last_progress?, at), facts);
         Some(Self { culprit: stall.slot.or(trouble.culprit), ..trouble })
     }
 
@@ -146,7 +156,8 @@ impl Trouble {
                 let has_lines = facts.events().any(|(_, event)| matches!(event, Event::LastLines(_)));
                 let mut lines = why.lines().filter(|line| !line.trim_start().starts_with("help:"));
                 let (first, last) = (lines.next().unwrap_or_default(), lines.next_back().filter(|_| !has_lines));
-                let what = last.map_or(first.to_owned(), |last| format!("{first}; its log ends with `{}`", last.trim()));
+                let what =
+                    last.map_or(first.to_owned(), |last| format!("{first}; its log ends with `{}`", last.trim()));
                 let span = Span::new(Moment::default(), facts.end);
                 return Self::new("the cluster did not come up", Nature::GaveUp, &what, span, facts);
             }

@@ -108,6 +108,9 @@ pub fn blind_balancer(facts: &Facts, trouble: &Trouble) -> Option<String> {
     });
     let nodes = BTreeSet::from_iter(unready);
     (!nodes.is_empty()).then(|| {
-        format!("the balancer checks only that the port is open, so it went on sending to {}, whose /readyz failed", list(nodes))
+        format!(
+            "the balancer checks only that the port is open, so it went on sending to {}, whose /readyz failed",
+            list(nodes)
+        )
     })
 }

@@ -131,7 +131,9 @@ pub fn lost_quorum(facts: &Facts, trouble: &Trouble) -> Option<Diagnosis> {
             let Answer::Error(error) = &asked.get(node)?.answer else { return None };
             let (kind, text) = match facts.life_at(slot, at) {
                 None => ("never started", format!("{node} had been added as a voter and had not started")),
-                Some(_) => ("did not answer", format!("{slot} did not answer (`{}`)", brief(&without_dumps(error), 80))),
+                Some(_) => {
+                    ("did not answer", format!("{slot} did not answer (`{}`)", brief(&without_dumps(error), 80)))
+                }
             };
             Some(Absence { text, kind, span: leaderless? })
         };

@@ -50,15 +50,19 @@ fn is_named(change: &ObjectChanged, what: &str) -> bool {
 pub fn author(facts: &Facts, trouble: &Trouble) -> Option<Diagnosis> {
     let is_gone = trouble.what.contains("deleted") || trouble.what.contains("replaced");
     let changes = || {
-        facts.events_in(Span::new(facts.came_up.unwrap_or_default(), trouble.span.to + SLACK)).filter_map(|(at, event)| {
-            let Event::ObjectChanged(change) = event else { return None };
-            (change.verb.starts_with("delete") == is_gone && is_named(change, &trouble.what)).then_some((at, change))
-        })
+        facts.events_in(Span::new(facts.came_up.unwrap_or_default(), trouble.span.to + SLACK)).filter_map(
+            |(at, event)| {
+                let Event::ObjectChanged(change) = event else { return None };
+                (change.verb.starts_with("delete") == is_gone && is_named(change, &trouble.what))
+                    .then_some((at, change))
+            },
+        )
     };
     // A namespace's controller deletes what is in it, because someone has deleted the namespace.
     let (at, change) = if is_gone { changes().next() } else { changes().rfind(|(at, _)| *at <= trouble.span.to) }?;
     let account = change.user.strip_prefix("system:serviceaccount:").and_then(|account| account.split_once(':'));
-    let own = account.and_then(|(_, name)| facts.slots_of(Component::Controller).find(|slot| slot.node.to_string() == name));
+    let own =
+        account.and_then(|(_, name)| facts.slots_of(Component::Controller).find(|slot| slot.node.to_string() == name));
     let leader = || View::of_run(facts.records)?.active_instance(Component::ControllerManager, at);
     let (slot, who) = match (own, account) {
         (Some(slot), _) => (Some(slot), facts.name(slot, at)),

@@ -40,8 +40,12 @@ pub fn exits(facts: &Facts, trouble: &Trouble) -> Option<Diagnosis> {
         };
         let saying = words.as_ref().map(|words| format!(", saying `{words}`")).unwrap_or_default();
         let kind = words.as_ref().map_or(format!("with {}", first.exit), |words| message::kind_of(words));
-        let diagnosis =
-            Diagnosis::new(format!("{} exits: {kind}", slot.component), format!("{name} {how}{saying}"), span, vec![*slot]);
+        let diagnosis = Diagnosis::new(
+            format!("{} exits: {kind}", slot.component),
+            format!("{name} {how}{saying}"),
+            span,
+            vec![*slot],
+        );
         Some(Diagnosis { log: words.filter(|_| never_starts).map(|_| (*slot, first.at)), ..diagnosis })
     };
     // Components are in the order in which they depend on each other.
@@ -103,7 +107,9 @@ pub fn absent(facts: &Facts, trouble: &Trouble) -> Option<Diagnosis> {
     let is_lone_server = |group: &&Vec<Slot>| group.first().is_some_and(|slot| slot.component != Component::Apiserver);
     // A worker has other apiservers to go to.
     let matters = |group: &&Vec<Slot>| {
-        group.len() > 1 || is_lone_server(group) || group.iter().all(|slot| slot.node == culprit.node)
+        group.len() > 1
+            || is_lone_server(group)
+            || group.iter().all(|slot| slot.node == culprit.node)
             || every(Component::Apiserver).len() == 1
     };
     groups.iter().filter(matters).find_map(|group| moments.into_iter().find_map(|at| all_away(group, at)))
