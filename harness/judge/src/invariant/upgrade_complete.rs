@@ -10,9 +10,9 @@ use rollproof_core::node::Slot;
 use rollproof_core::text::seconds;
 use rollproof_scenario::invariant::UpgradeComplete;
 
-use super::lifetimes::Lifetimes;
+use super::lifetimes::{Life, Lifetimes};
 use super::series::{Series, by_subject};
-use super::{Evidence, InconclusiveReason, Limit, Rule, State, Timeline, View};
+use super::{Evidence, Finding, InconclusiveReason, Limit, Rule, State, Timeline, View};
 
 /// How long after the last step a component may take to be ready again.
 const RECOVERY: Duration = Duration::from_secs(60);
@@ -71,12 +71,14 @@ impl Rule for UpgradeComplete {
     fn assess(&self, view: &View) -> Evidence {
         let (rollouts, lifetimes) = (rollouts(view), Lifetimes::of(view));
         let recorded = |limit| Timeline::complete("the rollout", limit, view, Some(view.window.to));
-        let (mut timed, mut ended) = (recorded(Limit::Each(self.within.0)), recorded(Limit::Never));
+        let (mut timed, mut ended) = (recorded(Limit::Stretch(self.within.0)), recorded(Limit::Never));
         let (mut met, mut is_final) = (0, false);
         for rollout in &rollouts {
             if rollout.stall.is_none() && rollout.span.length() > self.within.0 {
                 let what = format!("the rollout was not done after {}", seconds(self.within.0));
-                timed = timed.with([(rollout.span, State::late(what, None))]);
+                let phases = view.records.iter().filter(|record| matches!(record.event, Event::Phase { .. }));
+                let phases: Vec<_> = phases.map(|record| record.at).collect();
+                timed = timed.queued(Finding { span: rollout.span, what, culprit: None }, &phases);
             }
             ended = ended.with(stall(rollout, view));
             let reached = assess_goals(rollout, view, &mut ended);
@@ -85,8 +87,11 @@ impl Rule for UpgradeComplete {
         let none = rollouts.is_empty().then(|| InconclusiveReason::permanent("no rollout began"));
         let mut timelines = vec![timed, ended.unless(none)];
         let has_stalled = rollouts.iter().any(|rollout| rollout.stall.is_some());
-        let (at_the_end, left_out) =
-            if has_stalled { Default::default() } else { at_the_end(&rollouts, &lifetimes, view) };
+        let (at_the_end, left_out) = if rollouts.last().is_some_and(|last| last.stall.is_some()) {
+            Default::default()
+        } else {
+            at_the_end(&rollouts, &lifetimes, view)
+        };
         let is_unready = |timeline: &&Timeline| timeline.intervals.last().is_some_and(|(_, it)| it.reason().is_some());
         let unready = at_the_end.iter().filter(is_unready).count();
         timelines.extend(at_the_end);
@@ -157,7 +162,7 @@ fn at_the_end(rollouts: &[Rollout], lifetimes: &Lifetimes, view: &View) -> (Vec<
     let is_removed = |slot: Slot| lifetimes.process(slot).is_some_and(|life| life.removed.is_some());
     let is_kept_down = |slot: Slot| {
         let mut lasting = lifetimes.faults.iter().filter(|fault| fault.span.to > view.window.to);
-        lifetimes.process(slot).is_some_and(|life| life.is_down() && life.was_stopped)
+        lifetimes.process(slot).is_some_and(Life::is_stopped)
             || lasting.any(|fault| (fault.interrupts() || fault.name == "restart") && fault.names(slot))
     };
     let goals: BTreeSet<_> = rollouts.iter().flat_map(|rollout| rollout.goals).map(|goal| goal.slot).collect();
