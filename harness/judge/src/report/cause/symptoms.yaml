@@ -76,5 +76,7 @@ advice:
     say: etcd must not do this, whatever is killed, stalled or cut off. Unless a step destroyed data, it is a defect of this release.
   - when: ['the watch \S+ is open', lost its quorum|had no leader]
     say: An apiserver should end its watches when its etcd member has no leader, so that their clients can go to another.
+  - when: [Too large resource version]
+    say: The client has moved to an apiserver whose cache is behind what it has seen. It must list again without that version, and an old client-go never does.
   - when: [error restoring leases]
     say: Vault seals itself when it cannot restore its leases. Mend its storage, then restart and unseal it.

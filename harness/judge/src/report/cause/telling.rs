@@ -83,7 +83,11 @@ fn undiagnosed(facts: &Facts, trouble: &Trouble, beside: Option<&Diagnosis>, lat
     let mentioned = quotes.iter().find(|quote| quote.is_mention()).map(|quote| quote.slot);
     // Of a harmed object, the rule only knows whose log is likeliest.
     let culprit = mentioned.or(culprit.filter(|_| *nature != Nature::Harm));
-    let slots = culprit.map_or(if *nature == Nature::Harm { Vec::new() } else { suspects }, |culprit| vec![culprit]);
+    let slots = match culprit.or(quotes.iter().find(|quote| quote.reason.is_some()).map(|quote| quote.slot)) {
+        Some(slot) => vec![slot],
+        None if *nature == Nature::Harm => Vec::new(),
+        None => suspects.clone(),
+    };
 
     // These two only report what others do.
     let subject =
@@ -109,8 +113,8 @@ fn undiagnosed(facts: &Facts, trouble: &Trouble, beside: Option<&Diagnosis>, lat
     }
     let onset = if *nature == Nature::Undecided { span.to } else { span.from + SLACK / 10 };
     let onset = quotes.iter().map(|quote| quote.at).filter(|at| *at < span.from + LEAD).fold(onset, Ord::max);
-    let own = slots.first().or(quotes.first().map(|quote| &quote.slot)).and_then(|slot| {
-        let unnamed = (culprit.is_none() && slots.contains(slot))
+    let own = slots.first().and_then(|slot| {
+        let unnamed = (culprit.is_none() && suspects.contains(slot))
             .then(|| format!("the last fault acted on {}", facts.name(*slot, *moment)));
         facts.peculiarities(*slot, *moment).or(unnamed)
     });
