@@ -7,7 +7,7 @@ noise:
   - use of closed network connection|transport is closing|client connection (lost|force closed)|client disconnected
   - apiserver is shutting down|broadcaster already stopped|TLS handshake error|authentication handshake failed
   - addrConn\.createTransport failed|retrying of unary invoker failed|[Ww]atch ended with error|watch chan error|watch of \S+ ended with
-  - Terminating all watchers|apiserver was unable to write
+  - leader changed|Terminating all watchers|apiserver was unable to write
   # Kubernetes as it starts.
   - Skipping API|Resetting endpoints for master service|Unable to remove endpoints .*key not found|resyncPeriod
   - already exists|already allocated|the object has been modified|Operation cannot be fulfilled
@@ -66,8 +66,8 @@ advice:
     say: An apiserver reads `--etcd-servers` only when it starts. Restart each with the members as they are now.
   - when: [etcd-restore, in etcd it]
     say: An apiserver that runs on through a restore keeps its cache. Restart it, or restore with `--bump-revision` and `--mark-compacted`.
-  - when: ['and none but to', logged no error]
-    say: A server that vanishes sends no reset. A client without HTTP/2 health pings, as client-go before 1.19, waits on the dead connection.
+  - when: [connected only to the apiserver .* vanished]
+    say: A client without HTTP/2 health pings, as client-go before 1.19, waits on the dead connection.
   - when: [after SIGTERM, watch]
     say: Open watches hold up an apiserver's stop, unless `--shutdown-watch-termination-grace-period` is set.
   - when: ['seats? taken', panic|error during body copy]

@@ -9,7 +9,7 @@ use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::{brief, count};
 
 use super::super::absence::Absence;
-use super::super::facts::Facts;
+use super::super::facts::{Facts, Step};
 use super::super::trouble::{SLACK, Trouble};
 use super::Diagnosis;
 
@@ -97,6 +97,31 @@ fn leases_lost(facts: &Facts, node: NodeName, span: Span) -> String {
         return String::new();
     }
     format!(". Controllers stayed connected to it, and {} of {} lost their leases", lost.len(), renewals.len())
+}
+
+/// A fault has proved that all of the culprit's connections led to one apiserver, and that one has been cut off.
+pub fn stranded_client(facts: &Facts, trouble: &Trouble) -> Option<Diagnosis> {
+    let (client, at) = (trouble.culprit?, trouble.moment + SLACK);
+    let life = facts.life_at(client, at)?;
+    let of_step = |step: &Step| {
+        let proof = step.fault.as_ref()?.proof?;
+        let tie = proof.split("; ").find(|part| part.starts_with(&format!("{client} has ")))?;
+        let server = Slot::new(tie.split_once("none but to ")?.1.parse().ok()?, Component::Apiserver);
+        // Only a fault that cuts a node off counts packets.
+        let from = match proof.contains("packet") {
+            true => step.span.from,
+            false => Absence::of(facts, server, at).filter(|absence| absence.kind == "was cut off")?.span.from,
+        };
+        let span = Span::new(from, life.death.as_ref().map_or(facts.end, |death| death.at));
+        let line = format!(
+            "{} was connected only to the apiserver on {} when that vanished at {from}, with no reset, and it ran on",
+            facts.name(client, at),
+            server.node
+        );
+        let kind = format!("{} stayed with an apiserver that had vanished", client.component);
+        trouble.coincides_with(span).then(|| Diagnosis::new(kind, line, span, vec![client, server]))
+    };
+    facts.steps.iter().rev().filter(|step| Span::new(life.started, at).contains(step.span.from)).find_map(of_step)
 }
 
 /// A balancer that checks only the port sends to an apiserver that says it is not ready.

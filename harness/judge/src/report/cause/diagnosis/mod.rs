@@ -33,7 +33,7 @@ const LATEST_ONSET: Duration = Duration::from_secs(10);
 
 type Finder = fn(&Facts, &Trouble) -> Option<Diagnosis>;
 
-const OF_OUTAGES: [Finder; 9] = [
+const OF_OUTAGES: [Finder; 10] = [
     etcd::split,
     etcd::alarm,
     etcd::lost_quorum,
@@ -41,6 +41,7 @@ const OF_OUTAGES: [Finder; 9] = [
     objects::refused_eviction,
     process::exits,
     process::slow_stop,
+    apiserver::stranded_client,
     process::absent,
     process::never_ready,
 ];
