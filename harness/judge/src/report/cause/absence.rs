@@ -1,6 +1,7 @@
 //! Why a component was not at work at some moment.
 
-use rollproof_core::history::{Event, Moment, Span};
+use rollproof_core::component::Component;
+use rollproof_core::history::{Event, Moment, Phase, Span};
 use rollproof_core::node::Slot;
 
 use super::facts::{Facts, Step};
@@ -43,19 +44,36 @@ impl Absence {
     fn of_process(facts: &Facts, slot: Slot, at: Moment) -> Option<Self> {
         let lives = facts.lives_of(slot);
         let back = lives.get(lives.partition_point(|life| life.started <= at)).map_or(facts.end, |life| life.started);
-        let death = facts.life_at(slot, at)?.death.as_ref().filter(|death| death.at <= at)?;
+        let life = facts.life_at(slot, at)?;
+        let death = life.death.as_ref()?;
+        // An apiserver that has been told to stop is not ready from then on.
+        let from =
+            life.told_to_stop.filter(|_| slot.component == Component::Apiserver).unwrap_or(death.at).min(death.at);
+        if at < from {
+            return None;
+        }
         let is_by = |step: &&Step| {
             Span::new(step.span.from, step.span.to + SLACK).contains(death.at)
                 && step.fault.as_ref().is_some_and(|fault| fault.touches(slot) && effect(step.name()).is_none())
         };
         let is_in_rollout = || facts.rollouts.iter().any(|rollout| rollout.contains(death.at));
+        // A rollout puts an apiserver back in service only when its node is ready.
+        let ready = || {
+            facts
+                .events_in(Span::new(back, facts.end))
+                .find(|(_, event)| **event == Event::Phase { node: slot.node, phase: Phase::Ready })
+        };
+        let back = (slot.component == Component::Apiserver && death.asked && is_in_rollout())
+            .then(ready)
+            .flatten()
+            .map_or(back, |(at, _)| at);
         let (kind, how) = match facts.steps.iter().rfind(is_by) {
             _ if !death.asked => ("had exited", format!(" with {}", death.exit)),
             Some(step) => ("was down", format!(" (`{}`)", step.what)),
             None if is_in_rollout() => ("was stopped", " by the rollout".to_owned()),
             None => ("was stopped", String::new()),
         };
-        Some(Self { text: format!("{slot} {kind}{how}"), kind, span: Span::new(death.at, back) })
+        Some(Self { text: format!("{slot} {kind}{how}"), kind, span: Span::new(from, back) })
     }
 }
 

@@ -79,6 +79,7 @@ real_runs! {
     foreign_authority: ["on cp-4 does not start", "unknown authority"],
     balancer_checks_only_the_port: ["checks only that the port is open"],
     server_vanishes: ["kube-controller-manager 1.18.8", "only to the apiserver on bootstrap"],
+    lone_apiserver_upgraded: ["was stopped by the rollout", "no other kube-apiserver"],
     watch_holds_up_a_stop: ["after SIGTERM", "watch"],
     watch_repeats_after_a_snapshot: ["etcd 3.4.23", "incoming snapshot"],
 }

@@ -104,7 +104,7 @@ pub fn absent(facts: &Facts, trouble: &Trouble) -> Option<Diagnosis> {
         let diagnosis = Diagnosis::new(format!("{} {}", slot.component, first.kind), line, span, slots);
         Some(Diagnosis { is_complete: true, log: Some((*slot, from)), ..diagnosis })
     };
-    let moments = [trouble.moment, (trouble.moment + SLACK).min(trouble.span.to)];
+    let moments = [Duration::ZERO, SLACK / 3, SLACK].map(|later| (trouble.moment + later).min(trouble.span.to));
     let is_lone_server = |group: &&Vec<Slot>| group.first().is_some_and(|slot| slot.component != Component::Apiserver);
     // A worker has other apiservers to go to.
     let matters = |group: &&Vec<Slot>| {
