@@ -80,7 +80,8 @@ mod tests {
             };
             Some(Event::Metric(Metric { sent, watch: "metric".into(), slot: Slot::new(CP1, Component::Etcd), answer }))
         });
-        history.judge(&rule("within: 20s"), Inconclusive);
+        history.judge(&rule("within: 20s"), Violated);
+        history.without(15.0, 30.0).judge(&rule("within: 20s"), Inconclusive);
     }
 
     #[test]

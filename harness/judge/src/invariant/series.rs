@@ -11,6 +11,9 @@ use rollproof_core::text::seconds;
 use super::view::OBSERVER_GAP;
 use super::{Gap, Limit, Reason, State, Timeline, View};
 
+/// Of the limit, a tenth.
+const BRIDGED_PART: u32 = 10;
+
 #[derive(Clone, Copy)]
 pub struct Series {
     pub limit: Limit,
@@ -39,10 +42,15 @@ impl Series {
     /// A state is known from one sample to the next only if both have it, and none was missed between them.
     pub fn timeline(self, subject: impl ToString, view: &View, samples: &[(Span, State)]) -> Timeline {
         let pace = self.pace();
-        let is_like = |a: &State, b: &State| discriminant(a) == discriminant(b) || a.reason().and(b.reason()).is_some();
+        // A moment that was missed between two bad samples does not end their stretch, nor does it count towards it.
+        let bridge = pace + self.limit.allowed() / BRIDGED_PART;
+        let samples = &without_lapses(samples, bridge);
+        let goes_on = |(a, x): &&(Span, State), (b, y): &&(Span, State)| match x.reason().and(y.reason()) {
+            Some(_) => b.from - a.from <= bridge,
+            None => b.from - a.from <= pace && discriminant(x) == discriminant(y),
+        };
         let mut intervals = Vec::new();
-        let (mut before, mut runs) =
-            (None::<Span>, samples.chunk_by(|(a, x), (b, y)| b.from - a.from <= pace && is_like(x, y)).peekable());
+        let (mut before, mut runs) = (None::<Span>, samples.chunk_by(goes_on).peekable());
         while let Some(run) = runs.next() {
             let (Some((first, _)), Some((last, state))) = (run.first(), run.last()) else { continue };
             let next = runs.peek().and_then(|next| next.first()).map(|(span, _)| span.from);
@@ -80,6 +88,22 @@ impl Series {
             .unknown(Gap::Change, changes)
             .unknown(Gap::NotAsked, missed)
     }
+}
+
+/// Leaves out the unknown samples between two bad ones that are at most `bridge` apart.
+fn without_lapses(samples: &[(Span, State)], bridge: Duration) -> Vec<&(Span, State)> {
+    let (mut kept, mut last_known) = (Vec::<&(Span, State)>::new(), None::<usize>);
+    for sample @ (span, state) in samples {
+        let is_bridged = |index: &usize| {
+            state.reason().and(kept[*index].1.reason()).is_some() && span.from - kept[*index].0.from <= bridge
+        };
+        if let Some(index) = last_known.filter(is_bridged) {
+            kept.truncate(index + 1);
+        }
+        last_known = if matches!(state, State::Unknown(_)) { last_known } else { Some(kept.len()) };
+        kept.push(sample);
+    }
+    kept
 }
 
 /// Each of the `planned` subjects has an entry, even if it was never sampled.
