@@ -149,7 +149,7 @@ impl<'a> HostContention<'a> {
             self.withheld.samples.iter().skip(self.withheld.samples.partition_point(|(it, _)| it.to <= around.from));
         let mut frozen = samples.take_while(|(it, _)| it.from < around.to).filter(|(_, share)| *share >= FREEZE);
         // A failure makes work slow for a moment by itself, so a moment of contention beside it is not enough.
-        self.excuse(&[around], around.length()) >= around.length() / 2
+        self.excuse(&[around], around.length()) >= span.length().max(LEAD_TIME) / 2
             || (span.length() <= BRIEF && frozen.any(|(it, _)| !self.excusable().within(*it).is_zero()))
     }
 

@@ -150,7 +150,8 @@ impl<'a> Subject<'a> {
                 (None, 1) => first.what,
                 (None, times) => format!("{}; {times} times in all", first.what),
             };
-            Some(Finding { span: Span::new(first.span.from, last.span.to), what, ..first })
+            let to = if matches!(self.timeline.limit, Limit::Count { .. }) { last.span.from } else { last.span.to };
+            Some(Finding { span: Span::new(first.span.from, to), what, ..first })
         };
         let members = excesses.iter().flat_map(|excess| &excess.members).map(|index| bad[*index].span);
         (excesses.iter().filter_map(finding).collect(), Span::union(members))

@@ -89,7 +89,7 @@ fn under_different_locks<'a>(view: &View, readings: impl Iterator<Item = Reading
     let mut turns =
         renewals.array_windows().filter(|[(_, a), (_, b), (_, c)]| a.holder == c.holder && a.lock != b.lock);
     let [(from, one), (_, other), (again, _)] = turns.next()?;
-    let to = turns.last().map_or(again, |[.., (last, _)]| last);
+    let to = turns.next_back().map_or(again, |[.., (last, _)]| last);
     let what = format!(
         "{} had two leaders: {} held the {} lock, and {} the {} lock",
         one.name, one.holder?, one.lock, other.holder?, other.lock

@@ -56,18 +56,21 @@ impl Look {
     }
 }
 
-/// An invariant, its observer's samples, and what is recorded once: sound, or with a failure from one time to another.
+/// What is recorded once, and when: in a sound run, or with a failure from one time to another.
+type Once = fn(Option<(f64, f64)>) -> Vec<(f64, Event)>;
+
+/// An invariant, and what is seen of it.
 struct Case {
     rule: &'static str,
     samples: fn(Look) -> Vec<Event>,
-    records: fn(Option<(f64, f64)>) -> Vec<(f64, Event)>,
+    records: Once,
 }
 
 fn sampled(rule: &'static str, samples: fn(Look) -> Vec<Event>) -> Case {
     Case { rule, samples, records: |_| Vec::new() }
 }
 
-fn recorded(rule: &'static str, records: fn(Option<(f64, f64)>) -> Vec<(f64, Event)>) -> Case {
+fn recorded(rule: &'static str, records: Once) -> Case {
     Case { rule, samples: |_| Vec::new(), records }
 }
 

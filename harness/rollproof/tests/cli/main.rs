@@ -8,6 +8,7 @@ mod limits;
 mod outcome;
 mod reference;
 mod strangers;
+mod verdicts;
 
 use std::fs;
 use std::path::Path;

@@ -154,7 +154,9 @@ impl<'a> Facts<'a> {
                     }
                 }
                 Event::ProcessExited { slot, exit, asked } => {
-                    let lines = last_lines.get(slot).or(last_lines.get(&Slot::new(slot.node, Component::K3s)));
+                    let is_its_process =
+                        |other: &Slot| other.node == slot.node && other.component.contains(slot.component);
+                    let lines = last_lines.iter().find(|(other, _)| is_its_process(other)).map(|(_, lines)| lines);
                     let death =
                         Death { at, exit: *exit, asked: *asked, last_lines: lines.copied().unwrap_or_default() };
                     if let Some(life) = self.living(*slot) {

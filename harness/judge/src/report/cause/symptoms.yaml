@@ -78,5 +78,7 @@ advice:
     say: An apiserver should end its watches when its etcd member has no leader, so that their clients can go to another.
   - when: [Too large resource version]
     say: The client has moved to an apiserver whose cache is behind what it has seen. It must list again without that version, and an old client-go never does.
+  - when: [leaderelection lost, 'Failed to update lock.*timeout=10s.*deadline exceeded']
+    say: A leader should outlive one renewal that hangs. This one gave that request all of its 10 s deadline, as releases before 1.21 do, and so had no second try.
   - when: [error restoring leases]
     say: Vault seals itself when it cannot restore its leases. Mend its storage, then restart and unseal it.
