@@ -29,7 +29,7 @@ const SHAPES: [&str; 11] = [
     r"[Bb]earer ([A-Za-z0-9._~+/=-]{16,})",
     r"://[A-Za-z0-9._~%-]*:([A-Za-z0-9._~%!*+=-]+)@",
     // A value has any visible characters but quotes, commas, backslashes and most brackets.
-    r"--[a-z0-9-]*(?:token|password|secret)(?:=| |\n *- )([A-Za-z0-9][!#-&(-+\--;=?-\[^-z|~]{7,})",
+    r#"--[a-z0-9-]*(?:token|password|secret)(?:=| |\n *- |",")([A-Za-z0-9][!#-&(-+\--;=?-\[^-z|~]{7,})"#,
     r#"(?:[Tt]oken|TOKEN)\\*"?: ?\\*["']?([A-Za-z0-9][!#-&(-+\--;=?-\[^-z|~]{15,})"#,
     r#"(?:[Pp]assword|PASSWORD)\\*"?: ?\\*["']?([A-Za-z0-9][!#-&(-+\--;=?-\[^-z|~]{7,})"#,
 ];
@@ -294,5 +294,11 @@ mod tests {
                 assert_eq!(hidden.starts_with(&*secrets.hide(prefix)), key.starts_with(prefix), "{hidden} {prefix}");
             }
         }
+    }
+
+    #[test]
+    fn the_value_of_a_flag_is_hidden_in_a_list_of_arguments() {
+        let arguments = serde_json::to_string(&["--api-token", "Zq81hunter2", "--verbose"]).unwrap();
+        assert_eq!(Secrets::default().hide(&arguments), r#"["--api-token","<hidden-1>","--verbose"]"#);
     }
 }

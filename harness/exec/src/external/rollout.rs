@@ -25,6 +25,9 @@ const API: Slot = Slot { node: NodeName::Balancer, component: Component::Apiserv
 
 const VERSION_PAUSE: Duration = Duration::from_secs(1);
 
+/// How long the API may take to answer once the command has ended, if no version is awaited.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
+
 /// Its address may lead to any of its apiservers.
 const VERSION_READINGS: usize = 60;
 
@@ -85,9 +88,10 @@ impl RolloutPerformer for CommandRollouts {
 impl CommandRollouts {
     /// A provider's command may only ask for the upgrade. Returns the last version that the API reported.
     async fn wait_for_version(&self, ctx: &StepContext, to: Option<&Destination>, began: Instant) -> Option<Version> {
+        let limit = to.map_or(self.limit.min(began.elapsed() + ANSWER_TIMEOUT), |_| self.limit);
         let mut is_announced = false;
         loop {
-            let left = self.limit.saturating_sub(began.elapsed());
+            let left = limit.saturating_sub(began.elapsed());
             match self.record_version(&ctx.runner.recorder, to).await {
                 Some(reported) if to.is_none_or(|to| to.is_reached_by(&reported)) => return Some(reported),
                 reported if left.is_zero() => return reported,

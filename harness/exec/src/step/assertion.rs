@@ -70,6 +70,8 @@ impl PerformOnCluster for Expect {
         let (unmet, late) = match is_met(self, &ctx).await {
             Ok(()) => (None, false),
             Err(error) => match error.downcast_ref::<Unmet>() {
+                // A wrong answer to a request is wrong, however long it was asked.
+                Some(unmet) if matches!(self.condition, Condition::Request(_)) => (Some(cause(&error)), unmet.is_late),
                 Some(unmet) => (Some(cause(&error)), unmet.is_late || error.is::<TimeRanOut>()),
                 None => return Err(error.context("it could not be asked")),
             },

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::invariant::Verdict;
 use crate::report::{CauseGroup, Coverage, Finished, InvariantResult, RunOutcome};
-use crate::stats::{Decision, Question, SequentialTest, Shift};
+use crate::stats::{Decision, Pairs, Question, SequentialTest, Shift};
 
 pub use finding::Finding;
 
@@ -48,6 +48,8 @@ pub struct Scorecard {
     undecided: Sides<usize>,
     /// The pairs in which both runs were violated, so that one failure may hide another.
     both_violated: usize,
+    /// Of being violated, failing a step or not coming up, whatever became of the other side.
+    failures: Pairs,
     /// The candidate's runs that did not hold.
     causes: Vec<CauseGroup>,
     /// Of the candidate's runs.
@@ -75,9 +77,9 @@ fn shortfall(outcome: RunOutcome) -> Option<u8> {
 
 impl Scorecard {
     pub fn new(title: String, invariants: &[String], margin: f64, tolerance: Duration) -> Self {
-        let (notes, pairs, lost, undecided, both_violated, causes, coverage) = Default::default();
+        let (notes, pairs, lost, undecided, both_violated, failures, causes, coverage) = Default::default();
         let test = SequentialTest::new(invariants, margin);
-        Self { title, test, tolerance, notes, pairs, lost, undecided, both_violated, causes, coverage }
+        Self { title, test, tolerance, notes, pairs, lost, undecided, both_violated, failures, causes, coverage }
     }
 
     pub fn add(&mut self, runs: &Sides<Finished>) {
@@ -88,6 +90,9 @@ impl Scorecard {
             let (values, what) = (short.map(|short| f64::from(*short > 0)), outcomes.candidate.to_string());
             self.note(Question::NoVerdict, shift, values, &runs.candidate, what);
             CauseGroup::add(&mut self.causes, &runs.candidate);
+            let failed = outcomes
+                .map(|it| matches!(it, RunOutcome::Violated | RunOutcome::StepFailed | RunOutcome::NeverCameUp));
+            self.failures.add(Shift::of_failures(failed.baseline, failed.candidate));
         }
         let decided = outcomes.map(|outcome| outcome.is_verdict());
         if !decided.baseline || !decided.candidate {
@@ -147,9 +152,12 @@ impl Scorecard {
         self.pairs - self.both_violated
     }
 
-    /// A candidate is not cleared by the few pairs in which it could have been seen to do worse.
+    /// A candidate is not cleared by the few pairs in which it could have been seen to do worse, nor by a
+    /// baseline that is inconclusive when the candidate fails.
     fn is_clear(&self) -> bool {
-        self.test.is_clear() && self.lost + self.both_violated <= self.comparable()
+        self.test.is_clear()
+            && self.test.is_settled(&Question::Verdict, self.failures)
+            && self.lost + self.both_violated <= self.comparable()
     }
 
     /// Whether more pairs would add nothing: it is clear, or both sides are violated alike every time.
@@ -268,6 +276,8 @@ mod tests {
             &[(Held, Interrupted)],
             &[(StepFailed, Held)],
             &[(StepFailed, StepFailed)],
+            &[(Held, Held), (Inconclusive, Violated)],
+            &[(Held, Held), (Inconclusive, Held), (Held, NeverCameUp)],
             &[(Held, StepFailed), (StepFailed, Held), (Held, Held)],
         ] {
             assert_eq!(gate_of_outcomes(pairs).0, Decision::CannotTell, "{pairs:?}");

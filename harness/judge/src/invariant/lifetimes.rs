@@ -39,6 +39,10 @@ impl Fault<'_> {
         self.is_on(slot.node) && (self.components.is_empty() || self.components.iter().any(is_meant))
     }
 
+    pub fn is_on_network(&self) -> bool {
+        matches!(self.name, "partition" | "drop" | "reject")
+    }
+
     /// Whether a subject that it names cannot be expected to work.
     pub fn interrupts(&self) -> bool {
         NODE_FAULTS.contains(&self.name) || INTERRUPTIONS.contains(&self.name)

@@ -10,9 +10,9 @@ use rollproof_core::node::Slot;
 use rollproof_core::text::seconds;
 use rollproof_scenario::invariant::UpgradeComplete;
 
-use super::lifetimes::{Life, Lifetimes};
+use super::lifetimes::{Fault, Life, Lifetimes};
 use super::series::{Series, by_subject};
-use super::{Evidence, Finding, InconclusiveReason, Limit, Rule, State, Timeline, View};
+use super::{Evidence, Finding, Gap, InconclusiveReason, Limit, Rule, State, Timeline, View};
 
 /// How long after the last step a component may take to be ready again.
 const RECOVERY: Duration = Duration::from_secs(60);
@@ -160,19 +160,29 @@ fn at_the_end(rollouts: &[Rollout], lifetimes: &Lifetimes, view: &View) -> (Vec<
         return Default::default();
     }
     let is_removed = |slot: Slot| lifetimes.process(slot).is_some_and(|life| life.removed.is_some());
+    let etcd = |slot: &Slot| Slot::new(slot.node, Component::Etcd);
+    let lasting = |slot: Slot| {
+        let faults = lifetimes.faults.iter().filter(|fault| fault.span.to > view.window.to);
+        faults.filter(move |fault| fault.interrupts() && fault.names(slot))
+    };
+    // These are ready without their peers. The history does not say whether a fault on the network is in the way of asking.
+    let is_in_doubt =
+        |slot: Slot, fault: &Fault| fault.is_on_network() && Component::ELECTING.contains(&slot.component);
     let is_kept_down = |slot: Slot| {
-        let mut lasting = lifetimes.faults.iter().filter(|fault| fault.span.to > view.window.to);
-        lifetimes.process(slot).is_some_and(Life::is_stopped)
-            || lasting.any(|fault| (fault.interrupts() || fault.name == "restart") && fault.names(slot))
+        // A kubelet that is part of one process with the rest has no events of its own.
+        lifetimes.process(slot).or(lifetimes.process(etcd(&slot))).is_some_and(Life::is_stopped)
+            || lasting(slot).any(|fault| !is_in_doubt(slot, fault))
     };
     let goals: BTreeSet<_> = rollouts.iter().flat_map(|rollout| rollout.goals).map(|goal| goal.slot).collect();
-    let etcd = |slot: &Slot| Slot::new(slot.node, Component::Etcd);
     let present = goals.into_iter().filter(|slot| !is_removed(*slot) && !is_removed(etcd(slot)));
     let (left_out, judged): (Vec<_>, Vec<_>) = present
         .partition(|slot| is_kept_down(*slot) || (slot.component == Component::Apiserver && is_kept_down(etcd(slot))));
     let samples = view.samples(|event| match event {
         Event::Readiness(Readiness { sent, slot, not_ready }) if judged.contains(slot) => {
-            let unready = |why| State::late(format!("{slot} was not ready after the last step ({why})"), Some(*slot));
+            let unready = |why| match lasting(*slot).next() {
+                Some(_) => State::Unknown(Gap::NoAnswer),
+                None => State::late(format!("{slot} was not ready after the last step ({why})"), Some(*slot)),
+            };
             Some((*sent, (*slot, not_ready.as_ref().map_or(State::Good, unready))))
         }
         _ => None,
@@ -283,6 +293,7 @@ mod tests {
         unready(999.0).fault("pause", CP1, &[Component::Etcd], 10.0, None).judge(RULE, Held);
         unready(999.0).fault("pause", CP1, &[Component::Scheduler], 10.0, None).judge(RULE, Violated);
         unready(999.0).fault("pause", CP1, &[], 10.0, Some(15.0)).judge(RULE, Violated);
+        unready(999.0).fault("restart", CP1, &[Component::Apiserver], 10.0, None).judge(RULE, Violated);
         unready(999.0).fault("clock", CP1, &[], 10.0, None).judge(RULE, Violated);
         unready(0.0).without(20.001, 99.9).judge(RULE, Inconclusive);
     }

@@ -36,7 +36,10 @@ fn is_named(change: &ObjectChanged, what: &str) -> bool {
     let words: Vec<_> = what.split(' ').map(|word| word.trim_end_matches([':', ','])).collect();
     let namespace = change.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
     let is_in_namespace = words.get(1).is_some_and(|object| object.starts_with(&namespace));
-    let is_kind = |word: &str| change.resource.starts_with(word.to_lowercase().trim_end_matches('y'));
+    let is_kind = |word: &str| {
+        let ending = change.resource.strip_prefix(word.to_lowercase().trim_end_matches('y'));
+        ending.is_some_and(|ending| ["", "s", "ys", "es", "ies"].contains(&ending))
+    };
     let is_it = |pair: &[&str]| {
         let name = pair[1].strip_prefix(&namespace).unwrap_or(pair[1]);
         !pair[0].is_empty() && is_kind(pair[0]) && change.name.as_ref().is_none_or(|changed| changed == name)
@@ -59,7 +62,9 @@ pub fn author(facts: &Facts, trouble: &Trouble) -> Option<Diagnosis> {
         )
     };
     // A namespace's controller deletes what is in it, because someone has deleted the namespace.
-    let (at, change) = if is_gone { changes().next() } else { changes().rfind(|(at, _)| *at <= trouble.span.to) }?;
+    let of_namespace = changes().find(|(_, change)| is_gone && change.resource == "namespaces");
+    let latest = || changes().rfind(|(at, _)| *at <= trouble.span.to);
+    let (at, change) = of_namespace.or_else(latest).or_else(|| changes().find(|_| is_gone))?;
     let account = change.user.strip_prefix("system:serviceaccount:").and_then(|account| account.split_once(':'));
     let own =
         account.and_then(|(_, name)| facts.slots_of(Component::Controller).find(|slot| slot.node.to_string() == name));
