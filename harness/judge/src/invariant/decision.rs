@@ -122,7 +122,7 @@ impl<'a> Subject<'a> {
         }
     }
 
-    /// What is left of it once host contention is allowed for. This is the one place where anything is excused.
+    /// What is left of it once host contention is allowed for.
     fn unexcused(&self, stretch: &Stretch, contention: &HostContention) -> Option<Counted> {
         let (seen, limit) = (self.seen(stretch), self.timeline.limit);
         let parts = |is_late| stretch.parts.iter().filter(move |(_, state)| matches!(state, State::Late(_)) == is_late);

@@ -127,14 +127,14 @@ impl Rule for EtcdQuorum {
         let is_written_to = view.events().any(|(_, event)| matches!(event, Event::EtcdWrite(_)));
         let uncommitted = is_written_to && !view.is_closed && grew_since < Some(view.steps_ended);
         let why = "etcd has committed nothing since the last step".to_owned();
-        let asked = |limit| {
-            let timeline = Timeline::new("etcd's leader", limit).seen(view, View::moments(&samples), POLL_PAUSE);
-            timeline.unknown(Gap::NotAsked, view.gaps(&samples, POLL_PAUSE))
-        };
         // No host could have elected a leader then.
         let too_few =
             Span::union(too_few).into_iter().map(|span| (span, State::wrong("most of etcd's voters were down", None)));
-        let led = asked(Limit::Stretch(self.within.0)).late(intervals).with(too_few);
+        let led = Timeline::new("etcd's leader", Limit::Stretch(self.within.0))
+            .seen(view, View::moments(&samples), POLL_PAUSE)
+            .unknown(Gap::NotAsked, view.gaps(&samples, POLL_PAUSE))
+            .late(intervals)
+            .with(too_few);
         let timelines = vec![led.unless(uncommitted.then(|| view.inconclusive_for_now(why)))];
         let mut evidence = Evidence::of_longest("time without a leader", timelines, self.within.0);
         let Some(max) = self.max_elections else { return evidence };
