@@ -49,6 +49,7 @@ steps:
   - wait:
       command:
         node: balancer
+        keepOutput: true
         run: |
           for node in cp-1 cp-2 cp-3 worker-1; do
             for try in 1 2 3 4 5; do curl -sSf -m 1 "http://$$node:30080" || exit 1; done

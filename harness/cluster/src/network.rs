@@ -10,6 +10,7 @@ use rollproof_engine::docker::Sandbox;
 use rollproof_scenario::spec::ClusterSpec;
 
 pub const API_PORT: u16 = Component::API_PORT;
+pub const GATEWAY: u8 = 1;
 pub const RELAY: u8 = 6;
 
 /// No container has it.
@@ -53,7 +54,7 @@ impl Network {
 
     /// The harness's own address on the cluster's network.
     pub fn observer_address(&self) -> Ipv4Addr {
-        self.sandbox.address(if self.sandbox.is_relayed() { RELAY } else { 1 })
+        self.sandbox.address(if self.sandbox.is_relayed() { RELAY } else { GATEWAY })
     }
 
     /// Where `node`, a control plane or the balancer, serves the Kubernetes API.

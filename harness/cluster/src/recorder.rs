@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
+use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use rollproof_agent::net::Exchange;
@@ -102,13 +103,16 @@ impl Recorder {
 
     /// Hides secrets in `record` too, so that a live run is judged as its file will be.
     fn line_of(&self, record: &mut Record) -> serde_json::Result<String> {
-        let line = serde_json::to_string(record)?;
-        // A word of the format that happens to equal a secret gives none away.
-        if let Cow::Owned(hidden) = self.0.secrets.hide(&line)
+        let (secrets, mut line) = (&self.0.secrets, serde_json::to_string(record)?);
+        if let Cow::Owned(hidden) = secrets.hide_shapes(&line)
             && let Ok(read) = serde_json::from_str(&hidden)
         {
-            *record = read;
-            return Ok(hidden);
+            (*record, line) = (read, hidden);
+        }
+        if secrets.has_known(&line) {
+            let mut document = serde_json::from_str(&line)?;
+            secrets.hide_in_document(&mut document, |document| Record::deserialize(document).is_ok());
+            (*record, line) = (Record::deserialize(&document)?, document.to_string());
         }
         Ok(line)
     }
@@ -140,5 +144,21 @@ mod tests {
         recorder.record(Event::Quiet {});
         let failure = recorder.failure().now_or_never().unwrap().to_string();
         assert!(failure.starts_with("cannot write the history: No space left"), "{failure}");
+    }
+
+    #[test]
+    fn a_secret_that_equals_a_word_of_the_format_neither_damages_a_record_nor_lets_another_through() {
+        let (file, secrets) = (tempfile::NamedTempFile::new().unwrap(), Secrets::default());
+        ["balancer", "answered", "a-password"].into_iter().for_each(|value| secrets.remember(value));
+        let recorder = Recorder::new(file.reopen().unwrap(), secrets, |_| {});
+        let answered = |body: &str| Event::Answered {
+            step: "1".into(),
+            to: NodeName::Balancer,
+            outcome: Outcome::Status(200),
+            body: body.into(),
+        };
+        recorder.record(answered("it is a-password"));
+        let record: Record = serde_json::from_slice(&std::fs::read(file.path()).unwrap()).unwrap();
+        assert_eq!(record.event, answered("it is <hidden-2>"));
     }
 }

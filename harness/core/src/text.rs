@@ -1,11 +1,29 @@
 //! Small helpers for words that people read.
 
+use std::borrow::Cow;
 use std::fmt::Display;
+use std::sync::LazyLock;
 use std::time::Duration;
+
+use regex::{Captures, Regex};
 
 use crate::dumps::without_dumps;
 
-/// Makes text from a user or a cluster safe to print: it cannot move the cursor or recolour the terminal.
+/// GitHub Actions obeys `::name` at the start of a line. It, Azure Pipelines and TeamCity obey `##…[` anywhere.
+#[expect(clippy::expect_used, reason = "the pattern is a constant, and a test of this file compiles it")]
+static CI_COMMAND: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?m)(^\s*:)(:)([A-Za-z])|(#)(#)([A-Za-z]*\[)").expect("it is no pattern"));
+
+/// Escapes what a CI runner would take for a command in its log. JSON keeps its meaning.
+pub fn without_ci_commands(text: &str) -> Cow<'_, str> {
+    CI_COMMAND.replace_all(text, |found: &Captures| {
+        let (_, [before, mark, after]) = found.extract();
+        format!("{before}\\u00{}{after}", hex::encode(mark))
+    })
+}
+
+/// Makes text from a user or a cluster safe to print: it cannot move the cursor, recolour the terminal, or command
+/// a CI runner.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
@@ -17,7 +35,7 @@ pub fn printable(text: &str) -> String {
             safe.push(c);
         }
     }
-    safe
+    if safe.contains("::") || safe.contains("##") { without_ci_commands(&safe).into_owned() } else { safe }
 }
 
 /// One line of at most `limit` characters.
@@ -132,5 +150,17 @@ mod tests {
         assert_eq!(closest("control_planes", &["workers", "controlPlanes"]), Some("controlPlanes"));
         assert_eq!(closest("scheduler", &["etcd", "kube-scheduler"]), Some("kube-scheduler"));
         assert_eq!(closest("banana", &["workers", "controlPlanes"]), None);
+    }
+
+    #[test]
+    fn a_ci_runners_commands_stay_text() {
+        for (text, shown) in [
+            ("a\n \t::error::b", "a\n \t:\\u003aerror::b"),
+            ("a ##[error]b ###vso[c] ##teamcity[d]", r"a #\u0023[error]b ##\u0023vso[c] #\u0023teamcity[d]"),
+            ("::1 and a::b ## c", "::1 and a::b ## c"),
+        ] {
+            assert_eq!([printable(text), printable(shown)], [shown; 2]);
+        }
+        assert_eq!(serde_json::from_str::<String>(&without_ci_commands("\"##[a]\"")).unwrap(), "##[a]");
     }
 }

@@ -1,7 +1,7 @@
 //! One request on one new connection, and the parts that a kept connection shares with it.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, anyhow, bail};
 use bytes::Bytes;
@@ -14,18 +14,17 @@ use parking_lot::RwLock;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
-use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
-use tokio_rustls::client::TlsStream;
 use tokio_util::task::AbortOnDropHandle;
 
-use rollproof_core::history::{Outcome, Refusal};
+use rollproof_core::history::{Outcome, Protocol, Refusal};
 use rollproof_core::text::{brief, cause};
 
 use super::Server;
+use super::connect::connect;
 
 const MAX_BODY: usize = 64 << 20;
 
@@ -36,12 +35,34 @@ pub enum Credentials {
     Certificate { cert: String, key: String },
 }
 
+/// Its clones share its credentials, also when those are renewed.
 #[derive(Clone)]
-pub struct Client {
-    pub(super) http1: TlsConnector,
-    pub(super) http2: TlsConnector,
-    /// The headers that authenticate each request.
-    identity: Arc<RwLock<HeaderMap>>,
+pub struct Client(Arc<RwLock<Identity>>);
+
+#[derive(Clone)]
+struct Identity {
+    tls: Arc<Tls>,
+    /// They authenticate each request.
+    headers: HeaderMap,
+    expires: Option<SystemTime>,
+}
+
+pub(super) struct Tls {
+    pub http1: TlsConnector,
+    pub http2: TlsConnector,
+}
+
+impl Tls {
+    fn new(mut config: ClientConfig) -> Arc<Self> {
+        // As in Go's client. A resumed session would also skip the check of the server's certificate.
+        config.resumption = rustls::client::Resumption::disabled();
+        let speaking = |protocol: &[u8]| {
+            let mut config = config.clone();
+            config.alpn_protocols = vec![protocol.to_vec()];
+            TlsConnector::from(Arc::new(config))
+        };
+        Arc::new(Self { http1: speaking(b"http/1.1"), http2: speaking(b"h2") })
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -203,31 +224,43 @@ impl Client {
             }
         };
         let client = Self::configured(config);
-        client.identify(authorization.into_iter().map(|value| (AUTHORIZATION, value)).collect());
+        client.identify(None, authorization.into_iter().map(|value| (AUTHORIZATION, value)).collect(), None);
         Ok(client)
     }
 
-    pub fn configured(mut config: ClientConfig) -> Self {
-        // As in Go's client. A resumed session would also skip the check of the server's certificate.
-        config.resumption = rustls::client::Resumption::disabled();
-        let speaking = |protocol: &[u8]| {
-            let mut config = config.clone();
-            config.alpn_protocols = vec![protocol.to_vec()];
-            TlsConnector::from(Arc::new(config))
-        };
-        Self { http1: speaking(b"http/1.1"), http2: speaking(b"h2"), identity: Arc::default() }
+    pub fn configured(config: ClientConfig) -> Self {
+        Self(Arc::new(RwLock::new(Identity { tls: Tls::new(config), headers: HeaderMap::new(), expires: None })))
     }
 
-    /// From now on this client and its clones send these headers.
-    pub fn identify(&self, headers: HeaderMap) {
-        *self.identity.write() = headers;
+    /// With `tls`, which has a new certificate, kept connections are opened again.
+    pub fn identify(&self, tls: Option<ClientConfig>, headers: HeaderMap, expires: Option<SystemTime>) {
+        let mut identity = self.0.write();
+        *identity = Identity { tls: tls.map_or_else(|| identity.tls.clone(), Tls::new), headers, expires };
+    }
+
+    /// A client that keeps the present credentials, whatever becomes of this one's.
+    pub fn snapshot(&self) -> Self {
+        Self(Arc::new(RwLock::new(self.0.read().clone())))
+    }
+
+    /// When its credentials end, if they say.
+    pub fn expires(&self) -> Option<SystemTime> {
+        self.0.read().expires
+    }
+
+    pub fn authorization(&self) -> Option<HeaderValue> {
+        self.0.read().headers.get(AUTHORIZATION).cloned()
+    }
+
+    pub(super) fn tls(&self) -> Arc<Tls> {
+        self.0.read().tls.clone()
     }
 
     /// Sends `call` over HTTP/1.1 on a connection of its own.
     pub async fn once(&self, server: &Server, call: &Call) -> Exchange {
         let mut exchange = Exchange::begin();
         let work = async {
-            let (stream, peer) = connect(&self.http1, server, call.server_name).await?;
+            let (stream, peer) = connect(&self.tls(), Protocol::Http1, server, call.server_name).await?;
             let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
             let _driver = AbortOnDropHandle::new(tokio::spawn(connection));
             let mut request = self.request(&server.path(&call.path), call)?;
@@ -245,20 +278,8 @@ impl Client {
         let mut request = Request::builder().method(&call.method).uri(uri).body(Full::new(call.body.clone()))?;
         let headers = request.headers_mut();
         headers.insert(USER_AGENT, HeaderValue::from_static("rollproof"));
-        headers.extend(self.identity.read().clone());
+        headers.extend(self.0.read().headers.clone());
         headers.extend(call.headers.clone());
         Ok(request)
     }
-}
-
-pub(super) async fn connect(
-    tls: &TlsConnector,
-    server: &Server,
-    name: Option<&'static str>,
-) -> Result<(TlsStream<TcpStream>, Option<CertificateDer<'static>>)> {
-    let tcp = TcpStream::connect((server.connect_to.0.as_str(), server.connect_to.1)).await?;
-    tcp.set_nodelay(true)?;
-    let stream = tls.connect(ServerName::try_from(name.unwrap_or(&server.name).to_owned())?, tcp).await?;
-    let peer = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).cloned();
-    Ok((stream, peer))
 }

@@ -1,5 +1,6 @@
 //! One HTTP/2 connection that is used for as long as it lasts, as Kubernetes' own clients do.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -10,9 +11,10 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use rustls::pki_types::CertificateDer;
 use tokio::sync::Mutex;
 
-use rollproof_core::history::Refusal;
+use rollproof_core::history::{Protocol, Refusal};
 
-use super::client::connect;
+use super::client::Tls;
+use super::connect::connect;
 use super::{Call, Client, Exchange, Server};
 
 /// client-go's health check: a ping after 30 s of silence, and 15 s for the answer.
@@ -29,6 +31,8 @@ pub struct KeptConnection {
 struct OpenConnection {
     /// Counts the connections, so that of many requests that find one closed, only the first replaces it.
     number: u64,
+    /// An apiserver refuses each request on a connection whose certificate has run out.
+    tls: Arc<Tls>,
     sender: SendRequest<Full<Bytes>>,
     peer: Option<CertificateDer<'static>>,
 }
@@ -67,15 +71,16 @@ impl KeptConnection {
     }
 
     async fn open(&self, refused: Option<u64>) -> Result<OpenConnection> {
-        let mut current = self.current.lock().await;
-        if let Some(open) = current.as_ref().filter(|open| !open.sender.is_closed() && Some(open.number) != refused) {
+        let (mut current, tls) = (self.current.lock().await, self.client.tls());
+        let is_usable = |open: &&OpenConnection| !open.sender.is_closed() && Arc::ptr_eq(&open.tls, &tls);
+        if let Some(open) = current.as_ref().filter(is_usable).filter(|open| Some(open.number) != refused) {
             return Ok(open.clone());
         }
-        let (stream, peer) = connect(&self.client.http2, &self.server, None).await?;
+        let (stream, peer) = connect(&tls, Protocol::Http2, &self.server, None).await?;
         let (sender, connection) = pinging().handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
         let number = current.as_ref().map_or(0, |open| open.number + 1);
-        Ok(current.insert(OpenConnection { number, sender, peer }).clone())
+        Ok(current.insert(OpenConnection { number, tls, sender, peer }).clone())
     }
 }
 

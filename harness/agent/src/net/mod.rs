@@ -1,15 +1,17 @@
 //! An HTTPS client that hides nothing: no pool, no retry, and it knows whether a request left.
 
 mod client;
+mod connect;
 mod insecure;
 mod kept;
 mod server;
 mod stream;
 
 pub use client::{Call, Client, Credentials, Exchange};
+pub use connect::Proxy;
 pub use kept::KeptConnection;
 pub use server::Server;
-pub use stream::Stream;
+pub use stream::{Refused, Stream};
 
 /// Every TLS client in the program uses ring.
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, which throwaway clusters do not need")]

@@ -2,6 +2,8 @@
 
 use std::net::SocketAddr;
 
+use super::Proxy;
+
 #[derive(Clone, Debug)]
 pub struct Server {
     /// The host and port that are dialled.
@@ -12,6 +14,7 @@ pub struct Server {
     pub authority: String,
     /// Goes before each path, for an API behind a gateway.
     pub prefix: String,
+    pub proxy: Option<Proxy>,
 }
 
 impl Server {
@@ -22,6 +25,7 @@ impl Server {
             name: address.ip().to_string(),
             authority: address.to_string(),
             prefix: String::new(),
+            proxy: None,
         }
     }
 

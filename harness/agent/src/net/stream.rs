@@ -13,12 +13,16 @@ use tokio_util::task::AbortOnDropHandle;
 
 use rollproof_core::history::Protocol;
 
-use super::client::connect;
+use super::connect::connect;
 use super::kept::pinging;
 use super::{Call, Client, Server};
 use crate::wait::within;
 
 const LONGEST_LINE: usize = 4 << 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error("status {0}")]
+pub struct Refused(pub u16);
 
 pub struct Stream {
     /// The server's certificate.
@@ -31,8 +35,7 @@ impl Client {
     /// The call's timeout ends with the answer's head. After that only HTTP/2's pings notice a peer that has gone.
     pub async fn stream(&self, server: &Server, protocol: Protocol, call: &Call) -> Result<Stream> {
         let open = async {
-            let (tls, peer) =
-                connect(if protocol == Protocol::Http1 { &self.http1 } else { &self.http2 }, server, None).await?;
+            let (tls, peer) = connect(&self.tls(), protocol, server, None).await?;
             let (_connection, response) = if protocol == Protocol::Http1 {
                 let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(tls)).await?;
                 let mut request = self.request(&server.path(&call.path), call)?;
@@ -50,7 +53,7 @@ impl Client {
                 }));
                 (driver, response)
             };
-            ensure!(response.status().is_success(), "status {}", response.status().as_u16());
+            ensure!(response.status().is_success(), Refused(response.status().as_u16()));
             let body = StreamReader::new(response.into_body().into_data_stream().map_err(std::io::Error::other));
             Ok(Stream {
                 peer,

@@ -84,7 +84,7 @@ impl Applied {
 
     pub fn difference(&self, now: &Value) -> Option<String> {
         let found = difference(&self.fields, now, "")?;
-        let is_secret = self.object.kind == "Secret" && found.starts_with("data");
+        let is_secret = self.object.kind == "Secret" && (found.starts_with("data") || found.contains(".annotations"));
         Some(if is_secret { "its data is not what it was".to_owned() } else { found })
     }
 }

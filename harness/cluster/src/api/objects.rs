@@ -11,7 +11,7 @@ use kube::{Api, Client, Error};
 use serde_json::Value;
 
 use rollproof_agent::wait::until;
-use rollproof_scenario::spec::ObjectRef;
+use rollproof_scenario::spec::{ObjectRef, private};
 
 use super::AdminApi;
 
@@ -61,6 +61,7 @@ where
 /// Returns the object as it was stored.
 pub async fn apply(admin: &AdminApi, manifest: &Value) -> Result<Value> {
     let (object, params) = (&ObjectRef::of_manifest(manifest)?, &PatchParams::apply("rollproof").force());
+    private::values_in(&mut manifest.clone()).iter().for_each(|value| admin.recorder.secrets().remember_data(value));
     let whole = &serde_json::from_value(manifest.clone())?;
     let apply = |api: Api<DynamicObject>| async move {
         let stored = match api.patch(&object.name, params, &Patch::Apply(manifest)).await {

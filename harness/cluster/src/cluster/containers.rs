@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use rollproof_agent::protocol::AgentRequest;
 use rollproof_core::component::Component;
@@ -12,10 +12,13 @@ use rollproof_core::value::Privilege;
 use rollproof_engine::docker::{ContainerSpec, Disk, Stdio};
 
 use super::Cluster;
-use crate::network::RELAY;
+use crate::network::{GATEWAY, RELAY};
 use crate::node::{DISK, Listener, Node};
 
 const DISK_BYTES: u64 = 1 << 30;
+const ISOLATE: &str = include_str!("../../../../images/node/isolate.sh");
+/// Starts a program that can neither change the node's firewall nor send packets past it.
+const WITHOUT_FIREWALL: [&str; 2] = ["setpriv", "--bounding-set=-net_admin,-net_raw"];
 
 impl Cluster {
     pub(crate) fn container(&self, name: NodeName) -> ContainerSpec {
@@ -24,10 +27,16 @@ impl Cluster {
         let for_pods =
             (name.runs(Component::Containerd) && !self.spec.has_node_image(name)).then_some(Privilege::Containers);
         let database_image = self.builds.images().database_image.clone().filter(|_| name == NodeName::Database);
+        let mut privileges = BTreeSet::from_iter(self.needs.privileges.iter().copied().chain(for_pods));
+        // Every node needs it for as long as it takes to isolate itself.
+        let gives_it_up = privileges.insert(Privilege::Firewall) && for_pods.is_none();
+        let gateway = self.sandbox.address(GATEWAY).to_string();
+        let isolate = ["sh", "-c", ISOLATE, "sh", &gateway].into_iter();
+        let isolate = isolate.chain(WITHOUT_FIREWALL.into_iter().filter(|_| gives_it_up)).map(String::from);
         ContainerSpec {
             hostname: name.to_string(),
             image: database_image.unwrap_or_else(|| self.builds.images().image.clone()),
-            command: reaper.into_iter().chain(self.builds.images().agent_command.clone()).collect(),
+            command: isolate.chain(reaper).chain(self.builds.images().agent_command.clone()).collect(),
             env: self.environment_of(name),
             host: Some(self.network.host_number(name)),
             neighbours: self
@@ -38,8 +47,13 @@ impl Cluster {
                 .collect(),
             mounts: self.builds.binaries.mounts(),
             disk: Disk { owner: name.to_string(), path: DISK, bytes: DISK_BYTES },
-            privileges: BTreeSet::from_iter(self.needs.privileges.iter().copied().chain(for_pods)),
+            privileges,
         }
+    }
+
+    /// What goes before a user's program on `node`, whose faults may have kept the right to change its firewall.
+    pub fn confinement_on(&self, node: NodeName) -> Vec<String> {
+        WITHOUT_FIREWALL.into_iter().filter(|_| !self.spec.has_kubelet(node)).map(String::from).collect()
     }
 
     pub(super) fn relay(&self) -> ContainerSpec {
@@ -65,6 +79,8 @@ impl Cluster {
     /// Attaches to a container that has just started.
     pub(super) async fn come_up(&self, node: &Node, stdio: Stdio) -> Result<()> {
         node.attach(stdio);
+        let isolated = node.run_in_base("! cat /run/isolation-errors 2>/dev/null", &[]).await;
+        isolated.context("cannot keep a node from connecting to the host; the engine's kernel needs nftables")?;
         self.start_image_container(node).await?;
         node.resume().await
     }

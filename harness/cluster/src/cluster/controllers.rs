@@ -38,8 +38,8 @@ impl Cluster {
             let account = || self.admin.account_in_role(spec.namespace(), &name, spec.cluster_role());
             let token = until(self.spec.start_timeout.0, account).await?;
             self.tokens.lock().insert(node, token);
-            for object in spec.objects()? {
-                objects::apply(&self.admin, &object).await?;
+            for object in spec.objects() {
+                objects::apply(&self.admin, &object?).await?;
             }
             self.add_node(node).await
         };
@@ -106,7 +106,10 @@ impl Cluster {
         };
         let argv = [program, spec.args.clone(), self.arguments(slot, Flags::default())].concat();
         ensure!(!argv.is_empty(), "the image of {} has no entry point; give it a `command`", slot.node);
-        Ok([self.clocks.launcher_of(slot), argv].concat())
+        // An image has a container of its own, with no added capability.
+        let is_binary = matches!(self.runnable(spec), Some(Runnable::Mounted(_)));
+        let confinement = if is_binary { self.confinement_on(slot.node) } else { Vec::new() };
+        Ok([confinement, self.clocks.launcher_of(slot), argv].concat())
     }
 
     pub(crate) async fn check_controller_ready(&self, node: NodeName) -> Result<()> {

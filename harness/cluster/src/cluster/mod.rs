@@ -87,7 +87,10 @@ impl Cluster {
     ) -> Result<Self> {
         let (spec, secrets) = (Arc::new(spec), recorder.secrets().clone());
         let pki = Arc::new(Pki::new(spec.certificates.lifetimes.of_authority())?);
-        secrets.remember(&pki.bootstrap_secret);
+        let keys = [&pki.kubernetes.pair, &pki.etcd.pair, &pki.front_proxy.pair, &pki.admin].map(|pair| &pair.key);
+        keys.into_iter()
+            .chain([&pki.token_key.serialize_pem(), &pki.bootstrap_secret])
+            .for_each(|key| secrets.remember(key));
         let network = Arc::new(Network::new(&spec, sandbox.clone()));
         let nodes = Arc::new(Nodes::new(spec.clone(), needs.node_agents));
         let launcher = needs.clocks.then(|| binaries.images().agent_command.clone());

@@ -33,12 +33,17 @@ pub enum Event {
         origin: String,
     },
     Drawn(Drawn),
+    Input(Box<Input>),
+    /// A digest of the `scenario.yaml` that the run wrote.
+    ScenarioDigest(String),
     /// The cluster is external. Its one address goes by the name `balancer`.
     #[serde(rename = "foreign")]
     External {
         server: String,
         read_only: bool,
     },
+    /// A request was left out of the history, because the credentials for an external cluster had run out.
+    CredentialsRanOut {},
     /// The observers write nothing.
     Quiet {},
     /// There is no way to observe this invariant on this cluster.
@@ -209,6 +214,36 @@ pub enum Event {
     EtcdIdentity(Box<EtcdIdentity>),
     EvictionRefused(Box<EvictionRefused>),
     ObjectChanged(Box<ObjectChanged>),
+}
+
+/// A file or an image of the user's, as it was when the run began.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub kind: InputKind,
+    /// As the scenario has it.
+    pub name: String,
+    /// If that is a folder, the file's path within it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    pub sha256: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum InputKind {
+    /// The scenario's own file. It is recorded only if it has values that the folder hides.
+    Scenario,
+    File,
+    /// A file that an external cluster's command names.
+    Script,
+    Image,
+}
+
+impl fmt::Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)?;
+        self.file.iter().try_for_each(|file| write!(f, "/{file}"))
+    }
 }
 
 /// What the seed made of a range or a choice.

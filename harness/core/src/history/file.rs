@@ -42,7 +42,8 @@ pub fn read(mut reader: impl BufRead) -> anyhow::Result<Records> {
     Ok(records)
 }
 
-fn check_format(first_line: &[u8]) -> anyhow::Result<()> {
+/// Fails unless it begins a history that this release reads.
+pub fn check_format(first_line: &[u8]) -> anyhow::Result<()> {
     #[derive(Deserialize)]
     struct Line {
         run: Run,

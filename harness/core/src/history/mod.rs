@@ -18,7 +18,7 @@ mod word;
 pub use credentials::*;
 pub use event::*;
 pub use explanations::*;
-pub use file::read;
+pub use file::{check_format, read};
 pub use liveness::*;
 pub use objects::*;
 pub use pressure::Pressure;

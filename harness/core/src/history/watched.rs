@@ -104,7 +104,7 @@ pub struct Ran {
     pub watch: String,
     pub node: NodeName,
     pub answer: Answer<Output>,
-    /// Whether the output matched before a secret was hidden, in it or in the pattern.
+    /// Whether the output matched, before it was left out or had its secrets hidden.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub matched: Option<bool>,
 }

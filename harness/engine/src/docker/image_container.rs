@@ -66,8 +66,10 @@ impl Sandbox {
 
     /// One that was killed starts again with its files.
     pub async fn start_image_container(&self, spec: ImageContainerSpec) -> Result<Stdio> {
+        let mut host = self.image_container_config(&spec);
+        self.limits().await?.apply(&mut host);
         let body = ContainerCreateBody {
-            host_config: Some(self.image_container_config(&spec)),
+            host_config: Some(host),
             image: Some(spec.image),
             entrypoint: Some(spec.command),
             env: Some(spec.env.iter().map(|(name, value)| format!("{name}={value}")).collect()),

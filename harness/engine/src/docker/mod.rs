@@ -1,6 +1,7 @@
 //! Containers, networks and volumes, through the engine's API alone.
 
 mod image_container;
+mod limits;
 mod network;
 mod owner;
 mod privilege;
@@ -52,6 +53,11 @@ impl Engine {
     pub async fn processors(&self) -> Result<usize> {
         let info = self.docker.info().await.context("the engine does not say how many processors it has")?;
         Ok(info.ncpu.and_then(|count| count.try_into().ok()).unwrap_or(1))
+    }
+
+    /// `None` if the engine does not have it.
+    pub async fn image_id(&self, name: &str) -> Option<String> {
+        self.docker.inspect_image(name).await.ok()?.id
     }
 
     /// Such as `20.10.24, API 1.41, 2 CPUs, 23.5 GiB`.

@@ -42,6 +42,8 @@ impl Network {
             name: name.clone(),
             // Nothing in the cluster can reach beyond the host, and no port is published.
             internal: Some(traffic == Traffic::Nodes),
+            // The rules that keep a node from the host itself are for IPv4.
+            enable_ipv6: Some(false),
             options: Some([("com.docker.network.bridge.enable_ip_masquerade".into(), "false".into())].into()),
             labels: Some(labels.clone()),
             ipam: subnet.map(|subnet| Ipam {

@@ -23,8 +23,10 @@ use tokio_util::task::TaskTracker;
 use rollproof_agent::wait::within;
 use rollproof_core::value::Privilege;
 
+use super::limits::NodeLimits;
 use super::network::{Network, Traffic};
 use super::owner::{self, OWNER_LABEL};
+use super::sweep::KEPT_LABEL;
 use super::{Engine, RUN_LABEL, Relay, privilege};
 
 pub(super) const CALL_DEADLINE: Duration = Duration::from_secs(60);
@@ -69,6 +71,7 @@ pub struct Sandbox {
     id: String,
     network: OnceCell<Network>,
     relay: OnceCell<Relay>,
+    limits: OnceCell<NodeLimits>,
     containers: Mutex<HashMap<String, ContainerAsync<GenericImage>>>,
     /// The engine finishes what it was asked to make even if the caller has gone, so removal waits for these.
     pub(super) creations: TaskTracker,
@@ -81,6 +84,7 @@ impl Sandbox {
             id,
             network: OnceCell::new(),
             relay: OnceCell::new(),
+            limits: OnceCell::new(),
             containers: Mutex::default(),
             creations: TaskTracker::new(),
         })
@@ -92,6 +96,10 @@ impl Sandbox {
 
     pub(super) fn labels(&self) -> HashMap<String, String> {
         HashMap::from([(RUN_LABEL.to_owned(), self.id.clone()), (OWNER_LABEL.to_owned(), owner::this_process())])
+    }
+
+    pub(super) async fn limits(&self) -> Result<NodeLimits> {
+        within(CALL_DEADLINE, self.limits.get_or_try_init(|| NodeLimits::on(&self.engine))).await.copied()
     }
 
     pub fn container_name(&self, hostname: &str) -> String {
@@ -149,7 +157,7 @@ impl Sandbox {
     }
 
     async fn create(&self, spec: ContainerSpec) -> Result<()> {
-        let name = self.container_name(&spec.hostname);
+        let (name, limits) = (self.container_name(&spec.hostname), self.limits().await?);
         let disk = self.container_name(&spec.disk.owner);
         self.create_disk(&disk, spec.disk.bytes).await?;
         let hosts: Vec<_> =
@@ -167,6 +175,7 @@ impl Sandbox {
                 host.mounts = Some(mounts.clone());
                 host.extra_hosts = Some(hosts.clone());
                 privilege::grant(&spec.privileges, host);
+                limits.apply(host);
                 // testcontainers cannot give a fixed address, so the container starts with none and is moved.
                 host.network_mode = Some("none".into());
                 host.publish_all_ports = Some(false);
@@ -233,9 +242,14 @@ impl Sandbox {
         within(REMOVAL_DEADLINE, remove).await.context("cannot remove the run's containers; try `rollproof clean`")
     }
 
-    /// Leaves everything as it is when this process ends.
-    pub async fn keep(&self) {
+    /// Leaves everything as it is when this process ends, and marks it so that `clean` spares it.
+    pub async fn keep(&self) -> Result<()> {
         self.release_all().await;
+        // A container's labels cannot be changed, so an empty volume has the mark.
+        let labels = self.labels().into_iter().chain([(KEPT_LABEL.to_owned(), String::new())]).collect();
+        let name = Some(self.container_name("Kept"));
+        let request = VolumeCreateRequest { name, labels: Some(labels), ..Default::default() };
+        within(CALL_DEADLINE, self.engine.docker.create_volume(request)).await.map(drop)
     }
 
     async fn release_all(&self) -> Vec<String> {

@@ -17,15 +17,19 @@ use rollproof_agent::wait::until;
 use super::owner::{self, OWNER_LABEL};
 use super::{Engine, RUN_LABEL, status_of};
 
+pub(super) const KEPT_LABEL: &str = "rollproof.kept";
+
 /// While it downloads and builds, a run has only a container that is never started.
 const PREPARATION: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RunState {
-    /// Kept, or left by a harness that was killed.
+    /// Left by a harness that was killed.
     Over,
     /// Its containers are in use, and its harness is somewhere that we cannot see.
     Elsewhere,
+    /// Left up on purpose.
+    Kept,
     Alive,
 }
 
@@ -49,6 +53,7 @@ impl Engine {
         for Resource { kind, mut labels, .. } in self.labelled(RUN_LABEL).await? {
             let state = match labels.get(OWNER_LABEL).and_then(|owner| owner::is_alive(owner)) {
                 Some(true) => RunState::Alive,
+                _ if labels.contains_key(KEPT_LABEL) => RunState::Kept,
                 None if kind == (Kind::Container { in_use: true }) && labels.contains_key(OWNER_LABEL) => {
                     RunState::Elsewhere
                 }

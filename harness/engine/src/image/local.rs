@@ -42,6 +42,10 @@ impl LocalBuild {
         Ok(Self { path: path.to_owned(), digest: short_digest(identity), binaries })
     }
 
+    pub fn files(&self) -> BTreeSet<PathBuf> {
+        self.binaries.iter().map(|binary| binary.path.clone()).collect()
+    }
+
     /// Returns the names that it wrote.
     pub fn write(&self, contents: &mut Contents<impl Write>) -> Result<BTreeSet<String>> {
         for binary in &self.binaries {

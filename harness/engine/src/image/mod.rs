@@ -45,6 +45,8 @@ use progress::DownloadBars;
 use source::Sources;
 
 pub use cache::{Cache, Lock, cache_dir};
+pub use checksum::{of_file as checksum_of, short_digest};
+pub use local::LocalBuild;
 pub use node_image::{NodeImage, UpgradeBundle};
 pub use package::Package;
 pub use program::{NAME as PROGRAM_NAME, Runnable};

@@ -73,9 +73,11 @@ impl Operation for Get {
         let values: Vec<_> = committed.found.iter().flatten().map(|entry| entry.value.as_str()).collect();
         let wanted = self.absent.then_some(0).or(self.count);
         ensure!(wanted.is_none_or(|wanted| wanted == values.len()), "it found {}", count(values.len(), "key"));
+        let has_secret = committed.found.iter().flatten().any(|entry| entry.key.contains("/secrets/"));
+        let shown = |text: &str| if has_secret { "(a Secret's data)".to_owned() } else { brief(text, 80) };
         if let Some(wanted) = &self.equals {
             let (wanted, first) = (ctx.fill(wanted, n)?, values.first().context("it found no key")?);
-            ensure!(values.iter().all(|value| *value == wanted), "it read `{}`, not `{wanted}`", brief(first, 80));
+            ensure!(values.iter().all(|value| *value == wanted), "it read `{}`, not `{wanted}`", shown(first));
         }
         if let Some(pattern) = &self.matches {
             ensure!(values.iter().any(|value| pattern.is_in(value)), "no value matches `{pattern}`");
@@ -83,7 +85,7 @@ impl Operation for Get {
         // A typo in the key would satisfy `lacks` with nothing read.
         ensure!(self.lacks.is_none() || wanted.is_some() || !values.is_empty(), "it found no key");
         match self.lacks.as_ref().and_then(|pattern| values.iter().find_map(|value| pattern.find(value))) {
-            Some(found) => bail!("the value has `{}`", brief(found, 80)),
+            Some(found) => bail!("the value has `{}`", shown(found)),
             None => Ok(()),
         }
     }

@@ -14,7 +14,7 @@ use rollproof_core::history::{Event, Touch};
 use rollproof_core::text::{brief, spelled};
 use rollproof_core::value::FieldPath;
 use rollproof_scenario::condition::object::Object;
-use rollproof_scenario::spec::ObjectRef;
+use rollproof_scenario::spec::{ObjectRef, private};
 
 use super::Evaluate;
 use crate::context::ClusterContext;
@@ -64,11 +64,11 @@ pub fn check(wanted: &Object, found: Option<DynamicObject>) -> Result<()> {
     }
     if let Some(field) = &wanted.field {
         let value = field.parse::<FieldPath>()?.text_in(&found).with_context(|| format!("{object} has no {field}"))?;
-        ensure!(
-            wanted.equals.iter().all(|wanted| spelled(wanted) == value),
-            "{field} of {object} is {}",
-            brief(&value, 200)
-        );
+        let mut without_private = found.clone();
+        private::visit(&mut without_private, &mut |value| *value = Value::Null);
+        let is_private = field.parse::<FieldPath>()?.text_in(&without_private).as_ref() != Some(&value);
+        let shown = if is_private { "not the value that is expected".to_owned() } else { brief(&value, 200) };
+        ensure!(wanted.equals.iter().all(|wanted| spelled(wanted) == value), "{field} of {object} is {shown}");
     }
     Ok(())
 }

@@ -1,13 +1,13 @@
 //! `request`: a raw request to the API gets the answer that is expected.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use rollproof_agent::net::{Call, Exchange};
 use rollproof_core::history::{Event, Moment, Outcome, Touch};
 use rollproof_core::node::NodeName;
-use rollproof_core::text::brief;
+use rollproof_core::text::{brief, count};
 use rollproof_core::value::{Body, UrlPath};
 use rollproof_scenario::condition::request::Request;
 
@@ -38,7 +38,10 @@ pub async fn send(request: &Request, ctx: &ClusterContext, note: impl Fn(NodeNam
         let served_by = exchange.peer.as_ref().and_then(|peer| ctx.cluster.pki.apiserver_of(peer));
         ctx.cluster.recorder.record_error_body(served_by.unwrap_or(server), &exchange);
         note(server, &exchange);
-        unmet_or_late(check(request, &call, server, &exchange), is_late(&exchange.outcome))
+        let checked = is_as_expected(request, &exchange).then_some(()).with_context(|| {
+            format!("{} from {server} gave {}: {}", call.path, exchange.outcome, brief(&shown(&exchange, ctx), 240))
+        });
+        unmet_or_late(checked, is_late(&exchange.outcome))
     };
     let all = (1..=request.times).flat_map(|n| servers.iter().map(move |server| (n, *server)));
     stream::iter(all).map(&ask).buffer_unordered(request.at_once as usize).try_collect().await
@@ -52,7 +55,15 @@ fn is_late(outcome: &Outcome) -> bool {
     }
 }
 
-fn check(request: &Request, call: &Call, server: NodeName, exchange: &Exchange) -> Result<()> {
+/// The body, as the run's folder may have it.
+pub fn shown(exchange: &Exchange, ctx: &ClusterContext) -> String {
+    let body = exchange.shown_body();
+    // In protobuf or YAML, a Secret's data cannot be told from the rest.
+    let is_opaque = exchange.outcome.is_success() && body.contains("Secret") && !body.starts_with('{');
+    if is_opaque { count(body.len(), "byte") } else { ctx.cluster.recorder.secrets().hide_in_answer(&body) }
+}
+
+fn is_as_expected(request: &Request, exchange: &Exchange) -> bool {
     let (outcome, body) = (&exchange.outcome, String::from_utf8_lossy(&exchange.body));
     let has_status = match &request.status[..] {
         [] => outcome.is_success(),
@@ -61,13 +72,7 @@ fn check(request: &Request, call: &Call, server: NodeName, exchange: &Exchange) 
     let fits = has_status
         && request.matches.iter().all(|pattern| pattern.is_in(&body))
         && !request.lacks.iter().any(|pattern| pattern.is_in(&body));
-    ensure!(
-        fits || request.may_fail,
-        "{} from {server} gave {outcome}: {}",
-        call.path,
-        brief(&exchange.shown_body(), 240)
-    );
-    Ok(())
+    fits || request.may_fail
 }
 
 /// What a request changes, as far as its path tells.

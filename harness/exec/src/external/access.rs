@@ -1,149 +1,140 @@
 //! Clients of an external cluster, from a kubeconfig.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use http::{HeaderMap, Request, Response};
+use anyhow::{Context, Result};
+use futures::future::join_all;
+use http::{HeaderValue, Request, Response};
 use k8s_openapi::apimachinery::pkg::version::Info;
-use kube::Config;
-use kube::client::{Body, ConfigExt};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::client::Body;
+use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
-use tower::{BoxError, ServiceBuilder, ServiceExt};
+use tower::BoxError;
 
-use rollproof_agent::net::{Call, Client, Exchange, Server};
-use rollproof_agent::wait::within;
+use rollproof_agent::net::{Call, Client, Exchange, KeptConnection, Server};
 use rollproof_cluster::secret::Secrets;
+use rollproof_core::history::Outcome;
 use rollproof_core::version::Version;
-use rollproof_scenario::spec::ExternalSpec;
 
-const CALL: Duration = Duration::from_secs(10);
-/// A credential plugin may wait for a person to log in.
-const LOG_IN: Duration = Duration::from_secs(300);
-/// kube asks a plugin again once its token has under a minute left.
-const RENEWAL: Duration = Duration::from_secs(5);
+use super::kubeconfig::{Chosen, KubeconfigFiles};
+use super::renewal::Renewal;
+
+pub const CALL: Duration = Duration::from_secs(10);
+/// The address may lead to any apiserver, and one that refuses what the others take has a fault.
+const SECOND_OPINIONS: usize = 12;
+const OPINIONS_LAST: Duration = Duration::from_secs(5);
 
 pub struct Access {
     pub server: Server,
+    pub context: String,
     /// The context's.
     pub namespace: String,
     /// Both have the kubeconfig's credentials.
     pub admin: kube::Client,
     pub user: Client,
     /// The same, without them.
-    tls: rustls::ClientConfig,
+    anonymous: rustls::ClientConfig,
+    was_refused: Arc<AtomicBool>,
+    /// A credential, when it was last tried on many connections, and whether all refused it.
+    opinions: tokio::sync::Mutex<Option<(Option<HeaderValue>, Instant, bool)>>,
     _renewal: AbortOnDropHandle<()>,
 }
 
-pub async fn configuration(spec: &ExternalSpec) -> Result<Config> {
-    let file = match &spec.kubeconfig {
-        Some(path) => Kubeconfig::read_from(&path.0).with_context(|| format!("cannot use {}", path.0.display()))?,
-        None => Kubeconfig::read().context("cannot use the default kubeconfig")?,
-    };
-    let names: Vec<_> = file.contexts.iter().map(|context| context.name.as_str()).collect();
-    let wanted =
-        spec.context.as_ref().or(file.current_context.as_ref()).context("the kubeconfig has no current context")?;
-    let context = file.contexts.iter().find(|context| context.name == *wanted).and_then(|named| named.context.as_ref());
-    let context =
-        context.with_context(|| format!("the kubeconfig has no context `{wanted}`; it has: {}", names.join(", ")))?;
-    let cluster =
-        file.clusters.iter().find(|named| named.name == context.cluster).and_then(|named| named.cluster.as_ref());
-    let has_proxy = cluster.and_then(|cluster| cluster.proxy_url.as_ref()).is_some_and(|url| !url.is_empty());
-    ensure!(!has_proxy, "the kubeconfig has a `proxy-url`, and the observers connect only straight to a server");
-    let options = KubeConfigOptions { context: Some(wanted.clone()), ..Default::default() };
-    let mut config = Config::from_custom_kubeconfig(file, &options).await?;
-    ensure!(config.cluster_url.scheme_str() == Some("https"), "the server {} is not https", config.cluster_url);
-    // kube would otherwise hide 429, 503 and 504.
-    (config.default_retry, config.proxy_url) = (false, None);
-    Ok(config)
+/// Carries kube's requests, so that they have the same proxy and the same renewed credentials as the observers'.
+struct Connections {
+    user: Client,
+    server: Server,
+    was_refused: Arc<AtomicBool>,
+    idle: Mutex<Vec<KeptConnection>>,
 }
 
-fn server_of(config: &Config) -> Result<Server> {
-    let authority = config.cluster_url.authority().context("the server has no host")?;
-    let host = authority.host().trim_matches(['[', ']']).to_owned();
-    Ok(Server {
-        name: config.tls_server_name.clone().unwrap_or_else(|| host.clone()),
-        connect_to: (host, authority.port_u16().unwrap_or(443)),
-        authority: authority.to_string(),
-        prefix: config.cluster_url.path().trim_end_matches('/').to_owned(),
-    })
-}
-
-async fn hand_back(request: Request<Body>) -> Result<Response<HeaderMap>, BoxError> {
-    Ok(Response::new(request.into_parts().0.headers))
+impl Connections {
+    async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+        let (head, body) = request.into_parts();
+        let (method, headers, body) = (head.method, head.headers, body.collect_bytes().await?);
+        let idle = self.idle.lock().pop();
+        let connection = idle.unwrap_or_else(|| KeptConnection::new(self.user.clone(), self.server.clone()));
+        let exchange = connection.send(&Call { method, headers, body, ..Call::get(head.uri.to_string(), CALL) }).await;
+        let Outcome::Status(status) = exchange.outcome else { return Err(exchange.outcome.to_string().into()) };
+        self.was_refused.fetch_or(status == 401, Ordering::Relaxed);
+        // One apiserver that keeps failing must not blind the observer.
+        self.idle.lock().extend((status < 500 && ![401, 429].contains(&status)).then_some(connection));
+        Ok(Response::builder().status(status).body(exchange.body.into())?)
+    }
 }
 
 impl Access {
-    pub async fn open(spec: &ExternalSpec, secrets: Secrets) -> Result<Self> {
-        let config = configuration(spec).await?;
-        // These run the credential plugin, and block while it does.
-        let log_in = tokio::task::spawn_blocking(move || {
-            let layers = (config.auth_layer()?, config.extra_headers_layer()?);
-            let mut bare = config.clone();
-            bare.auth_info = Default::default();
-            let tls = (config.rustls_client_config()?, bare.rustls_client_config()?);
-            anyhow::Ok((layers, tls, kube::Client::try_from(config.clone())?, config))
+    pub async fn open(files: Arc<KubeconfigFiles>, chosen: Chosen, secrets: Secrets) -> Result<Self> {
+        let (server, context, namespace) =
+            (chosen.server.clone(), chosen.context.clone(), chosen.config.default_namespace.clone());
+        let renewal =
+            Renewal::begin(files, chosen, secrets).await.context("cannot use the kubeconfig's credentials")?;
+        let (user, was_refused, anonymous) = (renewal.client.clone(), renewal.was_refused.clone(), renewal.anonymous());
+        let connections = Arc::new(Connections {
+            user: user.clone(),
+            server: server.clone(),
+            was_refused: was_refused.clone(),
+            idle: Mutex::default(),
         });
-        let ((auth, extra), (user_tls, tls), admin, config) =
-            within(LOG_IN, log_in).await.flatten().context("cannot use the kubeconfig's credentials")?;
-        // kube gives its headers only to a request, so one is sent to a service that hands them back.
-        let mirror = ServiceBuilder::new().option_layer(auth).layer(extra).service_fn(hand_back);
-        let user = Client::configured(user_tls);
-        let client = user.clone();
-        let identify = move |headers: HeaderMap| {
-            let credential =
-                headers.get(http::header::AUTHORIZATION).and_then(|header| header.to_str().ok()?.split_once(' '));
-            credential.into_iter().for_each(|(_, value)| secrets.remember(value));
-            client.identify(headers);
-        };
-        identify(
-            mirror.clone().oneshot(Request::new(Body::empty())).await.map_err(|error| anyhow!(error))?.into_body(),
-        );
-        let renewal = tokio::spawn(async move {
-            loop {
-                tokio::time::sleep(RENEWAL).await;
-                let asked = mirror.clone().oneshot(Request::new(Body::empty()));
-                // On a thread of its own, or a slow plugin would hold the observers up.
-                match tokio::task::spawn_blocking(|| tokio::runtime::Handle::current().block_on(asked)).await {
-                    Ok(Ok(headers)) => identify(headers.into_body()),
-                    Ok(Err(error)) => tracing::warn!(
-                        "cannot renew the credentials: {}",
-                        rollproof_core::dumps::without_dumps(&error.to_string())
-                    ),
-                    Err(_) => return,
-                }
-            }
-        });
-        let (server, namespace) = (server_of(&config)?, config.default_namespace);
-        Ok(Self { server, namespace, admin, user, tls, _renewal: AbortOnDropHandle::new(renewal) })
+        let admin = kube::Client::new(tower::service_fn(move |request| connections.clone().send(request)), &namespace);
+        let _renewal = AbortOnDropHandle::new(tokio::spawn(renewal.run()));
+        Ok(Self {
+            server,
+            context,
+            namespace,
+            admin,
+            user,
+            anonymous,
+            was_refused,
+            opinions: Default::default(),
+            _renewal,
+        })
     }
 
-    pub fn client_with(&self, token: &str) -> Result<Client> {
-        let client = Client::configured(self.tls.clone());
-        client.identify(HeaderMap::from_iter([(http::header::AUTHORIZATION, format!("Bearer {token}").try_into()?)]));
-        Ok(client)
+    pub fn anonymous_client(&self) -> Client {
+        Client::configured(self.anonymous.clone())
     }
 
     pub async fn send(&self, call: &Call) -> Exchange {
-        self.user.once(&self.server, call).await
+        let exchange = self.user.once(&self.server, call).await;
+        self.was_refused.fetch_or(exchange.has_status(401), Ordering::Relaxed);
+        exchange
     }
 
-    pub async fn version(&self) -> Result<Version> {
-        Ok(self.send(&Call::get("/version", CALL)).await.json::<Info>()?.git_version.parse()?)
+    /// `None` if the credentials have run out.
+    pub async fn version(&self) -> Option<Result<Version>> {
+        let (as_sent, exchange) = (self.user.snapshot(), self.send(&Call::get("/version", CALL)).await);
+        let had_run_out = self.had_run_out(&as_sent, &exchange).await;
+        (!had_run_out).then(|| Ok(exchange.json::<Info>()?.git_version.parse()?))
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    /// A cluster that refuses credentials which are known to be valid has failed.
+    pub async fn had_run_out(&self, client: &Client, exchange: &Exchange) -> bool {
+        // A gateway checks a certificate in the handshake.
+        let is_refused = exchange.has_status(401) || exchange.outcome.to_string().contains("CertificateExpired");
+        if !is_refused {
+            return false;
+        }
+        self.was_refused.store(true, Ordering::Relaxed);
+        let on_its_clock = exchange.date.as_ref().and_then(|date| httpdate::parse_http_date(date).ok());
+        match client.expires() {
+            // The header has whole seconds.
+            Some(end) => on_its_clock.unwrap_or_else(SystemTime::now) + Duration::from_secs(1) >= end,
+            None => self.is_refused_by_all(client).await,
+        }
+    }
 
-    #[test]
-    fn a_gateways_path_and_a_server_name_are_kept() {
-        let mut config = Config::new("https://gateway.example/k8s/clusters/c-1/".parse().unwrap());
-        let server = server_of(&config).unwrap();
-        assert_eq!((server.connect_to, &*server.prefix), (("gateway.example".to_owned(), 443), "/k8s/clusters/c-1"));
-        (config.cluster_url, config.tls_server_name) = ("https://[::1]:6443".parse().unwrap(), Some("api".into()));
-        let server = server_of(&config).unwrap();
-        assert_eq!((server.connect_to, &*server.name, &*server.prefix), (("::1".to_owned(), 6443), "api", ""));
+    async fn is_refused_by_all(&self, client: &Client) -> bool {
+        let (mut opinions, credential) = (self.opinions.lock().await, client.authorization());
+        if let Some((_, _, all)) =
+            opinions.as_ref().filter(|(of, at, _)| *of == credential && at.elapsed() < OPINIONS_LAST)
+        {
+            return *all;
+        }
+        let call = Call::get("/version", Duration::from_secs(2));
+        let answers = join_all([(); SECOND_OPINIONS].map(|()| client.once(&self.server, &call))).await;
+        opinions.insert((credential, Instant::now(), !answers.iter().any(|answer| answer.outcome.is_success()))).2
     }
 }

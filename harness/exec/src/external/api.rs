@@ -6,31 +6,29 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::Api;
 use kube::api::DynamicObject;
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use rollproof_agent::csr;
-use rollproof_agent::net::{Call, Client, KeptConnection, Server};
+use rollproof_agent::net::{Call, Client, Exchange, KeptConnection, Server};
 use rollproof_agent::wait::{until, within};
 use rollproof_cluster::api::locks::OlderLocks;
-use rollproof_cluster::api::{ensure as create, named};
 use rollproof_cluster::recorder::Recorder;
 use rollproof_core::component::Component;
-use rollproof_core::history::{NodeState, Protocol};
+use rollproof_core::history::{Csr, Event, NodeState, Protocol};
 use rollproof_core::node::NodeName;
 use rollproof_core::text::cause;
 use rollproof_scenario::condition::Object;
 use rollproof_scenario::invariant::{Check, Invariant, Observation};
 
+use super::informer::{Hidden, Informer};
+use super::nodes::WatchedNodes;
 use super::{Access, Workspace};
 use crate::condition::object::read_with;
-use crate::observe::api::{READ_OBJECT, read_call};
-use crate::observe::nodes::node_states;
+use crate::observe::api::read_call;
 use crate::observe::prober::call;
-use crate::observe::{ApiAccess, Periods, Purpose, Session, TIMEOUT, csrs, leases, markers};
+use crate::observe::{ApiAccess, Periods, Purpose, Session, TIMEOUT, leases, markers};
 
 /// Slower than on our own clusters, since this one has other work: four reads and four writes a second.
 const PERIOD: Duration = Duration::from_millis(500);
@@ -43,6 +41,7 @@ type Obstacle = Option<String>;
 /// A refusal is an obstacle. Any other failure is a cluster that does not work, and must not pass for one.
 fn unless_forbidden<T>(result: Result<T>, look: impl FnOnce(T) -> Obstacle) -> Result<Obstacle> {
     match result {
+        Err(error) if error.is::<Hidden>() => Ok(Some(cause(&error))),
         Err(error) if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 403) => {
             Ok(Some(cause(&error)))
         }
@@ -53,10 +52,10 @@ fn unless_forbidden<T>(result: Result<T>, look: impl FnOnce(T) -> Obstacle) -> R
 pub struct ExternalApi {
     access: Arc<Access>,
     /// `None` in a read-only run.
-    workspace: Option<Workspace>,
+    workspace: Option<Arc<Workspace>>,
     recorder: Recorder,
-    /// Those of the latest answer.
-    known_nodes: Mutex<Vec<String>>,
+    nodes: Arc<WatchedNodes>,
+    csrs: Informer<Csr>,
     /// By the kind of invariant.
     obstacles: Mutex<BTreeMap<&'static str, Obstacle>>,
     earlier_csrs: Mutex<BTreeSet<String>>,
@@ -73,13 +72,13 @@ impl ApiAccess for ExternalApi {
     }
 
     async fn open(&self, quiet: bool) -> Result<Session> {
-        let account = self.workspace.as_ref().and_then(|workspace| workspace.account.clone());
+        let account = self.workspace.as_ref().and_then(|workspace| workspace.account());
         let client = account.unwrap_or_else(|| self.access.user.clone());
         let read = self.choose_read(&client).await?;
         let on_http2 = KeptConnection::new(client.clone(), self.access.server.clone()).send(&read).await;
         on_http2.text().context("the observers need HTTP/2, and the server does not answer on it")?;
-        let namespace = self.workspace.as_ref().map(|workspace| workspace.namespace.clone());
-        Ok(Session { client, read, writes: !quiet && namespace.is_some(), namespace })
+        let config_maps = self.workspace.as_ref().map(|workspace| workspace.config_maps.clone());
+        Ok(Session { client, read, writes: !quiet && config_maps.is_some(), config_maps })
     }
 
     /// Invariants of one kind share an answer, unless each names an object of its own.
@@ -123,30 +122,41 @@ impl ApiAccess for ExternalApi {
     }
 
     async fn read_nodes(&self) -> (Vec<String>, Result<BTreeMap<String, NodeState>>) {
-        let answer = within(TIMEOUT, node_states(self.access.admin.clone())).await;
-        let mut known = self.known_nodes.lock();
-        answer.iter().for_each(|nodes| *known = nodes.keys().cloned().collect());
-        (known.clone(), answer)
+        self.nodes.read()
     }
 
     async fn read_object(&self, object: &Object) -> Result<Option<DynamicObject>> {
         within(TIMEOUT, read_with(object, self.access.admin.clone())).await
     }
 
-    fn earlier_csrs(&self) -> BTreeSet<String> {
-        self.earlier_csrs.lock().clone()
+    fn watched_csrs(&self) -> Option<Result<Vec<Csr>>> {
+        let earlier = self.earlier_csrs.lock();
+        Some(self.csrs.objects().map(|all| all.into_values().filter(|csr| !earlier.contains(&csr.name)).collect()))
+    }
+
+    async fn had_run_out(&self, client: &Client, exchange: &Exchange) -> bool {
+        let had_run_out = self.access.had_run_out(client, exchange).await;
+        if had_run_out {
+            self.recorder.record_sparingly("credentials", (), |_| Event::CredentialsRanOut {});
+        }
+        had_run_out
     }
 }
 
 impl ExternalApi {
-    pub fn new(access: Arc<Access>, workspace: Option<Workspace>, recorder: Recorder) -> Self {
-        let (known_nodes, obstacles, earlier_csrs) = Default::default();
-        Self { access, workspace, recorder, known_nodes, obstacles, earlier_csrs }
+    pub fn new(
+        access: Arc<Access>,
+        workspace: Option<Arc<Workspace>>,
+        nodes: Arc<WatchedNodes>,
+        recorder: Recorder,
+    ) -> Self {
+        let csrs = Informer::new(access.clone(), csr::collection("v1"), csr::read);
+        Self { access, workspace, recorder, nodes, csrs, obstacles: Mutex::default(), earlier_csrs: Mutex::default() }
     }
 
     async fn find_obstacle(&self, invariant: &Invariant, session: &Session) -> Result<Obstacle> {
         let admin = self.access.admin.clone();
-        match (&invariant.check, invariant.check.settings().observation(), &session.namespace) {
+        match (&invariant.check, invariant.check.settings().observation(), &session.config_maps) {
             (Check::LeaderElected(_), ..) => {
                 unless_forbidden(within(TIMEOUT, leases::read(self, admin, &Default::default())).await, |leases| {
                     let missing = leases.iter().find(|lease| lease.renewed == 0)?;
@@ -155,28 +165,19 @@ impl ExternalApi {
             }
             (Check::No429Storm(_), ..) => self.exemption(session).await,
             (Check::NoLostWrites(_), _, None) | (_, Some(Observation::Markers), None) => Ok(Some(READ_ONLY.to_owned())),
-            (_, Some(Observation::Markers), Some(namespace)) => {
-                let call = markers::watch_call(namespace);
+            (_, Some(Observation::Markers), Some(config_maps)) => {
+                let call = markers::watch_call(config_maps);
                 for protocol in Protocol::ALL {
                     let opened = until(TIMEOUT, || session.client.stream(&self.access.server, protocol, &call)).await;
                     ensure!(opened.is_ok(), "it serves no watch on {protocol}");
                 }
                 Ok(None)
             }
-            (_, Some(Observation::Nodes), _) => unless_forbidden(within(TIMEOUT, node_states(admin)).await, |nodes| {
-                nodes.is_empty().then(|| "the cluster has no Node".to_owned())
+            (_, Some(Observation::Nodes), _) => unless_forbidden(self.nodes.start().await, |obstacle| obstacle),
+            (_, Some(Observation::Csrs(_)), _) => unless_forbidden(self.csrs.start().await, |earlier| {
+                *self.earlier_csrs.lock() = earlier.into_keys().collect();
+                None
             }),
-            (_, Some(Observation::Csrs(_)), _) => {
-                match self.access.send(&Call::get(csr::collection("v1"), TIMEOUT)).await {
-                    listed if listed.has_status(403) || listed.has_status(404) => {
-                        Ok(listed.text().err().as_ref().map(cause))
-                    }
-                    listed => {
-                        *self.earlier_csrs.lock() = csrs::of_nodes(listed)?.into_iter().map(|csr| csr.name).collect();
-                        Ok(None)
-                    }
-                }
-            }
             (_, Some(Observation::Object(object, _)), _) => unless_forbidden(self.read_object(object).await, |_| None),
             _ => Ok(None),
         }
@@ -184,12 +185,8 @@ impl ExternalApi {
 
     /// Something that comes from etcd, and that the observers may read.
     async fn choose_read(&self, client: &Client) -> Result<Call> {
-        let candidates = match self.workspace.as_ref().map(|workspace| &workspace.namespace) {
-            Some(namespace) => {
-                let object = ConfigMap { metadata: named(READ_OBJECT), ..Default::default() };
-                within(TIMEOUT, create(&Api::namespaced(self.access.admin.clone(), namespace), object)).await?;
-                vec![read_call(namespace)]
-            }
+        let candidates = match &self.workspace {
+            Some(workspace) => vec![read_call(&workspace.config_maps)],
             None => {
                 let root_ca = format!("/api/v1/namespaces/{}/configmaps/kube-root-ca.crt", self.access.namespace);
                 [&root_ca, "/api/v1/namespaces/default", "/api/v1/namespaces/default/services/kubernetes"]

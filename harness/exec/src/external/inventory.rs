@@ -1,7 +1,6 @@
 //! What an upgrade of an external cluster would change, as far as the user's credentials show it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::Value;
@@ -9,8 +8,8 @@ use serde_json::Value;
 use rollproof_agent::net::Call;
 
 use super::Access;
-
-const CALL: Duration = Duration::from_secs(10);
+use super::access::CALL;
+use super::nodes::WatchedNodes;
 
 /// The address may lead to any apiserver, and they may have been left at different versions.
 const VERSION_READINGS: usize = 20;
@@ -20,13 +19,12 @@ const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases
 /// Each path, and the fields that an upgrade or a restart changes and a heartbeat does not.
 fn sources() -> Vec<(String, &'static [&'static str])> {
     let holder = &["/spec/holderIdentity"][..];
-    let control_plane = "/api/v1/namespaces/kube-system/pods?labelSelector=tier%3Dcontrol-plane";
+    let control_plane = "/api/v1/namespaces/kube-system/pods?resourceVersion=0&labelSelector=tier%3Dcontrol-plane";
     let mut sources = vec![
         // An apiserver takes a new identity at each start.
         (format!("{LEASES}?labelSelector=apiserver.kubernetes.io%2Fidentity"), holder),
         (format!("{LEASES}/kube-controller-manager"), holder),
         (format!("{LEASES}/kube-scheduler"), holder),
-        ("/api/v1/nodes".to_owned(), &["/metadata/uid", "/status/nodeInfo"][..]),
         // The `view` role may read these two, and none of the above.
         (control_plane.to_owned(), &["/metadata/uid", "/status/containerStatuses/0/containerID"][..]),
         ("/api/v1/namespaces/default/endpoints/kubernetes".to_owned(), &["/subsets"][..]),
@@ -40,9 +38,10 @@ fn sources() -> Vec<(String, &'static [&'static str])> {
 pub struct Inventory(BTreeMap<String, BTreeSet<String>>);
 
 impl Inventory {
-    pub async fn take(access: &Access) -> Self {
+    pub async fn take(access: &Access, nodes: &WatchedNodes) -> Self {
         let (sources, mut this) = (sources(), Self::default());
         let read = async |path: &str| access.send(&Call::get(path, CALL)).await.json::<Value>();
+        this.0.extend(nodes.identities().await.map(|identities| ("the Nodes".to_owned(), identities)));
         // A few at a time, or the handshakes would slow down the observers.
         for batch in sources.chunks(4) {
             for ((path, fields), answer) in batch.iter().zip(join_all(batch.iter().map(|(path, _)| read(path))).await) {

@@ -3,17 +3,26 @@
 mod access;
 mod api;
 mod command;
+mod informer;
 mod inventory;
+mod kubeconfig;
+mod login;
+mod nodes;
+mod process;
+mod renewal;
+mod role;
 mod rollout;
 mod transcript;
 mod workspace;
 
-use std::cell::{Cell, OnceCell};
+use std::cell::OnceCell;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use nix::sys::signal::Signal;
 use tokio::sync::SetOnce;
 
 use rollproof_agent::wait::until;
@@ -22,24 +31,36 @@ use rollproof_core::history::{Event, Moment};
 use rollproof_core::text::cause;
 use rollproof_scenario::Scenario;
 use rollproof_scenario::invariant::Check;
+use rollproof_scenario::spec::ExternalSpec;
 
 use crate::context::RolloutPerformer;
 use crate::observe::Observed;
+use access::Access;
 use api::ExternalApi;
-use command::Commands;
+use command::{Commands, check_program};
+use kubeconfig::KubeconfigFiles;
+use nodes::WatchedNodes;
 use rollout::CommandRollouts;
 use workspace::Workspace;
 
-pub use access::{Access, configuration};
+pub use role::least_role;
+
+const RAN_OUT: &str = "the credentials have run out, or are not accepted";
+
+/// What can be told of a cluster that is there already, before anything is asked of it.
+pub fn check(spec: &ExternalSpec) -> Result<()> {
+    check_program(&spec.upgrade)?;
+    KubeconfigFiles::new(spec, Default::default()).choose(spec.context.as_deref()).map(drop)
+}
 
 pub struct ExternalRun {
     id: String,
-    commands: Commands,
+    commands: Rc<Commands>,
     start_timeout: Duration,
     rollout_limit: Duration,
     recorder: Recorder,
     access: OnceCell<Arc<Access>>,
-    may_have_namespace: Cell<bool>,
+    workspace: OnceCell<Arc<Workspace>>,
     lost: Arc<SetOnce<String>>,
 }
 
@@ -51,16 +72,17 @@ impl ExternalRun {
             _ => None,
         });
         let spec = cluster.external.as_ref().map(|spec| spec.value.clone()).unwrap_or_default();
-        let commands = Commands { spec, folder: folder.to_owned(), secrets: recorder.secrets().clone() };
-        let (access, may_have_namespace, lost) = Default::default();
+        let timeout = spec.timeout.map(|timeout| timeout.0);
+        let commands = Rc::new(Commands::new(spec, folder.to_owned(), recorder.secrets().clone()));
+        let (access, workspace, lost) = Default::default();
         Self {
             id: id.to_owned(),
-            rollout_limit: limits.max().unwrap_or(Duration::MAX).min(commands.spec.timeout.0),
+            rollout_limit: limits.max().into_iter().chain(timeout).min().unwrap_or_default(),
             commands,
             start_timeout: cluster.start_timeout.0,
             recorder,
             access,
-            may_have_namespace,
+            workspace,
             lost,
         }
     }
@@ -70,31 +92,39 @@ impl ExternalRun {
         anyhow::anyhow!("{}", self.lost.wait().await)
     }
 
-    /// Runs the set-up command and makes a namespace. Returns what the observers and the steps work with.
+    /// Runs the set-up command and makes a workspace. Returns what the observers and the steps work with.
     pub async fn connect(&self) -> Result<(Observed, Box<dyn RolloutPerformer>)> {
-        if let Some(failure) = self.commands.run("set-up", &self.commands.spec.set_up, None).await? {
+        let Commands { spec, kubeconfig, .. } = &*self.commands;
+        if let Some(failure) = self.commands.set_up_or_tear_down("set-up", &spec.set_up).await? {
             bail!(failure);
         }
-        let opened = Arc::new(Access::open(&self.commands.spec, self.recorder.secrets().clone()).await?);
+        check_program(&spec.upgrade)?;
+        let chosen = kubeconfig.choose(spec.context.as_deref())?;
+        let (context, server) = (chosen.context.clone(), chosen.server.authority.clone());
+        tracing::info!("{:>7} watching the context {context}, at {server}", "");
+        // Before the login, which may renew a token that the command needs too.
+        (!spec.upgrade.is_empty()).then(|| kubeconfig.copy_with_current(&context)).transpose()?;
+        let opened = Arc::new(Access::open(kubeconfig.clone(), chosen, self.recorder.secrets().clone()).await?);
         let access = self.access.get_or_init(|| opened);
         // A cluster that was not made for this run should be there already.
-        let limit = if self.commands.spec.set_up.is_empty() { Duration::from_secs(10) } else { self.start_timeout };
-        let server = access.server.authority.clone();
-        let version = until(limit, || access.version()).await.with_context(|| format!("{server} does not answer"))?;
-        self.recorder.record(Event::Sourced { origin: format!("{server}, at Kubernetes {version}"), version });
-        self.recorder.record(Event::External { server, read_only: self.commands.spec.read_only });
+        let limit = if spec.set_up.is_empty() { Duration::from_secs(10) } else { self.start_timeout };
+        let version = until(limit, || async { access.version().await.context(RAN_OUT)? }).await;
+        let version = version.with_context(|| format!("{server} does not answer"))?;
+        let origin = format!("the context {context}: {server}, at Kubernetes {version}");
+        self.recorder.record(Event::Sourced { origin, version });
+        self.recorder.record(Event::External { server, read_only: spec.read_only });
 
-        let mut workspace = None;
-        if !self.commands.spec.read_only {
-            self.may_have_namespace.set(true);
-            let created = Workspace::create(access, &self.id).await;
-            self.may_have_namespace.set(!matches!(&created, Err(error) if error.is::<workspace::Refused>()));
-            workspace = Some(created?);
+        if !spec.read_only {
+            let workspace = self.workspace.get_or_init(|| Arc::new(Workspace::new(access.clone(), &self.id, spec)));
+            tracing::info!("{:>7} writing to the namespace {}", "", workspace.config_maps.namespace);
+            workspace.create().await?;
         }
-        let api = ExternalApi::new(access.clone(), workspace, self.recorder.clone());
+        let nodes = Arc::new(WatchedNodes::new(access));
+        let api = ExternalApi::new(access.clone(), self.workspace.get().cloned(), nodes.clone(), self.recorder.clone());
         let rollouts = CommandRollouts {
             commands: self.commands.clone(),
             access: access.clone(),
+            nodes,
             lost: self.lost.clone(),
             limit: self.rollout_limit,
         };
@@ -102,23 +132,33 @@ impl ExternalRun {
     }
 
     /// What fails here keeps the run from holding, and must not hide a violation.
-    pub async fn tear_down(&self, keep: bool) {
+    pub async fn tear_down(&self, keep: bool, asked_to_end: &SetOnce<Signal>) {
         let fail = |step: &str, error: String| {
             self.recorder.record(Event::StepEnded { step: step.to_owned(), error: Some(error) });
         };
-        let tears_down = !keep && !self.commands.spec.tear_down.is_empty();
-        if let Some(access) = self.access.get().filter(|_| self.may_have_namespace.get()) {
-            // The longer the run, the more writes there are to delete.
-            let limit = self.start_timeout + (self.recorder.now() - Moment::default()) / 10;
-            match workspace::remove(access, &self.id, limit).await {
-                Err(error) if tears_down => tracing::warn!("{}", cause(&error)),
-                Err(error) => fail("clean-up", cause(&error)),
-                Ok(()) => {}
-            }
+        let tear_down = &self.commands.spec.tear_down;
+        let tears_down = !keep && !tear_down.is_empty();
+        // The longer the run, the more writes there are to delete.
+        let limit = self.start_timeout + (self.recorder.now() - Moment::default()) / 10;
+        let remove = || async {
+            futures::future::OptionFuture::from(self.workspace.get().map(|it| it.remove(limit))).await.transpose()
+        };
+        // At once, since a CI runner that has cancelled its job does not wait for long.
+        let (was_running, (mut removed, ())) =
+            (self.commands.is_running(), tokio::join!(remove(), self.commands.wait_for_leftover(asked_to_end)));
+        // The upgrade may have kept the API down.
+        if removed.is_err() && was_running {
+            removed = remove().await;
+        }
+        match removed {
+            Err(error) if tears_down => tracing::warn!("{}", cause(&error)),
+            Err(error) => fail("clean-up", cause(&error)),
+            Ok(_) => {}
         }
         if tears_down {
-            let ran = self.commands.run("tear-down", &self.commands.spec.tear_down, None).await;
+            let ran = self.commands.set_up_or_tear_down("tear-down", tear_down).await;
             ran.unwrap_or_else(|error| Some(cause(&error))).into_iter().for_each(|failure| fail("tear-down", failure));
         }
+        self.commands.finish(tears_down);
     }
 }

@@ -1,5 +1,6 @@
 //! A rollout that the user's own command performs.
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,7 @@ use rollproof_scenario::step::Upgrade;
 use super::Access;
 use super::command::Commands;
 use super::inventory::Inventory;
+use super::nodes::WatchedNodes;
 use crate::context::{RolloutPerformer, StepContext};
 
 const API: Slot = Slot { node: NodeName::Balancer, component: Component::Apiserver };
@@ -32,7 +34,8 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 const VERSION_READINGS: usize = 60;
 
 pub struct CommandRollouts {
-    pub(super) commands: Commands,
+    pub(super) commands: Rc<Commands>,
+    pub(super) nodes: Arc<WatchedNodes>,
     pub(super) access: Arc<Access>,
     pub(super) lost: Arc<SetOnce<String>>,
     /// For the command and the wait for its version together.
@@ -43,10 +46,14 @@ pub struct CommandRollouts {
 impl RolloutPerformer for CommandRollouts {
     async fn upgrade(&self, ctx: &StepContext, upgrade: &Upgrade) -> Result<Option<Stall>> {
         let (recorder, step, to) = (&ctx.runner.recorder, ctx.path.clone(), upgrade.to.as_deref());
-        let before = if self.commands.spec.allow_no_change { None } else { Some(Inventory::take(&self.access).await) };
+        let before = if self.commands.spec.allow_no_change {
+            None
+        } else {
+            Some(Inventory::take(&self.access, &self.nodes).await)
+        };
         recorder.record(Event::RolloutBegan { step: step.clone() });
         let began = Instant::now();
-        let mut failure = match self.commands.run("upgrade", &self.commands.spec.upgrade, to).await {
+        let mut failure = match self.commands.upgrade(&self.access.context, to).await {
             Ok(failure) => failure,
             // A command that cannot be run says nothing of the cluster, so it ends the run, and not just the step.
             Err(error) => {
@@ -63,7 +70,7 @@ impl RolloutPerformer for CommandRollouts {
                 (Some(reported), _) if to.is_none_or(|to| to.is_reached_by(&reported)) => {
                     version = to.map(|_| reported);
                     if let Some(before) = before
-                        && !Inventory::take(&self.access).await.differs_from(&before)
+                        && !Inventory::take(&self.access, &self.nodes).await.differs_from(&before)
                     {
                         recorder.record(Event::NothingChanged { step: step.clone() });
                     }
@@ -107,9 +114,9 @@ impl CommandRollouts {
     /// Records nothing unless it finds an apiserver at the wrong version or failing, or has taken all its readings.
     async fn record_version(&self, recorder: &Recorder, to: Option<&Destination>) -> Option<Version> {
         let is_reached = |reported: &Version| to.is_some_and(|to| to.is_reached_by(reported));
-        let (mut answer, mut readings) = (self.access.version().await, 1);
+        let (mut answer, mut readings) = (self.access.version().await?, 1);
         while answer.as_ref().is_ok_and(is_reached) && readings < VERSION_READINGS {
-            (answer, readings) = (self.access.version().await, readings + 1);
+            (answer, readings) = (self.access.version().await?, readings + 1);
         }
         let health =
             Health { slot: API, version: answer.as_ref().ok().cloned(), not_ready: answer.as_ref().err().map(cause) };

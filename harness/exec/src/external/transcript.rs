@@ -1,86 +1,55 @@
-//! Copies what a command of the host prints to its log, without secrets.
+//! Keeps what a command of the host prints, without secrets. Only a user who asks for that gets it.
 
 use std::fs::{self, File};
-use std::io::Write;
-use std::os::unix::fs::FileExt;
-use std::path::Path;
-use std::process::Stdio;
+use std::io::{PipeWriter, Read, Seek, SeekFrom, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
+use rollproof_agent::wait::until;
 use rollproof_cluster::secret::{LineRedactor, Secrets};
 use rollproof_core::text::brief;
 
-const CHUNK: usize = 1 << 20;
-const TAIL_BYTES: usize = 64;
-/// A command that prints without a pause must not keep the run from its other work.
-const CHUNKS_AT_ONCE: usize = 16;
+/// Of its end.
+const KEPT_BYTES: u64 = 64 << 20;
+/// A process of its own reads the pipe, so that neither our end nor a full disk breaks it.
+const COPY: &str = "trap '' HUP INT TERM PIPE TTOU XFSZ; exec tee -a /dev/stderr /dev/null";
 
-pub struct Transcript<'a> {
-    /// It has no name. A pipe would end whatever the command leaves running.
+pub struct Transcript {
+    /// It has no name, so what is not yet hidden is in no folder.
     spool: File,
-    copied: u64,
-    /// The last bytes of what has been copied.
-    tail: Vec<u8>,
-    log: File,
-    secrets: &'a Secrets,
-    redactor: LineRedactor,
-    pub last_line: String,
+    tee: Child,
+    log: PathBuf,
 }
 
-impl<'a> Transcript<'a> {
-    pub fn open(path: &Path, secrets: &'a Secrets) -> Result<Self> {
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        let log = File::options().create(true).append(true).open(path)?;
-        // On the folder's disk, whose room is watched.
-        let spool = tempfile::Builder::new().append(true).tempfile_in(path.parent().unwrap_or(path))?.into_file();
-        Ok(Self {
-            spool,
-            copied: 0,
-            tail: Vec::new(),
-            log,
-            secrets,
-            redactor: LineRedactor::default(),
-            last_line: String::new(),
-        })
+impl Transcript {
+    /// What is written to the pipe also goes to standard error, as it is.
+    pub fn open(log: PathBuf) -> Result<(Self, PipeWriter)> {
+        let folder = log.parent().unwrap_or(Path::new("."));
+        fs::create_dir_all(folder)?;
+        let (spool, (reader, writer)) = (tempfile::tempfile_in(folder)?, std::io::pipe()?);
+        let mut tee = Command::new("sh");
+        tee.args(["-c", COPY]).stdin(reader).stdout(std::io::stderr()).stderr(spool.try_clone()?).process_group(0);
+        Ok((Self { tee: tee.spawn()?, spool, log }, writer))
     }
 
-    pub fn sink(&self) -> Result<Stdio> {
-        Ok(self.spool.try_clone()?.into())
-    }
-
-    /// Until the command `has_ended`, half a line waits for its other half.
-    pub fn copy(&mut self, has_ended: bool) -> Result<()> {
-        // `>/dev/stderr` in a shell empties the file.
-        let mut now = vec![0; self.tail.len()];
-        if self.spool.read_exact_at(&mut now, self.copied - self.tail.len() as u64).is_err() || now != self.tail {
-            (self.copied, self.tail) = (0, Vec::new());
-        }
-        let mut bytes = vec![0; CHUNK];
-        for _ in (0..).take_while(|round| has_ended || *round < CHUNKS_AT_ONCE).take(CHUNKS_AT_ONCE * 64) {
-            let read = self.spool.read_at(&mut bytes, self.copied)?;
-            let lines = bytes[..read].iter().rposition(|byte| *byte == b'\n').map(|end| end + 1);
-            let length = lines.unwrap_or(if has_ended || read == CHUNK { read } else { 0 });
-            if length == 0 {
-                break;
-            }
-            self.copied += length as u64;
-            self.tail = bytes[length.saturating_sub(TAIL_BYTES)..length].to_vec();
-            let text = String::from_utf8_lossy(&bytes[..length]);
-            let text = self.redactor.redact(self.secrets, &text);
-            self.log.write_all(text.as_bytes())?;
-            for line in text.lines() {
-                self.last_line = brief(line, 500);
-                tracing::info!("{:>7} | {}", "", self.last_line);
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Drop for Transcript<'_> {
-    /// What an interrupted command says as it ends.
-    fn drop(&mut self) {
-        let _ = self.copy(true);
+    /// At the end, since a line may name as a secret what an earlier one has shown. Returns the last line.
+    pub async fn write(mut self, secrets: &Secrets) -> Result<String> {
+        // What the command leaves running keeps the pipe open.
+        let has_ended = || std::future::ready(self.tee.try_wait().ok().flatten().context("it still runs"));
+        let _ = until(Duration::from_secs(1), has_ended).await;
+        let (skipped, mut bytes) = (self.spool.metadata()?.len().saturating_sub(KEPT_BYTES), Vec::new());
+        self.spool.seek(SeekFrom::Start(skipped))?;
+        self.spool.take(KEPT_BYTES).read_to_end(&mut bytes)?;
+        let (text, secrets) = (String::from_utf8_lossy(&bytes), secrets.with_whole_environment());
+        // Half a secret would not be recognized.
+        let text = if skipped > 0 { text.split_once('\n').unwrap_or_default().1 } else { &text };
+        secrets.remember_shapes_in(text);
+        let shown = LineRedactor::default().redact(&secrets, text);
+        File::options().create(true).append(true).open(&self.log)?.write_all(shown.as_bytes())?;
+        Ok(brief(shown.lines().next_back().unwrap_or_default(), 200))
     }
 }

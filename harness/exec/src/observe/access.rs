@@ -1,6 +1,6 @@
 //! How the observers reach the API: with rollproof's own credentials, or with a user's kubeconfig.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,15 +8,17 @@ use anyhow::Result;
 use async_trait::async_trait;
 use kube::api::DynamicObject;
 
-use rollproof_agent::net::{Call, Client, Server};
+use rollproof_agent::net::{Call, Client, Exchange, Server};
 use rollproof_cluster::api::locks::OlderLocks;
 use rollproof_cluster::cluster::Cluster;
 use rollproof_cluster::recorder::Recorder;
 use rollproof_core::component::Component;
-use rollproof_core::history::NodeState;
+use rollproof_core::history::{Csr, NodeState};
 use rollproof_core::node::NodeName;
 use rollproof_scenario::condition::Object;
 use rollproof_scenario::invariant::Invariant;
+
+use super::ConfigMaps;
 
 /// Addresses and credentials, which an external cluster has too.
 #[async_trait]
@@ -63,9 +65,14 @@ pub trait ApiAccess: Send + Sync {
 
     async fn read_object(&self, object: &Object) -> Result<Option<DynamicObject>>;
 
-    /// The names of the CSRs that were there before this run.
-    fn earlier_csrs(&self) -> BTreeSet<String> {
-        BTreeSet::new()
+    /// The nodes' CSRs since the run began, where a watch follows them. Otherwise they are listed.
+    fn watched_csrs(&self) -> Option<Result<Vec<Csr>>> {
+        None
+    }
+
+    /// Whether `exchange` failed because the credentials of `client` had run out. That says nothing of the cluster.
+    async fn had_run_out(&self, _client: &Client, _exchange: &Exchange) -> bool {
+        false
     }
 }
 
@@ -99,8 +106,8 @@ pub struct Session {
     pub client: Client,
     /// Something that comes from etcd.
     pub read: Call,
-    /// The observers' namespace. `None` in a read-only run.
-    pub namespace: Option<String>,
+    /// `None` in a read-only run.
+    pub config_maps: Option<ConfigMaps>,
     pub writes: bool,
 }
 

@@ -16,8 +16,8 @@ use rollproof_core::history::{Audit, Event};
 use rollproof_core::node::NodeName;
 
 use super::access::{ApiAccess, Purpose, Session};
-use super::prober::{Prober, ProberShared, call, config_maps};
-use super::{READ_BACK_TIMEOUT, Tasks, ranges};
+use super::prober::{Prober, ProberShared, call};
+use super::{ConfigMaps, READ_BACK_TIMEOUT, Tasks, ranges};
 
 pub const NAMESPACE: &str = "rollproof";
 pub const READ_OBJECT: &str = "probe";
@@ -25,23 +25,23 @@ pub const READ_OBJECT: &str = "probe";
 const READS_BY_NAME: usize = 400;
 
 /// With no resource version, a read goes to etcd and not to a cache.
-pub fn read_call(namespace: &str) -> Call {
-    call(&format!("{}/{READ_OBJECT}", config_maps(namespace)))
+pub fn read_call(config_maps: &ConfigMaps) -> Call {
+    call(&config_maps.path(READ_OBJECT))
 }
 
 /// A write that leaves nothing new behind.
 pub fn touch_call() -> Call {
     let patch = serde_json::json!({"data": {"touched": rand::random::<u32>().to_string()}});
-    read_call(NAMESPACE)
+    read_call(&ConfigMaps::in_namespace(NAMESPACE))
         .with_object(Method::PATCH, &patch)
         .with_header(http::header::CONTENT_TYPE, "application/merge-patch+json")
 }
 
-async fn list_writes(objects: &Api<ConfigMap>) -> Result<Vec<u64>> {
-    let (mut numbers, mut page) = (Vec::new(), ListParams::default().limit(5000));
+async fn list_writes(objects: &Api<ConfigMap>, written: &ConfigMaps) -> Result<Vec<u64>> {
+    let (mut numbers, mut page) = (Vec::new(), ListParams::default().labels(&written.selector()).limit(5000));
     loop {
         let list = objects.list_metadata(&page).await?;
-        let number = |name: &str| name.strip_prefix("write-")?.parse::<u64>().ok();
+        let number = |name: &str| name.strip_prefix(&written.name("write-"))?.parse::<u64>().ok();
         numbers.extend(list.items.iter().filter_map(|object| number(object.metadata.name.as_deref()?)));
         match list.metadata.continue_.filter(|token| !token.is_empty()) {
             Some(token) => page = page.continue_token(&token),
@@ -51,13 +51,13 @@ async fn list_writes(objects: &Api<ConfigMap>) -> Result<Vec<u64>> {
 }
 
 /// From 1.31 on a list comes from the watch cache, which keeps what a restored etcd has lost. A read by name does not.
-async fn stored_writes(objects: Api<ConfigMap>) -> Result<Vec<(u64, u64)>> {
-    let mut numbers = list_writes(&objects).await?;
+async fn stored_writes(objects: Api<ConfigMap>, written: &ConfigMaps) -> Result<Vec<(u64, u64)>> {
+    let mut numbers = list_writes(&objects, written).await?;
     numbers.sort_unstable();
     let spread = numbers.iter().rev().copied().step_by(numbers.len().div_ceil(READS_BY_NAME).max(1));
     let objects = &objects;
     let if_lost = |number| async move {
-        anyhow::Ok(objects.get_opt(&format!("write-{number}")).await?.is_none().then_some(number))
+        anyhow::Ok(objects.get_opt(&written.name(&format!("write-{number}"))).await?.is_none().then_some(number))
     };
     let lost: Vec<_> = stream::iter(spread).map(if_lost).buffer_unordered(8).try_collect().await?;
     numbers.retain(|number| !lost.contains(&Some(*number)));
@@ -80,9 +80,10 @@ pub fn start(access: Arc<dyn ApiAccess>, session: Session, tasks: &Tasks) {
 }
 
 /// For a cluster whose etcd is out of reach.
-pub async fn read_back(access: &dyn ApiAccess, namespace: &str) {
+pub async fn read_back(access: &dyn ApiAccess, written: &ConfigMaps) {
     let (sent, node) = (access.recorder().now(), NodeName::Balancer);
-    let read = || async { stored_writes(Api::namespaced(access.admin(node).await?, namespace)).await };
+    let read =
+        || async { stored_writes(Api::namespaced(access.admin(node).await?, &written.namespace), written).await };
     let answer = until(READ_BACK_TIMEOUT, read).await.into();
     access.recorder().record(Event::Audit(Audit { sent, node, answer }));
 }

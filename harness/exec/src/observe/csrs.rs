@@ -42,7 +42,6 @@ pub fn start(
     let lister = Lister {
         admin: AdminClient::new(access.clone()),
         cluster: cluster.clone(),
-        earlier: access.earlier_csrs(),
         has_seen,
         versions: csr::VERSIONS,
         finished: BTreeSet::new(),
@@ -88,7 +87,6 @@ async fn probe(cluster: &Cluster, name: &str, kind: CsrKind) -> Result<()> {
 struct Lister {
     admin: AdminClient,
     cluster: Option<Arc<Cluster>>,
-    earlier: BTreeSet<String>,
     has_seen: Arc<AtomicBool>,
     /// The one that worked last comes first.
     versions: [&'static str; 2],
@@ -101,7 +99,7 @@ struct Listing {
     items: Vec<Value>,
 }
 
-pub fn of_nodes(listing: Exchange) -> Result<Vec<Csr>> {
+fn of_nodes(listing: Exchange) -> Result<Vec<Csr>> {
     Ok(listing.json::<Listing>()?.items.iter().filter_map(csr::read).collect())
 }
 
@@ -110,10 +108,12 @@ impl Lister {
         let recorder = self.admin.access.recorder().clone();
         loop {
             let sent = recorder.now();
-            let mut answer = self.list().await;
+            let mut answer = match self.admin.access.watched_csrs() {
+                Some(watched) => watched,
+                None => self.list().await,
+            };
             let mut spent = None;
             if let Ok(csrs) = &mut answer {
-                csrs.retain(|csr| !self.earlier.contains(&csr.name));
                 self.has_seen.fetch_or(!csrs.is_empty(), Ordering::Relaxed);
                 let probes = csrs.iter().filter(|csr| csr.node == Csr::PROBE && self.cluster.is_some());
                 let (done, open): (Vec<_>, Vec<_>) = probes.partition(|csr| csr.state.is_final());

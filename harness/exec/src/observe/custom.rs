@@ -72,12 +72,9 @@ pub async fn read_object(access: Arc<dyn ApiAccess>, object: Arc<Object>, invari
 pub async fn run_command(cluster: Arc<Cluster>, command: Arc<Command>, invariant: String) {
     let sent = cluster.recorder.now();
     let run = async |node| {
-        let output = condition::command::run_on(&command, &cluster, node).await;
-        let matched = output
-            .as_ref()
-            .ok()
-            .and_then(|output| condition::command::hidden_match(&command, output, cluster.recorder.secrets()));
-        let answer = output.into();
+        let ran = condition::command::run_on(&command, &cluster, node).await;
+        let matched = ran.as_ref().ok().and_then(|(_, matched)| *matched);
+        let answer = ran.map(|(output, _)| output).into();
         cluster.recorder.record(Event::Ran(Box::new(Ran { sent, watch: invariant.clone(), node, answer, matched })));
     };
     join_all(resolve(&cluster, &command.node).await.into_iter().map(&run)).await;

@@ -22,25 +22,24 @@ use rollproof_core::history::{Event, Marker, Protocol, WatchNews, Watched};
 use rollproof_core::node::NodeName;
 use rollproof_core::text::cause;
 
-use super::Tasks;
 use super::access::{ApiAccess, Session};
 use super::admin_client::{AdminClient, get};
-use super::prober::config_maps;
+use super::{ConfigMaps, Tasks};
 
 const OBJECT: &str = "marker";
 const MARKER_PAUSE: Duration = Duration::from_millis(500);
 
 /// Returns when every watch is open, so that the first step cannot outrun them.
 pub async fn start(access: &Arc<dyn ApiAccess>, session: &Session, tasks: &Tasks) -> Result<()> {
-    let namespace = session.namespace.as_deref().context("there is no namespace to write markers in")?;
-    tasks.spawn_loop(write(AdminClient::new(access.clone()), namespace.to_owned()));
+    let config_maps = session.config_maps.as_ref().context("there is no namespace to write markers in")?;
+    tasks.spawn_loop(write(AdminClient::new(access.clone()), config_maps.clone()));
     let ids = Arc::new(AtomicU64::new(1));
     let each = Protocol::ALL.map(|protocol| {
         let (tell, all_open) = oneshot::channel();
         tasks.spawn_loop(keep_watching(
             access.clone(),
             session.client.clone(),
-            watch_call(namespace),
+            watch_call(config_maps),
             protocol,
             ids.clone(),
             tell,
@@ -51,26 +50,27 @@ pub async fn start(access: &Arc<dyn ApiAccess>, session: &Session, tasks: &Tasks
     opened.map(drop).context("the cluster did not come up: it does not serve watches")
 }
 
-async fn write(mut admin: AdminClient, namespace: String) {
+async fn write(mut admin: AdminClient, config_maps: ConfigMaps) {
     for number in 1.. {
         let sent = admin.access.recorder().now();
-        let answer = admin.send(&write_call(&namespace, number)).await.and_then(|answer| answer.text());
+        let answer = admin.send(&write_call(&config_maps, number)).await.and_then(|answer| answer.text());
         admin.access.recorder().record(Event::Marker(Marker { sent, answer: answer.map(|_| number).into() }));
         sleep(MARKER_PAUSE).await;
     }
 }
 
-pub fn write_call(namespace: &str, number: u64) -> Call {
-    let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": OBJECT},
+pub fn write_call(config_maps: &ConfigMaps, number: u64) -> Call {
+    let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": config_maps.metadata(OBJECT),
         "data": {"number": number.to_string()}});
-    get(format!("{}/{OBJECT}?fieldManager=rollproof&force=true", config_maps(namespace)))
+    get(format!("{}?fieldManager=rollproof&force=true", config_maps.path(OBJECT)))
         .with_object(Method::PATCH, &object)
         .with_header(CONTENT_TYPE, "application/apply-patch+yaml")
 }
 
 /// From the watch cache, as an informer's.
-pub fn watch_call(namespace: &str) -> Call {
-    get(format!("{}?watch=true&resourceVersion=0&fieldSelector=metadata.name%3D{OBJECT}", config_maps(namespace)))
+pub fn watch_call(config_maps: &ConfigMaps) -> Call {
+    let (collection, name) = (config_maps.collection(), config_maps.name(OBJECT));
+    get(format!("{collection}?watch=true&resourceVersion=0&fieldSelector=metadata.name%3D{name}"))
 }
 
 async fn keep_watching(

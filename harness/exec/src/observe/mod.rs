@@ -3,6 +3,7 @@
 mod access;
 mod admin_client;
 pub(crate) mod api;
+mod config_maps;
 mod credentials;
 pub(crate) mod csrs;
 mod custom;
@@ -40,6 +41,7 @@ use crate::load;
 use tasks::Tasks;
 
 pub use access::{ApiAccess, Observed, Periods, Purpose, Session};
+pub use config_maps::ConfigMaps;
 
 /// No request waits longer than this.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(10);
@@ -140,11 +142,11 @@ impl Observers {
         if let Some(cluster) = cluster.as_ref().filter(|_| self.reads_keys_back) {
             store::transactions::read_back(&cluster.etcd).await;
         }
-        let namespace = self.session.as_ref().and_then(|session| session.namespace.as_deref());
-        match (api, namespace, cluster) {
+        let written = self.session.as_ref().and_then(|session| session.config_maps.as_ref());
+        match (api, written, cluster) {
             _ if self.is_quiet => {}
-            (Some(_), Some(namespace), Some(cluster)) => etcd::read_back_config_maps(cluster, namespace).await,
-            (Some(access), Some(namespace), None) => api::read_back(&**access, namespace).await,
+            (Some(_), Some(written), Some(cluster)) => etcd::read_back_config_maps(cluster, &written.namespace).await,
+            (Some(access), Some(written), None) => api::read_back(&**access, written).await,
             (None, _, Some(cluster)) => etcd::read_back(&cluster.etcd).await,
             _ => {}
         }

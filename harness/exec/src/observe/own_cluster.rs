@@ -20,10 +20,10 @@ use rollproof_core::history::NodeState;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_scenario::condition::Object;
 
-use super::TIMEOUT;
 use super::access::{ApiAccess, Periods, Purpose, Session};
 use super::api::{NAMESPACE, READ_OBJECT, read_call};
 use super::nodes::node_states;
+use super::{ConfigMaps, TIMEOUT};
 use crate::condition;
 
 /// With two kinds of connection, that is ten reads and ten writes a second to each target.
@@ -51,7 +51,8 @@ impl ApiAccess for Cluster {
     async fn open(&self, quiet: bool) -> Result<Session> {
         self.serves_api.wait().await;
         let client = observer_account(self).await?;
-        Ok(Session { client, read: read_call(NAMESPACE), namespace: Some(NAMESPACE.to_owned()), writes: !quiet })
+        let config_maps = ConfigMaps::in_namespace(NAMESPACE);
+        Ok(Session { client, read: read_call(&config_maps), config_maps: Some(config_maps), writes: !quiet })
     }
 
     fn server(&self, name: NodeName) -> Server {
@@ -119,7 +120,7 @@ async fn observer_account(cluster: &Cluster) -> Result<Client> {
                 .await
         };
         until(limit, || cluster.admin.through_any_apiserver(TIMEOUT, create)).await?;
-        let (client, read) = (cluster.pki.client(&account)?, read_call(NAMESPACE));
+        let (client, read) = (cluster.pki.client(&account)?, read_call(&ConfigMaps::in_namespace(NAMESPACE)));
         for target in targets(cluster) {
             until(limit, || async { client.once(&cluster.network.api(target), &read).await.text() })
                 .await

@@ -7,7 +7,6 @@ use http::Method;
 use k8s_openapi::api::core::v1::ConfigMap;
 
 use rollproof_agent::net::{Call, KeptConnection, Server};
-use rollproof_cluster::api::named;
 use rollproof_core::history::{Connection, Event, Request};
 use rollproof_core::node::NodeName;
 
@@ -34,10 +33,6 @@ pub fn call(path: &str) -> Call {
     Call::get(format!("{path}?timeout={}s", TIMEOUT.as_secs()), TIMEOUT)
 }
 
-pub fn config_maps(namespace: &str) -> String {
-    format!("/api/v1/namespaces/{namespace}/configmaps")
-}
-
 impl ProberShared {
     /// Reads and writes, each on new connections and on a kept one.
     pub fn probers(self: &Arc<Self>, to: NodeName) -> Vec<Arc<Prober>> {
@@ -53,21 +48,25 @@ impl ProberShared {
 
 impl Prober {
     pub async fn probe(self: Arc<Self>) {
-        let ProberShared { access, session: Session { client, read, namespace, .. }, next_write } = &*self.shared;
+        let ProberShared { access, session: Session { client, read, config_maps, .. }, next_write } = &*self.shared;
         let recorder = access.recorder();
         let write = self.writes.then(|| next_write.fetch_add(1, Ordering::Relaxed));
-        let call = write.zip(namespace.as_ref()).map_or_else(
+        let call = write.zip(config_maps.as_ref()).map_or_else(
             || read.clone(),
-            |(number, namespace)| {
-                let object = ConfigMap { metadata: named(&format!("write-{number}")), ..Default::default() };
-                call(&config_maps(namespace)).with_object(Method::POST, &object)
+            |(number, config_maps)| {
+                let object =
+                    ConfigMap { metadata: config_maps.metadata(&format!("write-{number}")), ..Default::default() };
+                call(&config_maps.collection()).with_object(Method::POST, &object)
             },
         );
-        let sent = recorder.now();
+        let (sent, as_sent) = (recorder.now(), client.snapshot());
         let (connection, exchange) = match &self.kept {
             Some(kept) => (Connection::Kept, kept.send(&call).await),
             None => (Connection::New, client.once(&self.server, &call).await),
         };
+        if access.had_run_out(&as_sent, &exchange).await {
+            return;
+        }
         let served_by = exchange.peer.as_ref().map(|peer| access.apiserver_of(peer).unwrap_or(self.to));
         recorder.record_error_body(served_by.unwrap_or(self.to), &exchange);
         recorder.record(Event::Request(Request {

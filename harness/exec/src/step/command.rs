@@ -15,16 +15,11 @@ impl PerformOnCluster for CommandStep {
     async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
         for node in ctx.nodes(&self.0.node).await? {
             let sent = ctx.cluster.recorder.now();
-            let output = run_on(&self.0, &ctx.cluster, node).await?;
-            let ran = Ran {
-                sent,
-                watch: format!("step {}", ctx.path),
-                node,
-                answer: Answer::Ok(output.clone()),
-                matched: None,
-            };
+            let (output, matched) = run_on(&self.0, &ctx.cluster, node).await?;
+            let ran =
+                Ran { sent, watch: format!("step {}", ctx.path), node, answer: Answer::Ok(output.clone()), matched };
             ctx.cluster.recorder.record(Event::Ran(Box::new(ran)));
-            self.0.check(&output).context(node)?;
+            self.0.check_recorded(&output, matched).context(node)?;
         }
         Ok(())
     }

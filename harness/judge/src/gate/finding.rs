@@ -9,7 +9,7 @@ use rollproof_core::history::FORMAT;
 use rollproof_core::text::count;
 
 use super::{Notes, Scorecard, Sides};
-use crate::report::{Block, CauseGroup, Cell, Coverage, Document};
+use crate::report::{Block, CampaignProgress, CauseGroup, Cell, Coverage, Document};
 use crate::stats::{Decision, Pairs, Question, SequentialTest, percent};
 
 /// `gate.json`.
@@ -17,6 +17,8 @@ use crate::stats::{Decision, Pairs, Question, SequentialTest, percent};
 pub struct Finding {
     format: u32,
     pub decision: Decision,
+    #[serde(flatten)]
+    progress: CampaignProgress,
     settings: Sides<String>,
     scenarios: Vec<Score>,
 }
@@ -183,11 +185,12 @@ impl Score {
 }
 
 impl Finding {
-    pub fn new(cards: &[Scorecard], settings: Sides<String>) -> Self {
+    pub fn new(cards: &[Scorecard], settings: Sides<String>, progress: CampaignProgress) -> Self {
         let decision = Scorecard::decide(cards);
         Self {
             format: FORMAT,
             decision,
+            progress,
             settings,
             scenarios: cards.iter().map(|card| Score::new(card, decision)).collect(),
         }
@@ -218,6 +221,7 @@ impl Finding {
             }
             Decision::NoRegression => "No regression",
             Decision::Regressed => "Regressed",
+            Decision::CannotTell if self.progress.interrupted => CampaignProgress::UNFINISHED,
             Decision::CannotTell if is_hidden => "Cannot tell, because both sides are violated",
             Decision::CannotTell => "Cannot tell within the budget",
         };

@@ -219,7 +219,7 @@ mod tests {
             }
         }
         let settings = Sides { baseline: "to=1.34.2".into(), candidate: "to=1.34.3".into() };
-        let text = Finding::new(&cards, settings).document().plain();
+        let text = Finding::new(&cards, settings, Default::default()).document().plain();
         snapshot::pin(&text);
         (Scorecard::decide(&cards), cards[0].pairs, text)
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use rollproof_core::component::Component;
 use rollproof_core::history::{Event, Nodes, Span};
 use rollproof_core::node::Slot;
+use rollproof_core::text::{brief, list};
 use rollproof_scenario::invariant::NodesReady;
 
 use super::series::Series;
@@ -22,8 +23,12 @@ impl Rule for NodesReady {
         });
         let series = Series::within(self.within.0, Duration::from_secs(1));
         let names: BTreeSet<_> = polls.iter().flat_map(|(_, nodes)| &nodes.expected).collect();
+        let expected: Vec<_> = polls.iter().map(|(_, nodes)| BTreeSet::from_iter(&nodes.expected)).collect();
         let of_node = |name: &&String| {
-            let samples: Vec<_> = polls.iter().map(|(span, nodes)| (*span, state(name, nodes))).collect();
+            let sample = |((span, nodes), expected): (&(Span, &Nodes), &BTreeSet<_>)| {
+                (*span, if expected.contains(name) { state(name, nodes) } else { State::Absent })
+            };
+            let samples: Vec<_> = polls.iter().zip(&expected).map(sample).collect();
             let removal = samples.iter().rev().take_while(|(_, state)| *state == State::Absent).last();
             Timeline { retired: removal.map(|(span, _)| span.from), ..series.timeline(name, view, &samples) }
         };
@@ -35,14 +40,19 @@ impl Rule for NodesReady {
             .unless(none)
             .unless(without_heartbeat(view, &polls))
             .unless(unreplaced(view, &polls));
-        Evidence::of_longest("time not Ready", names.iter().map(of_node).chain([all]).collect(), self.within.0)
+        let timelines = names.iter().map(of_node).chain([all]).collect();
+        let evidence = Evidence::of_longest("time not Ready", timelines, self.within.0);
+        let first = polls.iter().find_map(|(_, nodes)| nodes.answer.ok()).filter(|_| view.is_external());
+        match list(first.into_iter().flat_map(|nodes| nodes.keys()).filter(|name| !names.contains(name))) {
+            left_out if left_out.is_empty() => evidence,
+            left_out => evidence.and(format!("not Ready beforehand, and not judged: {}", brief(&left_out, 120))),
+        }
     }
 }
 
-fn state(name: &String, Nodes { expected, answer, .. }: &Nodes) -> State {
+fn state(name: &String, Nodes { answer, .. }: &Nodes) -> State {
     let bad = |what| State::late(format!("{name} {what}"), name.parse().ok().map(|n| Slot::new(n, Component::Kubelet)));
     match answer.ok().map(|nodes| nodes.get(name).map(|state| state.ready)) {
-        _ if !expected.contains(name) => State::Absent,
         None => State::Unknown(Gap::NoAnswer),
         Some(Some(true)) => State::Good,
         Some(Some(false)) => bad("was not Ready"),
@@ -58,7 +68,8 @@ fn unreplaced(view: &View, polls: &[(Span, &Nodes)]) -> Option<InconclusiveReaso
         |name: &&String| listings().rev().find_map(|nodes| nodes.get(*name)).is_some_and(|node| !node.ready);
     let mut gone =
         first.keys().filter(|name| view.is_external() && last.len() < first.len() && !last.contains_key(*name));
-    gone.find(has_failed)
+    let was_judged = |name: &&String| polls.iter().any(|(_, nodes)| nodes.expected.contains(name));
+    gone.find(|name| has_failed(name) && was_judged(name))
         .map(|name| view.inconclusive_for_now(format!("{name} was not Ready, and is gone with no successor")))
 }
 

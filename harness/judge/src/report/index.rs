@@ -7,7 +7,7 @@ use serde::Serialize;
 use rollproof_core::history::FORMAT;
 use rollproof_core::text::count;
 
-use super::{Block, Cell, Coverage, Document, Entry, RunOutcome};
+use super::{Block, Cell, Coverage, Document, Entry, Revision, RunOutcome};
 use crate::invariant::Verdict;
 use crate::stats::Rate;
 
@@ -43,6 +43,8 @@ pub struct Run {
     /// `None` if it says nothing either way.
     passed: Option<bool>,
     note: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    revision: Option<Revision>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -63,13 +65,24 @@ pub struct Absent {
     pub is_excused: bool,
 }
 
-fn change(now: &[&Entry], earlier: &[Entry]) -> Option<Change> {
-    let first = now.first()?;
-    let mut before: Vec<_> = earlier.iter().filter(|entry| entry.result.title() == first.result.title()).collect();
-    // After a bump there is no earlier run at these versions, and the old versions are what to compare with.
-    if before.iter().any(|entry| entry.versions == first.versions) {
-        before.retain(|entry| entry.versions == first.versions);
+/// Runs by their title, and then by their versions.
+type Groups<'a> = BTreeMap<String, BTreeMap<&'a str, Vec<&'a Entry>>>;
+
+fn groups(entries: &[Entry]) -> Groups<'_> {
+    let mut groups = Groups::new();
+    for entry in entries {
+        groups.entry(entry.result.title()).or_default().entry(&entry.versions).or_default().push(entry);
     }
+    groups
+}
+
+fn change(now: &[&Entry], earlier: &Groups) -> Option<Change> {
+    let first = now.first()?;
+    // After a bump there is no earlier run at these versions, and the old versions are what to compare with.
+    let at_these = |all: &BTreeMap<&str, Vec<_>>| {
+        all.get(&*first.versions).cloned().unwrap_or_else(|| all.values().flatten().copied().collect())
+    };
+    let before: Vec<&Entry> = earlier.get(&first.result.title()).map(at_these).unwrap_or_default();
     let failures = |entries: &[&Entry]| -> BTreeSet<String> {
         let failed = entries.iter().filter(|entry| entry.passed() == Some(false));
         failed.flat_map(|entry| entry.result.violated().into_iter().chain([""]).map(str::to_owned)).collect()
@@ -96,6 +109,7 @@ impl Run {
             outcome: result.outcome,
             passed: entry.passed(),
             note,
+            revision: result.revision,
         }
     }
 
@@ -137,22 +151,22 @@ impl Case {
 
 impl Index {
     pub fn new(entries: &[Entry], absent: Vec<Absent>, earlier: Option<&[Entry]>) -> Self {
-        let mut groups = BTreeMap::<_, Vec<_>>::new();
-        entries
-            .iter()
-            .for_each(|entry| groups.entry((entry.result.title(), entry.versions.clone())).or_default().push(entry));
+        let earlier = earlier.map(groups);
+        let groups = groups(entries).into_iter().flat_map(|(name, of_name)| {
+            of_name.into_iter().map(move |(versions, group)| ((name.clone(), versions.to_owned()), group))
+        });
         let case = |((name, versions), group): (_, Vec<&Entry>)| {
             let decided: Vec<_> = group.iter().filter_map(|entry| entry.passed()).collect();
             Case {
                 name,
                 versions,
                 passed: Rate::new(decided.iter().filter(|passed| **passed).count(), decided.len()),
-                change: earlier.and_then(|earlier| change(&group, earlier)),
+                change: earlier.as_ref().and_then(|earlier| change(&group, earlier)),
                 coverage: Coverage::of(group.iter().map(|entry| &entry.result)),
                 runs: group.into_iter().map(Run::new).collect(),
             }
         };
-        Self { format: FORMAT, cases: groups.into_iter().map(case).collect(), absent, is_compared: earlier.is_some() }
+        Self { format: FORMAT, cases: groups.map(case).collect(), absent, is_compared: earlier.is_some() }
     }
 
     pub fn document(&self) -> Document {
@@ -174,6 +188,13 @@ impl Index {
         );
         let in_part = |case: &Case| format!("{} ({}): {}", case.name, case.versions, case.coverage).into();
         section("Judged in part", self.cases.iter().filter(|case| case.passes_in_part()).map(in_part).collect());
+        let revised = self.cases.iter().flat_map(|case| case.runs.iter().map(move |run| (case, run)));
+        let revised = revised.filter_map(|(case, run)| {
+            let text =
+                format!("{} ({}), seed {}: {}, {}", case.name, case.versions, run.seed, run.verdict, run.revision?);
+            Some(Cell { text, link: run.page(), is_alarming: false })
+        });
+        section("Not the run's own verdict", revised.collect());
         section("Newly passing", lines(&|case| case.change == Some(Change::NewlyPasses)));
         if !self.cases.is_empty() {
             blocks.extend([Block::Heading("Runs that did what they expect, with 95% intervals".into()), self.grid()]);
@@ -207,13 +228,17 @@ impl Index {
         if let in_part @ 1.. = self.cases.iter().filter(|case| case.passes_in_part()).count() {
             others += &format!("; {} judged in part", count(in_part, "case"));
         }
+        if let revised @ 1.. = self.cases.iter().flat_map(|case| &case.runs).filter_map(|run| run.revision).count() {
+            others += &format!("; {} not the run's own", count(revised, "verdict"));
+        }
         format!("{} passed, {} failed{others}", count(runs(Some(true)), "run"), runs(Some(false)))
     }
 
     fn grid(&self) -> Block {
         let columns = BTreeSet::from_iter(self.cases.iter().map(|case| &case.versions));
         let row = |cases: &[Case]| {
-            let cell = |versions: &&String| cases.iter().find(|case| case.versions == **versions).map(Case::cell);
+            let by_versions = BTreeMap::from_iter(cases.iter().map(|case| (&case.versions, case)));
+            let cell = |versions: &&String| by_versions.get(versions).map(|case| case.cell());
             let name = cases.first().map(|case| Cell::from(case.name.clone()));
             name.into_iter().chain(columns.iter().map(|versions| cell(versions).unwrap_or_default())).collect()
         };

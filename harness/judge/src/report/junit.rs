@@ -1,5 +1,6 @@
 //! `junit.xml`: a suite for each run, and a case for each invariant.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -23,8 +24,10 @@ pub fn of_run(result: &RunResult) -> Result<String> {
 pub fn of_runs(entries: &[Entry], absent: &[Absent]) -> Result<String> {
     // GitLab keeps one of the cases that have the same class and name.
     let name = |Entry { result, versions, .. }: &Entry| format!("{} ({versions})", result.title());
+    let mut counts = HashMap::<_, usize>::new();
+    entries.iter().for_each(|entry| *counts.entry(name(entry)).or_default() += 1);
     let of_entry = |entry: &Entry| {
-        let is_repeated = entries.iter().filter(|other| name(other) == name(entry)).count() > 1;
+        let is_repeated = counts.get(&name(entry)) > Some(&1);
         let name = if is_repeated { format!("{} {}", name(entry), entry.link) } else { name(entry) };
         suite(&name, &entry.result, &entry.expect)
     };
@@ -63,6 +66,7 @@ fn suite(name: &str, result: &RunResult, expect: &Expectation) -> TestSuite {
     suite.add_property(("seed", result.seed.to_string().as_str()));
     suite.add_property(("outcome", result.outcome.to_string().as_str()));
     suite.add_property(("coverage", result.coverage().to_string().as_str()));
+    let revised = result.revision.iter().map(|revision| format!("{revision}: ")).collect::<String>();
     let cause: String = result.cause_lines().iter().map(|line| format!("{line}\n")).collect();
     let time = Duration::try_from_secs_f64(result.seconds.total).unwrap_or_default();
     suite.set_time(time);
@@ -77,7 +81,7 @@ fn suite(name: &str, result: &RunResult, expect: &Expectation) -> TestSuite {
             name,
             &invariant.name,
             status,
-            &format!("{cause}{note}{}", invariant.summary),
+            &format!("{cause}{revised}{note}{}", invariant.summary),
             &violations.collect::<String>(),
         );
         // GitLab adds up the cases' times, and passes over the suite's.

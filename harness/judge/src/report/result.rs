@@ -14,7 +14,7 @@ use rollproof_scenario::invariant::{Invariant, Need};
 use rollproof_scenario::{Expectation, Scenario};
 
 use super::faults::{FaultResult, faults};
-use super::{Cause, Coverage, RunOutcome};
+use super::{Cause, Coverage, Revision, RunOutcome};
 use crate::invariant::{Finding, Verdict, View, judge};
 
 const NODES_NAMED: usize = 3;
@@ -32,6 +32,8 @@ pub struct RunResult {
     /// Of every run that did not hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Revision>,
     pub invariants: Vec<InvariantResult>,
     pub faults: Vec<FaultResult>,
     /// What the seed made of each range and choice, by its place in the scenario.
@@ -121,6 +123,7 @@ impl RunResult {
             format: history::FORMAT,
             outcome: RunOutcome::Inconclusive,
             cause: None,
+            revision: None,
             scenario: run.scenario.clone(),
             variant: run.variant.clone(),
             seed: run.seed,
@@ -156,11 +159,12 @@ impl RunResult {
     /// What must be read with the verdict, such as ` on only 3 of 9 invariants` or ` (a step failed)`.
     pub fn qualifier(&self) -> String {
         let coverage = self.coverage();
-        match self.outcome {
+        let of_outcome = match self.outcome {
             RunOutcome::Held if !coverage.is_whole() => format!(" on only {}", coverage.share()),
             RunOutcome::Held | RunOutcome::Violated | RunOutcome::Inconclusive => String::new(),
             outcome => format!(" ({outcome})"),
-        }
+        };
+        self.revision.iter().fold(of_outcome, |text, revision| format!("{text} ({revision})"))
     }
 
     /// Empty if the run held.
@@ -321,9 +325,12 @@ impl InvariantResult {
             judged.violations.iter_mut().for_each(|violation| violation.culprit = None);
         }
         let reason = doubt.or(judged.inconclusive.as_ref().map(|reason| &reason.why));
+        let has_run_out = || view.events().any(|(_, event)| *event == Event::CredentialsRanOut {});
+        let gap =
+            if reason.is_some() && view.is_external() && has_run_out() { "the credentials ran out, and " } else { "" };
         let (verdict, summary) = match (judged.verdict(), reason) {
             (verdict @ Verdict::Violated, _) | (verdict, None) => (verdict, judged.summary),
-            (_, Some(reason)) => (Verdict::Inconclusive, format!("{} ({})", brief(reason, 160), judged.summary)),
+            (_, Some(reason)) => (Verdict::Inconclusive, format!("{gap}{} ({})", brief(reason, 160), judged.summary)),
         };
         Self {
             name,

@@ -1,20 +1,21 @@
 //! Finds the runs under some folders, and writes their index.
 
 use std::collections::BTreeSet;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use anyhow::{Context, Result};
 
 use rollproof_core::text::cause;
-use rollproof_judge::report::{Absent, Block, Document, Entry, Index, junit};
+use rollproof_engine::image::short_digest;
+use rollproof_judge::report::{Absent, Entry, Index, RunRecord, junit};
 
+use super::folder::CampaignFolder;
+use super::link;
 use super::suite::{Shard, State, Suite};
-use crate::run::{RunFolder, write_file, write_json};
+use crate::run::files::is_set_aside;
+use crate::run::{REJUDGED, RunFolder, write_file, write_json};
 
 const DEEPEST: usize = 8;
-/// Leaves the names of run folders readable.
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'=');
 
 #[derive(Default)]
 pub struct Collection {
@@ -72,7 +73,10 @@ impl Collection {
         }
         for entry in std::fs::read_dir(folder)? {
             let entry = entry?;
-            let is_open = depth > 0 && entry.file_type()?.is_dir() && !self.excluded.contains(&entry.path());
+            let is_open = depth > 0
+                && entry.file_type()?.is_dir()
+                && !self.excluded.contains(&entry.path())
+                && !is_set_aside(&entry.path());
             // The other runs in a test's folder are from an earlier test. Another test in it counts.
             if is_open && (!is_suite || Suite::read(&entry.path())?.is_some()) {
                 self.search(&entry.path(), depth - 1)?;
@@ -83,96 +87,68 @@ impl Collection {
 
     /// Judged now, since a test may go on to put its own runs in their place.
     pub fn judged(&self) -> Result<Vec<Entry>> {
-        Ok(self.entries(Path::new("/"), false)?.0)
+        Ok(self.entries(Path::new("/"), |folder, _| Ok(folder.path().to_owned()))?.0)
     }
 
-    pub fn refresh(&self) -> Result<usize> {
-        Ok(self.entries(Path::new("/"), true)?.0.len())
+    /// Returns how many runs there are.
+    pub fn rewrite_reports(&self, out: &CampaignFolder) -> Result<usize> {
+        Ok(self.entries(out.path(), |folder, run| place_reports(folder, run, out, OwnReports::Rewrite))?.0.len())
     }
 
-    /// Judges each run, and with `refresh` writes its reports again. One that is damaged is listed as such.
-    fn entries(&self, seen_from: &Path, refresh: bool) -> Result<(Vec<Entry>, Vec<Absent>)> {
+    /// Judges each run. One that is damaged is listed as such. `reports` says which folder has a run's reports.
+    fn entries(
+        &self,
+        seen_from: &Path,
+        reports: impl Fn(&RunFolder, &RunRecord) -> Result<PathBuf>,
+    ) -> Result<(Vec<Entry>, Vec<Absent>)> {
         let (mut entries, mut absent) = (Vec::new(), self.absent.clone());
         for path in &self.runs {
-            let (folder, link) = (RunFolder::existing(path)?, link(seen_from, path));
+            let folder = RunFolder::existing(path)?;
             match folder.open() {
                 Ok(run_record) => {
-                    if refresh {
-                        folder.write_reports(&run_record)?;
-                    }
+                    let link = link(seen_from, &reports(&folder, &run_record)?);
                     entries.push(run_record.into_entry(link));
                 }
-                Err(error) => absent.push(Absent { name: link, why: cause(&error), is_excused: false }),
+                Err(error) => {
+                    absent.push(Absent { name: link(seen_from, path), why: cause(&error), is_excused: false })
+                }
             }
         }
         Ok((entries, absent))
     }
 
-    pub fn write_index(&self, out: &Path, earlier: Option<&[Entry]>, refresh: bool) -> Result<Index> {
-        let out = &made(out)?;
-        let (entries, absent) = self.entries(out, refresh)?;
+    pub fn write_index(&self, out: &CampaignFolder, earlier: Option<&[Entry]>, own: OwnReports) -> Result<Index> {
+        // Marks the folder as rollproof's before anything else is written there.
+        let unwritten =
+            Absent { name: "the index".to_owned(), why: "it was not finished".to_owned(), is_excused: false };
+        write_json(&out.path().join("index.json"), &Index::new(&[], vec![unwritten], None))?;
+        let (entries, absent) = self.entries(out.path(), |folder, run| place_reports(folder, run, out, own))?;
         let junit = junit::of_runs(&entries, &absent)?;
         let index = Index::new(&entries, absent, earlier);
-        write_json(&out.join("index.json"), &index)?;
-        write_file(&out.join("junit.xml"), &junit)?;
-        write_pages(out, index.document(), &index)?;
+        write_json(&out.path().join("index.json"), &index)?;
+        write_file(&out.path().join("junit.xml"), &junit)?;
+        out.write_pages(index.document(), &index)?;
         Ok(index)
     }
 }
 
-/// For a hunt or a gate: what it found, above a link to each of its runs.
-pub fn write_finding(out: &Path, runs: &[PathBuf], finding: Document) -> Result<()> {
-    let out = &made(out)?;
-    let (entries, absent) = Collection::under(runs, None)?.entries(out, false)?;
-    write_pages(out, finding, &Index::new(&entries, absent, None))
+/// What becomes of the reports in a run's own folder.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OwnReports {
+    Leave,
+    /// Only with the verdict that the run came to.
+    Rewrite,
 }
 
-fn write_pages(out: &Path, mut document: Document, index: &Index) -> Result<()> {
-    write_file(&out.join("summary.md"), &document.markdown())?;
-    document.blocks.extend([Block::Heading("Every run".into()), index.runs()]);
-    write_file(&out.join("index.html"), &document.html())
-}
-
-/// Checks that an index in `out` would overwrite nobody else's files.
-pub fn check_vacant(out: &Path) -> Result<()> {
-    let help = "  help: choose another folder for --out";
-    ensure!(RunFolder::existing(out).is_err(), "{} is one run's folder\n{help}", out.display());
-    if let Some(file) = out.ancestors().find(|part| part.exists()).filter(|part| !part.is_dir()) {
-        bail!("{} is not a folder", file.display());
+/// Returns the folder that has the reports of `run` as it is judged now.
+fn place_reports(folder: &RunFolder, run: &RunRecord, out: &CampaignFolder, own: OwnReports) -> Result<PathBuf> {
+    let path = folder.path();
+    // It may be read-only, or still running.
+    let rewrite = || RunFolder::claim(path).and_then(|folder| folder.write_reports(run)).is_ok();
+    if run.result.revision.is_none() && ((own == OwnReports::Rewrite && rewrite()) || folder.has_reports()) {
+        return Ok(path.to_owned());
     }
-    let is_marked =
-        |name: &&str| std::fs::read(out.join(name)).is_ok_and(|text| text.starts_with(b"{\n  \"format\": "));
-    let marks = ["index.json", "suite.json", "hunt.json", "gate.json"];
-    let written = ["index.html", "summary.md", "junit.xml"].iter().filter(|_| !marks.iter().any(is_marked));
-    match written.chain(marks.iter().filter(|name| !is_marked(name))).find(|name| out.join(name).exists()) {
-        Some(name) => bail!("{} has a {name} that is not rollproof's\n{help}", out.display()),
-        None => Ok(()),
-    }
-}
-
-/// An index there would take the place of the finding, which only the runs as they came can give.
-pub fn has_finding(folder: &Path) -> bool {
-    ["hunt.json", "gate.json"].iter().any(|name| folder.join(name).exists())
-}
-
-fn made(folder: &Path) -> Result<PathBuf> {
-    let made = std::fs::create_dir_all(folder).and_then(|()| folder.canonicalize());
-    made.with_context(|| format!("cannot write to {}", folder.display()))
-}
-
-/// A relative URL, so that the folders can be moved together.
-fn link(from: &Path, to: &Path) -> String {
-    let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
-    let parts = from.components().skip(shared).map(|_| Component::ParentDir).chain(to.components().skip(shared));
-    let parts = parts.map(|part| percent_encode(part.as_os_str().as_encoded_bytes(), ESCAPED).to_string());
-    parts.collect::<Vec<_>>().join("/")
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_link_is_relative_and_names_no_scheme() {
-        assert_eq!(super::link("/a/merged".as_ref(), "/a/javascript:x #/run".as_ref()), "../javascript%3Ax%20%23/run");
-        assert_eq!(super::link("/a".as_ref(), "/a/to=1.34_é-%".as_ref()), "to=1.34_%C3%A9-%25");
-    }
+    let name = format!("{}-{}", run.result.scenario, short_digest([link(out.path(), path)]));
+    let copy = out.path().join(REJUDGED).join(name);
+    folder.write_reports_to(&copy, run).map(|()| copy)
 }

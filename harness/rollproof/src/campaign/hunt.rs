@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use rollproof_core::history::FORMAT;
 use rollproof_core::text::{count, list, shell_word};
-use rollproof_judge::report::{Block, CauseGroup, Coverage, Document, Finished, RunOutcome};
+use rollproof_judge::report::{Block, CampaignProgress, CauseGroup, Coverage, Document, Finished, RunOutcome};
 use rollproof_judge::stats::{Rate, Separation, separations};
 
 const SEEDS_SHOWN: usize = 12;
@@ -17,6 +17,8 @@ const SEEDS_SHOWN: usize = 12;
 pub struct Hunt {
     format: u32,
     scenario: String,
+    #[serde(flatten)]
+    pub progress: CampaignProgress,
     /// Of the runs that came to a verdict.
     pub failed: Rate,
     passing_seeds: Vec<u64>,
@@ -55,7 +57,7 @@ pub struct Minimized {
 }
 
 impl Hunt {
-    pub fn new(scenario: String, planned: usize, runs: &[Finished]) -> Self {
+    pub fn new(scenario: String, planned: usize, runs: &[Finished], progress: CampaignProgress) -> Self {
         let (decided, undecided): (Vec<_>, Vec<_>) = runs.iter().partition(|run| run.result.outcome.is_verdict());
         let (mut failing, passing): (Vec<_>, Vec<_>) =
             decided.iter().copied().partition(|run| run.result.outcome == RunOutcome::Violated);
@@ -76,6 +78,7 @@ impl Hunt {
         Self {
             format: FORMAT,
             scenario,
+            progress,
             failed: Rate::new(failing.len(), decided.len()),
             passing_seeds: seeds(&passing),
             undecided_seeds: seeds(&undecided),
@@ -119,7 +122,12 @@ impl Hunt {
         blocks.extend(self.groups.iter().map(replay).map(Block::Command));
         let rest = [(self.undecided_seeds.len(), "with no verdict"), (self.not_run, "not run")];
         let rest = rest.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!(", {number} {what}"));
-        Document { title: format!("{}: failed {}{}", self.scenario, self.failed, rest.collect::<String>()), blocks }
+        let state =
+            if self.progress.interrupted { format!("{}: ", CampaignProgress::UNFINISHED) } else { String::new() };
+        Document {
+            title: format!("{state}{}: failed {}{}", self.scenario, self.failed, rest.collect::<String>()),
+            blocks,
+        }
     }
 
     fn deciding_draws(&self) -> Vec<String> {
@@ -163,7 +171,7 @@ mod tests {
         };
         use RunOutcome::*;
         let runs = [(1, "disk", Violated), (2, "quorum", Violated), (3, "quorum", Violated), (4, "wait", StepFailed)];
-        let hunt = Hunt::new("a".into(), 5, &runs.map(run));
+        let hunt = Hunt::new("a".into(), 5, &runs.map(run), CampaignProgress::default());
         let groups: Vec<_> = hunt.groups.iter().map(|group| &group.runs.seeds[..]).collect();
         assert_eq!(groups, [&[2, 3][..], &[1]]);
         assert_eq!(serde_json::to_value(&hunt).unwrap()["groups"][0]["cause"], "It was the quorum.");

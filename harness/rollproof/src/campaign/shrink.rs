@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use rollproof_core::text::{brief, list};
+use rollproof_scenario::spec::private;
 
 pub struct Shrunk {
     /// As it is written, with its params and draws filled in.
@@ -61,12 +62,13 @@ pub fn shrink(mut scenario: Value, mut trial: impl FnMut(&Value) -> Trial) -> Sh
             }
             let mut smaller = scenario.clone();
             let items = smaller.pointer_mut(&list).and_then(Value::as_array_mut).filter(|items| index < items.len());
-            let Some(part) = items.map(|items| items.remove(index)).filter(|_| !passing.contains(&smaller)) else {
+            let Some(mut part) = items.map(|items| items.remove(index)).filter(|_| !passing.contains(&smaller)) else {
                 continue;
             };
             match trial(&smaller) {
                 Trial::Fails => {
                     (scenario, gone) = (smaller, Some(format!("{list}/{index}/")));
+                    private::visit(&mut part, &mut |value| *value = Value::Null);
                     dropped.push(brief(&named(&part), 120));
                 }
                 Trial::Passes => passing.push(smaller),

@@ -13,7 +13,7 @@ use rollproof_judge::report::Absent;
 
 use crate::run::write_json;
 
-const FILE: &str = "suite.json";
+pub const FILE: &str = "suite.json";
 const MOST_SHARDS: usize = 1000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use clap::Args;
 
-use rollproof_core::text::{cause, printable};
+use rollproof_core::text::{cause, printable, suggestion};
 use rollproof_engine::docker::{Engine, RunState};
 use rollproof_engine::image::Pruner;
+use rollproof_scenario::Mistakes;
 
 use super::session::Session;
 use super::{Failure, Output, Status};
@@ -13,9 +14,12 @@ use crate::run::forget_kept;
 
 #[derive(Args)]
 pub struct CleanArgs {
-    /// Only these runs, even if they are alive
+    /// Only these runs, even if they are alive or kept
     #[arg(value_name = "RUN_ID")]
     runs: Vec<String>,
+    /// Also remove the clusters that --keep and --pause-at left up
+    #[arg(long)]
+    kept: bool,
     /// Also remove the downloads, volumes and images that later runs would use again
     #[arg(long)]
     cache: bool,
@@ -45,14 +49,21 @@ pub fn clean(arguments: &CleanArgs) -> Result<Status, Failure> {
 }
 
 impl CleanArgs {
-    async fn clean_runs(&self, engine: &Engine) -> Result<Vec<Cleaned>> {
-        let (named, mut done) = (&self.runs, Vec::new());
-        for (id, state) in engine.runs().await?.into_iter().filter(|(id, _)| named.is_empty() || named.contains(id)) {
+    async fn clean_runs(&self, engine: &Engine) -> Result<Vec<Cleaned>, Failure> {
+        let (named, all, mut done) = (&self.runs, engine.runs().await?, Vec::new());
+        if let Some(unknown) = named.iter().find(|id| !all.contains_key(*id)) {
+            let help = suggestion(unknown, &Vec::from_iter(all.keys().map(String::as_str)));
+            return Err(Mistakes::one(format!("the engine has nothing of a run `{unknown}`\n  help: {help}")).into());
+        }
+        for (id, state) in all.into_iter().filter(|(id, _)| named.is_empty() || named.contains(id)) {
             let (removed, note) = match state {
                 RunState::Alive if named.is_empty() => (false, format!("left {id}: it is still running")),
                 RunState::Elsewhere if named.is_empty() => {
                     let help = format!("`rollproof clean {id}` removes it");
                     (false, format!("left {id}: it was started elsewhere and may be running; {help}"))
+                }
+                RunState::Kept if named.is_empty() && !self.kept => {
+                    (false, format!("left {id}: it was kept; `rollproof clean {id}` removes it"))
                 }
                 _ if self.dry_run => (false, format!("would remove {id}")),
                 _ => {
@@ -68,7 +79,7 @@ impl CleanArgs {
 
     async fn prune(&self, engine: &Engine) -> Result<Vec<Cleaned>> {
         let pruner = Pruner::new(engine.docker.clone())?;
-        let is_idle = engine.runs().await?.values().all(|state| *state == RunState::Over);
+        let is_idle = engine.runs().await?.values().all(|state| matches!(state, RunState::Over | RunState::Kept));
         let Some(pruner) = pruner.filter(|_| is_idle) else {
             let note = "left the cache: a run is using it".to_owned();
             return Ok(vec![Cleaned { id: "the cache".to_owned(), removed: false, note }]);

@@ -1,28 +1,52 @@
-//! Permission for a scenario to act outside its own containers.
+//! Permission for a scenario to reach beyond its own containers and its own folder.
+
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use rollproof_scenario::Mistakes;
 
-use crate::run::Job;
+use crate::run::inputs::{NamedPath, named_paths};
+use crate::run::{Job, Origin};
 
 #[derive(Args)]
 pub struct Consent {
-    /// Let a scenario of the external driver run its commands on this host
+    /// Let a scenario run commands on this host, read files outside its folder and the working folder, and run its own code in a cluster that has kubelets
     #[arg(long)]
     allow_commands: bool,
 }
 
 impl Consent {
-    /// Even with no command of its own, such a scenario uses a kubeconfig, which can name one.
     pub fn check<'a>(&self, jobs: impl IntoIterator<Item = &'a Job>) -> Result<(), Mistakes> {
-        match jobs.into_iter().find(|job| !job.needs_engine() && !self.allow_commands) {
-            None => Ok(()),
-            Some(job) => Err(Mistakes::one(format!(
-                "the scenario {} runs commands on this machine, against a cluster that is not rollproof's\n  \
-                 help: read its `cluster.external`, and then add --allow-commands",
-                job.name("/")
-            ))),
-        }
+        let asking = jobs.into_iter().filter(|_| !self.allow_commands).find_map(|job| Some((job, reach_of(job)?)));
+        let Some((job, reach)) = asking else { return Ok(()) };
+        let help = "if you have read it and trust it, add --allow-commands";
+        Err(Mistakes::one(format!("the scenario {} {reach}\n  help: {help}", job.name("/"))))
     }
+}
+
+fn reach_of(job: &Job) -> Option<String> {
+    // Even with no command of its own, it uses a kubeconfig, which can name one.
+    if !job.needs_engine() {
+        return Some("runs commands on this machine, against a cluster that is not rollproof's".to_owned());
+    }
+    let Origin::File { path, typed } = &job.origin else { return None };
+    // Links are followed, since a folder may come with its own.
+    let real = |path: &Path| path.canonicalize().ok();
+    let folders = std::path::absolute(path).ok().and_then(|file| Some(file.parent()?.to_owned()));
+    let folders = folders.into_iter().chain(std::env::current_dir()).chain(typed.iter().cloned());
+    let allowed: Vec<PathBuf> = folders.filter_map(|folder| real(&folder)).collect();
+    let original = job.original_file.iter().filter(|file| *file != path).map(|file| NamedPath::of_file(file));
+    let mut named = named_paths(job).into_iter().chain(original);
+    let outside = named.find_map(|NamedPath { path, files }| {
+        let is_outside = |file: &PathBuf| !allowed.iter().any(|folder| file.starts_with(folder));
+        let is_typed = typed.iter().any(|typed| real(typed).is_some() && real(typed) == real(&path));
+        files.iter().chain([&path]).filter_map(|file| real(file)).find(is_outside).filter(|_| !is_typed)
+    });
+    let of_path =
+        |file: PathBuf| format!("names {}, which is outside its own folder and the working folder", file.display());
+    outside.map(of_path).or_else(|| {
+        let code = job.scenario.own_code_beside_kubelets(&job.needs())?;
+        Some(format!("has {code}, and nodes with a kubelet, which have nearly root's powers on this machine"))
+    })
 }

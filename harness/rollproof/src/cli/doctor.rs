@@ -79,6 +79,6 @@ async fn base_image(environment: &Environment) -> Result<String> {
 async fn leftovers(environment: &Environment) -> Result<String> {
     Ok(match environment.engine()?.runs().await?.values().filter(|state| **state == RunState::Over).count() {
         0 => "none".to_owned(),
-        over => format!("{} kept or cut short; `rollproof clean` removes them", count(over, "run")),
+        over => format!("{} cut short; `rollproof clean` removes them", count(over, "run")),
     })
 }

@@ -75,7 +75,7 @@ impl From<Mistakes> for Failure {
 
 impl From<anyhow::Error> for Failure {
     fn from(error: anyhow::Error) -> Self {
-        Self::Environment(error)
+        error.downcast().map_or_else(Self::Environment, Self::BadInput)
     }
 }
 

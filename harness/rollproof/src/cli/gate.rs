@@ -7,12 +7,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use clap::Args;
 
-use rollproof_cluster::secret::Secrets;
 use rollproof_core::history::Ending;
 use rollproof_core::text::list;
 use rollproof_core::value::{Period, Share};
 use rollproof_judge::gate::{Finding, Scorecard, Sides};
-use rollproof_judge::report::{Finished, RunOutcome};
+use rollproof_judge::report::{CampaignProgress, Finished, RunOutcome, RunResult};
 use rollproof_judge::stats::Decision;
 use rollproof_scenario::{Choice, Mistakes, Setting, Source};
 
@@ -20,8 +19,9 @@ use super::output::{Output, note};
 use super::selection::Selection;
 use super::session::{Session, new_folder, outcome, random_seed};
 use super::{Consent, Failure, Status};
-use crate::campaign::collection::{check_vacant, write_finding};
-use crate::run::{Job, RunFolder, write_json};
+use crate::campaign::folder::{CampaignFolder, FindingFile, GATE, first_seed_in};
+use crate::campaign::resume::has_completed;
+use crate::run::{Job, Stored};
 
 #[derive(Args)]
 pub struct GateArgs {
@@ -51,6 +51,9 @@ pub struct GateArgs {
     /// The folder of the gate [default: under reports/runs]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Keep the runs that --out has, and its first seed, and run only the rest
+    #[arg(long, requires = "out")]
+    resume: bool,
     #[command(flatten)]
     consent: Consent,
     #[command(flatten)]
@@ -79,29 +82,35 @@ struct Gate<'a> {
     arguments: &'a GateArgs,
     session: Session,
     out: PathBuf,
-    folders: Vec<PathBuf>,
+    first_seed: u64,
+    /// As they may be shown.
+    settings: Sides<String>,
+    file: FindingFile,
 }
 
 pub fn gate(arguments: &GateArgs) -> Result<Status, Failure> {
-    let first = arguments.seed.unwrap_or_else(random_seed);
+    let begun = arguments.out.as_ref().filter(|_| arguments.resume).and_then(|out| first_seed_in(&out.join(GATE)));
+    let first_seed = arguments.seed.or(begun).unwrap_or_else(random_seed);
     let mut comparisons = arguments.comparisons()?;
-    let jobs = Mistakes::gather(comparisons.iter().map(|comparison| comparison.jobs(first)))?;
+    let jobs = Mistakes::gather(comparisons.iter().map(|comparison| comparison.jobs(first_seed)))?;
     arguments.consent.check(jobs.iter().flat_map(|pair| [&pair.baseline, &pair.candidate]))?;
     let mut scorecards = arguments.scorecards(&jobs)?;
     let out = arguments.out.clone().unwrap_or_else(|| new_folder("gate"));
-    check_vacant(&out).map_err(Failure::bad_input)?;
+    CampaignFolder::check_vacant(&out)?;
+    let settings = Sides {
+        baseline: shown(&arguments.baseline, jobs.iter().map(|pair| &pair.baseline))?,
+        candidate: shown(&arguments.candidate, jobs.iter().map(|pair| &pair.candidate))?,
+    };
 
     let needs_engine = jobs.iter().any(|pair| pair.baseline.needs_engine() || pair.candidate.needs_engine());
-    let mut gate = Gate { arguments, session: Session::for_jobs(needs_engine, true)?, out, folders: Vec::new() };
-    note(format!("seeds from {first}, in {}", gate.out.display()));
-    let outcome_of_pairs = gate.run_pairs(&mut comparisons, &mut scorecards, first);
-    let shown = |settings: &[Setting]| Secrets::of_environment().hide(&list(settings)).into_owned();
-    let finding = Finding::new(
-        &scorecards,
-        Sides { baseline: shown(&arguments.baseline), candidate: shown(&arguments.candidate) },
-    );
-    write_json(&gate.out.join("gate.json"), &finding)?;
-    write_finding(&gate.out, &gate.folders, finding.document())?;
+    let session = Session::for_jobs(needs_engine, true)?;
+    let file = FindingFile::begin(&out, GATE, arguments.resume)?;
+    let mut gate = Gate { arguments, session, out, first_seed, settings, file };
+    note(format!("seeds from {first_seed}, in {}", gate.out.display()));
+    gate.save(&scorecards, true)?;
+    let outcome_of_pairs = gate.run_pairs(&mut comparisons, &mut scorecards);
+    let is_cut = outcome_of_pairs.is_err() || gate.session.environment.interrupt.is_cancelled();
+    let finding = gate.save(&scorecards, is_cut)?;
     arguments.output.show(&finding, || finding.document().plain());
     outcome_of_pairs?;
     Ok(match finding.decision {
@@ -110,6 +119,22 @@ pub fn gate(arguments: &GateArgs) -> Result<Status, Failure> {
         Decision::NoRegression => Status::Held,
         Decision::Regressed => Status::Violated,
     })
+}
+
+/// With what any of the `jobs` would hide of them.
+fn shown<'a>(settings: &[Setting], jobs: impl Iterator<Item = &'a Job>) -> Result<String> {
+    let mut shown = settings.to_vec();
+    for job in jobs {
+        let stored = Stored::of(job)?.settings;
+        for Setting { param, value } in &mut shown {
+            stored
+                .get(param)
+                .filter(|it| job.settings.get(param) != Some(it))
+                .into_iter()
+                .for_each(|it| *value = it.clone());
+        }
+    }
+    Ok(list(shown))
 }
 
 impl GateArgs {
@@ -150,8 +175,15 @@ impl GateArgs {
 }
 
 impl Gate<'_> {
-    fn run_pairs(&mut self, comparisons: &mut [Comparison], scorecards: &mut [Scorecard], first: u64) -> Result<()> {
-        let began = Instant::now();
+    fn save(&mut self, scorecards: &[Scorecard], is_cut: bool) -> Result<Finding> {
+        let interrupted = is_cut && Scorecard::decide(scorecards) == Decision::CannotTell;
+        let progress = CampaignProgress { first_seed: self.first_seed, interrupted };
+        let finding = Finding::new(scorecards, self.settings.clone(), progress);
+        self.file.save(&finding, finding.document()).map(|()| finding)
+    }
+
+    fn run_pairs(&mut self, comparisons: &mut [Comparison], scorecards: &mut [Scorecard]) -> Result<()> {
+        let (began, first) = (Instant::now(), self.first_seed);
         for seed in (0..self.arguments.runs).map(|number| first.wrapping_add(number)) {
             for (number, comparison) in comparisons.iter_mut().enumerate() {
                 let is_over = Scorecard::decide(scorecards) != Decision::CannotTell
@@ -162,6 +194,9 @@ impl Gate<'_> {
                     && let Some(pair) = self.pair(comparison, seed)?
                 {
                     scorecard.add(&pair);
+                    if self.file.is_due() {
+                        self.save(scorecards, true)?;
+                    }
                 }
             }
         }
@@ -180,13 +215,15 @@ impl Gate<'_> {
         sides.rotate_left(usize::from(rand::random::<bool>()));
         let (mut pair_duration, mut failure) = (0.0, None);
         for (side, job, place) in sides {
-            let folder = RunFolder::vacant(self.out.join(job.name("-")).join(format!("{side}-{seed}")))?;
-            let finished = place.insert(self.session.run(job, &folder)?);
+            let path = self.out.join(job.name("-")).join(format!("{side}-{seed}"));
+            let is_finding = |result: &RunResult| has_completed(result) || result.outcome == RunOutcome::NeverCameUp;
+            let stands = if side == "candidate" { is_finding } else { has_completed };
+            let finished = place.insert(self.session.run_or_resume(job, &path, self.arguments.resume, stands)?);
             note(format!("{}, seed {seed}, {side}: {}", job.name("/"), outcome(&finished.result)));
-            self.folders.push(finished.folder.clone());
+            self.file.add_run(&finished.folder)?;
             pair_duration += finished.result.seconds.total - finished.result.seconds.prepare;
             match &finished.result.ending {
-                Some(Ending::Interrupted) => return Ok(None),
+                _ if self.session.environment.interrupt.is_cancelled() => return Ok(None),
                 // A candidate that does not come up is a finding. Without the baseline there is nothing to find.
                 _ if side == "candidate" && finished.result.outcome == RunOutcome::NeverCameUp => {}
                 Some(Ending::Failed(cause)) if !finished.result.outcome.is_verdict() => {

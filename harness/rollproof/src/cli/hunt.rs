@@ -1,30 +1,31 @@
 //! `rollproof hunt`.
 
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use rollproof_cluster::secret::Secrets;
 use rollproof_core::component::Component;
 use rollproof_core::history::Ending;
 use rollproof_core::node::NodeName;
 use rollproof_core::text::list;
 use rollproof_core::yaml;
-use rollproof_judge::report::Finished;
+use rollproof_judge::report::{CampaignProgress, Finished};
 use rollproof_scenario::{Choice, Mistakes, Scenario, Source};
 
 use super::output::{Output, note};
 use super::selection::Selection;
 use super::session::{Session, new_folder, outcome, random_seed};
 use super::{Consent, Failure, Status};
-use crate::campaign::collection::{check_vacant, write_finding};
+use crate::campaign::folder::{CampaignFolder, FindingFile, HUNT, MINIMIZED, first_seed_in};
 use crate::campaign::hunt::{Group, Hunt, Minimized};
+use crate::campaign::resume::has_completed;
 use crate::campaign::shrink::{Trial, shrink};
-use crate::run::{ConcurrencyLimit, Job, RunFolder, write_file, write_json};
+use crate::run::files::occupied;
+use crate::run::{ConcurrencyLimit, Job, RunFolder, Stored, write_file};
 
 /// An environment that has failed this often in a row will not mend itself.
 const MOST_ENVIRONMENT_FAILURES: usize = 2;
@@ -51,55 +52,61 @@ pub struct HuntArgs {
     /// The folder of the hunt [default: under reports/runs]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Keep the runs that --out has, and its first seed, and run only the rest
+    #[arg(long, requires = "out")]
+    resume: bool,
     #[command(flatten)]
     consent: Consent,
     #[command(flatten)]
     output: Output,
 }
 
+struct Hunter<'a> {
+    arguments: &'a HuntArgs,
+    source: Source,
+    choice: Choice,
+    name: String,
+    first_seed: u64,
+    out: PathBuf,
+    session: Session,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// In the order of their seeds.
+    runs: Vec<Finished>,
+    environment_failures: usize,
+    file: FindingFile,
+}
+
 pub fn hunt(arguments: &HuntArgs) -> Result<Status, Failure> {
     let Ok([(source, choice)]) = <[_; 1]>::try_from(Mistakes::gather(arguments.selection.sources())?) else {
         return Err(Mistakes::one("a hunt takes one scenario").into());
     };
-    let first = arguments.seed.unwrap_or_else(random_seed);
-    let job_of = |seed| Job::load(&source, &Choice { seed, ..choice.clone() });
-    let sample = job_of(first)?;
-    let jobs = (0..arguments.runs).map(|number| job_of(first.wrapping_add(number))).collect::<Result<Vec<_>, _>>()?;
-    arguments.consent.check(&jobs)?;
+    let begun = arguments.out.as_ref().filter(|_| arguments.resume).and_then(|out| first_seed_in(&out.join(HUNT)));
+    let first_seed = arguments.seed.or(begun).unwrap_or_else(random_seed);
+    let sample = Job::load(&source, &Choice { seed: first_seed, ..choice.clone() })?;
+    arguments.consent.check([&sample])?;
     let out = arguments.out.clone().unwrap_or_else(|| new_folder(&format!("hunt-{}", sample.name("-"))));
-    check_vacant(&out).map_err(Failure::bad_input)?;
+    CampaignFolder::check_vacant(&out)?;
+    if source
+        .path()
+        .and_then(|path| path.canonicalize().ok())
+        .is_some_and(|path| out.join(MINIMIZED).canonicalize().is_ok_and(|it| it == path))
+    {
+        return Err(occupied(&out, "has the scenario as an earlier hunt's result").into());
+    }
 
     let mut session = Session::for_jobs(sample.needs_engine(), true)?;
-    let parallelism =
-        arguments.jobs.map_or_else(|| clusters_that_fit(&sample.scenario), NonZeroUsize::get).min(jobs.len());
+    let parallelism = arguments.jobs.map_or_else(|| clusters_that_fit(&sample.scenario), NonZeroUsize::get);
+    let parallelism = parallelism.min(arguments.runs as usize);
     if parallelism > 1 {
         session.environment.concurrency = ConcurrencyLimit::Unlimited;
     }
-    note(format!(
-        "{}: {} seeds from {first}, {parallelism} at a time, in {}",
-        sample.name("/"),
-        jobs.len(),
-        out.display()
-    ));
-    let (runs, failure) = run_in_parallel(&session, &jobs, parallelism, &out);
-    let mut found = Hunt::new(sample.name("/"), jobs.len(), &runs);
-    let save = |found: &Hunt| {
-        write_json(&out.join("hunt.json"), found)?;
-        write_finding(&out, &runs.iter().map(|run| run.folder.clone()).collect::<Vec<_>>(), found.document())
-    };
-    save(&found)?;
-    if let Some(group) = found.groups.first().filter(|_| arguments.minimize && failure.is_none()) {
-        found.minimized = Some(minimize(&session, &jobs, group, arguments.minimize_runs, &out)?);
-        save(&found)?;
-    }
-    arguments.output.show(&found, || found.document().plain());
-    let failure_status = failure.map(|error| Failure::from(error).report());
-    let worst = runs.iter().map(|run| Status::of_run(&run.result)).chain(failure_status).max();
-    Ok(if session.environment.interrupt.is_cancelled() {
-        Status::Interrupted
-    } else {
-        worst.unwrap_or(Status::Inconclusive)
-    })
+    let (name, file) = (sample.name("/"), FindingFile::begin(&out, HUNT, arguments.resume)?);
+    note(format!("{name}: {} seeds from {first_seed}, {parallelism} at a time, in {}", arguments.runs, out.display()));
+    let state = Mutex::new(State { runs: Vec::new(), environment_failures: 0, file });
+    Hunter { arguments, source, choice, name, first_seed, out, session, state }.hunt(parallelism)
 }
 
 /// A cluster that is short of processor time fails for reasons of its own, and those are not what is hunted.
@@ -118,50 +125,82 @@ fn clusters_that_fit(scenario: &Scenario) -> usize {
     room.checked_div(weight).unwrap_or(1).max(1)
 }
 
-/// The runs in the order of their seeds, and what ended the hunt early, if anything did.
-fn run_in_parallel(
-    session: &Session,
-    jobs: &[Job],
-    parallelism: usize,
-    out: &Path,
-) -> (Vec<Finished>, Option<anyhow::Error>) {
-    let (due, done, failure) = (Mutex::new(jobs.iter()), Mutex::new(Vec::<Finished>::new()), Mutex::new(None));
-    let next =
-        || due.lock().next().filter(|_| failure.lock().is_none() && !session.environment.interrupt.is_cancelled());
-    let attempt = |job: &Job| {
-        let finished = session.run(job, &RunFolder::vacant(out.join(format!("seed-{}", job.seed)))?)?;
-        let mut done = done.lock();
-        let draws = list(finished.result.draws.iter().take(3).map(|(place, value)| format!("{place} is {value}")));
-        let draws = if draws.is_empty() { draws } else { format!(" ({draws})") };
-        note(format!("[{}/{}] seed {}{draws}: {}", done.len() + 1, jobs.len(), job.seed, outcome(&finished.result)));
-        done.push(finished);
-        let causes = done.iter().rev().map_while(|run| match &run.result.ending {
-            Some(Ending::Failed(cause)) if !run.result.outcome.is_verdict() => Some(cause),
-            _ => None,
-        });
-        causes
-            .skip(MOST_ENVIRONMENT_FAILURES.min(jobs.len()) - 1)
-            .map(|cause| Err(anyhow::anyhow!("{cause}")))
-            .next()
-            .unwrap_or(Ok(()))
-    };
-    std::thread::scope(|scope| {
-        for _ in 0..parallelism {
-            scope.spawn(|| {
-                while let Some(job) = next() {
-                    if let Err(error) = attempt(job) {
-                        *failure.lock() = Some(error);
-                    }
-                }
-            });
+impl Hunter<'_> {
+    fn hunt(&self, parallelism: usize) -> Result<Status, Failure> {
+        self.save(&mut self.state.lock(), true)?;
+        let failure = self.run_in_parallel(parallelism);
+        let (mut state, interrupt) = (self.state.lock(), &self.session.environment.interrupt);
+        let is_cut = interrupt.is_cancelled() || (state.runs.len() as u64) < self.arguments.runs;
+        let mut found = self.save(&mut state, is_cut || self.arguments.minimize)?;
+        if self.arguments.minimize && !is_cut {
+            let group = found.groups.first().filter(|_| failure.is_none());
+            found.minimized = group.map(|group| minimize(self, group)).transpose()?;
+            found.progress.interrupted = interrupt.is_cancelled();
+            state.file.save(&found, found.document())?;
         }
-    });
-    let mut runs = done.into_inner();
-    runs.sort_by_key(|run| run.result.seed);
-    (runs, failure.into_inner())
+        self.arguments.output.show(&found, || found.document().plain());
+        let failure_status = failure.map(|error| Failure::from(error).report());
+        let worst = state.runs.iter().map(|run| Status::from(run.result.outcome)).chain(failure_status).max();
+        Ok(if interrupt.is_cancelled() { Status::Interrupted } else { worst.unwrap_or(Status::Inconclusive) })
+    }
+
+    fn save(&self, State { runs, file, .. }: &mut State, interrupted: bool) -> Result<Hunt> {
+        let progress = CampaignProgress { first_seed: self.first_seed, interrupted };
+        let found = Hunt::new(self.name.clone(), self.arguments.runs as usize, runs, progress);
+        file.save(&found, found.document()).map(|()| found)
+    }
+
+    /// Another seed can draw another driver, or another file.
+    fn job_of(&self, seed: u64) -> Result<Job, Mistakes> {
+        let job = Job::load(&self.source, &Choice { seed, ..self.choice.clone() })?;
+        self.arguments.consent.check([&job]).map(|()| job)
+    }
+
+    /// Returns what ended the hunt early, if anything did.
+    fn run_in_parallel(&self, parallelism: usize) -> Option<anyhow::Error> {
+        let (due, failure) = (Mutex::new(0..self.arguments.runs), Mutex::new(None));
+        let is_on = || failure.lock().is_none() && !self.session.environment.interrupt.is_cancelled();
+        let next = || due.lock().next().filter(|_| is_on());
+        std::thread::scope(|scope| {
+            for _ in 0..parallelism {
+                scope.spawn(|| {
+                    while let Some(number) = next() {
+                        if let Err(error) = self.attempt(self.first_seed.wrapping_add(number)) {
+                            *failure.lock() = Some(error);
+                        }
+                    }
+                });
+            }
+        });
+        failure.into_inner()
+    }
+
+    fn attempt(&self, seed: u64) -> Result<()> {
+        let (job, path, runs) = (self.job_of(seed)?, self.out.join(format!("seed-{seed}")), self.arguments.runs);
+        let finished = self.session.run_or_resume(&job, &path, self.arguments.resume, has_completed)?;
+        let (mut state, result) = (self.state.lock(), &finished.result);
+        let draws = list(result.draws.iter().take(3).map(|(place, value)| format!("{place} is {value}")));
+        let draws = if draws.is_empty() { draws } else { format!(" ({draws})") };
+        note(format!("[{}/{runs}] seed {seed}{draws}: {}", state.runs.len() + 1, outcome(result)));
+        let failure = match &result.ending {
+            Some(Ending::Failed(cause)) if !result.outcome.is_verdict() => Some(cause.clone()),
+            _ => None,
+        };
+        state.environment_failures = failure.as_ref().map_or(0, |_| state.environment_failures + 1);
+        state.file.add_run(&finished.folder)?;
+        let place = state.runs.partition_point(|run| run.result.seed < seed);
+        state.runs.insert(place, finished);
+        if state.file.is_due() {
+            self.save(&mut state, true)?;
+        }
+        let is_hopeless = state.environment_failures >= MOST_ENVIRONMENT_FAILURES.min(runs as usize);
+        failure.filter(|_| is_hopeless).map_or(Ok(()), |cause| Err(anyhow::anyhow!(cause)))
+    }
 }
 
-fn minimize(session: &Session, jobs: &[Job], group: &Group, most_runs: usize, out: &Path) -> Result<Minimized> {
+fn minimize(hunter: &Hunter, group: &Group) -> Result<Minimized> {
+    let (Hunter { session, out, .. }, most_runs, resume) =
+        (hunter, hunter.arguments.minimize_runs, hunter.arguments.resume);
     let failing = RunFolder::existing(&group.runs.example)?.open()?;
     let mut violated: Vec<_> = failing.result.violated().into_iter().map(str::to_owned).collect();
     let mut runs = 0;
@@ -173,7 +212,8 @@ fn minimize(session: &Session, jobs: &[Job], group: &Group, most_runs: usize, ou
             return Ok(Trial::GiveUp);
         }
         runs += 1;
-        let Finished { result, .. } = session.run(&job, &RunFolder::vacant(out.join(format!("minimize-{runs}")))?)?;
+        let Finished { result, .. } =
+            session.run_or_resume(&job, &out.join(format!("minimize-{runs}")), resume, has_completed)?;
         note(format!("[minimize {runs}] {}", outcome(&result)));
         // Another failure, or one in a run that did not go as written, is not the one that is being explained.
         let is_same = result.first_violation().is_some_and(|(name, _)| name == group.invariant);
@@ -187,8 +227,8 @@ fn minimize(session: &Session, jobs: &[Job], group: &Group, most_runs: usize, ou
         })
     };
     // The folder's copy has its secrets hidden.
-    let whole = jobs.iter().find(|job| job.seed == failing.run.seed).map_or(&failing.scenario, |job| &job.scenario);
-    let mut shrunk = shrink(yaml::from_str(&whole.to_yaml()?)?, |smaller| {
+    let whole = hunter.job_of(failing.run.seed)?;
+    let mut shrunk = shrink(whole.scenario.as_written()?, |smaller| {
         attempt(smaller).unwrap_or_else(|error| {
             note(format!("error: {error:#}"));
             Trial::GiveUp
@@ -199,7 +239,8 @@ fn minimize(session: &Session, jobs: &[Job], group: &Group, most_runs: usize, ou
         fields.shift_remove("params");
         fields.insert("expect".into(), json!({"violated": violated}));
     }
-    let file = out.join("minimized.yaml");
-    write_file(&file, &Secrets::of_environment().hide(&yaml::to_string(&shrunk.scenario)?))?;
-    Ok(Minimized { file, dropped: shrunk.dropped, runs, complete: shrunk.complete })
+    let (file, stored) = (out.join(MINIMIZED), Stored::of_tree(shrunk.scenario, &whole)?);
+    write_file(&file, &stored.text)?;
+    let dropped = shrunk.dropped.iter().map(|part| stored.secrets.hide(part).into_owned()).collect();
+    Ok(Minimized { file, dropped, runs, complete: shrunk.complete })
 }

@@ -20,7 +20,7 @@ pub fn validate(selection: &Selection, output: Output) -> Result<Status, Failure
     let results = selection.sources().into_iter().map(|source| {
         let label = source.as_ref().ok().map(|(source, _)| source.label.clone());
         let result = source.and_then(|(source, choice)| validate_one(&source, &choice));
-        let errors = result.as_ref().err().map_or(&[][..], Mistakes::messages);
+        let errors = result.as_ref().err().map(Mistakes::messages).unwrap_or_default();
         let line = json!({"scenario": label, "valid": result.is_ok(), "errors": errors});
         match &result {
             Ok(note) => output.show(&line, || printable(&format!("{}: valid{note}", label.unwrap_or_default()))),
@@ -36,7 +36,10 @@ fn validate_one(source: &Source, choice: &Choice) -> Result<String, Mistakes> {
     let variants = if choice.variant.is_some() { Vec::new() } else { source.keys_of("variants") };
     let of_variants = variants.iter().map(|name| Choice { variant: name.parse().ok(), ..choice.clone() });
     Mistakes::gather(
-        [choice.clone()].into_iter().chain(of_variants).map(|choice| rollproof_scenario::load(source, &choice)),
+        [choice.clone()]
+            .into_iter()
+            .chain(of_variants)
+            .map(|choice| rollproof_scenario::load(source, &choice).map(drop)),
     )?;
     Ok(if variants.is_empty() { String::new() } else { format!(", with {}", count(variants.len(), "variant")) })
 }

@@ -87,7 +87,7 @@ enum Command {
     Watch(watch::WatchArgs),
     /// Build a kind node image from the catalogue's components, and print its name
     NodeImage(node_image::NodeImageArgs),
-    /// Remove the containers, networks and volumes of runs that are over
+    /// Remove the containers, networks and volumes of runs that were cut short
     Clean(clean::CleanArgs),
     /// Check the cache, the engine, its networks and the base image, and look for leftovers
     Doctor(Output),
@@ -122,7 +122,11 @@ enum Command {
 pub fn main() -> ExitCode {
     let status = match Cli::try_parse() {
         Ok(cli) => perform(cli.command).unwrap_or_else(Failure::report),
-        Err(mistake) if mistake.use_stderr() => mistake.exit(),
+        // It quotes the argument.
+        Err(mistake) if mistake.use_stderr() => {
+            output::note(mistake.to_string().trim_end());
+            Status::BadInput
+        }
         Err(help) => {
             output::note_written(help.print());
             Status::Held

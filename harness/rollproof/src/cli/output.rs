@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
-use rollproof_core::text::printable;
+use rollproof_core::text::{printable, without_ci_commands};
 
 /// Why a result did not reach standard output.
 static LOST: OnceLock<String> = OnceLock::new();
@@ -46,7 +46,7 @@ impl Output {
 
 /// `println!` panics when the reader has gone, as with `| head`.
 pub fn say(text: impl Display) {
-    note_written(writeln!(io::stdout(), "{text}"));
+    note_written(writeln!(io::stdout(), "{}", without_ci_commands(&text.to_string())));
 }
 
 /// A reader that has gone has all that it wanted. Any other error is kept for [`all_written`].

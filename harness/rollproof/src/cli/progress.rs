@@ -52,12 +52,10 @@ struct State {
 }
 
 impl Terminal {
-    pub fn new(bars: &MultiProgress) -> Self {
-        let status = if tracing::enabled!(tracing::Level::INFO) {
-            bars.add(ProgressBar::new_spinner())
-        } else {
-            ProgressBar::hidden()
-        };
+    /// Without `bars` there is no status line.
+    pub fn new(bars: Option<&MultiProgress>) -> Self {
+        let bars = bars.filter(|_| tracing::enabled!(tracing::Level::INFO));
+        let status = bars.map_or_else(ProgressBar::hidden, |bars| bars.add(ProgressBar::new_spinner()));
         if let Ok(style) = ProgressStyle::with_template("{spinner} {elapsed:>5} {wide_msg}") {
             status.set_style(style);
         }
@@ -117,6 +115,9 @@ fn milestone(event: &Event) -> Option<String> {
             format!("{}{variant}, seed {}, run {}", run.scenario, run.seed, run.id)
         }
         Event::Sourced { origin, .. } => format!("using {origin}"),
+        Event::CredentialsRanOut {} => {
+            "the credentials have run out; nothing is observed until they are renewed".to_owned()
+        }
         Event::Stage(Stage::Booting) => "starting the cluster".to_owned(),
         Event::Stage(Stage::Stepping) => "the cluster is up, and the observers are running".to_owned(),
         Event::Stage(Stage::Settling) => "the steps are done".to_owned(),

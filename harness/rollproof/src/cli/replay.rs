@@ -5,17 +5,16 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Serialize;
 
-use rollproof_cluster::secret::has_placeholder;
 use rollproof_core::history::{Ending, Event};
 use rollproof_core::text::{list, printable};
 use rollproof_judge::report::{RunRecord, RunResult};
 use rollproof_scenario::Mistakes;
 
-use super::output::Output;
+use super::output::{Output, note};
 use super::run::{Shown, status_of, text_of};
 use super::session::{Session, folder_among};
 use super::{Consent, Failure, Status};
-use crate::run::{Job, Pause, RunFolder};
+use crate::run::{Job, Pause, RunFolder, Stored, inputs, repeat};
 
 #[derive(Args)]
 pub struct ReplayArgs {
@@ -50,20 +49,24 @@ struct Replayed<'a> {
 pub fn replay(arguments: &ReplayArgs) -> Result<Status, Failure> {
     let original = RunFolder::existing(&arguments.folder).map_err(Failure::bad_input)?;
     let earlier = original.open().map_err(Failure::bad_input)?;
-    let job = Job::repeating(&earlier, &original.source()?)?;
+    let mut session = Session::without_engine(false)?;
+    let job = session.runtime.block_on(repeat::job_of(&earlier, &original.source()?))?;
     arguments.check(&job, &earlier)?;
-    let folder = arguments.out.clone().unwrap_or_else(|| folder_among(None, &job));
-    let folder = RunFolder::vacant(folder).map_err(Failure::bad_input)?;
+    let path = arguments.out.clone().unwrap_or_else(|| folder_among(None, &job));
+    RunFolder::check_vacant(&path)?;
 
-    let mut session = Session::for_jobs(job.needs_engine(), false)?;
+    session = session.with_engine_if(job.needs_engine())?.catch_signals()?;
     (session.environment.keep, session.environment.pause) = (arguments.keep, arguments.pause_at);
-    let finished = session.run(&job, &folder)?;
+    let used = session.runtime.block_on(inputs::current(&job, &Stored::of(&job)?, session.environment.engine.as_ref()));
+    let changed = repeat::changed_inputs(&inputs::recorded(&earlier.records), &used);
+    changed.iter().for_each(note);
+    let finished = session.run(&job, &RunFolder::claim(&path)?)?;
     let (before, now) = (&earlier.result, &finished.result);
     let replayed = Replayed {
         run: Shown::of(&finished),
         same_invariants: now.is_decided().then(|| now.violated() == before.violated()),
         violated_before: before.violated().into_iter().collect(),
-        differences: differences(before, now),
+        differences: [changed, differences(before, now)].concat(),
     };
     arguments.output.show(&replayed, || {
         let missed = arguments.pause_at.filter(|_| now.ending == Some(Ending::Completed));
@@ -91,9 +94,6 @@ impl ReplayArgs {
             }
             Some(pause) if !has_come(pause) && earlier.result.ending == Some(Ending::Completed) => {
                 format!("that run never came to {pause}\n  help: its report.html shows the phases of each node")
-            }
-            _ if job.scenario.to_yaml().is_ok_and(|text| has_placeholder(&text)) => {
-                "that run's scenario had a secret\n  help: put it back where its scenario.yaml has <hidden-N>".into()
             }
             _ => return self.consent.check([job]),
         }))

@@ -12,15 +12,17 @@ use rollproof_scenario::Mistakes;
 use super::output::{Output, note};
 use super::run::Shown;
 use super::{Failure, Status};
-use crate::campaign::collection::{Collection, check_vacant, has_finding};
-use crate::run::RunFolder;
+use crate::campaign::collection::{Collection, OwnReports};
+use crate::campaign::folder::CampaignFolder;
+use crate::run::files::{FolderLock, occupied};
+use crate::run::{REJUDGED, RunFolder};
 
 #[derive(Args)]
 pub struct ReportArgs {
     /// A run's folder, or a folder of them, such as a shard's
     #[arg(value_name = "DIR", required = true)]
     folders: Vec<PathBuf>,
-    /// Where the index goes [default: DIR, if there is one]
+    /// Where the index goes; the runs are then only read [default: DIR, if there is one]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Say what newly fails compared with the runs in this folder
@@ -44,31 +46,46 @@ pub fn earlier_runs(folder: Option<&Path>) -> Result<Option<Vec<Entry>>, Failure
 }
 
 pub fn report(ReportArgs { folders, out, compare, output }: &ReportArgs) -> Result<Status, Failure> {
-    let out = match (&folders[..], out) {
-        (_, Some(out)) => out,
+    let is_same = |a: &Path, b: &Path| a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b));
+    let (out, own) = match (&folders[..], out) {
+        ([only], Some(out)) if is_same(only, out) => (out, OwnReports::Rewrite),
+        (_, Some(out)) => (out, OwnReports::Leave),
         ([only], None) => match RunFolder::existing(only) {
             Ok(folder) if compare.is_none() => return of_one(&folder, *output),
-            _ => only,
+            _ => (only, OwnReports::Rewrite),
         },
         _ => return Err(Mistakes::one("several folders need one place for their index\n  help: add --out DIR").into()),
     };
     let earlier = earlier_runs(compare.as_deref())?;
-    let runs = check_vacant(out).and_then(|()| runs_under(folders, compare.as_deref())).map_err(Failure::bad_input)?;
-    if has_finding(out) {
-        let runs = runs.refresh()?;
-        let text = || format!("Wrote the reports of {} again. For an index, name another --out.", count(runs, "run"));
-        output.show(&serde_json::json!({"runs": runs}), text);
-        return Ok(Status::Held);
+    CampaignFolder::check_vacant(out)?;
+    let runs = runs_under(folders, compare.as_deref()).map_err(Failure::bad_input)?;
+    let folder = CampaignFolder::claim(out)?;
+    match (folder.has_finding(), own) {
+        (true, OwnReports::Leave) => return Err(occupied(out, "has the finding of a hunt or a gate").into()),
+        (true, OwnReports::Rewrite) => {
+            let runs = runs.rewrite_reports(&folder)?;
+            let text =
+                || format!("Wrote the reports of {} again. For an index, name another --out.", count(runs, "run"));
+            output.show(&serde_json::json!({"runs": runs}), text);
+        }
+        (false, _) => {
+            let index = runs.write_index(&folder, earlier.as_deref(), own)?;
+            output.show(&index, || index.document().plain());
+            note(format!("Index: {}", out.join("index.html").display()));
+        }
     }
-    let index = runs.write_index(out, earlier.as_deref(), true)?;
-    output.show(&index, || index.document().plain());
-    note(format!("Index: {}", out.join("index.html").display()));
     Ok(Status::Held)
 }
 
 fn of_one(folder: &RunFolder, output: Output) -> Result<Status, Failure> {
-    let run_record = folder.open().map_err(Failure::bad_input)?;
-    folder.write_reports(&run_record)?;
+    let (_lock, run_record) = (FolderLock::take(folder.path())?, folder.open().map_err(Failure::bad_input)?);
+    if run_record.result.revision.is_some() {
+        let copy = folder.path().join(REJUDGED);
+        folder.write_reports_to(&copy, &run_record)?;
+        note(format!("The run's own reports stay. These are in {}", copy.display()));
+    } else {
+        folder.write_reports(&run_record)?;
+    }
     output.show(&Shown::new(&run_record.result, folder.path()), || render(&run_record.result, folder.path()));
     Ok(Status::Held)
 }

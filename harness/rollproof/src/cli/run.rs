@@ -1,6 +1,7 @@
 //! `rollproof run`.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -12,6 +13,7 @@ use rollproof_scenario::{Choice, Mistakes};
 
 use super::session::{Session, folder_among, random_seed};
 use super::{Consent, Failure, Output, Selection, Status};
+use crate::campaign::folder::CampaignFolder;
 use crate::run::{Job, RunFolder};
 
 #[derive(Args)]
@@ -40,13 +42,20 @@ pub fn run(arguments: &RunArgs) -> Result<Status, Failure> {
         Job::load(&source, &Choice { seed, ..choice })
     }))?;
     arguments.consent.check(&jobs)?;
-    let folder_of = |job| match (&arguments.out, jobs.len()) {
-        (Some(out), 1) => RunFolder::vacant(out.clone()),
-        (out, _) => RunFolder::vacant(folder_among(out.as_deref(), job)),
-    };
-    let folders = jobs.iter().map(folder_of).collect::<Result<Vec<_>, _>>().map_err(Failure::bad_input)?;
+    let out = arguments.out.as_deref();
+    let parent = out.filter(|_| jobs.len() > 1);
+    let path_of = |job| out.filter(|_| parent.is_none()).map_or_else(|| folder_among(parent, job), Path::to_owned);
+    let (paths, mut seen) = (Vec::from_iter(jobs.iter().map(path_of)), HashSet::new());
+    if let Some((twin, _)) = jobs.iter().zip(&paths).find(|(_, path)| !seen.insert(*path)) {
+        return Err(Mistakes::one(format!("two scenarios are named {}\n  help: rename one", twin.name("/"))).into());
+    }
+    paths.iter().try_for_each(|path| RunFolder::check_vacant(path))?;
+    parent.map_or(Ok(()), CampaignFolder::check_vacant)?;
 
     let mut session = Session::for_jobs(jobs.iter().any(Job::needs_engine), false)?;
+    let parent = parent.map(CampaignFolder::claim).transpose()?;
+    let folders = paths.iter().map(|path| RunFolder::claim(path)).collect::<Result<Vec<_>, _>>()?;
+    parent.iter().try_for_each(|parent| parent.set_findings_aside(None))?;
     session.environment.keep = arguments.keep;
     let mut worst = Status::Held;
     for (job, folder) in jobs.iter().zip(&folders) {

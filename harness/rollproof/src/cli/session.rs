@@ -1,5 +1,6 @@
 //! What every command that uses the engine starts with: a runtime, logging, and signal handlers.
 
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -7,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use indicatif::MultiProgress;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::Signal;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -15,27 +17,33 @@ use rollproof_core::text::brief;
 use rollproof_engine::docker::Engine;
 use rollproof_judge::report::{Finished, RunResult};
 
+use super::output::note;
 use super::progress::{self, Terminal};
+use crate::campaign::resume::Resumption;
 use crate::run::{self, ConcurrencyLimit, Environment, Job, RunFolder, SizeLimit};
 
 const DEFAULT_RUNS: &str = "reports/runs";
 const DUPLICATE_SIGNAL_WINDOW: Duration = Duration::from_millis(500);
 
 pub struct Session {
-    pub runtime: Runtime,
+    /// Dropping it would wait for a credential plugin that hangs.
+    pub runtime: ManuallyDrop<Runtime>,
     pub environment: Environment,
 }
 
 impl Session {
     /// A `quiet` session shows warnings only.
     pub fn open(quiet: bool) -> Result<Self> {
-        let mut this = Self::without_engine(quiet)?;
-        this.environment.engine = Some(this.runtime.block_on(Engine::connect())?);
-        Ok(this)
+        Self::without_engine(quiet)?.with_engine_if(true)
     }
 
     pub fn for_jobs(need_engine: bool, quiet: bool) -> Result<Self> {
-        if need_engine { Self::open(quiet) } else { Self::without_engine(quiet) }?.catch_signals()
+        Self::without_engine(quiet)?.with_engine_if(need_engine)?.catch_signals()
+    }
+
+    pub fn with_engine_if(mut self, is_needed: bool) -> Result<Self> {
+        self.environment.engine = is_needed.then(|| self.runtime.block_on(Engine::connect())).transpose()?;
+        Ok(self)
     }
 
     pub fn without_engine(quiet: bool) -> Result<Self> {
@@ -46,11 +54,12 @@ impl Session {
         progress::start_logging(&bars, quiet);
         let (runtime, size_limit) = (Runtime::new()?, SizeLimit::from_environment()?);
         Ok(Self {
-            runtime,
+            runtime: ManuallyDrop::new(runtime),
             environment: Environment {
                 engine: None,
                 bars,
                 interrupt: CancellationToken::new(),
+                asked_to_end: Arc::default(),
                 size_limit,
                 concurrency: ConcurrencyLimit::from_environment()?,
                 keep: false,
@@ -61,14 +70,19 @@ impl Session {
 
     /// From now on Ctrl-C, SIGTERM and a closed terminal end a run in good order.
     pub fn catch_signals(self) -> Result<Self> {
-        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
-            let mut signals = self.runtime.block_on(async { signal(kind) })?;
-            let interrupt = self.environment.interrupt.clone();
+        // Under `nohup` it stays ignored, which the commands of a run then inherit.
+        let hang_up = Some(Signal::SIGHUP).filter(|signal| !is_ignored(*signal));
+        for kind in [Signal::SIGINT, Signal::SIGTERM].into_iter().chain(hang_up) {
+            let mut signals = self.runtime.block_on(async { signal(SignalKind::from_raw(kind as i32)) })?;
+            let Environment { interrupt, asked_to_end, .. } = self.environment.clone();
             self.runtime.spawn(async move {
                 signals.recv().await;
+                if kind != Signal::SIGHUP {
+                    let _ = asked_to_end.set(kind);
+                }
                 interrupt.cancel();
                 // The engine, or a user's own tear-down command, may hang.
-                if kind == SignalKind::interrupt() {
+                if kind == Signal::SIGINT {
                     // A wrapper such as `cargo run` or `timeout` may pass the first on a second time.
                     let _ = tokio::time::timeout(DUPLICATE_SIGNAL_WINDOW, async {
                         while signals.recv().await.is_some() {}
@@ -83,11 +97,38 @@ impl Session {
     }
 
     pub fn run(&self, job: &Job, folder: &RunFolder) -> Result<Finished> {
-        let progress = Arc::new(Terminal::new(&self.environment.bars));
+        // A user's command has the terminal, and a status line would overwrite its prompts.
+        let progress = Arc::new(Terminal::new(job.needs_engine().then_some(&self.environment.bars)));
         let finished = self.runtime.block_on(run::run(job, &self.environment, folder, progress.clone()));
         progress.clear();
         finished
     }
+
+    pub fn resumption<'a>(&self, job: &'a Job) -> Result<Resumption<'a>> {
+        self.runtime.block_on(Resumption::of(job, self.environment.engine.as_ref()))
+    }
+
+    /// If it may `resume`, it takes an earlier run of the job in `path` whose result `stands`.
+    pub fn run_or_resume(
+        &self,
+        job: &Job,
+        path: &Path,
+        resume: bool,
+        stands: fn(&RunResult) -> bool,
+    ) -> Result<Finished> {
+        let folder = RunFolder::claim(path)?;
+        if !resume {
+            return self.run(job, &folder);
+        }
+        let resumption = self.resumption(job)?;
+        let latest = resumption.kept(path, stands).inspect(|_| note(format!("kept {} from before", path.display())));
+        Ok(resumption.or_cut_violation(latest.map_or_else(|| self.run(job, &folder), Ok)?))
+    }
+}
+
+fn is_ignored(signal: Signal) -> bool {
+    let status = procfs::process::Process::myself().and_then(|process| process.status());
+    status.is_ok_and(|status| status.sigign & (1 << (signal as i32 - 1)) != 0)
 }
 
 /// The folder of one run among several: by name under `out`, or by name and time under the default folder.

@@ -1,29 +1,42 @@
 //! `rollproof watch`: a scenario of the external driver, made from arguments.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::json;
 
-use rollproof_core::value::{Destination, Share};
+use rollproof_core::value::{Destination, Name, Share};
 use rollproof_exec::external;
 use rollproof_scenario::{Choice, Source};
 
 use super::session::{Session, folder_among, random_seed};
-use super::{Failure, Output, Status};
-use crate::run::{Job, RunFolder};
+use super::{Failure, Output, Status, say};
+use crate::run::{Job, Origin, RunFolder};
 
 #[derive(Args)]
 pub struct WatchArgs {
-    /// The cluster's kubeconfig, which COMMAND gets as KUBECONFIG [default: kubectl's]
+    /// The cluster's kubeconfig [default: kubectl's]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// The context to observe [default: the current one]
+    /// The context to observe, which is the current one in COMMAND's KUBECONFIG [default: the current one]
     #[arg(long)]
     context: Option<String>,
     /// Write nothing to the cluster
     #[arg(long)]
     read_only: bool,
+    /// Work in this namespace, which must exist [default: a new one, which is deleted at the end]
+    #[arg(long, short, conflicts_with = "read_only")]
+    namespace: Option<Name>,
+    /// Label all that is created; may be repeated
+    #[arg(long = "label", value_name = "KEY=VALUE", conflicts_with = "read_only", value_parser = label)]
+    labels: Vec<(String, String)>,
+    /// Only print the least role that these options need
+    #[arg(long)]
+    print_role: bool,
+    /// Record COMMAND's output in the run's folder, with the secrets that rollproof knows hidden
+    #[arg(long)]
+    keep_output: bool,
     /// The version that the API must report afterwards; 1.34 means any of its patches, and a provider's suffix, as in 1.34.3-eks-1, is ignored
     #[arg(long, value_name = "VERSION")]
     to: Option<Destination>,
@@ -39,17 +52,21 @@ pub struct WatchArgs {
     /// The share of the requests that may fail [default: 10%]
     #[arg(long, value_name = "SHARE")]
     max_failed_share: Option<Share>,
-    /// How long COMMAND, and then the wait for the version, may take in all
-    #[arg(long, value_name = "DURATION", default_value = "2h")]
-    timeout: String,
+    /// How long COMMAND, and then the wait for the version, may take in all; COMMAND then gets SIGTERM [default: an upgrade of over 2h is a violation, and goes on]
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<String>,
     /// The run's folder [default: under reports/runs]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
     output: Output,
     /// What upgrades the cluster
-    #[arg(last = true, required = true)]
+    #[arg(last = true, required_unless_present = "print_role")]
     command: Vec<String>,
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("write it as KEY=VALUE")
 }
 
 impl WatchArgs {
@@ -58,6 +75,9 @@ impl WatchArgs {
             "kubeconfig": self.kubeconfig.as_deref().map(std::path::absolute).transpose()?.map(|path| path.display().to_string()),
             "context": self.context,
             "readOnly": self.read_only,
+            "namespace": self.namespace,
+            "labels": BTreeMap::from_iter(self.labels.clone()),
+            "keepOutput": self.keep_output,
             "upgrade": self.command,
             "allowNoChange": self.allow_no_change,
             "timeout": self.timeout,
@@ -82,7 +102,7 @@ impl WatchArgs {
                 {"no-lost-writes": {}, "optional": true},
                 {"etcd-quorum": {}, "optional": true},
                 {"no-crash-loop": {}, "optional": true},
-                {"upgrade-complete": {"within": self.timeout}},
+                {"upgrade-complete": {"within": self.timeout.as_deref().unwrap_or("2h")}},
             ],
         });
         Ok(Source::new("the arguments", serde_json::to_string_pretty(&scenario)?.replace('$', "$$")))
@@ -90,13 +110,14 @@ impl WatchArgs {
 }
 
 pub fn watch(arguments: &WatchArgs) -> Result<Status, Failure> {
-    let source = arguments.scenario().map_err(Failure::bad_input)?;
-    let job = Job::load(&source, &Choice { seed: random_seed(), ..Choice::default() })?;
-    let folder = arguments.out.clone().unwrap_or_else(|| folder_among(None, &job));
-    let folder = RunFolder::vacant(folder).map_err(Failure::bad_input)?;
-    let session = Session::for_jobs(false, false)?;
-    if let Some(spec) = &job.scenario.cluster.external {
-        session.runtime.block_on(external::configuration(spec)).map_err(Failure::bad_input)?;
+    if arguments.print_role {
+        say(external::least_role(arguments.read_only, arguments.namespace.as_ref().map(Name::as_str))?.trim_end());
+        return Ok(Status::Held);
     }
-    Ok(super::run::show(&session.run(&job, &folder)?, arguments.output))
+    let source = arguments.scenario().map_err(Failure::bad_input)?;
+    let job =
+        Job { origin: Origin::Arguments, ..Job::load(&source, &Choice { seed: random_seed(), ..Choice::default() })? };
+    job.scenario.cluster.external.iter().try_for_each(|spec| external::check(spec)).map_err(Failure::bad_input)?;
+    let folder = RunFolder::claim(&arguments.out.clone().unwrap_or_else(|| folder_among(None, &job)))?;
+    Ok(super::run::show(&Session::for_jobs(false, false)?.run(&job, &folder)?, arguments.output))
 }

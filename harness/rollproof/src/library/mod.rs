@@ -46,7 +46,8 @@ fn files_under(folder: &Path, depth: usize) -> std::io::Result<Vec<PathBuf>> {
         let entry = entry?;
         let path = entry.path();
         let is_yaml = path.extension().is_some_and(|end| ["yaml", "yml"].iter().any(|y| end.eq_ignore_ascii_case(y)));
-        if entry.file_name().as_encoded_bytes().starts_with(b".") {
+        // A run's folder has a scenario.yaml too.
+        if entry.file_name().as_encoded_bytes().starts_with(b".") || path.join("history.jsonl").is_file() {
             continue;
         } else if path.is_dir() && depth > 0 {
             files.extend(files_under(&path, depth - 1)?);

@@ -117,7 +117,7 @@ impl<'a> ContainerRun<'a> {
         }
         match cluster.filter(|_| keep) {
             Some(cluster) => {
-                self.sandbox.keep().await;
+                self.sandbox.keep().await?;
                 kept::instructions(&self.run.id, cluster, &self.sandbox, &self.run.environment.images()?)
                     .await
                     .map(Some)

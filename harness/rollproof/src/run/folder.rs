@@ -1,17 +1,21 @@
 //! A run's folder.
 
-use std::fs::{self, File, Permissions};
-use std::io::{BufReader, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use serde::Deserialize;
 
-use rollproof_cluster::secret::{Secrets, has_placeholder};
+use rollproof_cluster::recorder::Recorder;
 use rollproof_core::history::{self, Event, RunInfo};
 use rollproof_core::node::Slot;
-use rollproof_judge::report::{Excerpt, RunRecord, junit, log_length_at, page, summary};
-use rollproof_scenario::{Choice, Mistakes, Scenario, Source};
+use rollproof_engine::image::short_digest;
+use rollproof_judge::invariant::Verdict;
+use rollproof_judge::report::{Excerpt, Revision, RunRecord, RunResult, junit, log_length_at, page, summary};
+use rollproof_scenario::{Choice, Mistakes, Source};
+
+use super::files::{FolderLock, check_is_no_file, draft_in, is_there, occupied, set_aside, write_file, write_json};
 
 const SCENARIO: &str = "scenario.yaml";
 const HISTORY: &str = "history.jsonl";
@@ -19,65 +23,84 @@ const RESULT: &str = "result.json";
 const JUNIT: &str = "junit.xml";
 const SUMMARY: &str = "summary.md";
 const PAGE: &str = "report.html";
-/// All that a run writes.
-const CONTENTS: [&str; 7] = [SCENARIO, RESULT, JUNIT, SUMMARY, PAGE, "logs", HISTORY];
+/// For the reports of a verdict that is not the run's own.
+pub const REJUDGED: &str = "rejudged";
+/// All that rollproof writes there. The history shows whose the rest is, so it comes first and goes last.
+const CONTENTS: [&str; 8] = [RESULT, JUNIT, SUMMARY, PAGE, REJUDGED, SCENARIO, "logs", HISTORY];
 
-pub struct RunFolder(PathBuf);
+pub struct RunFolder {
+    path: PathBuf,
+    _lock: Option<FolderLock>,
+}
+
+/// What is compared of an earlier `result.json`.
+#[derive(Deserialize)]
+struct StoredVerdict {
+    #[serde(default)]
+    name: String,
+    verdict: Verdict,
+    #[serde(default)]
+    invariants: Vec<StoredVerdict>,
+}
+
+impl StoredVerdict {
+    fn agrees_with(&self, result: &RunResult) -> bool {
+        let violated = self.invariants.iter().filter(|invariant| invariant.verdict == Verdict::Violated);
+        self.verdict == result.verdict && result.violated() == violated.map(|invariant| &*invariant.name).collect()
+    }
+}
+
+fn digest_of(scenario: &str) -> String {
+    short_digest(scenario.trim_end().lines().map(str::trim_end))
+}
+
+fn is_history(path: &Path) -> bool {
+    let first_line = || BufReader::new(File::open(path).ok()?.take(1 << 20)).lines().next()?.ok();
+    let is_ours = |line: String| history::check_format(line.trim_start_matches('\u{feff}').as_bytes()).is_ok();
+    path.is_file() && first_line().is_some_and(is_ours)
+}
 
 impl RunFolder {
     pub fn existing(path: &Path) -> Result<Self> {
         if !path.join(HISTORY).is_file() {
             bail!("{} is not a run's folder: it has no {HISTORY}", path.display());
         }
-        Ok(Self(path.to_owned()))
+        Ok(Self { path: path.to_owned(), _lock: None })
     }
 
-    /// Checks that a run could write to `path` without overwriting somebody else's files.
-    pub fn vacant(path: PathBuf) -> Result<Self> {
-        if let Some(file) = path.ancestors().find(|part| part.exists()).filter(|part| !part.is_dir()) {
-            bail!("{} is not a folder", file.display());
+    /// Checks that a run could write to `path` without moving or overwriting somebody else's files.
+    pub fn check_vacant(path: &Path) -> Result<(), Mistakes> {
+        check_is_no_file(path)?;
+        match CONTENTS.iter().rev().find(|name| is_there(&path.join(name))) {
+            Some(name) if !is_history(&path.join(HISTORY)) => {
+                Err(occupied(path, &format!("has a {name} that is not from a run")))
+            }
+            _ => Ok(()),
         }
-        if let Some(name) = CONTENTS.iter().find(|name| is_there(&path.join(name)) && !path.join(HISTORY).exists()) {
-            bail!("{} has a {name} that is not from a run\n  help: choose another folder for --out", path.display());
-        }
-        Ok(Self(path))
+    }
+
+    /// For this process alone to write to.
+    pub fn claim(path: &Path) -> Result<Self> {
+        Self::check_vacant(path)?;
+        Ok(Self { path: path.to_owned(), _lock: Some(FolderLock::take(path)?) })
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
-    /// Writes the scenario, and opens an empty history.
-    pub fn begin(&self, scenario: &Scenario, secrets: &Secrets) -> Result<File> {
-        secrets.keep_prefixes_of(&serde_json::to_value(scenario)?);
-        let text = secrets.hide(&scenario.to_yaml()?).into_owned();
-        // The run is judged from this file.
-        if has_placeholder(&text) {
-            let read = Source::new(SCENARIO, &*text).resolve(&Choice::default(), |_| Vec::new());
-            read.context("the scenario has what looks like a secret, in a place where it cannot be hidden")?;
-        }
+    /// Sets an earlier run aside, and writes the scenario. `start` records the history's first event.
+    pub fn begin(&self, scenario: &str, start: impl FnOnce(File) -> Recorder) -> Result<Recorder> {
         let begin = || {
-            fs::create_dir_all(&self.0)?;
-            self.set_earlier_run_aside()?;
-            let history = File::create_new(self.0.join(HISTORY))?;
-            write_file(&self.0.join(SCENARIO), &text)?;
-            anyhow::Ok(history)
+            set_aside(&self.path, &CONTENTS)?;
+            let (file, draft) = draft_in(&self.path)?.into_parts();
+            let recorder = start(file);
+            draft.persist(self.path.join(HISTORY))?;
+            write_file(&self.path.join(SCENARIO), scenario)?;
+            recorder.record(Event::ScenarioDigest(digest_of(scenario)));
+            anyhow::Ok(recorder)
         };
-        begin().with_context(|| format!("cannot write to {}", self.0.display()))
-    }
-
-    fn set_earlier_run_aside(&self) -> Result<()> {
-        if !self.0.join(HISTORY).exists() {
-            return Ok(());
-        }
-        let aside = (1..=u32::MAX).map(|number| self.0.join(format!("earlier-{number}"))).find(|path| !is_there(path));
-        let aside = aside.context("too many earlier runs")?;
-        fs::create_dir(&aside)?;
-        for name in CONTENTS.iter().filter(|name| is_there(&self.0.join(name))) {
-            fs::rename(self.0.join(name), aside.join(name))?;
-        }
-        tracing::info!("moved the earlier run to {}", aside.display());
-        Ok(())
+        begin().with_context(|| format!("cannot write to {}", self.path.display()))
     }
 
     /// The bytes of what grows while a run goes on.
@@ -90,40 +113,61 @@ impl RunFolder {
                 metadata => metadata.map_or(0, |metadata| metadata.len()),
             }
         }
-        size_of(&self.0.join(HISTORY)) + size_of(&self.0.join("logs"))
+        size_of(&self.path.join(HISTORY)) + size_of(&self.path.join("logs"))
     }
 
     pub fn source(&self) -> Result<Source, Mistakes> {
-        Source::open(&self.0.join(SCENARIO))
-    }
-
-    pub fn scenario(&self) -> Result<Scenario> {
-        Ok(self.source()?.resolve(&Choice::default(), |_| Vec::new())?)
+        Source::open(&self.path.join(SCENARIO))
     }
 
     /// Judges the history by the scenario. It needs neither an engine nor the builds that the scenario names.
     pub fn open(&self) -> Result<RunRecord> {
-        let path = self.0.join(HISTORY);
+        let path = self.path.join(HISTORY);
         let read = || history::read(BufReader::with_capacity(1 << 20, File::open(&path)?));
         let records = read().with_context(|| format!("cannot read {}", path.display()))?;
         let Some(Event::Run(run)) = records.events.first().map(|record| &record.event) else {
             bail!("{} is empty", path.display());
         };
-        Ok(RunRecord::new(self.scenario()?, RunInfo::clone(run), records))
+        let source = self.source()?;
+        let scenario_edited = records.events.iter().take(2).any(
+            |record| matches!(&record.event, Event::ScenarioDigest(digest) if *digest != digest_of(source.text())),
+        );
+        let scenario = source.resolve(&Choice::default(), |_| Vec::new())?;
+        let (mut run_record, stored) = (RunRecord::new(scenario, RunInfo::clone(run), records), self.stored_verdict());
+        if scenario_edited || stored.as_ref().is_some_and(|stored| !stored.agrees_with(&run_record.result)) {
+            let original_verdict = stored.map(|stored| stored.verdict);
+            run_record.result.revision = Some(Revision { scenario_edited, original_verdict });
+        }
+        Ok(run_record)
+    }
+
+    fn stored_verdict(&self) -> Option<StoredVerdict> {
+        let path = Some(self.path.join(RESULT)).filter(|path| path.is_file())?;
+        serde_json::from_reader(BufReader::new(File::open(path).ok()?)).ok()
+    }
+
+    pub fn has_reports(&self) -> bool {
+        [RESULT, PAGE].iter().all(|name| self.path.join(name).is_file())
     }
 
     pub fn write_reports(&self, run_record: &RunRecord) -> Result<()> {
-        write_json(&self.0.join(RESULT), &run_record.result)?;
-        write_file(&self.0.join(JUNIT), &junit::of_run(&run_record.result)?)?;
-        write_file(&self.0.join(SUMMARY), &summary(run_record).markdown())?;
+        self.write_reports_to(&self.path, run_record)
+    }
+
+    pub fn write_reports_to(&self, folder: &Path, run_record: &RunRecord) -> Result<()> {
+        let is_link = |path: &Path| path.ends_with(REJUDGED) && path.is_symlink();
+        anyhow::ensure!(!folder.ancestors().take(2).any(is_link), "{} is behind a link", folder.display());
+        write_json(&folder.join(RESULT), &run_record.result)?;
+        write_file(&folder.join(JUNIT), &junit::of_run(&run_record.result)?)?;
+        write_file(&folder.join(SUMMARY), &summary(run_record).markdown())?;
         let read_log = |slot, moment| self.excerpt(slot, log_length_at(&run_record.records.events, slot, moment));
-        write_file(&self.0.join(PAGE), &page::of_run(run_record, read_log)?)
+        write_file(&folder.join(PAGE), &page::of_run(run_record, read_log)?)
     }
 
     fn excerpt(&self, slot: Slot, around: u64) -> Option<Excerpt> {
         // A folder from somebody else may hold a link to a file of this machine.
-        let path = self.0.join(slot.log_path()).canonicalize().ok()?;
-        let is_inside = path.starts_with(self.0.canonicalize().ok()?) && path.is_file();
+        let path = self.path.join(slot.log_path()).canonicalize().ok()?;
+        let is_inside = path.starts_with(self.path.canonicalize().ok()?) && path.is_file();
         let mut file = is_inside.then(|| File::open(path))?.ok()?;
         let start = file.seek(SeekFrom::Start(around.saturating_sub(Excerpt::REACH))).ok()?;
         let mut read = |length| {
@@ -132,25 +176,4 @@ impl RunFolder {
         };
         Some(Excerpt::new(&read(around - start)?, &read(Excerpt::REACH)?))
     }
-}
-
-/// A link counts, wherever it leads.
-fn is_there(path: &Path) -> bool {
-    path.symlink_metadata().is_ok()
-}
-
-/// Whole or not at all, and never through a link.
-pub fn write_file(path: &Path, text: &str) -> Result<()> {
-    let write = || {
-        let folder = path.parent().context("it is in no folder")?;
-        fs::create_dir_all(folder)?;
-        let mut draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-        draft.write_all(text.as_bytes())?;
-        anyhow::Ok(draft.persist(path).map(drop)?)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
-}
-
-pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
-    write_file(path, &(serde_json::to_string_pretty(value)? + "\n"))
 }

@@ -1,11 +1,15 @@
 //! What to run.
 
+use std::path::{Path, PathBuf};
+
 use indexmap::IndexMap;
 
+use rollproof_cluster::secret::has_placeholder;
 use rollproof_core::history::Event;
 use rollproof_core::value::Name;
 use rollproof_judge::report::RunRecord;
 use rollproof_scenario::driver::Capability;
+use rollproof_scenario::validate::Needs;
 use rollproof_scenario::{Choice, Mistakes, Scenario, Source};
 
 #[derive(Clone)]
@@ -14,29 +18,66 @@ pub struct Job {
     pub variant: Option<Name>,
     pub settings: IndexMap<String, String>,
     pub seed: u64,
+    pub origin: Origin,
+    /// The scenario file that has the values which the run's folder hides.
+    pub original_file: Option<PathBuf>,
+}
+
+/// Who wrote a scenario.
+#[derive(Clone, PartialEq)]
+pub enum Origin {
+    BuiltIn,
+    /// The command line of `watch`, into which a shell has put the values of variables.
+    Arguments,
+    File {
+        path: PathBuf,
+        /// The settings that the user typed, taken as paths.
+        typed: Vec<PathBuf>,
+    },
+}
+
+impl Origin {
+    fn of(source: &Source, choice: &Choice) -> Self {
+        let typed = choice.settings.iter().flat_map(|setting| setting.value.split(['[', ',', ']']));
+        let typed = typed.filter(|part| part.contains('/')).map(|part| part.trim().into()).collect();
+        source.path().map_or(Self::BuiltIn, |path| Self::File { path: path.to_owned(), typed })
+    }
 }
 
 impl Job {
     pub fn load(source: &Source, choice: &Choice) -> Result<Self, Mistakes> {
-        let settings = choice.settings.iter().map(|setting| (setting.param.clone(), setting.value.clone())).collect();
+        let scenario = rollproof_scenario::load(source, choice)?;
+        if has_placeholder(
+            &serde_json::json!([scenario.cluster, scenario.steps, scenario.faults, scenario.invariants]).to_string(),
+        ) {
+            let help =
+                "put it back where the file has <hidden-N>, or `replay` the run in the folder of the original scenario";
+            return Err(Mistakes::one(format!("{} has a value that was hidden\n  help: {help}", source.label)));
+        }
         Ok(Self {
-            scenario: rollproof_scenario::load(source, choice)?,
+            scenario,
             variant: choice.variant.clone(),
-            settings,
+            settings: choice.settings.iter().map(|setting| (setting.param.clone(), setting.value.clone())).collect(),
             seed: choice.seed,
+            origin: Origin::of(source, choice),
+            original_file: source.path().map(Path::to_owned),
         })
     }
 
     /// The run of `earlier` again, from a `source` in which its params and draws are filled in.
     pub fn repeating(earlier: &RunRecord, source: &Source) -> Result<Self, Mistakes> {
-        let mut scenario = rollproof_scenario::load(source, &Choice::default())?;
+        let mut job = Self::load(source, &Choice::default())?;
         let draws = earlier.records.events.iter().filter_map(|record| match &record.event {
             Event::Drawn(drawn) => Some(drawn.clone()),
             _ => None,
         });
-        scenario.draws = draws.collect();
+        job.scenario.draws = draws.collect();
         let run = earlier.run.clone();
-        Ok(Self { scenario, variant: run.variant, settings: run.settings, seed: run.seed })
+        Ok(Self { variant: run.variant, settings: run.settings, seed: run.seed, ..job })
+    }
+
+    pub fn needs(&self) -> Needs {
+        rollproof_scenario::validate(&self.scenario, &Default::default()).needs
     }
 
     pub fn needs_engine(&self) -> bool {

@@ -3,12 +3,16 @@
 mod concurrency;
 mod containers;
 mod execute;
+pub mod files;
 mod folder;
+pub mod inputs;
 mod job;
 mod kept;
 mod pause;
+pub mod repeat;
 mod settle;
 mod size_limit;
+mod stored;
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -17,10 +21,11 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use futures::FutureExt;
 use indicatif::MultiProgress;
+use nix::sys::signal::Signal;
+use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 
 use rollproof_cluster::recorder::Recorder;
-use rollproof_cluster::secret::Secrets;
 use rollproof_core::history::{self, Ending, Event, RunInfo, Stage};
 use rollproof_engine::docker::Engine;
 use rollproof_engine::image::Images;
@@ -32,11 +37,13 @@ use containers::ContainerRun;
 use execute::Run;
 
 pub use concurrency::ConcurrencyLimit;
-pub use folder::{RunFolder, write_file, write_json};
-pub use job::Job;
+pub use files::{write_file, write_json};
+pub use folder::{REJUDGED, RunFolder};
+pub use job::{Job, Origin};
 pub use kept::forget_kept;
 pub use pause::Pause;
 pub use size_limit::SizeLimit;
+pub use stored::Stored;
 
 /// What runs share.
 #[derive(Clone)]
@@ -45,6 +52,8 @@ pub struct Environment {
     pub engine: Option<Engine>,
     pub bars: MultiProgress,
     pub interrupt: CancellationToken,
+    /// The signal by which the user has asked for the end. A hang-up interrupts, and asks for nothing.
+    pub asked_to_end: Arc<SetOnce<Signal>>,
     pub size_limit: SizeLimit,
     pub concurrency: ConcurrencyLimit,
     pub keep: bool,
@@ -77,18 +86,24 @@ pub async fn run(
     sink: Arc<dyn ProgressSink>,
 ) -> Result<Finished> {
     let id = new_id();
-    let (listener, secrets) = (sink.clone(), Secrets::of_environment());
-    let recorder = Recorder::new(folder.begin(&job.scenario, &secrets)?, secrets, move |record| listener.event(record));
-    recorder.record(Event::Run(Box::new(RunInfo {
+    let (listener, stored) = (sink.clone(), Stored::of(job)?);
+    let first = Event::Run(Box::new(RunInfo {
         format: history::HISTORY_FORMAT,
         id: id.clone(),
         scenario: job.scenario.name.clone(),
         variant: job.variant.clone(),
         seed: job.seed,
-        settings: job.settings.clone(),
+        settings: stored.settings.clone(),
         rollproof: env!("CARGO_PKG_VERSION").to_owned(),
         started: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
-    })));
+    }));
+    let recorder = folder.begin(&stored.text, |file| {
+        let recorder = Recorder::new(file, stored.secrets.clone(), move |record| listener.event(record));
+        recorder.record(first);
+        recorder
+    })?;
+    let used = inputs::current(job, &stored, environment.engine.as_ref()).await;
+    used.into_iter().for_each(|input| recorder.record(Event::Input(Box::new(input))));
     job.scenario.draws.iter().for_each(|drawn| recorder.record(Event::Drawn(drawn.clone())));
     let driver = job.scenario.cluster.driver;
     for invariant in job.scenario.invariants.iter().filter(|one| !driver.has_all(one.check.capabilities())) {
@@ -96,7 +111,7 @@ pub async fn run(
         recorder.record(Event::Unobservable { invariant: invariant.name().to_owned(), why });
     }
     // As the folder has them, with their secrets hidden, since that is what they will be compared with.
-    for invariant in folder.scenario()?.invariants.iter() {
+    for invariant in stored.scenario()?.invariants.iter() {
         let observing = |settings| Event::Observing { invariant: invariant.name().to_owned(), settings };
         invariant.observed_settings().into_iter().for_each(|settings| recorder.record(observing(settings)));
     }
@@ -107,7 +122,7 @@ pub async fn run(
     } else {
         let external = ExternalRun::new(&run.id, &job.scenario, folder.path(), recorder.clone());
         // Whether it is kept is asked at the end, since an interrupt cancels `--keep`.
-        let tear_down = async { external.tear_down(environment.keeps()).await };
+        let tear_down = async { external.tear_down(environment.keeps(), &environment.asked_to_end).await };
         run_and_tear_down(&run, perform_externally(&run, &external), tear_down.map(|()| Ok(None))).await
     };
     if let Some(error) = futures::FutureExt::now_or_never(recorder.failure()) {

@@ -11,7 +11,7 @@ use rollproof_core::yaml::At;
 use crate::validate::{Validate, Validator};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Command {
     pub node: Vec<At<Target>>,
     /// Passed to `sh -c`, as root, in each node.
@@ -23,19 +23,20 @@ pub struct Command {
     pub matches: Option<Pattern>,
     #[serde(default = "Period::of_secs::<10>", deserialize_with = "Period::positive")]
     pub timeout: Period,
+    /// Record its output in the run's folder, with the secrets that rollproof knows hidden.
+    #[serde(default)]
+    pub keep_output: bool,
 }
 
 impl Command {
-    pub fn check(&self, output: &Output) -> Result<()> {
-        self.check_recorded(output, None)
-    }
-
-    /// `matched` stands in for the pattern.
+    /// `matched` stands in for the pattern, since the output may not have been kept.
     pub fn check_recorded(&self, output: &Output, matched: Option<bool>) -> Result<()> {
-        ensure!(output.code == Some(self.code.into()), "{output}");
+        let shown =
+            if self.keep_output || !output.text.is_empty() { "" } else { " (`keepOutput` would show its output)" };
+        ensure!(output.code == Some(self.code.into()), "{output}{shown}");
         match &self.matches {
             Some(pattern) if !matched.unwrap_or_else(|| is_matched(pattern, output)) => {
-                anyhow::bail!("its output does not match `{pattern}`: {output}")
+                anyhow::bail!("its output does not match `{pattern}`: {output}{shown}")
             }
             _ => Ok(()),
         }
@@ -50,5 +51,6 @@ pub fn is_matched(pattern: &Pattern, output: &Output) -> bool {
 impl Validate for Command {
     fn validate(&self, validator: &mut Validator) {
         validator.targets(&self.node);
+        validator.needs.runs_commands = true;
     }
 }

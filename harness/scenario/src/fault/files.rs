@@ -49,6 +49,7 @@ pub struct Replace {
 impl FaultSettings for Replace {
     fn validate(&self, validator: &mut Validator) {
         self.files.validate(validator);
+        validator.needs.replaces_files = true;
     }
 }
 

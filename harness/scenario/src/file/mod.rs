@@ -3,6 +3,7 @@
 mod chaos;
 #[cfg(test)]
 mod driver_tests;
+mod own_code;
 mod params;
 #[cfg(test)]
 mod rollout_tests;
@@ -72,6 +73,7 @@ pub struct Scenario {
     #[serde(default)]
     pub expect: Expectation,
     /// Named sets of params, each with its own expectation.
+    // Once a variant is chosen, it is the only one here.
     #[serde(default, skip_serializing)]
     pub variants: IndexMap<Name, Variant>,
     #[serde(skip)]

@@ -3,6 +3,9 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use indexmap::IndexSet;
 
 use rollproof_core::text::{printable, suggestion};
 use rollproof_core::value::Name;
@@ -24,8 +27,33 @@ pub(super) const LITERAL_FIELDS: [&str; 3] = ["description", "params", "variants
 pub struct Source {
     /// How messages name it.
     pub label: String,
-    folder: PathBuf,
+    /// `None` for one that is rollproof's own.
+    path: Option<PathBuf>,
     text: String,
+    /// It is parsed once, however many variants and seeds are resolved.
+    parsed: OnceLock<Result<Parsed, Problem>>,
+}
+
+#[derive(Clone, Debug)]
+struct Parsed {
+    root: Node,
+    problems: Vec<Problem>,
+    /// Each variant's place among the entries of `variants`.
+    variants: HashMap<String, usize>,
+}
+
+impl Parsed {
+    fn of(text: &str) -> Result<Self, Problem> {
+        let mut problems = Vec::new();
+        let root = check_format(yaml::parse(text, &mut problems)?)?;
+        let entries = root.get("variants").map_or(&[][..], Node::entries).iter().enumerate();
+        let variants = entries.filter_map(|(place, (key, _))| Some((key.text()?.to_owned(), place))).collect();
+        Ok(Self { root, problems, variants })
+    }
+
+    fn variant(&self, name: &Name) -> Option<&(Node, Node)> {
+        self.root.get("variants")?.entries().get(*self.variants.get(name.as_str())?)
+    }
 }
 
 /// How a scenario's params are set for one run.
@@ -38,23 +66,19 @@ pub struct Choice {
 
 /// Everything that is wrong with the input, ready to print.
 #[derive(Clone, Debug, Default, thiserror::Error)]
-pub struct Mistakes(Vec<String>);
+pub struct Mistakes(IndexSet<String>);
 
 impl Mistakes {
     pub fn one(message: impl fmt::Display) -> Self {
-        Self(vec![printable(&message.to_string())])
+        Self([printable(&message.to_string())].into())
     }
 
-    pub fn messages(&self) -> &[String] {
-        &self.0
+    pub fn messages(&self) -> Vec<&str> {
+        self.0.iter().map(String::as_str).collect()
     }
 
     pub fn add(&mut self, more: Self) {
-        for mistake in more.0 {
-            if !self.0.contains(&mistake) {
-                self.0.push(mistake);
-            }
-        }
+        self.0.extend(more.0);
     }
 
     /// The successful results, or the mistakes of all the others.
@@ -73,7 +97,24 @@ impl fmt::Display for Mistakes {
 
 impl Source {
     pub fn new(label: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { label: label.into(), folder: PathBuf::new(), text: text.into() }
+        Self { label: label.into(), path: None, text: text.into(), parsed: OnceLock::new() }
+    }
+
+    /// Another text, which counts as coming from the same place.
+    pub fn with_text(&self, text: String) -> Self {
+        Self { path: self.path.clone(), ..Self::new(&self.label, text) }
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    fn parsed(&self) -> Result<&Parsed, &Problem> {
+        self.parsed.get_or_init(|| Parsed::of(&self.text)).as_ref()
     }
 
     pub fn open(path: &Path) -> Result<Self, Mistakes> {
@@ -86,14 +127,13 @@ impl Source {
         if bytes.len() as u64 > MAX_BYTES {
             return Err(Mistakes::one(format!("{label}: a scenario may have at most {} MiB", MAX_BYTES >> 20)));
         }
-        let text = yaml::text_of(&bytes).map_err(|problem| Mistakes(vec![problem.render(&label, "")]))?;
-        Ok(Self { label, folder: path.parent().map(Path::to_owned).unwrap_or_default(), text })
+        let text = yaml::text_of(&bytes).map_err(|problem| Mistakes::one(problem.render(&label, "")))?;
+        Ok(Self { path: Some(path.to_owned()), ..Self::new(label, text) })
     }
 
     /// The keys of a top-level block, as far as the file can be read.
     pub fn keys_of(&self, block: &str) -> Vec<String> {
-        let root = yaml::parse(&self.text, &mut Vec::new()).ok();
-        let entries = root.iter().filter_map(|root| root.get(block)).flat_map(Node::entries);
+        let entries = self.parsed().into_iter().filter_map(|parsed| parsed.root.get(block)).flat_map(Node::entries);
         entries.filter_map(|(key, _)| key.text().map(str::to_owned)).collect()
     }
 
@@ -114,21 +154,20 @@ impl Source {
         sampler: &mut Sampler,
         validate: impl Fn(&Scenario) -> Vec<Problem>,
     ) -> Result<Scenario, Mistakes> {
-        let mut problems = Vec::new();
-        let root = yaml::parse(&self.text, &mut problems)
-            .and_then(check_format)
-            .map_err(|problem| self.mistakes(vec![problem], &HashMap::new()))?;
-        let (root, origins) = fill_params(&root, choice, sampler, &mut problems);
-        let scenario = yaml::decode::<Scenario>(&root, &self.folder, &mut problems).map(|mut scenario| {
-            if let Some(variant) = choice.variant.as_ref().and_then(|name| scenario.variants.get(name)) {
-                scenario.expect = variant.expect.clone();
-            }
-            if let Some(file) = &mut scenario.cluster.value.kind_config {
-                file.value.read();
-            }
-            super::chaos::expand(&mut scenario, sampler, &mut problems);
-            scenario
-        });
+        let parsed = self.parsed().map_err(|problem| self.mistakes(vec![problem.clone()], &HashMap::new()))?;
+        let (mut problems, folder) = (parsed.problems.clone(), self.path().and_then(Path::parent));
+        let (root, origins) = fill_params(parsed, choice, sampler, &mut problems);
+        let scenario =
+            yaml::decode::<Scenario>(&root, folder.unwrap_or(Path::new("")), &mut problems).map(|mut scenario| {
+                if let Some(variant) = choice.variant.as_ref().and_then(|name| scenario.variants.get(name)) {
+                    scenario.expect = variant.expect.clone();
+                }
+                if let Some(file) = &mut scenario.cluster.value.kind_config {
+                    file.value.read();
+                }
+                super::chaos::expand(&mut scenario, sampler, &mut problems);
+                scenario
+            });
         let read_whole = problems.is_empty();
         let validated = scenario.iter().flat_map(validate);
         problems.extend(validated.filter(|problem| read_whole || !problem.is_about_absence));
@@ -165,14 +204,14 @@ fn check_format(root: Node) -> Result<Node, Problem> {
 }
 
 fn fill_params(
-    root: &Node,
+    parsed: &Parsed,
     choice: &Choice,
     sampler: &mut Sampler,
     problems: &mut Vec<Problem>,
 ) -> (Node, HashMap<Position, String>) {
-    let variants = root.get("variants");
+    let (root, variants) = (&parsed.root, parsed.root.get("variants"));
     let variant = choice.variant.as_ref().and_then(|name| {
-        let found = variants.and_then(|variants| variants.get(name.as_str()));
+        let found = parsed.variant(name);
         if found.is_none() {
             let names: Vec<_> = variants.iter().flat_map(|v| v.entries()).filter_map(|(key, _)| key.text()).collect();
             let help = suggestion(name.as_str(), &names);
@@ -181,7 +220,7 @@ fn fill_params(
         found
     });
     let mut params = Params::declared_in(root, sampler, problems);
-    variant.into_iter().for_each(|variant| params.apply_variant(variant));
+    variant.into_iter().for_each(|(_, variant)| params.apply_variant(variant));
     choice.settings.iter().for_each(|setting| params.apply_setting(setting));
 
     let Value::Map(entries) = &root.value else { return (root.clone(), HashMap::new()) };
@@ -191,6 +230,8 @@ fn fill_params(
             // As in Compose files, `x-` fields are a place for anchors.
             field if field.starts_with("x-") => continue,
             "params" if matches!(value.value, Value::Map(_)) => params.block(value.at),
+            // Or resolving each variant would decode all the others.
+            "variants" if let Some(chosen) = variant => Node { at: value.at, value: Value::Map(vec![chosen.clone()]) },
             field if LITERAL_FIELDS.contains(&field) => value.clone(),
             field => params.resolve(field, value),
         };

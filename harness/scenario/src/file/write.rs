@@ -10,8 +10,12 @@ use super::source::LITERAL_FIELDS;
 use crate::driver::RolloutBy;
 
 impl Scenario {
-    /// Defaults are written out, so that a later release judges the run by the limits that it ran with.
     pub fn to_yaml(&self) -> anyhow::Result<String> {
+        yaml::to_string(&self.as_written()?)
+    }
+
+    /// Defaults are written out, so that a later release judges the run by the limits that it ran with.
+    pub fn as_written(&self) -> anyhow::Result<Value> {
         let mut root: Map<String, Value> = serde_json::from_value(serde_json::to_value(self)?)?;
         for (_, value) in root.iter_mut().filter(|(field, _)| !LITERAL_FIELDS.contains(&field.as_str())) {
             if self.cluster.driver.row().rollout_by != RolloutBy::UserCommand {
@@ -19,7 +23,7 @@ impl Scenario {
             }
             *value = as_written(value.take());
         }
-        yaml::to_string(&root)
+        Ok(root.into())
     }
 }
 

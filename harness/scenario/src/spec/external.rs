@@ -1,11 +1,13 @@
 //! `cluster.external`: a cluster that rollproof does not run, and the commands that make, upgrade and remove it.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use rollproof_core::value::{LocalPath, Period};
+use rollproof_core::value::{LocalPath, Name, Period};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct ExternalSpec {
     /// It is read after `setUp` has run. By default, kubectl's.
@@ -14,6 +16,10 @@ pub struct ExternalSpec {
     pub context: Option<String>,
     /// Write nothing to the cluster.
     pub read_only: bool,
+    /// Work in this namespace, which must exist. By default, the run makes one.
+    pub namespace: Option<Name>,
+    /// For all that the run creates, where a policy requires them.
+    pub labels: BTreeMap<String, String>,
     /// A program and its arguments, run first. If it fails, the exit code is 4.
     pub set_up: Vec<String>,
     /// Run at each `upgrade` step.
@@ -22,23 +28,9 @@ pub struct ExternalSpec {
     pub allow_no_change: bool,
     /// Run last, even after a failure or Ctrl-C, unless the run has `--keep`. If it fails, the run does not hold.
     pub tear_down: Vec<String>,
-    /// For each command. For `upgrade`, it includes the wait for the new version.
-    #[serde(deserialize_with = "Period::positive")]
-    pub timeout: Period,
-}
-
-impl Default for ExternalSpec {
-    fn default() -> Self {
-        let (kubeconfig, context, read_only, set_up, upgrade, allow_no_change, tear_down) = Default::default();
-        Self {
-            kubeconfig,
-            context,
-            read_only,
-            set_up,
-            upgrade,
-            allow_no_change,
-            tear_down,
-            timeout: Period::secs(2 * 3600),
-        }
-    }
+    /// A command that runs for longer gets SIGTERM. For `upgrade`, it includes the wait for the new version. By default,
+    /// no command is ended.
+    pub timeout: Option<Period>,
+    /// Record the commands' output in the run's folder, with the secrets that rollproof knows hidden.
+    pub keep_output: bool,
 }

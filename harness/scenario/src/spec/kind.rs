@@ -30,7 +30,7 @@ const REFUSED: [(&str, &str); 8] = [
 /// Written as a path. It is read with the scenario, and is not needed to judge the run again.
 #[derive(Clone, Debug, PartialEq)]
 pub struct KindFile {
-    path: LocalPath,
+    pub path: LocalPath,
     pub config: KindConfig,
     /// Why it cannot be used.
     pub(crate) error: Option<String>,
@@ -148,6 +148,14 @@ impl KindConfig {
         }
         let mut json_patches = self.json_patches.iter().chain(self.nodes.iter().flat_map(|node| &node.json_patches));
         json_patches.try_for_each(|patch| patch.operations().map(drop))
+    }
+
+    /// Whether it can change what runs on a node.
+    pub fn has_patches_or_images(&self) -> bool {
+        let of_node = |node: &KindNode| {
+            node.image.is_some() || !node.kubeadm_config_patches.is_empty() || !node.json_patches.is_empty()
+        };
+        !self.kubeadm_config_patches.is_empty() || !self.json_patches.is_empty() || self.nodes.iter().any(of_node)
     }
 
     /// Of control planes and of workers, if it lists nodes.

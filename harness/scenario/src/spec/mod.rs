@@ -5,13 +5,16 @@ mod cluster;
 mod controller;
 mod external;
 mod kind;
+pub mod manifests;
 mod object;
+pub mod pod_privileges;
+pub mod private;
 mod rollout;
 mod vault;
 
 pub use certificates::Certificates;
 pub use cluster::{BalancerSpec, ClusterSpec, ControllersVia, EtcdEndpoints, HealthCheck, KubeletCertificates};
-pub use controller::{ControllerSpec, manifests_in};
+pub use controller::ControllerSpec;
 pub use external::ExternalSpec;
 pub use kind::{KindConfig, KindFile};
 pub use object::ObjectRef;

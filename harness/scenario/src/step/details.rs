@@ -5,6 +5,7 @@ use serde_json::Value;
 use rollproof_core::text::{list, spelled};
 
 use super::{Action, Step};
+use crate::spec::private;
 
 /// These say nothing of what is asked for, or may hold a user's data.
 const LEFT_OUT: [&str; 10] =
@@ -16,7 +17,9 @@ impl Step {
         let (Action::Wait(_) | Action::Guard(_) | Action::Expect(_) | Action::Serve(_)) = self.action else {
             return None;
         };
-        let text = written(serde_json::to_value(&self.action).ok()?.get(self.action.name())?)?;
+        let mut settings = serde_json::to_value(&self.action).ok()?;
+        private::visit(&mut settings, &mut |value| *value = Value::Null);
+        let text = written(settings.get(self.action.name())?)?;
         Some(text.strip_prefix('{').and_then(|inner| inner.strip_suffix('}')).unwrap_or(&text).to_owned())
     }
 }

@@ -6,7 +6,7 @@ use rollproof_core::text::cause;
 use rollproof_core::value::{Program, Target};
 
 use super::Validator;
-use crate::spec::{ControllerSpec, ObjectRef, manifests_in};
+use crate::spec::{ControllerSpec, ObjectRef, manifests};
 
 /// The run's network has addresses for this many.
 const MOST_CONTROLLERS: usize = 8;
@@ -57,10 +57,10 @@ impl Validator<'_> {
 
     fn objects(&mut self, controller: &ControllerSpec) {
         let help = "give Kubernetes objects, each with `apiVersion`, `kind` and `metadata.name`";
-        let in_files = controller.manifests.iter().map(|path| (path.at, manifests_in(path)));
-        for (at, objects) in in_files.chain(controller.apply.iter().map(|one| (one.at, Ok(vec![one.value.clone()])))) {
-            let check = || objects?.iter().try_for_each(|object| ObjectRef::of_manifest(object).map(drop));
-            if let Err(error) = check() {
+        let in_files = controller.manifests.iter().map(|path| (path.at, manifests::summaries(path).map(drop)));
+        let inline = controller.apply.iter().map(|object| (object.at, ObjectRef::of_manifest(object).map(drop)));
+        for (at, checked) in in_files.chain(inline) {
+            if let Err(error) = checked {
                 self.report(at, cause(&error), help);
             }
         }

@@ -84,5 +84,12 @@ impl Validator<'_> {
             let help = "keep `driver`, `external` and `startTimeout`; pass params to the commands";
             self.report(cluster.at, "rollproof does not lay out an external cluster", help);
         }
+        let Some(spec) = &cluster.external else { return };
+        if spec.timeout.is_some_and(|timeout| timeout.0.is_zero()) {
+            self.report(spec.at, "`timeout` must be longer than zero", "leave it out for no limit");
+        }
+        if spec.read_only && (spec.namespace.is_some() || !spec.labels.is_empty()) {
+            self.report(spec.at, "a read-only run creates nothing", "remove the namespace and the labels");
+        }
     }
 }

@@ -31,6 +31,8 @@ pub struct Needs {
     pub etcd_tools: bool,
     pub clocks: bool,
     pub node_agents: bool,
+    pub runs_commands: bool,
+    pub replaces_files: bool,
     pub programs: BTreeSet<Program>,
     pub node_images: Option<NodeImages>,
     pub privileges: BTreeSet<Privilege>,

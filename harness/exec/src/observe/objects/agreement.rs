@@ -20,7 +20,7 @@ use rollproof_core::value::Resource;
 use super::{Listed, PartialObject, metadata_only};
 use crate::observe::admin_client::AdminClient;
 use crate::observe::api::NAMESPACE;
-use crate::observe::{Tasks, markers};
+use crate::observe::{ConfigMaps, Tasks, markers};
 
 const MOST_DIFFERENCES: usize = 20;
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -55,7 +55,7 @@ async fn round(cluster: Arc<Cluster>, resources: Arc<Vec<Resource>>, marker: Opt
     }
     // A cache that has stopped shows only when something changes.
     if let Some(number) = marker {
-        let _ = AdminClient::new(cluster).send(&markers::write_call(MARKERS, number)).await;
+        let _ = AdminClient::new(cluster).send(&markers::write_call(&ConfigMaps::in_namespace(MARKERS), number)).await;
     }
 }
 

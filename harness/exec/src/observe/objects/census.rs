@@ -15,10 +15,10 @@ use rollproof_core::history::{Census, Event, Harm, Harmed, Outcome};
 use rollproof_core::text::cause;
 
 use super::{ObjectCheck, PendingWork, apply_fixtures, run_checks};
+use crate::observe::ConfigMaps;
 use crate::observe::Tasks;
 use crate::observe::admin_client::{AdminClient, get};
 use crate::observe::api::NAMESPACE;
-use crate::observe::prober::config_maps;
 
 const FIXTURE_NAMESPACE: &str = "rollproof-objects";
 /// The groups that its kinds have moved to.
@@ -142,7 +142,7 @@ impl ObjectCheck for Objects {
 
     async fn give_work(&self, admin: &mut AdminClient, round: u32) -> Result<Vec<PendingWork>> {
         let nobody = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "nobody", "uid": "0"});
-        let (collection, name) = (config_maps(NAMESPACE), format!("orphan-{round}"));
+        let (collection, name) = (ConfigMaps::in_namespace(NAMESPACE).collection(), format!("orphan-{round}"));
         admin.create(&collection, &dependent(NAMESPACE, &name, nobody)).await?;
         Ok(vec![PendingWork::GarbageCollection { path: format!("{collection}/{name}") }])
     }

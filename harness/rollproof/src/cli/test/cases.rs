@@ -14,7 +14,7 @@ use rollproof_scenario::{Choice, Mistakes, Scenario, Setting, Source};
 
 use crate::campaign::matrix::{Axis, combinations};
 use crate::campaign::suite::Shard;
-use crate::run::Job;
+use crate::run::{Job, Stored};
 
 /// Cases with this tag run only when they are asked for.
 const NIGHTLY: &str = "nightly";
@@ -117,7 +117,7 @@ impl Scope {
         seed: u64,
         libtest: &Arguments,
     ) -> Vec<Result<Case, Mistakes>> {
-        let mut cases = Vec::new();
+        let (mut cases, secrets) = (Vec::new(), Secrets::default().with_environment());
         for variant in as_written.cases() {
             let has = |tag: &Name| as_written.has_tag(variant, tag.as_str());
             if self.skipped_tags.iter().any(has) || !(self.tags.is_empty() || self.tags.iter().any(has)) {
@@ -131,10 +131,16 @@ impl Scope {
                 as_written.params.contains_key(param) && pinned.is_none_or(|pinned| !pinned.contains_key(param))
             };
             for settings in combinations(&self.matrix, is_open) {
-                let parts = variant.iter().map(ToString::to_string).chain(settings.iter().map(Setting::to_string));
+                let job = Job::load(source, &Choice { variant: variant.cloned(), settings: settings.clone(), seed });
+                let stored = job.as_ref().ok().filter(|_| !settings.is_empty()).and_then(|job| Stored::of(job).ok());
+                // With one numbering for all cases, so that their names differ.
+                let shown =
+                    |Setting { param, value }: &Setting| match stored.as_ref().and_then(|it| it.settings.get(param)) {
+                        Some(shown) if shown != value => format!("{param}={}", secrets.placeholder(value)),
+                        _ => format!("{param}={}", secrets.hide(value)),
+                    };
+                let parts = variant.iter().map(ToString::to_string).chain(settings.iter().map(shown));
                 let name = printable(&parts.fold(as_written.name.to_string(), |name, part| format!("{name}::{part}")));
-                let name = Secrets::of_environment().hide(&name).into_owned();
-                let job = Job::load(source, &Choice { variant: variant.cloned(), settings, seed });
                 // A case that is left out need not suit the matrix.
                 if job.is_ok() || self.matrix.is_empty() || is_due(&name, is_ignored, libtest) {
                     cases.push(job.map(|job| Case { name, job, is_ignored }));

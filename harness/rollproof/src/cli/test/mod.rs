@@ -21,7 +21,9 @@ use super::output::note;
 use super::report::earlier_runs;
 use super::session::{Session, new_folder, random_seed};
 use super::{Consent, Failure, Status};
-use crate::campaign::collection::{Collection, check_vacant};
+use crate::campaign::collection::{Collection, OwnReports};
+use crate::campaign::folder::CampaignFolder;
+use crate::campaign::resume::has_completed;
 use crate::campaign::suite::{self, State, Suite};
 use crate::run::{Job, RunFolder};
 use cases::{Case, Scope};
@@ -33,7 +35,7 @@ pub struct TestArgs {
     /// The folder of the runs' folders, and of their index [default: under reports/runs]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Keep the results that --out has, and run only the rest
+    /// Keep the results that --out has, unless their scenario or its files have changed, and run only the rest
     #[arg(long, requires = "out")]
     resume: bool,
     /// Say in the index what newly fails compared with the runs in this folder
@@ -64,7 +66,8 @@ pub fn test(arguments: TestArgs) -> Result<Status, Failure> {
     let TestArgs { scope, out, resume, compare, seed, consent, mut libtest } = arguments;
     let out = out.unwrap_or_else(|| new_folder("test"));
     let earlier = earlier_runs(compare.as_deref())?;
-    let begun = check_vacant(&out).and_then(|()| Suite::read(&out)).map_err(Failure::bad_input)?.filter(|_| resume);
+    CampaignFolder::check_vacant(&out)?;
+    let begun = Suite::read(&out).map_err(Failure::bad_input)?.filter(|_| resume);
     let seed = seed.or(begun.map(|suite| suite.seed)).unwrap_or_else(random_seed);
     let mut cases = scope.cases(seed, &libtest)?;
     // Under cargo, one filter goes to every test binary, and most of them have no match.
@@ -91,7 +94,9 @@ pub fn test(arguments: TestArgs) -> Result<Status, Failure> {
         out,
         resume,
     });
-    if leaves_files {
+    let folder = leaves_files.then(|| CampaignFolder::claim(&runner.out)).transpose()?;
+    if let Some(folder) = &folder {
+        folder.set_findings_aside(resume.then_some(suite::FILE))?;
         runner.suite.lock().write(&runner.out)?;
     }
     let trials = cases.into_iter().map(|case| {
@@ -110,9 +115,9 @@ pub fn test(arguments: TestArgs) -> Result<Status, Failure> {
     if runner.suite.lock().has_only_skipped() {
         runner.note(Failure::from(anyhow!("no case could be run")).report());
     }
-    if leaves_files {
+    if let Some(folder) = &folder {
         match Collection::of_suite(&runner.out)
-            .and_then(|runs| runs.write_index(&runner.out, earlier.as_deref(), false))
+            .and_then(|runs| runs.write_index(folder, earlier.as_deref(), OwnReports::Leave))
         {
             Ok(index) => note(format!("{}\nIndex: {}", index.title(), runner.out.join("index.html").display())),
             Err(error) => runner.note(Failure::from(error).report()),
@@ -135,17 +140,8 @@ fn run_trials(libtest: &Arguments, trials: Vec<Trial>) -> Result<Conclusion> {
 }
 
 fn missing_image(session: &Session, job: &Job) -> Option<String> {
-    let wanted = rollproof_scenario::validate(&job.scenario, &Default::default()).needs.node_images?;
+    let wanted = job.needs().node_images?;
     session.runtime.block_on(session.environment.images().ok()?.missing(&wanted)).ok()?
-}
-
-/// The result of this very job, if it has run to its end here. One that failed stands too: a resumption is no retry.
-fn kept_result(folder: &RunFolder, job: &Job) -> Option<RunResult> {
-    let run_record = folder.open().ok()?;
-    let as_stored = Secrets::of_environment().hide(&job.scenario.to_yaml().ok()?).into_owned();
-    let is_same = run_record.run.seed == job.seed && run_record.scenario.to_yaml().ok()? == as_stored;
-    (is_same && run_record.result.ending == Some(Ending::Completed) && folder.write_reports(&run_record).is_ok())
-        .then_some(run_record.result)
 }
 
 impl Runner {
@@ -166,18 +162,16 @@ impl Runner {
 
     fn test(&self, case: &Case) -> Result<Completion, Failed> {
         self.run(case).unwrap_or_else(|error| {
-            let _ = self.mark(case, State::CouldNotRun(Secrets::of_environment().hide(&format!("{error:#}")).into()));
+            let _ = self.mark(
+                case,
+                State::CouldNotRun(Secrets::default().with_environment().hide(&format!("{error:#}")).into()),
+            );
             self.note(Status::EnvironmentFailed);
             Err(printable(&format!("{error:#}")).into())
         })
     }
 
     fn run(&self, case: &Case) -> Result<Result<Completion, Failed>> {
-        let folder = RunFolder::vacant(self.out.join(case.folder()))?;
-        if let Some(result) = self.resume.then(|| kept_result(&folder, &case.job)).flatten() {
-            self.mark(case, State::Begun)?;
-            return Ok(self.compare(&result, case, &folder));
-        }
         let skip = |status, state: fn(String) -> State, why: String| {
             self.note(status);
             self.mark(case, state(why.clone())).map(|()| Ok(Completion::ignored_with(printable(&why))))
@@ -189,6 +183,17 @@ impl Runner {
             Ok(session) => session,
             Err(error) => return skip(Status::EnvironmentFailed, State::CouldNotRun, format!("{error:#}")),
         };
+        let folder = RunFolder::claim(&self.out.join(case.folder()))?;
+        let stands =
+            |result: &RunResult| has_completed(result) || result.meets(&case.job.scenario.expect) == Some(false);
+        let resumption = self.resume.then(|| session.resumption(&case.job)).transpose()?;
+        if let Some(mut kept) = resumption.and_then(|resumption| resumption.kept(folder.path(), stands)) {
+            note(format!("kept {} from before", case.name));
+            self.mark(case, State::Begun)?;
+            // The interrupt was another process's.
+            kept.result.ending.take_if(|ending| *ending == Ending::Interrupted);
+            return Ok(self.compare(&kept.result, case, &folder));
+        }
         if let Some(image) = missing_image(session, &case.job) {
             let why = format!("the engine has no image {image}; `docker pull` it");
             return if self.is_whole_library {

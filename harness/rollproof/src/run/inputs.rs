@@ -1,0 +1,121 @@
+//! The user's files and images that a scenario names, and their checksums.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::SystemTime;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+
+use rollproof_cluster::binaries::Binaries;
+use rollproof_cluster::secret::has_placeholder;
+use rollproof_core::history::{Event, Input, InputKind, Records};
+use rollproof_core::value::Program;
+use rollproof_core::version::Build;
+use rollproof_engine::docker::Engine;
+use rollproof_engine::image::{LocalBuild, checksum_of};
+use rollproof_scenario::spec::manifests;
+
+use super::{Job, Stored};
+
+/// By a file's path, size and date, so that many runs read a large build once.
+static CHECKSUMS: LazyLock<Mutex<HashMap<Stamp, String>>> = LazyLock::new(Mutex::default);
+
+type Stamp = (PathBuf, u64, SystemTime);
+
+/// A path in a scenario, and the files at it that a run reads.
+pub struct NamedPath {
+    pub path: PathBuf,
+    pub files: Vec<PathBuf>,
+}
+
+impl NamedPath {
+    pub fn of_file(path: &Path) -> Self {
+        Self { path: path.to_owned(), files: vec![path.to_owned()] }
+    }
+}
+
+/// All that goes into the cluster. What is missing is left for the run to report.
+pub fn named_paths(job: &Job) -> Vec<NamedPath> {
+    let (needs, cluster) = (job.needs(), &job.scenario.cluster);
+    let builds = Binaries::packages(&needs).into_iter().filter_map(|(package, build)| {
+        let Build::Path(path) = build else { return None };
+        let files = LocalBuild::find(package, &path).into_iter().flat_map(|build| build.files()).collect();
+        Some(NamedPath { path, files })
+    });
+    let programs = needs.programs.iter().filter_map(|program| match program {
+        Program::Binary(path) => Some(NamedPath::of_file(path)),
+        Program::Image(_) => None,
+    });
+    let manifests = cluster.controllers.values().flat_map(|controller| &controller.manifests);
+    let manifests =
+        manifests.map(|path| NamedPath { path: path.0.clone(), files: manifests::files(path).unwrap_or_default() });
+    let kind_config = cluster.kind_config.iter().map(|file| NamedPath::of_file(&file.path.0));
+    builds.chain(programs).chain(manifests).chain(kind_config).collect()
+}
+
+/// The words of an external cluster's commands that name a file, each with that file.
+fn scripts(job: &Job) -> Vec<(String, PathBuf)> {
+    let commands = job.scenario.cluster.external.iter().flat_map(|spec| [&spec.set_up, &spec.upgrade, &spec.tear_down]);
+    let mut found = Vec::new();
+    for (program, arguments) in commands.filter_map(|command| command.split_first()) {
+        found.extend(which::which(program).map(|file| (program.clone(), file)));
+        // As in `sh -c './upgrade.sh now'`.
+        let words =
+            arguments.iter().flat_map(|argument| argument.split([' ', '\n', ';', '=']).chain([argument.as_str()]));
+        let is_script =
+            |word: &&str| Path::new(word).is_file() && !word.starts_with("/proc/") && !word.starts_with("/dev/");
+        found.extend(words.filter(is_script).map(|word| (word.to_owned(), word.into())));
+    }
+    found
+}
+
+pub async fn checksum(file: &Path) -> Result<String> {
+    let metadata = file.metadata()?;
+    anyhow::ensure!(metadata.is_file(), "{} is not a file", file.display());
+    let stamp = (file.to_owned(), metadata.len(), metadata.modified()?);
+    if let Some(known) = CHECKSUMS.lock().get(&stamp) {
+        return Ok(known.clone());
+    }
+    let sha256 = checksum_of(file).await?;
+    Ok(CHECKSUMS.lock().entry(stamp).or_insert(sha256).clone())
+}
+
+/// As they are now.
+pub async fn current(job: &Job, stored: &Stored, engine: Option<&Engine>) -> Vec<Input> {
+    let text = |path: &Path| path.to_string_lossy().into_owned();
+    let mut files = Vec::new();
+    for NamedPath { path, files: within } in named_paths(job) {
+        let inner = |file: &Path| file.strip_prefix(&path).ok().map(text).filter(|inner| !inner.is_empty());
+        files.extend(within.into_iter().map(|file| (InputKind::File, text(&path), inner(&file), file)));
+    }
+    files.extend(scripts(job).into_iter().map(|(word, file)| (InputKind::Script, word, None, file)));
+    let original = job.original_file.iter().filter(|_| has_placeholder(&stored.text)).flat_map(std::path::absolute);
+    files.extend(original.map(|file| (InputKind::Scenario, text(&file), None, file)));
+
+    let mut inputs = Vec::new();
+    for (kind, name, file, path) in files {
+        inputs.extend(checksum(&path).await.map(|sha256| Input { kind, name, file, sha256 }));
+    }
+    let cluster = &job.scenario.cluster;
+    let of_controllers = cluster.controllers.values().filter_map(|controller| controller.image.as_ref());
+    for (name, engine) in
+        of_controllers.chain(cluster.images.values().map(|name| &name.value)).zip(engine.iter().cycle())
+    {
+        let sha256 = engine.image_id(name).await.map(|id| id.trim_start_matches("sha256:").to_owned());
+        inputs.extend(sha256.map(|sha256| Input { kind: InputKind::Image, name: name.clone(), file: None, sha256 }));
+    }
+    let mut seen = std::collections::HashSet::new();
+    inputs.retain(|input| seen.insert(input.to_string()));
+    inputs
+}
+
+/// As they were when a run began.
+pub fn recorded(records: &Records) -> Vec<Input> {
+    let inputs = records.events.iter().filter_map(|record| match &record.event {
+        Event::Input(input) => Some(Input::clone(input)),
+        _ => None,
+    });
+    inputs.collect()
+}
