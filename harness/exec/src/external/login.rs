@@ -135,6 +135,9 @@ pub fn token_ends(token: &str) -> Option<SystemTime> {
 
 #[cfg(test)]
 mod tests {
+    use rollproof_cluster::pki::Authority;
+    use rollproof_core::value::Period;
+
     use super::*;
 
     fn failure(plugin: &str) -> String {
@@ -142,6 +145,22 @@ mod tests {
         let mut config = Config::new("https://localhost".parse().unwrap());
         config.auth_info.exec = Some(rollproof_core::yaml::from_str(plugin).unwrap());
         format!("{:#}", Login::blocking(config).map(drop).unwrap_err())
+    }
+
+    #[test]
+    fn a_version_1_certificate_is_used() {
+        rollproof_agent::net::install_crypto();
+        let pair = Authority::new("admin", Period::secs(60)).unwrap().pair;
+        let mut der = CertificateDer::from_pem_slice(pair.cert.as_bytes()).unwrap().to_vec();
+        let version = der.windows(5).position(|field| field == [0xa0, 3, 2, 1, 2]).unwrap();
+        der[version + 4] = 0;
+        let cert =
+            format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", BASE64_STANDARD.encode(&der));
+        let mut config = Config::new("https://localhost".parse().unwrap());
+        config.auth_info.client_certificate_data = Some(BASE64_STANDARD.encode(cert));
+        config.auth_info.client_key_data = Some(BASE64_STANDARD.encode(pair.key).into());
+        assert!(config.rustls_client_config().is_err(), "kube takes it now, so `key_of` can go");
+        assert_eq!(Login::blocking(config).unwrap().certificate.as_deref(), Some(&der[..]));
     }
 
     #[test]

@@ -144,4 +144,16 @@ mod tests {
         history.records.insert(0, Record { at: moment(0.0), event });
         history.judge(RULE, Inconclusive);
     }
+
+    #[test]
+    fn an_external_node_that_was_not_ready_beforehand_is_named_and_not_judged() {
+        let mut history = History::lasting(60.0).polls(|at, sent| {
+            let node = |name: &str, ready| (name.to_owned(), NodeState { ready, heartbeat: at as i64 });
+            let answer = Answer::Ok([node("a", true), node("old", false)].into());
+            Some(Event::Nodes(Nodes { sent, expected: vec!["a".into()], answer }))
+        });
+        let event = Event::External { server: String::new(), read_only: false };
+        history.records.insert(0, Record { at: moment(0.0), event });
+        assert!(history.judge(RULE, Held).summary.ends_with("not Ready beforehand, and not judged: old"));
+    }
 }

@@ -9,6 +9,7 @@ pub struct Figure(pub &'static str);
 #[derive(Default)]
 pub struct Figures(IndexMap<Figure, Vec<f64>>);
 
+#[derive(Clone)]
 pub struct Target {
     name: &'static str,
     of: Figure,
@@ -16,6 +17,7 @@ pub struct Target {
     bound: Bound,
 }
 
+#[derive(Clone, Copy)]
 enum Bound {
     AtMost(f64),
     AtLeast(f64),

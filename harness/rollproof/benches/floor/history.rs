@@ -3,16 +3,13 @@
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use regex::Regex;
 
 use crate::figures::{Figure, Figures};
-use crate::programs::{KillOnDrop, bounded, output, rollproof, seconds_of};
+use crate::programs::{bounded, output, rollproof, seconds_and_peak, seconds_of};
 use crate::run::Run;
-use crate::usage::mib;
 
 pub struct Size {
     events: usize,
@@ -41,7 +38,6 @@ pub const LARGE: Size = size!(10_000_000, "10 million");
 
 /// More than one run makes.
 const WRITES: u64 = 10_000;
-const POLL: Duration = Duration::from_millis(10);
 
 /// A part of a line. Each number grows from one repetition to the next.
 enum Piece<'a> {
@@ -71,27 +67,15 @@ impl Histories {
 
     pub fn measure(&self, figures: &mut Figures) -> Result<()> {
         for (size, folder) in &self.0 {
-            let mut peak = 0.0;
-            figures.add(size.check, time("check", folder, &mut peak)?);
-            figures.add(size.report, time("report", folder, &mut peak)?);
-            figures.add(size.memory, peak);
+            let time = |command| seconds_and_peak(rollproof(&[command]).arg(folder));
+            let ((check, check_peak), (report, report_peak)) = (time("check")?, time("report")?);
+            figures.add(size.check, check);
+            figures.add(size.report, report);
+            figures.add(size.memory, check_peak.max(report_peak));
             figures.add(size.page, fs::metadata(folder.join("report.html"))?.len() as f64 / f64::from(1 << 20));
             figures.add(size.opening, seconds_of(|| open_page(folder))?);
         }
         Ok(())
-    }
-}
-
-fn time(command: &str, folder: &Path, peak: &mut f64) -> Result<f64> {
-    let (began, mut process) =
-        (Instant::now(), KillOnDrop(rollproof(&[command]).arg(folder).stdout(Stdio::null()).spawn()?));
-    loop {
-        *peak = peak.max(mib(process.0.id(), "VmHWM"));
-        if let Some(status) = process.0.try_wait()? {
-            ensure!(matches!(status.code(), Some(0 | 1 | 3)), "`{command}` ended with {status}");
-            return Ok(began.elapsed().as_secs_f64());
-        }
-        std::thread::sleep(POLL);
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod bare;
 mod figures;
+mod growth;
 mod history;
 mod kind;
 mod programs;
@@ -23,6 +24,7 @@ enum Part {
     Bare,
     Kind,
     History,
+    Growth,
 }
 
 #[derive(Parser)]
@@ -44,10 +46,13 @@ fn main() -> Result<()> {
     let (folder, mut figures) = (tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?, Figures::default());
     let folder = folder.path();
     // Nothing is timed until the cache is warm.
-    let first = Run::rolling_upgrade(&folder.join("first"), &mut Figures::default())?;
+    let warm_up = || Run::rolling_upgrade(&folder.join("first"), &mut Figures::default());
+    let first = [Part::Bare, Part::Kind, Part::History].into_iter().any(wants).then(warm_up).transpose()?;
     let bare = wants(Part::Bare).then(|| bare::BareCluster::take(folder)).transpose()?;
     let kind = wants(Part::Kind).then(|| kind::Kind::prepare(folder)).transpose()?;
-    let histories = wants(Part::History).then(|| history::Histories::write(&first, folder)).transpose()?;
+    let histories =
+        first.filter(|_| wants(Part::History)).map(|first| history::Histories::write(&first, folder)).transpose()?;
+    let growth = wants(Part::Growth).then(|| growth::Inputs::write(folder)).transpose()?;
     for round in 1..=arguments.rounds {
         eprintln!("round {round} of {}", arguments.rounds);
         if bare.is_some() || kind.is_some() {
@@ -56,8 +61,9 @@ fn main() -> Result<()> {
         bare.iter().try_for_each(|bare| bare.measure(&mut figures))?;
         kind.iter().try_for_each(|kind| kind.measure(&mut figures))?;
         histories.iter().try_for_each(|histories| histories.measure(&mut figures))?;
+        growth.iter().try_for_each(|growth| growth.measure(&mut figures))?;
     }
-    println!("{}\n{}", figures.table(), figures.against(TARGETS));
+    println!("{}\n{}", figures.table(), figures.against(&[TARGETS, &Vec::from_iter(growth::targets())].concat()));
     Ok(())
 }
 

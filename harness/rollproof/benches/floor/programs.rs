@@ -1,7 +1,7 @@
 //! Runs other programs.
 
-use std::process::{Child, Command};
-use std::time::Instant;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
@@ -36,6 +36,20 @@ pub fn output(command: &mut Command) -> Result<String> {
 pub fn seconds_of<T>(work: impl FnOnce() -> Result<T>) -> Result<f64> {
     let began = Instant::now();
     work().map(|_| began.elapsed().as_secs_f64())
+}
+
+/// Of a rollproof that comes to any verdict. The peak is in MiB.
+pub fn seconds_and_peak(command: &mut Command) -> Result<(f64, f64)> {
+    let (began, mut peak) = (Instant::now(), 0.0_f64);
+    let mut process = KillOnDrop(command.stdout(Stdio::null()).spawn()?);
+    loop {
+        peak = peak.max(crate::usage::mib(process.0.id(), "VmHWM"));
+        if let Some(status) = process.0.try_wait()? {
+            ensure!(matches!(status.code(), Some(0 | 1 | 3)), "{command:?} ended with {status}");
+            return Ok((began.elapsed().as_secs_f64(), peak));
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
 }
 
 /// Killed when it is dropped.

@@ -64,3 +64,16 @@ fn a_file_with_no_end_is_refused() {
     assert!(exits(2, confined(&["validate", "s.yaml"]).current_dir(&folder)).contains("at most 4 MiB"));
     assert!(exits(2, confined(&["check", "."]).current_dir(&folder)).contains("longer than 64 MiB"));
 }
+
+#[test]
+fn many_variants_and_many_seeds_fit() {
+    let folder = tempfile::tempdir().unwrap();
+    let variants: String = (0..2000).map(|number| format!("  v{number}: {{params: {{p: {number}s}}}}\n")).collect();
+    let text = format!("{HEAD}{CLUSTER}{INVARIANTS}params: {{p: 1s}}\nsteps: [{{observe: $p}}]\nvariants:\n{variants}");
+    fs::write(folder.path().join("s.yaml"), text).unwrap();
+    assert!(exits(0, confined(&["validate", "s.yaml"]).current_dir(&folder)).contains("2000 variants"));
+    exits(
+        4,
+        confined(&["hunt", "s.yaml", "--runs", "10000"]).env("DOCKER_HOST", "unix:///dev/null").current_dir(&folder),
+    );
+}

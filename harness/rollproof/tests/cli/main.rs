@@ -3,9 +3,13 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod files;
 mod formats;
+mod host_commands;
 mod limits;
 mod outcome;
+#[path = "../common/processes.rs"]
+mod processes;
 mod reference;
 mod strangers;
 mod verdicts;
@@ -39,6 +43,7 @@ fn bad_input_exits_2_before_anything_starts() {
         (&["run", "rebuild-mid-upgrade", "--variant", "fixed", "--set", "driver=k3s"], "cp-2 has no kube-scheduler"),
         (&["run", "rebuild-mid-upgrade", "--set", "driver=external"], "cannot observe `etcd-quorum`"),
         (&["watch", "--kubeconfig", "none", "--", "true"], "cannot use"),
+        (&["watch", "--kubeconfig", "none", "--", "kubeclt"], "kubeclt is not installed"),
         (&["watch", "--max-outage", "soon", "--", "true"], "soon"),
         (&["check", "."], "not a run's folder"),
         (&["test", "no-such-case"], "no case was run"),
@@ -143,7 +148,7 @@ fn json_is_all_that_standard_output_has() {
 fn an_interrupt_cancels_keep_and_tears_an_external_cluster_down() {
     let folder = tempfile::tempdir().unwrap();
     let scenario = "{apiVersion: rollproof/v1, kind: Scenario, name: a, steps: [{observe: 1s}], invariants: [api-available], cluster:
-  {driver: external, external: {setUp: [sh, -c, 'kill -INT $$PPID; sleep 60'], tearDown: [touch, torn-down]}}}";
+  {driver: external, external: {setUp: [sh, -c, 'kill -TERM $$PPID; sleep 60'], tearDown: [touch, torn-down]}}}";
     fs::write(folder.path().join("a.yaml"), scenario).unwrap();
     exits(130, without_engine(&["run", "a.yaml", "--allow-commands", "--keep"]).current_dir(&folder));
     assert!(folder.path().join("torn-down").exists());

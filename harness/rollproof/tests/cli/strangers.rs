@@ -75,3 +75,52 @@ fn no_link_is_written_through_or_read_into_a_report() {
         exits(2, without_engine(&["run", "etcd-upgrade", "--out", "."]).current_dir(&out)).contains("not from a run")
     );
 }
+
+#[test]
+fn a_file_from_elsewhere_or_code_beside_a_kubelet_needs_consent() {
+    let folder = tempfile::tempdir().unwrap();
+    let (theirs, object) = (folder.path().join("theirs"), "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}");
+    fs::create_dir_all(theirs.join("linked")).unwrap();
+    [folder.path().join("private.yaml"), theirs.join("own.yaml")]
+        .iter()
+        .for_each(|file| fs::write(file, object).unwrap());
+    symlink("../../private.yaml", theirs.join("linked/a.yaml")).unwrap();
+    let manifests = |path: &str| format!("controllers: {{c: {{standIn: machine-approver, manifests: {path}}}}}");
+    let pod = |spec: &str| format!("apply: {{apiVersion: v1, kind: Pod, metadata: {{name: a}}, spec: {{{spec}}}}}");
+    let (observe, workers) = ("observe: 1s".to_owned(), "workers: 1".to_owned());
+    for (cluster, step, more, asked) in [
+        (manifests("../private.yaml"), &observe, &[][..], "private.yaml, which is outside"),
+        (manifests("./linked"), &observe, &[], "private.yaml, which is outside"),
+        (manifests("./own.yaml"), &observe, &[], ""),
+        (manifests("$p"), &observe, &["--set", "p=../private.yaml"], ""),
+        (workers.clone(), &"command: {node: worker-1, run: id}".to_owned(), &[], "has a `command`"),
+        (workers.clone(), &pod("hostPID: true"), &[], "has an object with hostPID"),
+        (workers.clone(), &pod("containers: [{name: a, command: [id]}]"), &[], ""),
+        (String::new(), &"command: {node: cp-1, run: id}".to_owned(), &[], ""),
+    ] {
+        let text = format!(
+            "{{apiVersion: rollproof/v1, kind: Scenario, name: a, params: {{p: a}}, steps: [{{{step}}}],
+  invariants: [etcd-quorum], cluster: {{kubernetes: 1.34.3, {cluster}}}}}"
+        );
+        fs::write(theirs.join("s.yaml"), &text).unwrap();
+        let run = |code, consent: &[&str]| {
+            exits(code, without_engine(&["run", "s.yaml"]).args(more).args(consent).current_dir(&theirs))
+        };
+        assert!(run(if asked.is_empty() { 4 } else { 2 }, &[]).contains(asked), "{text}");
+        run(4, &["--allow-commands"]);
+    }
+    exits(4, without_engine(&["run", "kind-upgrade"]).current_dir(&theirs));
+}
+
+#[test]
+fn no_text_commands_a_ci_runner() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = "name: \"x\\n::error::from-name\\ny ##[error]a\"\n\"k\\n  ::warning::from-key\\n\": 1\n";
+    fs::write(folder.path().join("s.yaml"), EXTERNAL.replace("name: theirs\n", text)).unwrap();
+    for arguments in
+        [&["validate", "s.yaml"][..], &["validate", "s.yaml", "--format", "json"], &["run", "--seed", "\n::a::"]]
+    {
+        let shown = exits(2, without_engine(arguments).current_dir(&folder));
+        assert!(!shown.contains("##[") && !shown.lines().any(|line| line.trim_start().starts_with("::")), "{shown}");
+    }
+}

@@ -1,10 +1,10 @@
 //! A damaged cache mends itself, and `clean` can empty it.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use crate::common::{exits, rollproof};
-use crate::lifecycle::{LONG_ETCD, signal};
+use crate::lifecycle::LONG_ETCD;
+use crate::processes::{files_under, signal};
 use crate::run::{Run, docker};
 
 /// No other test uses this version.
@@ -19,11 +19,6 @@ fn damage_volume(script: &str) {
     let bases = docker(&["images", "rollproof-base", "--format", "{{.Repository}}:{{.Tag}}"]);
     let (mount, image) = (format!("{}:/volume", volume()), bases.lines().next().unwrap());
     docker(&["run", "--rm", "--network=none", "-v", &mount, "-w", "/volume", image, "sh", "-c", script]);
-}
-
-pub fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
 #[test]

@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::common::{exits, printed, rollproof};
-use crate::lifecycle::signal;
+use crate::processes::signal;
 use crate::run::{Run, docker, leftovers};
 
 /// Does `work` beside this many endless loops for each processor.

@@ -1,65 +1,11 @@
 //! `watch` and the external driver, on kept clusters.
 
 use std::fs;
-use std::path::PathBuf;
-use std::process::Command;
 
 use serde_json::Value;
 
 use crate::common::{exits, rollproof, without_engine};
-use crate::helpers::HARMLESS;
-use crate::run::Run;
-
-struct Kept {
-    run: Run,
-    kubectl: String,
-    kubeconfig: String,
-}
-
-impl Kept {
-    fn of(body: &str) -> Self {
-        let run = Run::of(&format!("{body}\n{HARMLESS}"));
-        let shown = exits(0, run.command().arg("--keep"));
-        let line: Vec<_> =
-            shown.lines().find(|line| line.contains("--kubeconfig")).unwrap().split_whitespace().collect();
-        Self { run, kubectl: line[0].to_owned(), kubeconfig: line[2].to_owned() }
-    }
-
-    fn kubectl(&self, arguments: &str) -> String {
-        exits(0, Command::new(&self.kubectl).env("KUBECONFIG", &self.kubeconfig).args(arguments.split(' ')))
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.run.folder.with_file_name(name)
-    }
-
-    /// Returns `result.json`. Nothing may be left in the cluster, and `check` must agree.
-    #[track_caller]
-    fn judged(&self, code: i32, command: &mut Command) -> Value {
-        let inventory = || self.kubectl("get namespaces,clusterroles,clusterrolebindings,nodes,csr -o name");
-        let (before, folder) = (inventory(), self.path("watched"));
-        let shown = exits(code, command);
-        assert!(shown.contains(&exits(code, &mut without_engine(&["check", folder.to_str().unwrap()]))), "{shown}");
-        assert_eq!(inventory(), before);
-        serde_json::from_slice(&fs::read(folder.join("result.json")).unwrap()).unwrap()
-    }
-
-    #[track_caller]
-    fn watch(&self, code: i32, arguments: &[&str]) -> Value {
-        let mut command = rollproof(&["watch", "--out", self.path("watched").to_str().unwrap()]);
-        self.judged(code, command.env("KUBECONFIG", &self.kubeconfig).args(arguments))
-    }
-}
-
-impl Drop for Kept {
-    fn drop(&mut self) {
-        let _ = rollproof(&["clean", &self.run.id()]).output();
-    }
-}
-
-fn of<'a>(result: &'a Value, name: &str) -> &'a Value {
-    result["invariants"].as_array().unwrap().iter().find(|one| one["name"] == name).unwrap()
-}
+use crate::kept::{Kept, of};
 
 #[test]
 #[ignore = "nightly"]
@@ -103,7 +49,7 @@ fn a_command_must_change_something_and_may_return_before_it_has() {
 fn credentials_commands_and_what_cannot_be_seen() {
     let kept = Kept::of("cluster: {kubernetes: 1.34.3, controlPlanes: 1}");
 
-    let failed = kept.watch(1, &["--", "sh", "-c", "echo \"it's $((6 * 7))\"; exit 3"]);
+    let failed = kept.watch(1, &["--keep-output", "--", "sh", "-c", "echo \"it's $((6 * 7))\"; exit 3"]);
     assert_eq!(of(&failed, "upgrade-complete")["verdict"], "violated");
     assert_eq!(fs::read_to_string(kept.path("watched/logs/commands/upgrade.log")).unwrap(), "it's 42\n");
     assert_eq!(of(&failed, "no-lost-writes")["verdict"], "held");
@@ -133,7 +79,7 @@ fn credentials_commands_and_what_cannot_be_seen() {
     let text = format!(
         "{{apiVersion: rollproof/v1, kind: Scenario, name: provider, params: {{provider: old}},
   cluster: {{driver: external, external: {{kubeconfig: ./made, setUp: [cp, {}, made], upgrade: [echo, $provider],
-    allowNoChange: true, tearDown: [rm, made]}}}},
+    allowNoChange: true, keepOutput: true, tearDown: [rm, made]}}}},
   steps: [{{upgrade: {{to: 1.34}}}}], invariants: [upgrade-complete, watch-current, csr-approved]}}",
         kept.kubeconfig
     );
@@ -162,6 +108,6 @@ fn credentials_commands_and_what_cannot_be_seen() {
             without_engine(&["run", "provider.yaml", "--allow-commands", "--out", "twice"]).current_dir(kept.path("")),
         );
         let history = fs::read_to_string(kept.path("twice/history.jsonl")).unwrap();
-        assert_eq!(history.matches("rollout-began").count(), 1, "{command}");
+        assert_eq!(history.matches("rollout-began").count(), usize::from(code == 1), "{command}");
     }
 }

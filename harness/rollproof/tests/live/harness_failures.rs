@@ -11,7 +11,8 @@ use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
 use crate::common::{exits, printed, rollproof, without_engine};
-use crate::lifecycle::{LONG_ETCD, signal};
+use crate::lifecycle::LONG_ETCD;
+use crate::processes::signal;
 use crate::run::{Run, docker};
 
 /// What was recorded still opens.

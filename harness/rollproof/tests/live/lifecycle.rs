@@ -1,18 +1,14 @@
 //! However a run ends, it says why and leaves nothing behind.
 
-use std::process::{Child, Command};
+use std::process::Command;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 
 use crate::common::{exits, rollproof, without_engine};
+use crate::processes::signal;
 use crate::run::{Run, docker};
 
 pub const LONG_ETCD: &str = "cluster: {driver: etcd}\nsteps: [{observe: 2m}]\ninvariants: [etcd-quorum]";
-
-pub fn signal(child: &Child, signal: Signal) {
-    kill(Pid::from_raw(child.id().try_into().unwrap()), signal).unwrap();
-}
 
 #[test]
 fn a_signal_at_any_stage_cleans_up_and_keeps_the_history() {
@@ -83,12 +79,17 @@ fn k3s_without_its_image_says_what_is_missing() {
 }
 
 #[test]
-fn a_kept_cluster_answers_the_printed_kubectl_line() {
+fn a_kept_cluster_answers_the_printed_kubectl_line_and_is_spared_by_clean() {
     let run = Run::of("cluster: {kubernetes: 1.34.3, controlPlanes: 1}\ninvariants: [api-available]");
     let shown = exits(0, run.command().arg("--keep"));
     let line = shown.lines().find(|line| line.contains("--kubeconfig")).unwrap();
     let answer = Command::new("sh").args(["-c", line]).output().unwrap();
+    let [plain, with_kept] = [&[][..], &["--kept"]].map(|more| exits(0, rollproof(&["clean", "--dry-run"]).args(more)));
+    let mistyped = rollproof(&["clean", &run.id()[1..]]).output().unwrap();
     exits(0, &mut rollproof(&["clean", &run.id()]));
+    assert!(plain.contains(&format!("left {}: it was kept", run.id())), "{plain}");
+    assert!(with_kept.contains(&format!("would remove {}", run.id())), "{with_kept}");
+    assert_eq!(mistyped.status.code(), Some(2));
     assert!(crate::common::printed(&answer).contains("kube-controller-manager"), "{answer:?}");
     assert_eq!(run.leftovers(), "");
 }

@@ -16,7 +16,7 @@ static HOST: Mutex<()> = Mutex::new(());
 pub struct Run {
     pub folder: PathBuf,
     pub arguments: Vec<String>,
-    _host: MutexGuard<'static, ()>,
+    _host: Option<MutexGuard<'static, ()>>,
 }
 
 pub fn docker(arguments: &[&str]) -> String {
@@ -34,14 +34,24 @@ impl Run {
     /// `body` is a scenario without its first three fields, and perhaps without steps. The folder is named after the test, and is kept.
     pub fn of(body: &str) -> Self {
         let host = HOST.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        let test = std::thread::current().name().unwrap().replace("::", "-");
+        Self::named("", body, Some(host))
+    }
+
+    /// A second one in the same test.
+    pub fn beside(&self, body: &str) -> Self {
+        Self::named("-beside", body, None)
+    }
+
+    fn named(suffix: &str, body: &str, host: Option<MutexGuard<'static, ()>>) -> Self {
+        let test = std::thread::current().name().unwrap().replace("::", "-") + suffix;
         let base = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(test);
         let _ = fs::remove_dir_all(&base);
         fs::create_dir_all(&base).unwrap();
         let (file, folder) = (base.join("test.yaml"), base.join("run"));
         let steps = if body.contains("steps:") { "" } else { "steps: [{observe: 0s}]\n" };
         fs::write(&file, format!("apiVersion: rollproof/v1\nkind: Scenario\nname: test\n{steps}{body}")).unwrap();
-        let arguments = ["run", file.to_str().unwrap(), "--out", folder.to_str().unwrap()].map(String::from).into();
+        let arguments = ["run", file.to_str().unwrap(), "--out", folder.to_str().unwrap(), "--allow-commands"];
+        let arguments = arguments.map(String::from).into();
         Self { folder, arguments, _host: host }
     }
 
