@@ -127,7 +127,8 @@ impl Form {
             return Some(Found { bytes, secret: self.quotes.as_deref().unwrap_or(matched) });
         }
         // A Secret may hold a whole configuration file, whose plain words logs have too.
-        let is_random = |word: &str| word.len() >= SHORTEST_PIECE && word.contains(|c: char| c.is_ascii_digit());
+        let is_path = |word: &str| word.contains('/') && !word.contains(char::is_uppercase);
+        let is_random = |word: &str| word.len() >= SHORTEST_PIECE && word.contains(char::is_numeric) && !is_path(word);
         let has_random_word = matched.split(|c: char| !c.is_ascii_alphanumeric() && !"+/_".contains(c)).any(is_random);
         let is_abridged = back == offset && text[bytes.end..].starts_with('…');
         (has_random_word || is_abridged).then_some(Found { bytes, secret: matched })

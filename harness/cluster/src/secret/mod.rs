@@ -16,6 +16,9 @@ use parking_lot::{Mutex, RwLock};
 use regex::Regex;
 use serde_json::Value;
 
+use rollproof_core::history::Csr;
+use rollproof_core::node::NodeName;
+use rollproof_core::text::count;
 use rollproof_scenario::spec::private;
 
 use known::Known;
@@ -64,7 +67,10 @@ impl Secrets {
     }
 
     pub fn is_public(&self, value: &str) -> bool {
-        COMMON_WORDS.contains(value) || self.public.read().iter().any(|name| name.contains(value))
+        COMMON_WORDS.contains(value)
+            || value == Csr::PROBE
+            || value.parse::<NodeName>().is_ok()
+            || self.public.read().iter().any(|name| name.contains(value))
     }
 
     /// From now on `value` is hidden wherever it shows, unless it is too short to be told from other text.
@@ -99,13 +105,15 @@ impl Secrets {
         });
     }
 
-    /// The same, for a body or a line of a watch.
+    /// The same, for a successful answer's body, which has many objects if it is a watch's.
     pub fn hide_in_answer(&self, body: &str) -> String {
-        match serde_json::from_str(body) {
-            Ok(mut object) if body.contains("Secret") || body.contains("\"env\"") => {
-                self.hide_data_in(&mut object);
-                self.hide(&object.to_string()).into_owned()
+        match serde_json::Deserializer::from_str(body).into_iter().collect::<Result<Vec<Value>, _>>() {
+            Ok(mut objects) if body.contains("Secret") || body.contains("\"env\"") => {
+                objects.iter_mut().for_each(|object| self.hide_data_in(object));
+                self.hide(&Vec::from_iter(objects.iter().map(Value::to_string)).join("\n")).into_owned()
             }
+            // In protobuf or YAML, or cut short, a Secret's data cannot be told from the rest.
+            Err(_) if body.contains("Secret") => count(body.len(), "byte"),
             _ => self.hide(body).into_owned(),
         }
     }

@@ -152,8 +152,10 @@ fn a_secrets_plain_words_and_the_scenarios_names_stay_readable() {
     let secrets = Secrets::default();
     secrets.declare_public(["my-namespace".to_owned()]);
     let file = "apiVersion: monitoring.example/v1alpha1\nreceivers:\n        - password: hunter2hunter2";
-    [file, "kube-scheduler", "my-namespace", "admin"].into_iter().for_each(|value| secrets.remember_data(value));
-    let log = "admin: kube-scheduler in my-namespace:         apiVersion: monitoring.example/v1alpha1";
+    [file, "kube-scheduler", "my-namespace", "admin", "worker-1"]
+        .into_iter()
+        .for_each(|value| secrets.remember_data(value));
+    let log = "admin: worker-1, kube-scheduler in my-namespace:         apiVersion: monitoring.example/v1alpha1";
     assert_eq!(secrets.hide(&format!("{log} hunter2hunter2")), format!("{log} <hidden-1>"));
 }
 
@@ -163,5 +165,7 @@ fn a_secret_from_the_api_is_hidden_however_short_and_is_then_known() {
     let list = r#"{"kind":"SecretList","items":[{"data":{"a":"eA==","b":"Q0FOQVJZdGhyZWU="}}]}"#;
     let hidden = r#"{"kind":"SecretList","items":[{"data":{"a":"<hidden-1>","b":"<hidden-2>"}}]}"#;
     assert_eq!(secrets.hide_in_answer(list), hidden);
+    let events = r#"{"object":{"kind":"Secret","data":{"a":"eXo="}}}"#.repeat(2);
+    assert!([&events[..], &events[..90]].iter().all(|body| !secrets.hide_in_answer(body).contains("eXo=")));
     assert_eq!(secrets.hide("got CANARYthree"), "got <hidden-3>");
 }

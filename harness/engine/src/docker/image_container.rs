@@ -60,6 +60,8 @@ impl Sandbox {
             }));
         } else {
             config.pid_mode = shared;
+            // A packet socket would pass by the node's rule against connections to the host.
+            config.cap_drop = Some(vec!["NET_RAW".to_owned()]);
         }
         HostConfig { mounts: Some(mounts), ..config }
     }

@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use rollproof_agent::net::{Call, Exchange};
 use rollproof_core::history::{Event, Moment, Outcome, Touch};
 use rollproof_core::node::NodeName;
-use rollproof_core::text::{brief, count};
+use rollproof_core::text::brief;
 use rollproof_core::value::{Body, UrlPath};
 use rollproof_scenario::condition::request::Request;
 
@@ -57,10 +57,8 @@ fn is_late(outcome: &Outcome) -> bool {
 
 /// The body, as the run's folder may have it.
 pub fn shown(exchange: &Exchange, ctx: &ClusterContext) -> String {
-    let body = exchange.shown_body();
-    // In protobuf or YAML, a Secret's data cannot be told from the rest.
-    let is_opaque = exchange.outcome.is_success() && body.contains("Secret") && !body.starts_with('{');
-    if is_opaque { count(body.len(), "byte") } else { ctx.cluster.recorder.secrets().hide_in_answer(&body) }
+    let (body, secrets) = (exchange.shown_body(), ctx.cluster.recorder.secrets());
+    if exchange.outcome.is_success() { secrets.hide_in_answer(&body) } else { secrets.hide(&body).into_owned() }
 }
 
 fn is_as_expected(request: &Request, exchange: &Exchange) -> bool {

@@ -15,7 +15,7 @@ use rollproof_core::text::{cause, seconds};
 use rollproof_core::value::Destination;
 use rollproof_scenario::spec::ExternalSpec;
 
-use super::kubeconfig::KubeconfigFiles;
+use super::kubeconfig::{Chosen, KubeconfigFiles};
 use super::process::Process;
 use super::transcript::Transcript;
 
@@ -25,6 +25,9 @@ const CLEAN_UP: Duration = Duration::from_secs(15 * 60);
 /// Helm, Terraform and Ansible prefer these to `KUBECONFIG` and its current context.
 const CONTEXT_VARIABLES: [&str; 3] = ["HELM_KUBECONTEXT", "KUBE_CTX", "K8S_AUTH_CONTEXT"];
 const PATH_VARIABLES: [&str; 3] = ["KUBE_CONFIG_PATH", "KUBE_CONFIG_PATHS", "K8S_AUTH_KUBECONFIG"];
+/// And these to its server, or to its context's cluster.
+const SERVER_VARIABLES: [&str; 3] = ["HELM_KUBEAPISERVER", "KUBE_HOST", "K8S_AUTH_HOST"];
+const CLUSTER_VARIABLE: &str = "KUBE_CTX_CLUSTER";
 
 pub struct Commands {
     pub spec: ExternalSpec,
@@ -48,6 +51,15 @@ pub fn check_program(argv: &[String]) -> Result<()> {
     which::which(program).map(drop).map_err(|_| anyhow!("{program} {place}"))
 }
 
+pub fn check_variables(Chosen { context, server, .. }: &Chosen) -> Result<()> {
+    let bare = |url: &str| url.trim_start_matches("https://").trim_end_matches('/').replace(":443", "");
+    let watched = bare(&format!("{}{}", server.authority, server.prefix));
+    let leads_elsewhere = |name: &&str| std::env::var(name).is_ok_and(|url| !url.is_empty() && bare(&url) != watched);
+    SERVER_VARIABLES.into_iter().find(leads_elsewhere).map_or(Ok(()), |name| {
+        Err(anyhow!("{name} would lead the command to another server than the context {context}'s\n  help: unset it"))
+    })
+}
+
 fn log_of(name: &str) -> String {
     format!("logs/commands/{name}.log")
 }
@@ -66,12 +78,17 @@ impl Commands {
     }
 
     /// These make and remove the kubeconfig too, so they get the user's own unless it would lead to another cluster.
-    pub async fn set_up_or_tear_down(&self, name: &'static str, argv: &[String]) -> Result<Option<String>> {
+    pub async fn set_up_or_tear_down(
+        &self,
+        name: &'static str,
+        argv: &[String],
+        context: Option<&str>,
+    ) -> Result<Option<String>> {
         let leads_elsewhere = |context: &&str| {
             let current = self.kubeconfig.read().ok().and_then(|file| file.current_context);
             self.kubeconfig.changed_copy().is_some() || current.is_some_and(|current| current != *context)
         };
-        let Some(command) = self.command(argv, self.spec.context.as_deref().filter(leads_elsewhere))? else {
+        let Some(command) = self.command(argv, context.filter(leads_elsewhere))? else {
             return Ok(None);
         };
         self.run(name, command).await
@@ -90,7 +107,7 @@ impl Commands {
             command.envs(PATH_VARIABLES.into_iter().filter(is_set).chain(["KUBECONFIG"]).map(|name| (name, path)));
         }
         for context in context.iter() {
-            command.envs(
+            command.env_remove(CLUSTER_VARIABLE).envs(
                 CONTEXT_VARIABLES.into_iter().filter(is_set).chain(["ROLLPROOF_CONTEXT"]).map(|name| (name, context)),
             );
         }
@@ -170,12 +187,11 @@ impl Commands {
 
     /// Removes the commands' kubeconfig, unless one still needs it, or has put something in it.
     pub fn finish(&self, has_torn_down: bool) {
-        match self.kubeconfig.changed_copy().filter(|_| !has_torn_down) {
-            Some(copy) => {
-                tracing::warn!("the command has changed its copy of the kubeconfig, which stays at {}", copy.display())
-            }
-            None if self.has_left_one.get() => {}
-            None => self.kubeconfig.remove_copy(),
+        if !has_torn_down {
+            self.kubeconfig.leave_copy_if_written();
+        }
+        if !self.has_left_one.get() {
+            self.kubeconfig.remove_copy();
         }
     }
 }

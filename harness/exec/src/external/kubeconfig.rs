@@ -16,7 +16,7 @@ use tempfile::NamedTempFile;
 use rollproof_agent::net::{Proxy, Server};
 use rollproof_cluster::secret::Secrets;
 use rollproof_core::text::list;
-use rollproof_core::yaml;
+
 use rollproof_scenario::spec::ExternalSpec;
 
 const CREDENTIALS: [&str; 8] =
@@ -123,6 +123,9 @@ impl KubeconfigFiles {
 
     /// One file, since many tools take no list, with all the contexts and this one current.
     pub fn copy_with_current(&self, context: &str) -> Result<PathBuf> {
+        if self.changed_copy().is_none() {
+            self.leave_copy_if_written();
+        }
         self.write_copy(&Kubeconfig { current_context: Some(context.to_owned()), ..self.read()? })
     }
 
@@ -137,19 +140,25 @@ impl KubeconfigFiles {
     }
 
     fn write_copy(&self, file: &Kubeconfig) -> Result<PathBuf> {
-        let (is_changed, mut copy) = (self.changed_copy().is_some(), self.copy.lock());
+        let mut copy = self.copy.lock();
         let mut write = || {
             let mut draft = NamedTempFile::with_prefix("rollproof-kubeconfig-")?;
-            draft.write_all(yaml::to_string(file)?.as_bytes())?;
-            if !is_changed {
-                draft.as_file().set_modified(UNIX_EPOCH)?;
-            }
+            // Go reads YAML 1.1, in which a plain `on` is no text.
+            draft.write_all(&serde_json::to_vec_pretty(file)?)?;
+            draft.as_file().set_modified(copy.as_deref().map_or(UNIX_EPOCH, modified))?;
             match &*copy {
                 Some(path) => draft.persist(path).map(|_: File| path.clone()).map_err(anyhow::Error::from),
                 None => Ok(copy.insert(draft.keep()?.1).clone()),
             }
         };
         write().context("cannot write a kubeconfig for the command")
+    }
+
+    /// What a command has put there may be nowhere else.
+    pub fn leave_copy_if_written(&self) {
+        if let Some(copy) = self.copy.lock().take_if(|copy| modified(copy) > UNIX_EPOCH) {
+            tracing::warn!("the command has changed its copy of the kubeconfig, which stays at {}", copy.display());
+        }
     }
 
     pub fn remove_copy(&self) {
@@ -220,6 +229,18 @@ contexts: [{name: prod, context: {cluster: p, user: u}}, {name: staging, context
         assert_eq!(files.choose(None).unwrap().context, "staging");
         files.remove_copy();
         assert!(!path.exists());
+    }
+
+    #[test]
+    fn a_copy_that_was_written_to_stays_even_if_the_users_file_is_newer() {
+        let folder = tempfile::tempdir().unwrap();
+        let files = files(folder.path(), &[&TWO.replace("./key}", "./key, exec: {command: a, args: ['on']}}")]);
+        let first = files.copy_with_current("staging").unwrap();
+        assert!(std::fs::read_to_string(&first).unwrap().contains("\"on\""), "kubectl would read it as true");
+        File::open(&first).unwrap().set_modified(UNIX_EPOCH + std::time::Duration::from_secs(1)).unwrap();
+        assert_ne!(files.copy_with_current("staging").unwrap(), first);
+        files.remove_copy();
+        std::fs::remove_file(first).unwrap();
     }
 
     #[test]

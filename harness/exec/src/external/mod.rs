@@ -37,8 +37,8 @@ use crate::context::RolloutPerformer;
 use crate::observe::Observed;
 use access::Access;
 use api::ExternalApi;
-use command::{Commands, check_program};
-use kubeconfig::KubeconfigFiles;
+use command::{Commands, check_program, check_variables};
+use kubeconfig::{Chosen, KubeconfigFiles};
 use nodes::WatchedNodes;
 use rollout::CommandRollouts;
 use workspace::Workspace;
@@ -48,9 +48,16 @@ pub use role::least_role;
 const RAN_OUT: &str = "the credentials have run out, or are not accepted";
 
 /// What can be told of a cluster that is there already, before anything is asked of it.
-pub fn check(spec: &ExternalSpec) -> Result<()> {
+/// Returns its server.
+pub fn check(spec: &ExternalSpec) -> Result<String> {
+    choose(spec, &KubeconfigFiles::new(spec, Default::default())).map(|chosen| chosen.server.authority)
+}
+
+fn choose(spec: &ExternalSpec, kubeconfig: &KubeconfigFiles) -> Result<Chosen> {
     check_program(&spec.upgrade)?;
-    KubeconfigFiles::new(spec, Default::default()).choose(spec.context.as_deref()).map(drop)
+    let chosen = kubeconfig.choose(spec.context.as_deref())?;
+    (!spec.upgrade.is_empty()).then(|| check_variables(&chosen)).transpose()?;
+    Ok(chosen)
 }
 
 pub struct ExternalRun {
@@ -95,11 +102,12 @@ impl ExternalRun {
     /// Runs the set-up command and makes a workspace. Returns what the observers and the steps work with.
     pub async fn connect(&self) -> Result<(Observed, Box<dyn RolloutPerformer>)> {
         let Commands { spec, kubeconfig, .. } = &*self.commands;
-        if let Some(failure) = self.commands.set_up_or_tear_down("set-up", &spec.set_up).await? {
+        if let Some(failure) =
+            self.commands.set_up_or_tear_down("set-up", &spec.set_up, spec.context.as_deref()).await?
+        {
             bail!(failure);
         }
-        check_program(&spec.upgrade)?;
-        let chosen = kubeconfig.choose(spec.context.as_deref())?;
+        let chosen = choose(spec, kubeconfig)?;
         let (context, server) = (chosen.context.clone(), chosen.server.authority.clone());
         tracing::info!("{:>7} watching the context {context}, at {server}", "");
         // Before the login, which may renew a token that the command needs too.
@@ -156,7 +164,8 @@ impl ExternalRun {
             Ok(_) => {}
         }
         if tears_down {
-            let ran = self.commands.set_up_or_tear_down("tear-down", tear_down).await;
+            let context = self.access.get().map(|access| &*access.context).or(self.commands.spec.context.as_deref());
+            let ran = self.commands.set_up_or_tear_down("tear-down", tear_down, context).await;
             ran.unwrap_or_else(|error| Some(cause(&error))).into_iter().for_each(|failure| fail("tear-down", failure));
         }
         self.commands.finish(tears_down);

@@ -12,7 +12,7 @@ use kube::api::ListParams;
 
 use rollproof_agent::net::Call;
 use rollproof_agent::wait::until;
-use rollproof_core::history::{Audit, Event};
+use rollproof_core::history::{Audit, Event, Moment};
 use rollproof_core::node::NodeName;
 
 use super::access::{ApiAccess, Purpose, Session};
@@ -21,8 +21,7 @@ use super::{ConfigMaps, READ_BACK_TIMEOUT, Tasks, ranges};
 
 pub const NAMESPACE: &str = "rollproof";
 pub const READ_OBJECT: &str = "probe";
-/// The most that a user's cluster is asked for at the end.
-const READS_BY_NAME: usize = 400;
+const READS_AT_ONCE: usize = 8;
 
 /// With no resource version, a read goes to etcd and not to a cache.
 pub fn read_call(config_maps: &ConfigMaps) -> Call {
@@ -54,18 +53,17 @@ async fn list_writes(objects: &Api<ConfigMap>, written: &ConfigMaps) -> Result<V
 async fn stored_writes(objects: Api<ConfigMap>, written: &ConfigMaps) -> Result<Vec<(u64, u64)>> {
     let mut numbers = list_writes(&objects, written).await?;
     numbers.sort_unstable();
-    let spread = numbers.iter().rev().copied().step_by(numbers.len().div_ceil(READS_BY_NAME).max(1));
     let objects = &objects;
-    let if_lost = |number| async move {
-        anyhow::Ok(objects.get_opt(&written.name(&format!("write-{number}"))).await?.is_none().then_some(number))
+    let if_stored = |number| async move {
+        anyhow::Ok(objects.get_opt(&written.name(&format!("write-{number}"))).await?.map(|_| number))
     };
-    let lost: Vec<_> = stream::iter(spread).map(if_lost).buffer_unordered(8).try_collect().await?;
-    numbers.retain(|number| !lost.contains(&Some(*number)));
-    Ok(ranges(numbers))
+    let stored: Vec<_> = stream::iter(numbers).map(if_stored).buffered(READS_AT_ONCE).try_collect().await?;
+    Ok(ranges(stored.into_iter().flatten().collect()))
 }
 
 pub fn start(access: Arc<dyn ApiAccess>, session: Session, tasks: &Tasks) {
-    let shared = Arc::new(ProberShared { access: access.clone(), session, next_write: 0.into() });
+    let shared =
+        Arc::new(ProberShared { access: access.clone(), session, next_write: 0.into(), refused: Default::default() });
     let (mut probers, mut round) = (HashMap::<NodeName, Vec<Arc<Prober>>>::new(), 0_u64);
     tasks.every(access.periods().probes, move || {
         round += 1;
@@ -84,6 +82,7 @@ pub async fn read_back(access: &dyn ApiAccess, written: &ConfigMaps) {
     let (sent, node) = (access.recorder().now(), NodeName::Balancer);
     let read =
         || async { stored_writes(Api::namespaced(access.admin(node).await?, &written.namespace), written).await };
-    let answer = until(READ_BACK_TIMEOUT, read).await.into();
+    // The longer the run, the more writes there are to read.
+    let answer = until(READ_BACK_TIMEOUT + (sent - Moment::default()) / 4, read).await.into();
     access.recorder().record(Event::Audit(Audit { sent, node, answer }));
 }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use http::Method;
+use http::{HeaderValue, Method};
 use k8s_openapi::api::core::v1::ConfigMap;
+use parking_lot::Mutex;
 
-use rollproof_agent::net::{Call, KeptConnection, Server};
+use rollproof_agent::net::{Call, Client, KeptConnection, Server};
 use rollproof_core::history::{Connection, Event, Request};
 use rollproof_core::node::NodeName;
 
@@ -18,6 +19,8 @@ pub struct ProberShared {
     pub access: Arc<dyn ApiAccess>,
     pub session: Session,
     pub next_write: AtomicU64,
+    /// Requests whose token seemed to have run out, each with that token.
+    pub refused: Mutex<Vec<(HeaderValue, Request)>>,
 }
 
 pub struct Prober {
@@ -34,6 +37,18 @@ pub fn call(path: &str) -> Call {
 }
 
 impl ProberShared {
+    /// A token that does not say when it ends had not run out if it works again, so its refusals were an outage.
+    fn record(&self, request: Request, client: &Client, had_run_out: bool) {
+        let (token, mut refused) = (client.authorization().filter(|_| client.expires().is_none()), self.refused.lock());
+        if had_run_out {
+            return refused.extend(token.map(|token| (token, request)));
+        }
+        let is_settled = |(_, earlier): &mut (_, Request)| request.outcome.is_success() && earlier.sent < request.sent;
+        let wrongly_refused = refused.extract_if(.., is_settled).filter(|(of, _)| token.as_ref() == Some(of));
+        wrongly_refused.for_each(|(_, earlier)| self.access.recorder().record(Event::Request(earlier)));
+        self.access.recorder().record(Event::Request(request));
+    }
+
     /// Reads and writes, each on new connections and on a kept one.
     pub fn probers(self: &Arc<Self>, to: NodeName) -> Vec<Arc<Prober>> {
         let server = self.access.server(to);
@@ -48,7 +63,7 @@ impl ProberShared {
 
 impl Prober {
     pub async fn probe(self: Arc<Self>) {
-        let ProberShared { access, session: Session { client, read, config_maps, .. }, next_write } = &*self.shared;
+        let ProberShared { access, session: Session { client, read, config_maps, .. }, next_write, .. } = &*self.shared;
         let recorder = access.recorder();
         let write = self.writes.then(|| next_write.fetch_add(1, Ordering::Relaxed));
         let call = write.zip(config_maps.as_ref()).map_or_else(
@@ -64,12 +79,10 @@ impl Prober {
             Some(kept) => (Connection::Kept, kept.send(&call).await),
             None => (Connection::New, client.once(&self.server, &call).await),
         };
-        if access.had_run_out(&as_sent, &exchange).await {
-            return;
-        }
+        let had_run_out = access.had_run_out(&as_sent, &exchange).await;
         let served_by = exchange.peer.as_ref().map(|peer| access.apiserver_of(peer).unwrap_or(self.to));
         recorder.record_error_body(served_by.unwrap_or(self.to), &exchange);
-        recorder.record(Event::Request(Request {
+        let request = Request {
             sent,
             to: self.to,
             connection,
@@ -78,6 +91,7 @@ impl Prober {
             resent: exchange.resent,
             load: false,
             outcome: exchange.outcome,
-        }));
+        };
+        self.shared.record(request, &as_sent, had_run_out);
     }
 }

@@ -9,15 +9,17 @@ use serde::Serialize;
 use rollproof_judge::report::{Block, CampaignProgress, Document, Entry, Index};
 use rollproof_scenario::Mistakes;
 
-use crate::run::files::{FolderLock, check_is_no_file, is_there, occupied, set_aside};
-use crate::run::{REJUDGED, RunFolder, write_file, write_json};
+use crate::run::files::{FolderLock, check_is_no_file, is_set_aside, is_there, occupied, set_aside};
+use crate::run::{MINIMIZED, REJUDGED, RunFolder, write_file, write_json};
 
 pub const HUNT: &str = "hunt.json";
 pub const GATE: &str = "gate.json";
-pub const MINIMIZED: &str = "minimized.yaml";
+
 /// Each shows that the [`PAGES`] beside it are rollproof's, so it comes first and goes last.
 const MARKS: [&str; 4] = ["index.json", "suite.json", HUNT, GATE];
 const PAGES: [&str; 5] = ["summary.md", "junit.xml", "index.html", MINIMIZED, REJUDGED];
+/// How the names of a hunt's and a gate's runs begin.
+const RUNS: [&str; 4] = ["seed", "minimize", "baseline", "candidate"];
 /// Saving after each of very many quick runs must not take longer than the runs.
 const IDLE_FOR_EACH_SAVE: u32 = 9;
 const QUICK_SAVE: Duration = Duration::from_millis(100);
@@ -71,6 +73,25 @@ impl CampaignFolder {
     }
 }
 
+/// Of an earlier hunt or gate, whose seeds may not come again.
+fn set_runs_aside(folder: &Path, depth: usize) -> Result<()> {
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+        let is_numbered = |(kind, number): (&str, &str)| RUNS.contains(&kind) && number.parse::<u64>().is_ok();
+        if !entry.file_type()?.is_dir() || is_set_aside(&path) {
+            continue;
+        }
+        match RunFolder::existing(&path) {
+            Ok(_) if name.split_once('-').is_some_and(is_numbered) => RunFolder::claim(&path)?.set_aside()?,
+            Err(_) if depth > 0 && MARKS.iter().all(|mark| !path.join(mark).exists()) => {
+                set_runs_aside(&path, depth - 1)?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
 /// The first seed of the hunt or gate whose finding is `file`, if there is one.
 pub fn first_seed_in(file: &Path) -> Option<u64> {
     serde_json::from_slice::<CampaignProgress>(&std::fs::read(file).ok()?).ok().map(|progress| progress.first_seed)
@@ -89,6 +110,9 @@ impl FindingFile {
     pub fn begin(path: &Path, name: &'static str, resumed: bool) -> Result<Self> {
         let folder = CampaignFolder::claim(path)?;
         folder.set_findings_aside(resumed.then_some(name))?;
+        if !resumed {
+            set_runs_aside(folder.path(), 1)?;
+        }
         Ok(Self { folder, name, entries: Vec::new(), next_save: Instant::now() })
     }
 

@@ -4,8 +4,10 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use rollproof_core::history::{Ending, Input};
+use rollproof_cluster::secret::has_placeholder;
+use rollproof_core::history::{Ending, Event, Input};
 use rollproof_engine::docker::Engine;
+use rollproof_exec::external;
 use rollproof_judge::report::{Finished, RunOutcome, RunRecord, RunResult};
 
 use crate::run::files::earlier_folders;
@@ -16,6 +18,10 @@ pub struct Resumption<'a> {
     job: &'a Job,
     scenario: String,
     inputs: Vec<Input>,
+    /// Of an external cluster that is there already.
+    server: Option<String>,
+    /// Placeholders are numbered, so two values look alike.
+    has_hidden_setting: bool,
 }
 
 pub fn has_completed(result: &RunResult) -> bool {
@@ -25,14 +31,26 @@ pub fn has_completed(result: &RunResult) -> bool {
 impl<'a> Resumption<'a> {
     pub async fn of(job: &'a Job, engine: Option<&Engine>) -> Result<Self> {
         let stored = Stored::of(job)?;
-        Ok(Self { job, scenario: stored.scenario()?.to_yaml()?, inputs: inputs::current(job, &stored, engine).await })
+        let existing = job.scenario.cluster.external.as_ref().filter(|spec| spec.set_up.is_empty());
+        Ok(Self {
+            job,
+            scenario: stored.scenario()?.to_yaml()?,
+            inputs: inputs::current(job, &stored, engine).await,
+            server: existing.map(|spec| external::check(spec).unwrap_or_default()),
+            has_hidden_setting: stored.settings.values().any(|value| has_placeholder(value)),
+        })
     }
 
     fn run_in(&self, path: &Path) -> Option<(RunFolder, RunRecord)> {
         let folder = RunFolder::existing(path).ok()?;
         let run = folder.open().ok()?;
         let checksums = |inputs: &[Input]| Vec::from_iter(inputs.iter().map(|input| input.sha256.clone()));
+        let is_on = |wanted: &String| {
+            run.records.events.iter().any(|it| matches!(&it.event, Event::External { server, .. } if server == wanted))
+        };
         let is_same = run.run.seed == self.job.seed
+            && !self.has_hidden_setting
+            && self.server.as_ref().is_none_or(is_on)
             && run.result.revision.is_none()
             && run.scenario.to_yaml().ok()? == self.scenario
             && checksums(&inputs::recorded(&run.records)) == checksums(&self.inputs);
@@ -46,13 +64,13 @@ impl<'a> Resumption<'a> {
         Some(Finished { result: run.result, folder: path.to_owned(), kept: None })
     }
 
-    /// A run that was cut short is made again. If it had been violated and the new one is not, it still counts.
-    pub fn or_cut_violation(&self, latest: Finished) -> Finished {
-        if latest.result.outcome == RunOutcome::Violated {
-            return latest;
-        }
+    /// A run that was cut short is made again. If it had been violated and the new one is not, it gets its place back.
+    pub fn or_cut_violation(&self, latest: Finished, folder: &RunFolder) -> Result<Finished> {
         let is_cut_violation = |result: &RunResult| result.outcome == RunOutcome::Violated && !has_completed(result);
-        let earlier: Vec<_> = earlier_folders(&latest.folder).take_while(|path| path.exists()).collect();
-        earlier.iter().find_map(|path| self.kept(path, is_cut_violation)).unwrap_or(latest)
+        let earlier = earlier_folders(folder.path()).take_while(|path| path.exists());
+        let mut earlier = earlier.filter(|_| latest.result.outcome != RunOutcome::Violated);
+        let Some(cut) = earlier.find_map(|path| self.kept(&path, is_cut_violation)) else { return Ok(latest) };
+        folder.restore(&cut.folder)?;
+        Ok(Finished { folder: latest.folder, ..cut })
     }
 }

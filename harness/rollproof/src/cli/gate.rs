@@ -21,7 +21,7 @@ use super::session::{Session, new_folder, outcome, random_seed};
 use super::{Consent, Failure, Status};
 use crate::campaign::folder::{CampaignFolder, FindingFile, GATE, first_seed_in};
 use crate::campaign::resume::has_completed;
-use crate::run::{Job, Stored};
+use crate::run::{Job, RunFolder, Stored};
 
 #[derive(Args)]
 pub struct GateArgs {
@@ -97,6 +97,7 @@ pub fn gate(arguments: &GateArgs) -> Result<Status, Failure> {
     let mut scorecards = arguments.scorecards(&jobs)?;
     let out = arguments.out.clone().unwrap_or_else(|| new_folder("gate"));
     CampaignFolder::check_vacant(&out)?;
+    jobs.iter().try_for_each(|pair| RunFolder::check_spares(&out, pair.baseline.original_file.as_ref()))?;
     let settings = Sides {
         baseline: shown(&arguments.baseline, jobs.iter().map(|pair| &pair.baseline))?,
         candidate: shown(&arguments.candidate, jobs.iter().map(|pair| &pair.candidate))?,
@@ -126,13 +127,9 @@ fn shown<'a>(settings: &[Setting], jobs: impl Iterator<Item = &'a Job>) -> Resul
     let mut shown = settings.to_vec();
     for job in jobs {
         let stored = Stored::of(job)?.settings;
-        for Setting { param, value } in &mut shown {
-            stored
-                .get(param)
-                .filter(|it| job.settings.get(param) != Some(it))
-                .into_iter()
-                .for_each(|it| *value = it.clone());
-        }
+        // Each run numbers its own placeholders, so one number could stand for both sides' values.
+        let hidden = shown.iter_mut().filter(|setting| stored.get(&setting.param) != job.settings.get(&setting.param));
+        hidden.for_each(|setting| setting.value = "(hidden)".to_owned());
     }
     Ok(list(shown))
 }

@@ -20,12 +20,12 @@ use super::output::{Output, note};
 use super::selection::Selection;
 use super::session::{Session, new_folder, outcome, random_seed};
 use super::{Consent, Failure, Status};
-use crate::campaign::folder::{CampaignFolder, FindingFile, HUNT, MINIMIZED, first_seed_in};
+use crate::campaign::folder::{CampaignFolder, FindingFile, HUNT, first_seed_in};
 use crate::campaign::hunt::{Group, Hunt, Minimized};
 use crate::campaign::resume::has_completed;
 use crate::campaign::shrink::{Trial, shrink};
-use crate::run::files::occupied;
-use crate::run::{ConcurrencyLimit, Job, RunFolder, Stored, write_file};
+
+use crate::run::{ConcurrencyLimit, Job, MINIMIZED, RunFolder, Stored, write_file};
 
 /// An environment that has failed this often in a row will not mend itself.
 const MOST_ENVIRONMENT_FAILURES: usize = 2;
@@ -89,13 +89,7 @@ pub fn hunt(arguments: &HuntArgs) -> Result<Status, Failure> {
     arguments.consent.check([&sample])?;
     let out = arguments.out.clone().unwrap_or_else(|| new_folder(&format!("hunt-{}", sample.name("-"))));
     CampaignFolder::check_vacant(&out)?;
-    if source
-        .path()
-        .and_then(|path| path.canonicalize().ok())
-        .is_some_and(|path| out.join(MINIMIZED).canonicalize().is_ok_and(|it| it == path))
-    {
-        return Err(occupied(&out, "has the scenario as an earlier hunt's result").into());
-    }
+    RunFolder::check_spares(&out, sample.original_file.as_ref())?;
 
     let mut session = Session::for_jobs(sample.needs_engine(), true)?;
     let parallelism = arguments.jobs.map_or_else(|| clusters_that_fit(&sample.scenario), NonZeroUsize::get);

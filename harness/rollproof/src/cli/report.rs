@@ -1,5 +1,6 @@
 //! `rollproof report`.
 
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -79,12 +80,17 @@ pub fn report(ReportArgs { folders, out, compare, output }: &ReportArgs) -> Resu
 
 fn of_one(folder: &RunFolder, output: Output) -> Result<Status, Failure> {
     let (_lock, run_record) = (FolderLock::take(folder.path())?, folder.open().map_err(Failure::bad_input)?);
-    if run_record.result.revision.is_some() {
-        let copy = folder.path().join(REJUDGED);
-        folder.write_reports_to(&copy, &run_record)?;
-        note(format!("The run's own reports stay. These are in {}", copy.display()));
-    } else {
-        folder.write_reports(&run_record)?;
+    let is_revised = run_record.result.revision.is_some();
+    let place = if is_revised { folder.path().join(REJUDGED) } else { folder.path().to_owned() };
+    let is_denied =
+        |error: &io::Error| matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem);
+    match folder.write_reports_to(&place, &run_record) {
+        Err(error) if error.downcast_ref().is_some_and(is_denied) => {
+            note("The folder is read-only, so its reports stay as they are. For new ones, add --out DIR.");
+        }
+        Err(error) => return Err(error.into()),
+        Ok(()) if is_revised => note(format!("The run's own reports stay. These are in {}", place.display())),
+        Ok(()) => {}
     }
     output.show(&Shown::new(&run_record.result, folder.path()), || render(&run_record.result, folder.path()));
     Ok(Status::Held)

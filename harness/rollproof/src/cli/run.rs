@@ -51,11 +51,14 @@ pub fn run(arguments: &RunArgs) -> Result<Status, Failure> {
     }
     paths.iter().try_for_each(|path| RunFolder::check_vacant(path))?;
     parent.map_or(Ok(()), CampaignFolder::check_vacant)?;
+    out.iter()
+        .try_for_each(|out| jobs.iter().try_for_each(|job| RunFolder::check_spares(out, job.original_file.as_ref())))?;
 
     let mut session = Session::for_jobs(jobs.iter().any(Job::needs_engine), false)?;
     let parent = parent.map(CampaignFolder::claim).transpose()?;
     let folders = paths.iter().map(|path| RunFolder::claim(path)).collect::<Result<Vec<_>, _>>()?;
     parent.iter().try_for_each(|parent| parent.set_findings_aside(None))?;
+    folders.iter().try_for_each(RunFolder::set_aside)?;
     session.environment.keep = arguments.keep;
     let mut worst = Status::Held;
     for (job, folder) in jobs.iter().zip(&folders) {

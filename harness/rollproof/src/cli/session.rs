@@ -122,7 +122,7 @@ impl Session {
         }
         let resumption = self.resumption(job)?;
         let latest = resumption.kept(path, stands).inspect(|_| note(format!("kept {} from before", path.display())));
-        Ok(resumption.or_cut_violation(latest.map_or_else(|| self.run(job, &folder), Ok)?))
+        resumption.or_cut_violation(latest.map_or_else(|| self.run(job, &folder), Ok)?, &folder)
     }
 }
 

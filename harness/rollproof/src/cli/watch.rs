@@ -117,7 +117,12 @@ pub fn watch(arguments: &WatchArgs) -> Result<Status, Failure> {
     let source = arguments.scenario().map_err(Failure::bad_input)?;
     let job =
         Job { origin: Origin::Arguments, ..Job::load(&source, &Choice { seed: random_seed(), ..Choice::default() })? };
-    job.scenario.cluster.external.iter().try_for_each(|spec| external::check(spec)).map_err(Failure::bad_input)?;
+    job.scenario
+        .cluster
+        .external
+        .iter()
+        .try_for_each(|spec| external::check(spec).map(drop))
+        .map_err(Failure::bad_input)?;
     let folder = RunFolder::claim(&arguments.out.clone().unwrap_or_else(|| folder_among(None, &job)))?;
     Ok(super::run::show(&Session::for_jobs(false, false)?.run(&job, &folder)?, arguments.output))
 }

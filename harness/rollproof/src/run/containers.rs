@@ -117,7 +117,9 @@ impl<'a> ContainerRun<'a> {
         }
         match cluster.filter(|_| keep) {
             Some(cluster) => {
-                self.sandbox.keep().await?;
+                if let Err(error) = self.sandbox.keep().await {
+                    tracing::warn!("`clean` will not spare this cluster: {error:#}");
+                }
                 kept::instructions(&self.run.id, cluster, &self.sandbox, &self.run.environment.images()?)
                     .await
                     .map(Some)

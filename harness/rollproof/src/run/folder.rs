@@ -15,7 +15,9 @@ use rollproof_judge::invariant::Verdict;
 use rollproof_judge::report::{Excerpt, Revision, RunRecord, RunResult, junit, log_length_at, page, summary};
 use rollproof_scenario::{Choice, Mistakes, Source};
 
-use super::files::{FolderLock, check_is_no_file, draft_in, is_there, occupied, set_aside, write_file, write_json};
+use super::files::{
+    FolderLock, check_is_no_file, draft_in, is_set_aside, is_there, occupied, set_aside, write_file, write_json,
+};
 
 const SCENARIO: &str = "scenario.yaml";
 const HISTORY: &str = "history.jsonl";
@@ -23,6 +25,7 @@ const RESULT: &str = "result.json";
 const JUNIT: &str = "junit.xml";
 const SUMMARY: &str = "summary.md";
 const PAGE: &str = "report.html";
+pub const MINIMIZED: &str = "minimized.yaml";
 /// For the reports of a verdict that is not the run's own.
 pub const REJUDGED: &str = "rejudged";
 /// All that rollproof writes there. The history shows whose the rest is, so it comes first and goes last.
@@ -71,6 +74,9 @@ impl RunFolder {
     /// Checks that a run could write to `path` without moving or overwriting somebody else's files.
     pub fn check_vacant(path: &Path) -> Result<(), Mistakes> {
         check_is_no_file(path)?;
+        if is_set_aside(path) {
+            return Err(occupied(path, "has a name that is for earlier results, which no index counts"));
+        }
         match CONTENTS.iter().rev().find(|name| is_there(&path.join(name))) {
             Some(name) if !is_history(&path.join(HISTORY)) => {
                 Err(occupied(path, &format!("has a {name} that is not from a run")))
@@ -89,10 +95,36 @@ impl RunFolder {
         &self.path
     }
 
+    pub fn set_aside(&self) -> Result<()> {
+        set_aside(&self.path, &CONTENTS)
+    }
+
+    /// Gives the run that was set aside in `earlier` the place of the present one.
+    pub fn restore(&self, earlier: &Path) -> Result<()> {
+        self.set_aside()?;
+        let mut present = CONTENTS.iter().rev().filter(|name| is_there(&earlier.join(name)));
+        present.try_for_each(|name| fs::rename(earlier.join(name), self.path.join(name)))?;
+        let _ = fs::remove_dir(earlier);
+        Ok(())
+    }
+
+    /// Refuses a `scenario` that a command would set aside if it wrote to `out`.
+    pub fn check_spares(out: &Path, scenario: Option<&PathBuf>) -> Result<(), Mistakes> {
+        let is_ours = |file: &PathBuf| {
+            file.ends_with(MINIMIZED) || (file.ends_with(SCENARIO) && is_history(&file.with_file_name(HISTORY)))
+        };
+        match (scenario.and_then(|file| file.canonicalize().ok()).filter(is_ours), out.canonicalize()) {
+            (Some(file), Ok(real)) if file.starts_with(&real) => {
+                Err(occupied(out, "has the scenario among earlier results"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Sets an earlier run aside, and writes the scenario. `start` records the history's first event.
     pub fn begin(&self, scenario: &str, start: impl FnOnce(File) -> Recorder) -> Result<Recorder> {
         let begin = || {
-            set_aside(&self.path, &CONTENTS)?;
+            self.set_aside()?;
             let (file, draft) = draft_in(&self.path)?.into_parts();
             let recorder = start(file);
             draft.persist(self.path.join(HISTORY))?;

@@ -22,6 +22,10 @@ use super::{Job, Stored};
 /// By a file's path, size and date, so that many runs read a large build once.
 static CHECKSUMS: LazyLock<Mutex<HashMap<Stamp, String>>> = LazyLock::new(Mutex::default);
 
+/// Of a folder that a command names, such as a chart.
+const DEEPEST: usize = 4;
+const MOST_IN_FOLDER: usize = 500;
+
 type Stamp = (PathBuf, u64, SystemTime);
 
 /// A path in a scenario, and the files at it that a run reads.
@@ -55,20 +59,35 @@ pub fn named_paths(job: &Job) -> Vec<NamedPath> {
     builds.chain(programs).chain(manifests).chain(kind_config).collect()
 }
 
-/// The words of an external cluster's commands that name a file, each with that file.
+/// The files that an external cluster's commands name, or whose folder they name, each with its name.
 fn scripts(job: &Job) -> Vec<(String, PathBuf)> {
     let commands = job.scenario.cluster.external.iter().flat_map(|spec| [&spec.set_up, &spec.upgrade, &spec.tear_down]);
     let mut found = Vec::new();
     for (program, arguments) in commands.filter_map(|command| command.split_first()) {
         found.extend(which::which(program).map(|file| (program.clone(), file)));
         // As in `sh -c './upgrade.sh now'`.
-        let words =
-            arguments.iter().flat_map(|argument| argument.split([' ', '\n', ';', '=']).chain([argument.as_str()]));
-        let is_script =
-            |word: &&str| Path::new(word).is_file() && !word.starts_with("/proc/") && !word.starts_with("/dev/");
-        found.extend(words.filter(is_script).map(|word| (word.to_owned(), word.into())));
+        let words = arguments.iter().flat_map(|argument| {
+            argument.split(|c: char| c.is_whitespace() || ";=&|()<'\"".contains(c)).chain([argument.as_str()])
+        });
+        for word in words.filter(|word| !word.starts_with("/proc/") && !word.starts_with("/dev/")) {
+            let path = Path::new(word);
+            // The working folder has the runs too.
+            let is_within = path.is_relative() && path.file_name().is_some();
+            let files = files_at(path, if is_within { DEEPEST } else { 0 }).into_iter().take(MOST_IN_FOLDER);
+            found.extend(files.map(|file| (file.to_string_lossy().into_owned(), file)));
+        }
     }
     found
+}
+
+/// In order, and without hidden ones.
+fn files_at(path: &Path, depth: usize) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(path).into_iter().flatten().flatten().filter(|_| depth > 0);
+    let shown = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let mut files: Vec<_> = shown.flat_map(|entry| files_at(&entry.path(), depth - 1)).collect();
+    files.extend(path.is_file().then(|| path.to_owned()));
+    files.sort();
+    files
 }
 
 pub async fn checksum(file: &Path) -> Result<String> {

@@ -38,7 +38,7 @@ use execute::Run;
 
 pub use concurrency::ConcurrencyLimit;
 pub use files::{write_file, write_json};
-pub use folder::{REJUDGED, RunFolder};
+pub use folder::{MINIMIZED, REJUDGED, RunFolder};
 pub use job::{Job, Origin};
 pub use kept::forget_kept;
 pub use pause::Pause;

@@ -1,6 +1,6 @@
 //! A scenario as a run's folder has it, with its secrets hidden.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use indexmap::IndexMap;
 use serde_json::Value;
 
@@ -8,7 +8,7 @@ use rollproof_cluster::secret::{Secrets, has_placeholder};
 use rollproof_core::text::spelled;
 use rollproof_core::yaml;
 use rollproof_scenario::spec::{manifests, private};
-use rollproof_scenario::{Choice, Scenario, Source};
+use rollproof_scenario::{Choice, Mistakes, Scenario, Source};
 
 use super::{Job, Origin};
 
@@ -39,6 +39,12 @@ impl Stored {
         let parts = tree.as_object().into_iter().flatten().filter(|(field, _)| *field != "params");
         secrets.declare_public(parts.flat_map(|(field, value)| names(field, value)));
         let secrets = secrets.with_environment();
+        // A request's path takes no placeholder.
+        if has_known_in_path(&tree, &secrets) {
+            bail!(Mistakes::one(
+                "a `path` in the scenario has the value of a secret environment variable\n  help: unset it"
+            ));
+        }
         let paths = job.scenario.cluster.controllers.values().flat_map(|controller| &controller.manifests);
         let files: Vec<_> = paths.flat_map(|path| manifests::summaries(path)).flatten().collect();
         values.iter().chain(files.iter().flat_map(|file| &file.private)).for_each(|value| secrets.remember_data(value));
@@ -63,7 +69,7 @@ impl Stored {
         if has_placeholder(&text) {
             read(&text).context(stuck)?;
         }
-        ensure!(!has_variable_in_path(&tree), stuck);
+
         let settings = job.settings.iter().map(|(name, value)| (name.clone(), hide_param(value))).collect();
         Ok(Self { text, settings, secrets })
     }
@@ -77,19 +83,15 @@ fn read(text: &str) -> Result<Scenario> {
     Ok(Source::new("scenario.yaml", text).resolve(&Choice::default(), |_| Vec::new())?)
 }
 
-/// A request's path takes no placeholder.
-fn has_variable_in_path(tree: &Value) -> bool {
-    fn has(value: &Value, secrets: &Secrets) -> bool {
-        match value {
-            Value::Array(items) => items.iter().any(|item| has(item, secrets)),
-            Value::Object(fields) => {
-                let path = fields.get("path").and_then(Value::as_str);
-                path.is_some_and(|path| secrets.has_known(path)) || fields.values().any(|value| has(value, secrets))
-            }
-            _ => false,
+fn has_known_in_path(value: &Value, secrets: &Secrets) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(|item| has_known_in_path(item, secrets)),
+        Value::Object(fields) => {
+            let path = fields.get("path").and_then(Value::as_str);
+            path.is_some_and(|path| secrets.has_known(path)) || fields.values().any(|it| has_known_in_path(it, secrets))
         }
+        _ => false,
     }
-    has(tree, &Secrets::default().with_environment())
 }
 
 /// The name of `field`, and all names in its value.

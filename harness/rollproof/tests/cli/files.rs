@@ -103,3 +103,27 @@ fn any_edit_of_a_new_runs_scenario_is_told() {
     assert!(here(3, &["check", "o"]).contains(edited), "{text}");
     assert_eq!(here(0, &["validate", "."]).lines().count(), 1);
 }
+
+#[test]
+fn no_command_sets_its_own_input_aside_or_leaves_the_runs_of_other_seeds() {
+    let folder = tempfile::tempdir().unwrap();
+    ["go", "a.yaml"].iter().for_each(|name| fs::write(folder.path().join(name), WAITING).unwrap());
+    let here = |code, line: &str| {
+        exits(code, without_engine(&Vec::from_iter(line.split(' '))).arg("--allow-commands").current_dir(&folder))
+    };
+    here(4, "hunt a.yaml --seed 1 --runs 1 --out o");
+    let before = contents(&folder.path().join("o"));
+    for line in [
+        "replay o/seed-1 --out o/seed-1",
+        "run o/seed-1/scenario.yaml --out o/seed-1",
+        "hunt o/seed-1/scenario.yaml --out o",
+        "test --scenarios o/seed-1/scenario.yaml --out o",
+        "run a.yaml --out o/earlier-1",
+    ] {
+        assert!(here(2, line).contains("choose another folder"), "{line}");
+    }
+    assert!(contents(&folder.path().join("o")) == before);
+    here(4, "hunt a.yaml --seed 2 --runs 1 --out o");
+    let has_run = |name: &str| folder.path().join(name).join("result.json").exists();
+    assert_eq!(["o/seed-1", "o/seed-1/earlier-1", "o/seed-2"].map(has_run), [false, true, true]);
+}

@@ -126,3 +126,14 @@ cat config; echo readable; false"#,
         assert_eq!((leaked, all.contains("readable")), (None, is_kept));
     }
 }
+
+#[test]
+fn a_variable_that_leads_to_another_server_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let config = "{current-context: a, clusters: [{name: a, cluster: {server: 'https://127.0.0.1:1'}}],
+  contexts: [{name: a, context: {cluster: a}}]}";
+    fs::write(folder.path().join("config"), config).unwrap();
+    let mut watch = crate::common::without_engine(&["watch", "--kubeconfig", "config", "--", "true"]);
+    watch.current_dir(&folder).env("HELM_KUBEAPISERVER", "https://127.0.0.1:1/").env("KUBE_HOST", "127.0.0.1:2");
+    assert!(exits(2, &mut watch).contains("KUBE_HOST would lead the command to another server"));
+}

@@ -151,6 +151,20 @@ fn an_oidc_token_is_renewed_for_the_command_too_and_a_valid_token_that_is_refuse
     watch.arg(kept.path("watched")).args(["--", &kept.kubectl, "get", "namespaces"]);
     kept.judged(0, watch.env("SSL_CERT_FILE", kept.path("provider.crt")));
 
+    // A bootstrap token does not say when it ends. This one works again, so it had not run out.
+    let secret = "-n kube-system secret generic bootstrap-token-abcdef --type=bootstrap.kubernetes.io/token \
+        --from-literal=token-id=abcdef --from-literal=token-secret=0123456789abcdef --from-literal=usage-bootstrap-authentication=true";
+    kept.kubectl(&format!("create {secret}"));
+    kept.kubectl("create clusterrolebinding opaque --clusterrole=cluster-admin --user=system:bootstrap:abcdef");
+    let config = kept.kubeconfig_of(kept.access().0, json!({"token": "abcdef.0123456789abcdef"}));
+    let admin = format!("{} --kubeconfig {}", kept.kubectl, kept.kubeconfig);
+    let script = format!(
+        "{admin} delete -n kube-system secret bootstrap-token-abcdef; sleep 14; {admin} create {secret}; sleep 2"
+    );
+    let arguments =
+        ["--kubeconfig", &config, "--read-only", "--allow-no-change", "--max-outage", "2s", "--", "sh", "-c", &script];
+    assert!(of(&kept.watch(1, &arguments), "api-available").to_string().contains("status 401"));
+
     // The apiserver remembers a token for ten seconds.
     let config = kept.kubeconfig_of(kept.access().0, json!({"token": token}));
     let script = format!("{} delete serviceaccount operator; sleep 18", kept.kubectl);

@@ -95,17 +95,41 @@ fn an_interrupted_hunt_says_so_and_goes_on_from_its_own_seed() {
 }
 
 #[test]
+fn a_resumption_keeps_no_pass_of_another_secret_and_retries_no_cut_violation_away() {
+    let run = Run::of(&COIN.replace("{choice: [0, 1]}", "0").replace("exit ${code}", "test ${code} != incorrect"));
+    let hunt = |word: &str| {
+        let mut hunt = command(&run, &format!("hunt test.yaml --runs 1 --seed 1 --resume --set code={word}"), "hunt");
+        hunt.env("A_TOKEN", word);
+        hunt
+    };
+    exits(0, &mut hunt("agreeable"));
+    exits(1, &mut hunt("incorrect"));
+
+    // The violated run becomes one of the scenario that holds, killed before its end.
+    let (folder, other) = (run.folder.with_file_name("hunt/seed-1"), run.folder.with_file_name("other"));
+    exits(0, &mut command(&run, "run test.yaml --seed 1 --set code=0", "other"));
+    fs::copy(other.join("scenario.yaml"), folder.join("scenario.yaml")).unwrap();
+    let history = fs::read_to_string(folder.join("history.jsonl")).unwrap();
+    let is_kept = |line: &&str| ["\"ended\"", "\"scenario-digest\"", "\"input\""].iter().all(|it| !line.contains(it));
+    fs::write(folder.join("history.jsonl"), String::from_iter(history.split_inclusive('\n').filter(is_kept))).unwrap();
+    fs::remove_file(folder.join("result.json")).unwrap();
+    exits(1, &mut hunt("0"));
+    exits(1, rollproof(&["check"]).arg(folder));
+}
+
+#[test]
 #[ignore = "nightly"]
 fn a_resumed_test_runs_again_when_a_script_has_changed() {
     let kept = Kept::of(SMALL);
     let scenario = format!(
         "{{apiVersion: rollproof/v1, kind: Scenario, name: a, steps: [{{upgrade: {{}}}}], invariants: [upgrade-complete],
-  cluster: {{driver: external, external: {{kubeconfig: {}, readOnly: true, allowNoChange: true, upgrade: [sh, up.sh]}}}}}}",
+  cluster: {{driver: external, external: {{kubeconfig: {}, readOnly: true, allowNoChange: true, upgrade: [sh, -c, 'cd chart && sh up.sh']}}}}}}",
         kept.kubeconfig
     );
     fs::write(kept.path("a.yaml"), scenario).unwrap();
     for (script, code, is_kept) in [("true", 0, false), ("true", 0, true), ("false", 1, false)] {
-        fs::write(kept.path("up.sh"), script).unwrap();
+        fs::create_dir_all(kept.path("chart")).unwrap();
+        fs::write(kept.path("chart/up.sh"), script).unwrap();
         let mut test = rollproof(&["test", "--scenarios", "a.yaml", "--allow-commands", "--resume", "--out", "all"]);
         assert_eq!(exits(code, test.current_dir(kept.path(""))).contains("kept a from before"), is_kept);
     }

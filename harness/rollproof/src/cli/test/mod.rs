@@ -82,6 +82,7 @@ pub fn test(arguments: TestArgs) -> Result<Status, Failure> {
     }
     let due: Vec<_> = cases.iter().filter(|case| case.is_due(&libtest)).collect();
     consent.check(due.iter().filter(|_| !libtest.list).map(|case| &case.job))?;
+    due.iter().try_for_each(|case| RunFolder::check_spares(&out, case.job.original_file.as_ref()))?;
     let leaves_files = !libtest.list && (!due.is_empty() || scope.shard.is_some());
     let planned =
         due.iter().map(|case| suite::Case { name: case.name.clone(), folder: case.folder(), state: State::Due });
