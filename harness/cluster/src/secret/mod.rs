@@ -67,9 +67,11 @@ impl Secrets {
     }
 
     pub fn is_public(&self, value: &str) -> bool {
-        COMMON_WORDS.contains(value)
+        // Any word could name a controller's node.
+        let is_node = value.parse().is_ok_and(|node| !matches!(node, NodeName::Controller(_)));
+        is_node
             || value == Csr::PROBE
-            || value.parse::<NodeName>().is_ok()
+            || COMMON_WORDS.contains(value)
             || self.public.read().iter().any(|name| name.contains(value))
     }
 
