@@ -133,6 +133,7 @@ impl Recorder {
 #[cfg(test)]
 mod tests {
     use futures::FutureExt;
+    use rollproof_core::history::Ending;
 
     use super::*;
 
@@ -149,7 +150,7 @@ mod tests {
     #[test]
     fn a_secret_that_equals_a_word_of_the_format_neither_damages_a_record_nor_lets_another_through() {
         let (file, secrets) = (tempfile::NamedTempFile::new().unwrap(), Secrets::default());
-        ["balancer", "answered", "a-password"].into_iter().for_each(|value| secrets.remember(value));
+        ["completed", "answered", "a-password"].into_iter().for_each(|value| secrets.remember(value));
         let recorder = Recorder::new(file.reopen().unwrap(), secrets, |_| {});
         let answered = |body: &str| Event::Answered {
             step: "1".into(),
@@ -157,8 +158,10 @@ mod tests {
             outcome: Outcome::Status(200),
             body: body.into(),
         };
-        recorder.record(answered("it is a-password"));
-        let record: Record = serde_json::from_slice(&std::fs::read(file.path()).unwrap()).unwrap();
-        assert_eq!(record.event, answered("it is <hidden-2>"));
+        let ended = Event::Ended(Ending::Completed);
+        [answered("it is a-password"), ended.clone()].into_iter().for_each(|event| recorder.record(event));
+        let text = std::fs::read_to_string(file.path()).unwrap();
+        let events = Vec::from_iter(text.lines().map(|line| serde_json::from_str::<Record>(line).unwrap().event));
+        assert_eq!(events, [answered("it is <hidden-1>"), ended]);
     }
 }

@@ -167,5 +167,5 @@ fn a_secret_from_the_api_is_hidden_however_short_and_is_then_known() {
     assert_eq!(secrets.hide_in_answer(list), hidden);
     let events = r#"{"object":{"kind":"Secret","data":{"a":"eXo="}}}"#.repeat(2);
     assert!([&events[..], &events[..90]].iter().all(|body| !secrets.hide_in_answer(body).contains("eXo=")));
-    assert_eq!(secrets.hide("got CANARYthree"), "got <hidden-3>");
+    assert_eq!(secrets.hide("got CANARYthree"), "got <hidden-4>");
 }

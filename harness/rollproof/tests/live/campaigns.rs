@@ -54,7 +54,8 @@ fn a_replay_pauses_at_a_violation_with_the_fault_in_place() {
         "cluster: {driver: etcd}\nsteps: [{kill: {node: members, for: 15s}}]\ninvariants: [{etcd-quorum: {within: 2s}}]",
     );
     run.exits(1);
-    let paused = answer(1, &run, "replay run --pause-at violation --out run");
+    std::fs::rename(&run.folder, run.folder.with_file_name("first")).unwrap();
+    let paused = answer(1, &run, "replay first --pause-at violation --out run");
     let left = run.leftovers();
     exits(0, &mut rollproof(&["clean", &run.id()]));
     assert!(!left.is_empty() && run.events("fault-healed").is_empty());
@@ -68,7 +69,8 @@ fn a_replay_pauses_at_a_phase_with_a_kubectl_line() {
         "cluster: {kubernetes: 1.34.3, controlPlanes: 1}\nsteps: [{upgrade: {to: 1.34.3}}]\ninvariants: [upgrade-complete]",
     );
     run.exits(0);
-    let shown = exits(3, &mut beside(&run, "replay run --pause-at cp-1:preflight --out run"));
+    std::fs::rename(&run.folder, run.folder.with_file_name("first")).unwrap();
+    let shown = exits(3, &mut beside(&run, "replay first --pause-at cp-1:preflight --out run"));
     let line = shown.lines().find(|line| line.contains("--kubeconfig")).unwrap();
     let leases = Command::new("sh").args(["-c", line]).output().unwrap();
     exits(0, &mut rollproof(&["clean", &run.id()]));
@@ -132,6 +134,6 @@ fn a_case_that_was_asked_for_and_has_no_image_fails_the_test() {
     let run = Run::of(
         "cluster: {driver: k3s, kubernetes: 1.33.4, images: {1.33.4: 'localhost:1/none:1'}}\ninvariants: [etcd-quorum]",
     );
-    let shown = exits(4, &mut beside(&run, "test --scenarios test.yaml"));
+    let shown = exits(4, &mut beside(&run, "test --scenarios test.yaml --allow-commands"));
     assert!(shown.contains("the engine has no image") && shown.contains("0 runs passed"), "{shown}");
 }

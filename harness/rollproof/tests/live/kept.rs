@@ -65,7 +65,10 @@ impl Kept {
     #[track_caller]
     pub fn judged(&self, code: i32, command: &mut Command) -> Value {
         let inventory = || {
-            self.kubectl("get namespaces,clusterroles,clusterrolebindings,nodes,csr,roles,rolebindings,serviceaccounts -A -o name")
+            let all =
+                self.kubectl("get namespaces,clusterroles,clusterrolebindings,nodes,csr,roles,rolebindings -A -o name");
+            // A new cluster's controllers are still making accounts of their own.
+            all + &self.kubectl("get serviceaccounts -A -o name -l rollproof.run")
         };
         let (before, folder) = (inventory(), self.path("watched"));
         let shown = exits(code, command);
