@@ -29,6 +29,8 @@ pub struct KubeconfigFiles {
     secrets: Secrets,
     /// Outside the run's folder, which gets uploaded. It is not removed unasked, since a command may outlive us.
     copy: Mutex<Option<PathBuf>>,
+    /// Each OIDC token that has been renewed, and the one that followed it.
+    renewals: Mutex<Vec<(String, String)>>,
 }
 
 /// One context of a kubeconfig.
@@ -75,7 +77,7 @@ impl KubeconfigFiles {
             }
             None => (listed, true),
         };
-        Self { paths, is_list, secrets, copy: Mutex::default() }
+        Self { paths, is_list, secrets, copy: Mutex::default(), renewals: Mutex::default() }
     }
 
     /// The copy, if a command has written to it since the user's files last changed.
@@ -126,25 +128,30 @@ impl KubeconfigFiles {
         if self.changed_copy().is_none() {
             self.leave_copy_if_written();
         }
-        self.write_copy(&Kubeconfig { current_context: Some(context.to_owned()), ..self.read()? })
+        self.write_copy(Kubeconfig { current_context: Some(context.to_owned()), ..self.read()? })
     }
 
     /// A provider may take each refresh token only once, so the command must not need the one that we have spent.
     pub fn share_id_token(&self, old: &str, new: &str) -> Result<()> {
+        self.renewals.lock().push((old.to_owned(), new.to_owned()));
         let Some(copy) = self.copy.lock().clone() else { return Ok(()) };
-        let mut file = read_file(&copy)?;
-        let providers = file.auth_infos.iter_mut().filter_map(|user| user.auth_info.as_mut()?.auth_provider.as_mut());
-        let tokens = providers.filter_map(|provider| provider.config.get_mut("id-token"));
-        tokens.filter(|token| *token == old).for_each(|token| *token = new.to_owned());
-        self.write_copy(&file).map(drop)
+        self.write_copy(read_file(&copy)?).map(drop)
     }
 
-    fn write_copy(&self, file: &Kubeconfig) -> Result<PathBuf> {
+    fn write_copy(&self, mut file: Kubeconfig) -> Result<PathBuf> {
+        let providers = file.auth_infos.iter_mut().filter_map(|user| user.auth_info.as_mut()?.auth_provider.as_mut());
+        for token in providers.filter_map(|provider| provider.config.get_mut("id-token")) {
+            for (old, new) in self.renewals.lock().iter() {
+                if token == old {
+                    token.clone_from(new);
+                }
+            }
+        }
         let mut copy = self.copy.lock();
         let mut write = || {
             let mut draft = NamedTempFile::with_prefix("rollproof-kubeconfig-")?;
             // Go reads YAML 1.1, in which a plain `on` is no text.
-            draft.write_all(&serde_json::to_vec_pretty(file)?)?;
+            draft.write_all(&serde_json::to_vec_pretty(&file)?)?;
             draft.as_file().set_modified(copy.as_deref().map_or(UNIX_EPOCH, modified))?;
             match &*copy {
                 Some(path) => draft.persist(path).map(|_: File| path.clone()).map_err(anyhow::Error::from),
@@ -192,7 +199,13 @@ mod tests {
             path
         };
         let paths = texts.iter().enumerate().map(write).collect();
-        KubeconfigFiles { paths, is_list: true, secrets: Secrets::default(), copy: Mutex::default() }
+        KubeconfigFiles {
+            paths,
+            is_list: true,
+            secrets: Secrets::default(),
+            copy: Mutex::default(),
+            renewals: Mutex::default(),
+        }
     }
 
     const TWO: &str = "current-context: prod

@@ -1,5 +1,6 @@
 //! A rollout that the user's own command performs.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -96,10 +97,10 @@ impl CommandRollouts {
     /// A provider's command may only ask for the upgrade. Returns the last version that the API reported.
     async fn wait_for_version(&self, ctx: &StepContext, to: Option<&Destination>, began: Instant) -> Option<Version> {
         let limit = to.map_or(self.limit.min(began.elapsed() + ANSWER_TIMEOUT), |_| self.limit);
-        let mut is_announced = false;
+        let (mut is_announced, had_run_out) = (false, Cell::new(false));
         loop {
             let left = limit.saturating_sub(began.elapsed());
-            match self.record_version(&ctx.runner.recorder, to).await {
+            match self.record_version(&ctx.runner.recorder, to, &had_run_out).await {
                 Some(reported) if to.is_none_or(|to| to.is_reached_by(&reported)) => return Some(reported),
                 reported if left.is_zero() => return reported,
                 _ => {}
@@ -112,11 +113,23 @@ impl CommandRollouts {
     }
 
     /// Records nothing unless it finds an apiserver at the wrong version or failing, or has taken all its readings.
-    async fn record_version(&self, recorder: &Recorder, to: Option<&Destination>) -> Option<Version> {
+    async fn record_version(
+        &self,
+        recorder: &Recorder,
+        to: Option<&Destination>,
+        had_run_out: &Cell<bool>,
+    ) -> Option<Version> {
         let is_reached = |reported: &Version| to.is_some_and(|to| to.is_reached_by(reported));
-        let (mut answer, mut readings) = (self.access.version().await?, 1);
+        let read = || async {
+            let answer = self.access.version().await;
+            if !had_run_out.replace(answer.is_none()) && answer.is_none() {
+                recorder.record(Event::CredentialsRanOut {});
+            }
+            answer
+        };
+        let (mut answer, mut readings) = (read().await?, 1);
         while answer.as_ref().is_ok_and(is_reached) && readings < VERSION_READINGS {
-            (answer, readings) = (self.access.version().await?, readings + 1);
+            (answer, readings) = (read().await?, readings + 1);
         }
         let health =
             Health { slot: API, version: answer.as_ref().ok().cloned(), not_ready: answer.as_ref().err().map(cause) };

@@ -24,6 +24,8 @@ struct Rollout<'a> {
     advanced: Moment,
     goals: &'a [Goal],
     last_health: HashMap<Slot, &'a Health>,
+    /// When a user's credentials ran out, unless the API has answered since.
+    unseen_since: Option<Moment>,
     ended: bool,
     stall: Option<&'a Stall>,
 }
@@ -43,12 +45,20 @@ fn rollouts<'a>(view: &View<'a>) -> Vec<Rollout<'a>> {
                     advanced: *at,
                     goals: &[],
                     last_health: HashMap::new(),
+                    unseen_since: None,
                     ended: false,
                     stall: None,
                 });
             }
             Event::Phase { .. } => open.for_each(|rollout| rollout.advanced = *at),
-            Event::Health(health) => open.for_each(|rollout| rollout.last_health.extend([(health.slot, &**health)])),
+            Event::Health(health) => open.for_each(|rollout| {
+                rollout.last_health.insert(health.slot, health);
+                rollout.unseen_since = None;
+            }),
+            Event::CredentialsRanOut {} => open.for_each(|rollout| {
+                rollout.last_health.clear();
+                rollout.unseen_since.get_or_insert(*at);
+            }),
             Event::RolloutEnded { step, goals, stall } => {
                 if let Some(rollout) = open.find(|rollout| rollout.step == step) {
                     (rollout.span.to, rollout.ended, rollout.goals, rollout.stall) = (*at, true, goals, stall.as_ref());
@@ -74,7 +84,8 @@ impl Rule for UpgradeComplete {
         let (mut timed, mut ended) = (recorded(Limit::Stretch(self.within.0)), recorded(Limit::Never));
         let (mut met, mut is_final) = (0, false);
         for rollout in &rollouts {
-            if rollout.stall.is_none() && rollout.span.length() > self.within.0 {
+            let seen_for = rollout.unseen_since.unwrap_or(rollout.span.to) - rollout.span.from;
+            if rollout.stall.is_none() && seen_for > self.within.0 {
                 let what = format!("the rollout was not done after {}", seconds(self.within.0));
                 let phases = view.records.iter().filter(|record| matches!(record.event, Event::Phase { .. }));
                 let phases: Vec<_> = phases.map(|record| record.at).collect();
@@ -239,6 +250,13 @@ mod tests {
         let judged = ended(reporting("1.33.4", None)).judge(RULE, Violated);
         assert_eq!(judged.violations[0].what, "kube-apiserver on cp-1 reports 1.33.4, not 1.34.3");
         ended(reporting("1.34.3", Some("status 500"))).judge(RULE, Violated);
+    }
+
+    #[test]
+    fn a_version_that_cannot_be_read_for_want_of_credentials_is_neither_late_nor_wrong() {
+        let lapsed = || reporting("1.33.4", None).with(20.5, Event::CredentialsRanOut {}).with(40.0, end(None));
+        lapsed().judge("upgrade-complete: {within: 30s}", Inconclusive);
+        lapsed().judge("upgrade-complete: {within: 10s}", Violated);
     }
 
     #[test]

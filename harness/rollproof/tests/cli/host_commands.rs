@@ -92,7 +92,7 @@ fn it_can_prompt_on_the_terminal() {
     let mut script = Command::new("script");
     script.args(["-qec", &line, "/dev/null"]).stdin(fs::File::open(folder.path().join("typed")).unwrap());
     let output = script.current_dir(&folder).output().unwrap();
-    assert_eq!(fs::read_to_string(folder.path().join("answer")).expect(&printed(&output)), "yes\n");
+    assert_eq!(fs::read_to_string(folder.path().join("answer")).unwrap_or_default(), "yes\n", "{}", printed(&output));
 }
 
 #[test]

@@ -97,10 +97,9 @@ fn a_plugins_certificate_is_renewed_through_a_proxy_and_one_that_is_not_leaves_a
 
     issue();
     let lapsed = kept.watch(3, &[&["--read-only", "--timeout", "16s"], &arguments[..]].concat());
-    assert!(
-        of(&lapsed, "api-available")["summary"].as_str().unwrap().starts_with("the credentials ran out"),
-        "{lapsed}"
-    );
+    for name in ["api-available", "upgrade-complete"] {
+        assert!(of(&lapsed, name)["summary"].as_str().unwrap().starts_with("the credentials ran out"), "{lapsed}");
+    }
 }
 
 /// An OIDC provider that takes its refresh token once. Returns its URL and its certificate.
