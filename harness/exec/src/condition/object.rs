@@ -63,10 +63,11 @@ pub fn check(wanted: &Object, found: Option<DynamicObject>) -> Result<()> {
         ensure!(state["status"] == "True", "{object} is not {wanted}: {}", brief(&state.to_string(), 200));
     }
     if let Some(field) = &wanted.field {
-        let value = field.parse::<FieldPath>()?.text_in(&found).with_context(|| format!("{object} has no {field}"))?;
+        let path = field.parse::<FieldPath>()?;
+        let value = path.text_in(&found).with_context(|| format!("{object} has no {field}"))?;
         let mut without_private = found.clone();
         private::visit(&mut without_private, &mut |value| *value = Value::Null);
-        let is_private = field.parse::<FieldPath>()?.text_in(&without_private).as_ref() != Some(&value);
+        let is_private = path.text_in(&without_private).as_ref() != Some(&value);
         let shown = if is_private { "not the value that is expected".to_owned() } else { brief(&value, 200) };
         ensure!(wanted.equals.iter().all(|wanted| spelled(wanted) == value), "{field} of {object} is {shown}");
     }

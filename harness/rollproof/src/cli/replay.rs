@@ -14,7 +14,7 @@ use super::output::{Output, note};
 use super::run::{Shown, status_of, text_of};
 use super::session::{Session, folder_among};
 use super::{Consent, Failure, Status};
-use crate::run::files::occupied;
+use crate::run::files::{is_same, occupied};
 use crate::run::{Job, Pause, RunFolder, Stored, inputs, repeat};
 
 #[derive(Args)]
@@ -55,7 +55,7 @@ pub fn replay(arguments: &ReplayArgs) -> Result<Status, Failure> {
     arguments.check(&job, &earlier)?;
     let path = arguments.out.clone().unwrap_or_else(|| folder_among(None, &job));
     RunFolder::check_vacant(&path)?;
-    if path.canonicalize().ok() == arguments.folder.canonicalize().ok() {
+    if is_same(&path, &arguments.folder) {
         return Err(occupied(&path, "is the run that is replayed").into());
     }
 

@@ -15,7 +15,7 @@ use super::run::Shown;
 use super::{Failure, Status};
 use crate::campaign::collection::{Collection, OwnReports};
 use crate::campaign::folder::CampaignFolder;
-use crate::run::files::{FolderLock, occupied};
+use crate::run::files::{FolderLock, is_same, occupied};
 use crate::run::{REJUDGED, RunFolder};
 
 #[derive(Args)]
@@ -47,7 +47,6 @@ pub fn earlier_runs(folder: Option<&Path>) -> Result<Option<Vec<Entry>>, Failure
 }
 
 pub fn report(ReportArgs { folders, out, compare, output }: &ReportArgs) -> Result<Status, Failure> {
-    let is_same = |a: &Path, b: &Path| a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b));
     let (out, own) = match (&folders[..], out) {
         ([only], Some(out)) if is_same(only, out) => (out, OwnReports::Rewrite),
         (_, Some(out)) => (out, OwnReports::Leave),

@@ -39,6 +39,10 @@ pub fn check_is_no_file(path: &Path) -> Result<(), Mistakes> {
     file.map_or(Ok(()), |file| Err(occupied(file, "is not a folder")))
 }
 
+pub fn is_same(a: &Path, b: &Path) -> bool {
+    a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
+}
+
 /// A link counts, wherever it leads.
 pub fn is_there(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
