@@ -13,7 +13,7 @@ install_binaries() {
   mkdir -p "$pods" /kind/manifests
   for binary; do
     case ${binary##*/} in
-      kubeadm | kubelet) cp "$binary" /usr/bin/ ;;
+      kubeadm | kubelet | containerd* | ctr) cp "$binary" /usr/bin/ ;;
       *) cp "$binary" "$pods/" ;;
     esac
   done
@@ -66,9 +66,9 @@ load_images() {
   case ${etcd##*:} in "${etcd_tag%.*}".*) names="$names $etcd" ;; esac
   gather_contents /run/contents
   # shellcheck disable=SC2086 # One word for each name.
-  CONTENTS=/run/contents sh /recipe/image.sh idle $names | ctr --namespace k8s.io images import --no-unpack -
+  CONTENTS=/run/contents sh /recipe/image.sh idle $names | ctr --namespace k8s.io images import --local --no-unpack -
   sh /recipe/image.sh pause rollproof.local/pause:1 "$(echo "$wanted" | grep /pause:)" |
-    ctr --namespace k8s.io images import --no-unpack -
+    ctr --namespace k8s.io images import --local --no-unpack -
   kill $!
   wait
 }

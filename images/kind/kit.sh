@@ -20,8 +20,12 @@ if [ "$(describe)" != "$(cat "$kit/intact" 2>/dev/null)" ]; then
   pause=$(kubeadm config images list --kubernetes-version "$(cat /kind/version)" 2>/dev/null | grep /pause:)
   ctr images tag "$(ctr images list --quiet | grep -m 1 /pause:)" "$pause" >/dev/null 2>&1 || true
   images=$(ctr images list --quiet 2>/dev/null | grep -v -e '^sha256:' -e '^import-')
+  # containerd 2 exports through its transfer service unless told not to, and may then exit before the archive is whole.
+  locally=$(ctr images export --help | grep -o -m 1 -e --local || true)
   # shellcheck disable=SC2086 # One word for each name.
-  ctr images export "$kit/images.tar" $images >/run/export.log 2>&1 || { cat /run/export.log; exit 1; }
+  ctr images export $locally "$kit/images.tar" $images >/run/export.log 2>&1 || { cat /run/export.log; exit 1; }
+  # The index comes after the layers.
+  tar -tf "$kit/images.tar" index.json >/dev/null
   printf '%s\n' "$(cat /kind/version)" "$(cat /kind/etcd-tag 2>/dev/null)" "$images" >"$kit/contents"
   describe >"$kit/intact"
 fi

@@ -10,7 +10,7 @@ done
 # Lowering the score needs CAP_SYS_RESOURCE.
 sed -i 's/restrict_oom_score_adj = false/restrict_oom_score_adj = true/' /etc/containerd/config.toml
 # Where the engine uses fuse-overlayfs, so does kind's entrypoint.
-[ -e /dev/fuse ] || mknod /dev/fuse c 10 229
+[ -e /dev/fuse ] || mknod /dev/fuse c 10 229 || true
 
 exec 3<&0
 # The signal asks systemd to halt at once.

@@ -16,6 +16,14 @@ shield_sysctls() {
   mount -o remount,bind,rw /proc/sys/net
 }
 
+hand_controllers_down() {
+  processes=$(cat /sys/fs/cgroup/cgroup.procs)
+  for pid in $processes; do
+    echo "$pid" 2>/dev/null >/sys/fs/cgroup/init.scope/cgroup.procs || true
+  done
+  sed 's/[^ ]*/+&/g' /sys/fs/cgroup/cgroup.controllers >/sys/fs/cgroup/cgroup.subtree_control
+}
+
 open_cgroups() {
   awk '$2 ~ "^/sys/fs/cgroup" { print $2 }' /proc/mounts | while read -r point; do
     mount -o remount,bind,rw "$point"
@@ -23,11 +31,11 @@ open_cgroups() {
   # In cgroup v2, a group that holds processes cannot hand its controllers down. systemd expects this name.
   if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
     mkdir -p /sys/fs/cgroup/init.scope
-    processes=$(cat /sys/fs/cgroup/cgroup.procs)
-    for pid in $processes; do
-      echo "$pid" 2>/dev/null >/sys/fs/cgroup/init.scope/cgroup.procs || true
+    # A process may be born into the root group after the others have left it, and the write then fails with EBUSY.
+    for _ in 1 2 3 4 5 6 7 8 9; do
+      hand_controllers_down 2>/dev/null && return
     done
-    sed 's/[^ ]*/+&/g' /sys/fs/cgroup/cgroup.controllers >/sys/fs/cgroup/cgroup.subtree_control
+    hand_controllers_down
   fi
 }
 

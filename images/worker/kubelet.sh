@@ -3,7 +3,7 @@
 set -eu
 
 import_image() {
-  sh /etc/rollproof/image.sh "$@" | ctr --namespace k8s.io images import --snapshotter native -
+  sh /etc/rollproof/image.sh "$@" | ctr --namespace k8s.io images import --local --snapshotter native -
 }
 
 # It waits for containerd's socket.

@@ -3,6 +3,7 @@
 pub mod clock;
 pub mod csr;
 pub mod net;
+pub mod open_files;
 pub mod protocol;
 pub mod relay;
 pub mod server;

@@ -181,6 +181,8 @@ pub struct Usage {
     pub ran: Duration,
     /// Ready to run, with no processor.
     pub waited: Duration,
+    /// Held back by a CPU quota, on all processors together.
+    pub throttled: Duration,
     pub machine: MachineUsage,
 }
 

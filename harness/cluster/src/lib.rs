@@ -8,6 +8,7 @@ pub mod clocks;
 pub mod cluster;
 pub mod drivers;
 pub mod etcd;
+pub mod host;
 pub mod logs;
 pub mod management;
 pub mod network;

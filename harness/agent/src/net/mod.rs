@@ -9,6 +9,7 @@ mod stream;
 
 pub use client::{Call, Client, Credentials, Exchange};
 pub use connect::Proxy;
+pub use insecure::SkipVerify;
 pub use kept::KeptConnection;
 pub use server::Server;
 pub use stream::{Refused, Stream};

@@ -40,6 +40,7 @@ pub fn relay() -> Result<()> {
 }
 
 fn on_one_thread(work: impl Future<Output = Result<()>>) -> Result<()> {
+    crate::open_files::raise_limit();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(work);
     // The thread that reads standard input cannot be joined.

@@ -8,6 +8,9 @@ use procfs::{Current, CurrentSI, KernelStats, MemoryPressure};
 
 use crate::protocol::{MachineUsage, Usage};
 
+/// Of cgroup v2 and v1, from Linux 6.6 on. Unlike `cpu.stat`, they count the quota of an enclosing cgroup, such as a CI job's.
+const THROTTLING: [&str; 2] = ["/sys/fs/cgroup/cpu.stat.local", "/sys/fs/cgroup/cpu/cpu.stat.local"];
+
 /// Keeps the totals from falling when a thread ends.
 #[derive(Default)]
 pub struct Meter {
@@ -32,8 +35,18 @@ impl Meter {
             self.total.waited += Duration::from_nanos(waited.saturating_sub(had_waited));
         }
         self.threads = now;
-        Usage { machine: machine(KernelStats::current().ok(), MemoryPressure::current().ok()), ..self.total }
+        let throttled = THROTTLING.iter().find_map(|file| throttled(&std::fs::read_to_string(file).ok()?));
+        let machine = machine(KernelStats::current().ok(), MemoryPressure::current().ok());
+        Usage { machine, throttled: throttled.unwrap_or_default(), ..self.total }
     }
+}
+
+fn throttled(stat: &str) -> Option<Duration> {
+    stat.lines().find_map(|line| match line.split_once(' ')? {
+        ("throttled_usec", micros) => micros.parse().ok().map(Duration::from_micros),
+        ("throttled_time", nanos) => nanos.parse().ok().map(Duration::from_nanos),
+        _ => None,
+    })
 }
 
 fn machine(stat: Option<KernelStats>, memory: Option<MemoryPressure>) -> MachineUsage {
@@ -66,6 +79,13 @@ mod tests {
         assert_eq!((read.processors, times), (2, [1600, 700, 2000]));
         assert_eq!(machine(stat(), None).busy, read.busy);
         assert_eq!(machine(None, None).busy, Duration::ZERO);
+    }
+
+    #[test]
+    fn throttling_is_read_in_the_unit_of_each_cgroup_version() {
+        for stat in ["throttled_usec 1500000\n", "throttled_time 1500000000\n"] {
+            assert_eq!(throttled(stat), Some(Duration::from_millis(1500)));
+        }
     }
 
     #[test]

@@ -10,6 +10,7 @@ use rollproof_core::component::Component;
 use rollproof_core::node::NodeName;
 use rollproof_core::value::Privilege;
 use rollproof_engine::docker::{ContainerSpec, Disk, Stdio};
+use rollproof_engine::image::RunImages;
 
 use super::Cluster;
 use crate::network::{GATEWAY, RELAY};
@@ -18,9 +19,22 @@ use crate::node::{DISK, Listener, Node};
 const DISK_BYTES: u64 = 1 << 30;
 /// For the largest capture, twice if it comes from a snapshot, in etcd's log and in its database.
 const DISK_BYTES_OF_A_COPY: u64 = 8 << 30;
-const ISOLATE: &str = include_str!("../../../../images/node/isolate.sh");
+pub(crate) const ISOLATE: &str = include_str!("../../../../images/node/isolate.sh");
 /// Starts a program that can neither change the node's firewall nor send packets past it.
-const WITHOUT_FIREWALL: [&str; 2] = ["setpriv", "--bounding-set=-net_admin,-net_raw"];
+pub(crate) const WITHOUT_FIREWALL: [&str; 2] = ["setpriv", "--bounding-set=-net_admin,-net_raw"];
+
+pub(crate) fn relay_like(node: ContainerSpec, images: &RunImages) -> ContainerSpec {
+    // No controller can have this name.
+    let hostname = "Relay".to_owned();
+    ContainerSpec {
+        command: [images.agent_command.clone(), vec!["relay".to_owned()]].concat(),
+        host: Some(RELAY),
+        disk: Disk { owner: hostname.clone(), path: DISK, bytes: DISK_BYTES },
+        hostname,
+        privileges: BTreeSet::new(),
+        ..node
+    }
+}
 
 impl Cluster {
     pub(crate) fn container(&self, name: NodeName) -> ContainerSpec {
@@ -60,19 +74,6 @@ impl Cluster {
     /// What goes before a user's program on `node`, whose faults may have kept the right to change its firewall.
     pub fn confinement_on(&self, node: NodeName) -> Vec<String> {
         WITHOUT_FIREWALL.into_iter().filter(|_| !self.spec.has_kubelet(node)).map(String::from).collect()
-    }
-
-    pub(super) fn relay(&self) -> ContainerSpec {
-        // No controller can have this name.
-        let hostname = "Relay".to_owned();
-        ContainerSpec {
-            command: [self.builds.images().agent_command.clone(), vec!["relay".to_owned()]].concat(),
-            host: Some(RELAY),
-            disk: Disk { owner: hostname.clone(), path: DISK, bytes: DISK_BYTES },
-            hostname,
-            privileges: BTreeSet::new(),
-            ..self.container(NodeName::Balancer)
-        }
     }
 
     pub(super) async fn create_node(&self, name: NodeName) -> Result<Arc<Node>> {

@@ -56,6 +56,7 @@ use crate::recorder::Recorder;
 use crate::vault::Vault;
 
 pub(crate) use certificates::SELF_SIGNED;
+pub(crate) use containers::{ISOLATE, WITHOUT_FIREWALL, relay_like};
 pub use copy::COPY_USER;
 pub use driver::{Driver, Issuers, NodeKind};
 pub(crate) use health::https_port;
@@ -170,7 +171,7 @@ impl Cluster {
 
     /// Comes before [`Self::aborted`], which listens only to a relay that is open.
     pub async fn connect(&self) -> Result<()> {
-        if self.sandbox.is_directly_reachable() { Ok(()) } else { self.sandbox.relay_through(self.relay()).await }
+        self.sandbox.connect(relay_like(self.container(NodeName::Balancer), self.builds.images())).await
     }
 
     pub async fn boot(&self) -> Result<()> {

@@ -23,7 +23,7 @@ pub struct Pressure {
     pub used_by_run: f64,
     /// Other programs used this much.
     pub others: f64,
-    /// The hypervisor had the processors, or every task waited for memory.
+    /// The hypervisor had the processors, a CPU quota held a node back, or every task waited for memory.
     pub halted: f64,
 }
 

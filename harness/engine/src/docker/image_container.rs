@@ -1,21 +1,17 @@
 //! Containers of node images and of controllers' images. Each shares the network of a base container, as in a pod.
-//!
-//! They are not made through testcontainers, which knows an image by its name and tag alone. The sweep removes them.
 
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use testcontainers::bollard::errors::Error;
-use testcontainers::bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, Mount, MountVolumeOptions};
-use testcontainers::bollard::query_parameters::{
-    CreateContainerOptionsBuilder, RemoveContainerOptionsBuilder, RemoveVolumeOptions,
-};
+use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, Mount};
+use bollard::query_parameters::{CreateContainerOptionsBuilder, RemoveContainerOptionsBuilder, RemoveVolumeOptions};
 
 use rollproof_agent::wait::within;
 use rollproof_core::value::Privilege;
 
+use super::limits::NodeLimits;
 use super::sandbox::{CALL_DEADLINE, no_log, volume_mount};
-use super::{Sandbox, Stdio, privilege, status_of};
+use super::{Sandbox, Stdio, privilege, unless};
 
 pub struct ImageContainerSpec {
     pub hostname: String,
@@ -51,11 +47,11 @@ impl Sandbox {
             spec.mounts.iter().cloned().map(|(name, path)| volume_mount(name, path, true)).collect();
         let mut config = HostConfig { network_mode: shared.clone(), log_config: Some(no_log()), ..Default::default() };
         if let Some(options) = &spec.node_image {
-            privilege::grant(&options.privileges, &mut config);
+            privilege::grant(&options.privileges, self.host(), &mut config);
             config.init = Some(false);
             mounts.push(volume_mount(self.container_name(&spec.hostname), options.base_disk.to_owned(), true));
             mounts.extend(options.volumes.iter().map(|path| Mount {
-                volume_options: Some(MountVolumeOptions { labels: Some(self.labels()), ..Default::default() }),
+                volume_options: None,
                 ..volume_mount(self.image_container_volume(&spec.hostname, path), path.to_string(), false)
             }));
         } else {
@@ -69,7 +65,11 @@ impl Sandbox {
     /// One that was killed starts again with its files.
     pub async fn start_image_container(&self, spec: ImageContainerSpec) -> Result<Stdio> {
         let mut host = self.image_container_config(&spec);
-        self.limits().await?.apply(&mut host);
+        NodeLimits::on(self.host())?.apply(&mut host);
+        for path in spec.node_image.iter().flat_map(|options| options.volumes) {
+            let name = self.image_container_volume(&spec.hostname, path);
+            within(CALL_DEADLINE, self.create_volume(&name, Default::default())).await?;
+        }
         let body = ContainerCreateBody {
             host_config: Some(host),
             image: Some(spec.image),
@@ -84,7 +84,9 @@ impl Sandbox {
         let (docker, name) = (self.engine.docker.clone(), self.image_container_name(&spec.hostname));
         let start = self.creations.spawn(async move {
             let options = CreateContainerOptionsBuilder::new().name(&name).build();
-            unless(409, docker.create_container(Some(options), body).await.map(drop))?;
+            if docker.inspect_container(&name, None).await.is_err() {
+                docker.create_container(Some(options), body).await?;
+            }
             docker.start_container(&name, None).await
         });
         within(CALL_DEADLINE * 2, start)
@@ -114,10 +116,6 @@ impl Sandbox {
         };
         within(CALL_DEADLINE, discard).await
     }
-}
-
-fn unless(status: u16, result: Result<(), Error>) -> Result<(), Error> {
-    result.or_else(|error| if status_of(&error) == Some(status) { Ok(()) } else { Err(error) })
 }
 
 fn image_container_of(hostname: &str) -> String {

@@ -1,5 +1,7 @@
 //! Containers, networks and volumes, through the engine's API alone.
 
+mod endpoint;
+mod host;
 mod image_container;
 mod limits;
 mod network;
@@ -7,18 +9,26 @@ mod owner;
 mod privilege;
 mod relay;
 mod sandbox;
+mod ssh;
 mod sweep;
+mod transport;
 
-use std::time::Duration;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use testcontainers::bollard::Docker;
-use testcontainers::bollard::errors::Error;
-use testcontainers::core::client::docker_client_instance;
+use anyhow::{Result, anyhow};
+use bollard::Docker;
+use bollard::errors::Error;
 
 use rollproof_agent::wait::within;
 use rollproof_core::text::cause;
 
+use crate::environment::setting;
+use endpoint::{Address, Endpoint};
+
+pub(crate) use endpoint::config_folder;
+pub use host::{Cgroups, EngineHost, EngineKind};
 pub use image_container::{ImageContainerSpec, NodeImageOptions};
 pub use network::Traffic;
 pub use relay::Relay;
@@ -28,31 +38,54 @@ pub use sweep::RunState;
 /// On every container, network and volume of a run, with the run's id. Clean-up needs no other state.
 pub const RUN_LABEL: &str = "rollproof.run";
 
+const ANSWER_DEADLINE: Duration = Duration::from_secs(15);
+/// A CI job starts beside its engine, and dockerd waits 16 s before it listens on plain TCP.
+const START_DEADLINE: Duration = Duration::from_secs(45);
+
 #[derive(Clone)]
 pub struct Engine {
     pub docker: Docker,
+    pub host: EngineHost,
+    endpoint: Endpoint,
 }
 
 impl Engine {
     pub async fn connect() -> Result<Self> {
-        let reach = async {
-            // On a task of its own, because testcontainers panics on some incomplete TLS settings.
-            let docker = tokio::spawn(docker_client_instance()).await.context("its TLS settings are incomplete")??;
-            anyhow::Ok(docker.negotiate_version().await?)
-        };
-        let docker = within(Duration::from_secs(15), reach).await.map_err(|error| {
-            let host = std::env::var("DOCKER_HOST").map_or("the default socket".to_owned(), |host| format!("DOCKER_HOST={host}"));
-            anyhow::anyhow!(
-                "no container engine answers at {host}: {}\n  help: start Docker and check that `docker info` works for this user",
+        let endpoint = Endpoint::find(setting, Path::exists)?;
+        Self::reach(endpoint.clone()).await.map_err(|error| {
+            anyhow!(
+                "no container engine answers at {endpoint}: {}\n  help: start Docker and check that `docker info` works for \
+                 this user; for Podman, run `systemctl --user start podman.socket`",
                 cause(&error)
             )
-        })?;
-        Ok(Self { docker })
+        })
     }
 
-    pub async fn processors(&self) -> Result<usize> {
-        let info = self.docker.info().await.context("the engine does not say how many processors it has")?;
-        Ok(info.ncpu.and_then(|count| count.try_into().ok()).unwrap_or(1))
+    async fn reach(endpoint: Endpoint) -> Result<Self> {
+        let (unpinned, began) = (transport::client(&endpoint.address)?, Instant::now());
+        let (may_be_starting, mut announced) = (matches!(endpoint.address, Address::Tcp { .. }), false);
+        let docker = loop {
+            match within(ANSWER_DEADLINE, transport::pin_version(unpinned.clone())).await {
+                Err(error) if may_be_starting && is_refusal(&error) && began.elapsed() < START_DEADLINE => {
+                    if !std::mem::replace(&mut announced, true) {
+                        tracing::warn!("waiting for the engine at {endpoint} to start");
+                    }
+                    tokio::time::sleep(Duration::from_millis(500)).await;
+                }
+                pinned => break pinned?,
+            }
+        };
+        let (version, info) =
+            within(ANSWER_DEADLINE, futures::future::try_join(docker.version(), docker.info())).await?;
+        Ok(Self { docker, host: EngineHost::of(&version, &info), endpoint })
+    }
+
+    /// How many its containers can use. It counts those of its machine, whatever the CPU quota, and ours is the only
+    /// quota that shows. On one machine, as in a CI job, that is the engine's too.
+    pub fn processors(&self) -> usize {
+        let is_local = matches!(self.endpoint.address, Address::Unix(_));
+        let ours = std::thread::available_parallelism().ok().filter(|_| is_local);
+        ours.map_or(self.host.processors, |ours| self.host.processors.min(ours.get()))
     }
 
     /// `None` if the engine does not have it.
@@ -60,17 +93,27 @@ impl Engine {
         self.docker.inspect_image(name).await.ok()?.id
     }
 
-    /// Such as `20.10.24, API 1.41, 2 CPUs, 23.5 GiB`.
-    pub async fn describe(&self) -> Result<String> {
-        let (version, info) = tokio::try_join!(self.docker.version(), self.docker.info())?;
-        Ok(format!(
-            "{}, API {}, {} CPUs, {:.1} GiB",
-            version.version.unwrap_or_default(),
-            version.api_version.unwrap_or_default(),
-            info.ncpu.unwrap_or_default(),
-            info.mem_total.unwrap_or_default() as f64 / f64::from(1 << 30)
-        ))
+    /// Such as `Docker 20.10.24 at unix:///var/run/docker.sock, API 1.41, cgroup v1, 2 CPUs, 23.5 GiB`.
+    pub fn describe(&self) -> String {
+        let EngineHost { kind, version, is_rootless, cgroups, memory, .. } = &self.host;
+        format!(
+            "{}{kind:?} {version} at {}, API {}, {cgroups}, {} CPUs, {:.1} GiB",
+            if *is_rootless { "rootless " } else { "" },
+            self.endpoint,
+            self.docker.client_version(),
+            self.processors(),
+            *memory as f64 / f64::from(1 << 30)
+        )
     }
+}
+
+fn is_refusal(error: &anyhow::Error) -> bool {
+    error.root_cause().downcast_ref::<std::io::Error>().is_some_and(|it| it.kind() == ErrorKind::ConnectionRefused)
+}
+
+/// Whether the engine answered a request, and would not do it.
+pub fn is_declined(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| cause.downcast_ref().and_then(status_of).is_some())
 }
 
 fn status_of(error: &Error) -> Option<u16> {
@@ -78,4 +121,8 @@ fn status_of(error: &Error) -> Option<u16> {
         Error::DockerResponseServerError { status_code, .. } => Some(*status_code),
         _ => None,
     }
+}
+
+fn unless(status: u16, result: Result<(), Error>) -> Result<(), Error> {
+    result.or_else(|error| if status_of(&error) == Some(status) { Ok(()) } else { Err(error) })
 }

@@ -1,31 +1,32 @@
 //! A run's private network.
 
 use std::collections::HashMap;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, UdpSocket};
 
 use anyhow::{Context, Result, bail};
-use testcontainers::bollard::Docker;
-use testcontainers::bollard::models::{
-    EndpointIpamConfig, EndpointSettings, Ipam, IpamConfig, NetworkConnectRequest, NetworkCreateRequest,
-    NetworkDisconnectRequest,
-};
+use bollard::models::{EndpointIpamConfig, EndpointSettings, Ipam, IpamConfig, NetworkCreateRequest, NetworkingConfig};
 
-use super::status_of;
+use super::{Engine, EngineKind, status_of};
+use crate::environment::setting;
 
+const FORCE_RELAY: &str = "ROLLPROOF_RELAY";
+/// How Docker and Podman say that a subnet is taken.
+const TAKEN: [&str; 2] = ["overlap", "already used"];
 const ATTEMPTS: usize = 10;
 
 /// What a network must carry.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Traffic {
     Nodes,
-    /// The engine drops, on an internal network, each packet with an address from outside its subnet. So this one is not
-    /// internal. It has no address translation, and its nodes no working default route.
+    /// Docker drops, on an internal network, each packet with an address from outside its subnet. So there this one is
+    /// not internal. It has no address translation, and its nodes no working default route.
     NodesAndPods,
 }
 
 #[derive(Clone, Debug)]
 pub struct Network {
-    name: String,
+    pub name: String,
+    bridge: String,
     base: Ipv4Addr,
 }
 
@@ -33,18 +34,22 @@ impl Network {
     /// The engine gives fixed addresses only on a subnet that was asked for by name, but only the engine knows which
     /// subnets are free of the host's routes. So it chooses one, and we ask for that one again.
     pub async fn create(
-        docker: &Docker,
-        name: String,
+        Engine { docker, host, .. }: &Engine,
+        run: &str,
         labels: HashMap<String, String>,
         traffic: Traffic,
     ) -> Result<Self> {
+        // Firewalls that make room for Docker go by the `br-`.
+        let (name, bridge) = (format!("rollproof-{run}"), format!("br-rp{run}"));
+        let options = [("enable_ip_masquerade", "false"), ("name", &bridge)]
+            .map(|(option, value)| (format!("com.docker.network.bridge.{option}"), value.to_owned()));
         let request = |subnet: Option<String>| NetworkCreateRequest {
             name: name.clone(),
             // Nothing in the cluster can reach beyond the host, and no port is published.
-            internal: Some(traffic == Traffic::Nodes),
+            internal: Some(traffic == Traffic::Nodes || host.kind == EngineKind::Podman),
             // The rules that keep a node from the host itself are for IPv4.
             enable_ipv6: Some(false),
-            options: Some([("com.docker.network.bridge.enable_ip_masquerade".into(), "false".into())].into()),
+            options: Some(options.clone().into()),
             labels: Some(labels.clone()),
             ipam: subnet.map(|subnet| Ipam {
                 config: Some(vec![IpamConfig { subnet: Some(subnet), ..Default::default() }]),
@@ -64,36 +69,36 @@ impl Network {
             )?;
             docker.remove_network(&name).await?;
             match docker.create_network(request(Some(subnet))).await {
-                Ok(_) => return Ok(Self { name, base }),
+                Ok(_) => return Ok(Self { name, bridge, base }),
                 // Another run took it in between.
                 Err(error)
-                    if matches!(status_of(&error), Some(400 | 403 | 500)) && error.to_string().contains("overlap") => {}
+                    if status_of(&error).is_some() && TAKEN.iter().any(|words| error.to_string().contains(words)) => {}
                 Err(error) => return Err(error).context("cannot create a network"),
             }
         }
         bail!("other programs took the chosen subnet {ATTEMPTS} times in a row")
     }
 
-    /// Whether this machine is the network's gateway. If not, its addresses lead to whatever else goes by them.
+    /// Whether this machine has the network's bridge, and routes to it. If not, its addresses lead to whatever else goes
+    /// by them: another engine's containers, or a VPN.
     pub fn is_directly_reachable(&self) -> bool {
-        // Beside a remote engine there may be a local one, with the same subnets.
-        let is_remote = std::env::var("DOCKER_HOST").is_ok_and(|host| !host.is_empty() && !host.starts_with("unix:"));
-        !is_remote && std::net::UdpSocket::bind((self.address(1), 0)).is_ok()
+        // Connecting a UDP socket chooses a route, and sends nothing.
+        let source = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))
+            .and_then(|socket| socket.connect((self.address(2), 9)).and_then(|()| socket.local_addr()));
+        setting(FORCE_RELAY).is_none_or(|value| value == "0")
+            && nix::net::if_::if_nametoindex(self.bridge.as_str()).is_ok()
+            && source.is_ok_and(|source| source.ip() == self.address(1))
     }
 
     pub fn address(&self, host: u8) -> Ipv4Addr {
         Ipv4Addr::from_bits(self.base.to_bits() | u32::from(host))
     }
 
-    /// Moves a container that was started with no network onto this one.
-    pub async fn adopt(&self, docker: &Docker, container: &str, host: u8) -> Result<()> {
-        let container = container.to_owned();
-        docker
-            .disconnect_network("none", NetworkDisconnectRequest { container: container.clone(), force: None })
-            .await?;
+    /// What gives a new container this address.
+    pub fn place(&self, host: u8) -> NetworkingConfig {
         let address = EndpointIpamConfig { ipv4_address: Some(self.address(host).to_string()), ..Default::default() };
-        let endpoint_config = Some(EndpointSettings { ipam_config: Some(address), ..Default::default() });
-        Ok(docker.connect_network(&self.name, NetworkConnectRequest { container, endpoint_config }).await?)
+        let endpoint = EndpointSettings { ipam_config: Some(address), ..Default::default() };
+        NetworkingConfig { endpoints_config: Some([(self.name.clone(), endpoint)].into()) }
     }
 }
 

@@ -7,15 +7,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use bollard::container::LogOutput;
+use bollard::models::{
+    ContainerCreateBody, HostConfig, HostConfigLogConfig, Mount, MountType, MountVolumeOptions, VolumeCreateRequest,
+};
+use bollard::query_parameters::{
+    AttachContainerOptionsBuilder, CreateContainerOptionsBuilder, StopContainerOptionsBuilder,
+};
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use parking_lot::Mutex;
-use testcontainers::bollard::container::LogOutput;
-use testcontainers::bollard::models::{HostConfigLogConfig, Mount, MountType, MountVolumeOptions, VolumeCreateRequest};
-use testcontainers::bollard::query_parameters::{AttachContainerOptionsBuilder, StopContainerOptionsBuilder};
-use testcontainers::runners::AsyncRunner;
-use testcontainers::{ContainerAsync, GenericImage, ImageExt};
 use tokio::io::AsyncWrite;
 use tokio::sync::OnceCell;
 use tokio_util::task::TaskTracker;
@@ -27,7 +28,7 @@ use super::limits::NodeLimits;
 use super::network::{Network, Traffic};
 use super::owner::{self, OWNER_LABEL};
 use super::sweep::KEPT_LABEL;
-use super::{Engine, RUN_LABEL, Relay, privilege};
+use super::{Engine, EngineHost, EngineKind, RUN_LABEL, Relay, privilege, unless};
 
 pub(super) const CALL_DEADLINE: Duration = Duration::from_secs(60);
 const REMOVAL_DEADLINE: Duration = Duration::from_secs(120);
@@ -71,23 +72,13 @@ pub struct Sandbox {
     id: String,
     network: OnceCell<Network>,
     relay: OnceCell<Relay>,
-    limits: OnceCell<NodeLimits>,
-    containers: Mutex<HashMap<String, ContainerAsync<GenericImage>>>,
     /// The engine finishes what it was asked to make even if the caller has gone, so removal waits for these.
     pub(super) creations: TaskTracker,
 }
 
 impl Sandbox {
     pub fn new(engine: Engine, id: String) -> Arc<Self> {
-        Arc::new(Self {
-            engine,
-            id,
-            network: OnceCell::new(),
-            relay: OnceCell::new(),
-            limits: OnceCell::new(),
-            containers: Mutex::default(),
-            creations: TaskTracker::new(),
-        })
+        Arc::new(Self { engine, id, network: OnceCell::new(), relay: OnceCell::new(), creations: TaskTracker::new() })
     }
 
     pub fn ownership(&self) -> Ownership {
@@ -98,8 +89,8 @@ impl Sandbox {
         HashMap::from([(RUN_LABEL.to_owned(), self.id.clone()), (OWNER_LABEL.to_owned(), owner::this_process())])
     }
 
-    pub(super) async fn limits(&self) -> Result<NodeLimits> {
-        within(CALL_DEADLINE, self.limits.get_or_try_init(|| NodeLimits::on(&self.engine))).await.copied()
+    pub fn host(&self) -> &EngineHost {
+        &self.engine.host
     }
 
     pub fn container_name(&self, hostname: &str) -> String {
@@ -110,8 +101,7 @@ impl Sandbox {
     pub async fn open(self: &Arc<Self>, traffic: Traffic) -> Result<()> {
         let this = self.clone();
         let open = async move {
-            let create =
-                || Network::create(&this.engine.docker, format!("rollproof-{}", this.id), this.labels(), traffic);
+            let create = || Network::create(&this.engine, &this.id, this.labels(), traffic);
             this.network.get_or_try_init(create).await.map(drop)
         };
         within(CALL_DEADLINE, self.creations.spawn(open)).await.context("the engine makes no network")?
@@ -121,15 +111,25 @@ impl Sandbox {
         self.network.get().map_or(Ipv4Addr::UNSPECIFIED, |network| network.address(host))
     }
 
-    /// Whether this machine can connect straight to the containers.
-    pub fn is_directly_reachable(&self) -> bool {
-        self.network.get().is_some_and(Network::is_directly_reachable)
+    /// Makes the containers reachable from this machine: directly if it is on their network, else through `relay`.
+    pub async fn connect(self: &Arc<Self>, relay: ContainerSpec) -> Result<()> {
+        if self.network()?.is_directly_reachable() {
+            return Ok(());
+        }
+        let hostname = relay.hostname.clone();
+        let open = async {
+            let stdio = self.start(relay).await?;
+            // Podman makes the bridge only for the first container.
+            if self.host().kind == EngineKind::Podman && self.network()?.is_directly_reachable() {
+                return self.discard(&hostname).await;
+            }
+            self.relay.get_or_try_init(|| within(CALL_DEADLINE, Relay::over(stdio))).await.map(drop)
+        };
+        open.await.context("cannot open a relay into the engine's network")
     }
 
-    /// From now on, connections go through the container of `spec`.
-    pub async fn relay_through(self: &Arc<Self>, spec: ContainerSpec) -> Result<()> {
-        let open = async || within(CALL_DEADLINE, Relay::over(self.start(spec).await?)).await;
-        self.relay.get_or_try_init(open).await.map(drop).context("cannot open a relay into the engine's network")
+    fn network(&self) -> Result<&Network> {
+        self.network.get().context("the run has no network")
     }
 
     pub fn is_relayed(&self) -> bool {
@@ -157,39 +157,38 @@ impl Sandbox {
     }
 
     async fn create(&self, spec: ContainerSpec) -> Result<()> {
-        let (name, limits) = (self.container_name(&spec.hostname), self.limits().await?);
+        let (name, network) = (self.container_name(&spec.hostname), spec.host.map(|_| self.network()).transpose()?);
         let disk = self.container_name(&spec.disk.owner);
         self.create_disk(&disk, spec.disk.bytes).await?;
-        let hosts: Vec<_> =
-            spec.neighbours.iter().map(|(name, host)| format!("{name}:{}", self.address(*host))).collect();
+        let hosts = spec.neighbours.iter().map(|(name, host)| format!("{name}:{}", self.address(*host)));
         let mounts = spec.mounts.into_iter().map(|(volume, path)| volume_mount(volume, path, true));
-        let mounts: Vec<_> = mounts.chain([volume_mount(disk, spec.disk.path.to_owned(), false)]).collect();
-        let (image, tag) = spec.image.rsplit_once(':').unwrap_or((&spec.image, "latest"));
-        let request = GenericImage::new(image, tag)
-            .with_container_name(&name)
-            .with_hostname(&spec.hostname)
-            .with_labels(self.labels())
-            .with_cmd(spec.command)
-            .with_open_stdin(true)
-            .with_host_config_modifier(move |host| {
-                host.mounts = Some(mounts.clone());
-                host.extra_hosts = Some(hosts.clone());
-                privilege::grant(&spec.privileges, host);
-                limits.apply(host);
-                // testcontainers cannot give a fixed address, so the container starts with none and is moved.
-                host.network_mode = Some("none".into());
-                host.publish_all_ports = Some(false);
-                host.log_config = Some(no_log());
-            });
-        let request = spec.env.into_iter().fold(request, |request, (name, value)| request.with_env_var(name, value));
-        let container = request.start().await?;
-        self.containers.lock().insert(spec.hostname, container);
-        let Some(host) = spec.host else { return Ok(()) };
-        self.network.get().context("the run has no network")?.adopt(&self.engine.docker, &name, host).await
+        let mut host = HostConfig {
+            mounts: Some(mounts.chain([volume_mount(disk, spec.disk.path.to_owned(), false)]).collect()),
+            extra_hosts: Some(hosts.collect()),
+            network_mode: Some(network.map_or("none", |network| &network.name).to_owned()),
+            log_config: Some(no_log()),
+            ..Default::default()
+        };
+        privilege::grant(&spec.privileges, self.host(), &mut host);
+        NodeLimits::on(self.host())?.apply(&mut host);
+        let body = ContainerCreateBody {
+            image: Some(spec.image),
+            hostname: Some(spec.hostname),
+            cmd: Some(spec.command),
+            env: Some(spec.env.iter().map(|(name, value)| format!("{name}={value}")).collect()),
+            labels: Some(self.labels()),
+            open_stdin: Some(true),
+            host_config: Some(host),
+            networking_config: network.zip(spec.host).map(|(network, host)| network.place(host)),
+            ..Default::default()
+        };
+        let docker = &self.engine.docker;
+        docker.create_container(Some(CreateContainerOptionsBuilder::new().name(&name).build()), body).await?;
+        Ok(docker.start_container(&name, None).await?)
     }
 
     pub async fn limit_memory(&self, hostname: &str, mib: Option<u32>) -> Result<()> {
-        let limits = self.limits().await?.lowered_to(mib);
+        let limits = NodeLimits::on(self.host())?.lowered_to(mib);
         within(CALL_DEADLINE, self.engine.docker.update_container(&self.container_name(hostname), limits)).await
     }
 
@@ -207,26 +206,31 @@ impl Sandbox {
 
     /// Removes one container. Its disk goes with the run.
     pub async fn discard(&self, hostname: &str) -> Result<()> {
-        let Some(container) = self.containers.lock().remove(hostname) else { return Ok(()) };
-        within(CALL_DEADLINE, self.engine.remove_container(&release(container)))
-            .await
-            .with_context(|| format!("cannot remove {hostname}"))
+        let remove = async { unless(404, self.engine.remove_container(&self.container_name(hostname)).await) };
+        within(CALL_DEADLINE, remove).await.with_context(|| format!("cannot remove {hostname}"))
     }
 
     async fn create_disk(&self, name: &str, bytes: u64) -> Result<()> {
         let options =
             [("type", "tmpfs".to_owned()), ("device", "tmpfs".to_owned()), ("o", format!("size={bytes},mode=755"))];
+        self.create_volume(name, options.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()).await
+    }
+
+    /// Podman leaves the labels off a volume that it makes for a container's mount.
+    pub(super) async fn create_volume(&self, name: &str, options: HashMap<String, String>) -> Result<()> {
         let request = VolumeCreateRequest {
             name: Some(name.to_owned()),
             labels: Some(self.labels()),
-            driver_opts: Some(options.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()),
+            driver_opts: Some(options),
             ..Default::default()
         };
         Ok(self.engine.docker.create_volume(request).await.map(drop)?)
     }
 
     pub(super) async fn attach(&self, hostname: &str) -> Result<Stdio> {
-        let options = AttachContainerOptionsBuilder::new().stdin(true).stdout(true).stream(true).build();
+        // Podman looks for Ctrl-P, Ctrl-Q even without a terminal, and the relay's stream is binary.
+        let options =
+            AttachContainerOptionsBuilder::new().stdin(true).stdout(true).stream(true).detach_keys("").build();
         let name = self.container_name(hostname);
         let attached = within(CALL_DEADLINE, self.engine.docker.attach_container(&name, Some(options))).await?;
         let output = attached.output.map_ok(LogOutput::into_bytes).map_err(std::io::Error::other).boxed();
@@ -238,10 +242,8 @@ impl Sandbox {
         let remove = async {
             // The sweep would go on trying an engine that has gone.
             let answers = self.engine.docker.ping().await;
-            // What fails here is left to the sweep, which says why.
-            let ids = self.release_all().await;
+            self.finish_creations().await;
             answers?;
-            futures::future::join_all(ids.iter().map(|id| self.engine.remove_container(id))).await;
             self.engine.sweep(&self.id).await
         };
         within(REMOVAL_DEADLINE, remove).await.context("cannot remove the run's containers; try `rollproof clean`")
@@ -249,7 +251,7 @@ impl Sandbox {
 
     /// Leaves everything as it is when this process ends, and marks it so that `clean` spares it.
     pub async fn keep(&self) -> Result<()> {
-        self.release_all().await;
+        self.finish_creations().await;
         // A container's labels cannot be changed, so an empty volume has the mark.
         let labels = self.labels().into_iter().chain([(KEPT_LABEL.to_owned(), String::new())]).collect();
         let name = Some(self.container_name("Kept"));
@@ -257,16 +259,10 @@ impl Sandbox {
         within(CALL_DEADLINE, self.engine.docker.create_volume(request)).await.map(drop)
     }
 
-    async fn release_all(&self) -> Vec<String> {
+    async fn finish_creations(&self) {
         self.creations.close();
         let _ = tokio::time::timeout(REMOVAL_DEADLINE / 2, self.creations.wait()).await;
-        std::mem::take(&mut *self.containers.lock()).into_values().map(release).collect()
     }
-}
-
-/// Gives its id. Dropping the handle would block the thread on a removal that no deadline of ours can end.
-fn release(container: ContainerAsync<GenericImage>) -> String {
-    std::mem::ManuallyDrop::new(container).id().to_owned()
 }
 
 /// A container's output is its agent's channel, which the engine need not keep a copy of.

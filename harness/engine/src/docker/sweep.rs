@@ -4,18 +4,18 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Result, bail};
-use futures::future::join_all;
-use testcontainers::bollard::errors::Error;
-use testcontainers::bollard::models::ContainerSummaryStateEnum;
-use testcontainers::bollard::query_parameters::{
+use bollard::errors::Error;
+use bollard::models::ContainerSummaryStateEnum;
+use bollard::query_parameters::{
     ListContainersOptionsBuilder, ListNetworksOptionsBuilder, ListVolumesOptionsBuilder, RemoveContainerOptionsBuilder,
     RemoveVolumeOptions,
 };
+use futures::future::join_all;
 
 use rollproof_agent::wait::until;
 
 use super::owner::{self, OWNER_LABEL};
-use super::{Engine, RUN_LABEL, status_of};
+use super::{Engine, RUN_LABEL, unless};
 
 pub(super) const KEPT_LABEL: &str = "rollproof.kept";
 
@@ -93,7 +93,7 @@ impl Engine {
             Kind::Network => self.docker.remove_network(&resource.id).await,
             Kind::Volume => self.docker.remove_volume(&resource.id, None::<RemoveVolumeOptions>).await,
         };
-        result.or_else(|error| if status_of(&error) == Some(404) { Ok(()) } else { Err(error) })
+        unless(404, result)
     }
 
     async fn labelled(&self, label: &str) -> Result<Vec<Resource>> {

@@ -4,14 +4,15 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::net::IpAddr;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail};
 use indicatif::ProgressBar;
-use reqwest::header::RANGE;
+use reqwest::header::{RANGE, RETRY_AFTER};
 use reqwest::{Client, Response, StatusCode, Url};
 
 use rollproof_agent::net::install_crypto;
+use rollproof_core::text::{count, seconds};
 
 use super::cache::{cannot_write, part_of};
 use super::checksum::{self, WrongChecksum};
@@ -22,6 +23,9 @@ const STALL_DEADLINE: Duration = Duration::from_secs(30);
 const DOWNLOAD_DEADLINE: Duration = Duration::from_secs(45 * 60);
 /// In a row. An attempt that gets further than all before it starts the count again.
 const FRUITLESS_ATTEMPTS: u32 = 4;
+/// Of a server that says it is busy. With pauses that double, that is two minutes.
+const BUSY_ATTEMPTS: u32 = 9;
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(10 * 60);
 const FIRST_PAUSE: Duration = Duration::from_millis(if cfg!(test) { 1 } else { 500 });
 /// Far more than a list of checksums or a components file needs.
 const TEXT_LIMIT: usize = 16 << 20;
@@ -29,6 +33,8 @@ const TEXT_LIMIT: usize = 16 << 20;
 /// Why an attempt failed, by whether another could go better.
 enum Failure {
     Transient(anyhow::Error),
+    /// With its `Retry-After`.
+    Busy(anyhow::Error, Duration),
     Permanent(anyhow::Error),
 }
 
@@ -40,11 +46,18 @@ impl From<reqwest::Error> for Failure {
 
 pub struct Downloader {
     progress: DownloadBars,
+    /// How many attempts in a row may bring nothing.
+    patience: u32,
 }
 
 impl Downloader {
     pub fn new(progress: DownloadBars) -> Self {
-        Self { progress }
+        Self { progress, patience: FRUITLESS_ATTEMPTS }
+    }
+
+    /// For a question that a machine without a network asks on every run. A busy server is still waited for.
+    pub fn impatient(progress: DownloadBars) -> Self {
+        Self { progress, patience: 1 }
     }
 
     /// Makes `path` hold the file with this checksum. The caller holds a lock that covers `path`.
@@ -58,7 +71,7 @@ impl Downloader {
         // What an earlier run left may itself be the damage, so that earns one more go from the start.
         let mut inherited = part.exists();
         loop {
-            with_retries(url, || length_of(&part), || append(&client, url, &part, &bar)).await?;
+            with_retries(url, self.patience, || length_of(&part), || append(&client, url, &part, &bar)).await?;
             let found = checksum::of_file(&part).await?;
             if found == sha256 {
                 return fs::rename(&part, path).with_context(|| cannot_write(path));
@@ -84,11 +97,11 @@ impl Downloader {
             }
             Ok(String::from_utf8_lossy(&body).into_owned())
         };
-        with_retries(url, || 0, read).await
+        with_retries(url, self.patience, || 0, read).await
     }
 }
 
-async fn with_retries<T, F>(url: &Url, received: impl Fn() -> u64, attempt: impl Fn() -> F) -> Result<T>
+async fn with_retries<T, F>(url: &Url, patience: u32, received: impl Fn() -> u64, attempt: impl Fn() -> F) -> Result<T>
 where
     F: Future<Output = Result<T, Failure>>,
 {
@@ -96,18 +109,22 @@ where
         let mut furthest = received();
         let mut fruitless = 0;
         loop {
-            let error = match attempt().await {
+            let (error, most, asked) = match attempt().await {
                 Ok(value) => return Ok(value),
                 Err(Failure::Permanent(error)) => return Err(error),
-                Err(Failure::Transient(error)) => error,
+                Err(Failure::Transient(error)) => (error, patience, Duration::ZERO),
+                Err(Failure::Busy(error, asked)) if asked > LONGEST_RETRY_AFTER => {
+                    bail!("{error}, and asks to wait {}", seconds(asked))
+                }
+                Err(Failure::Busy(error, asked)) => (error, BUSY_ATTEMPTS, asked),
             };
             fruitless = if received() > furthest { 0 } else { fruitless + 1 };
             furthest = furthest.max(received());
-            if fruitless == FRUITLESS_ATTEMPTS {
-                bail!("{error} (tried {FRUITLESS_ATTEMPTS} times)");
+            if fruitless >= most {
+                bail!("{error} (tried {})", count(fruitless as usize, "time"));
             }
             tracing::debug!("trying {} again after: {error}", shown(url));
-            tokio::time::sleep(FIRST_PAUSE * 2_u32.pow(fruitless.saturating_sub(1))).await;
+            tokio::time::sleep(asked.max(FIRST_PAUSE * 2_u32.pow(fruitless.saturating_sub(1)))).await;
         }
     };
     tokio::time::timeout(DOWNLOAD_DEADLINE, attempts)
@@ -152,8 +169,21 @@ fn successful(response: Response) -> Result<Response, Failure> {
         return Ok(response);
     }
     let error = anyhow!("the server answered {status}");
-    let busy = matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
-    Err(if busy || status.is_server_error() { Failure::Transient(error) } else { Failure::Permanent(error) })
+    let asked = response.headers().get(RETRY_AFTER).and_then(|value| retry_after(value.to_str().ok()?));
+    // GitHub also answers 403 when it limits the rate.
+    Err(if asked.is_some() || status == StatusCode::TOO_MANY_REQUESTS {
+        Failure::Busy(error, asked.unwrap_or_default())
+    } else if status == StatusCode::REQUEST_TIMEOUT || status.is_server_error() {
+        Failure::Transient(error)
+    } else {
+        Failure::Permanent(error)
+    })
+}
+
+/// Seconds, or a date.
+fn retry_after(text: &str) -> Option<Duration> {
+    let until = |date: SystemTime| date.duration_since(SystemTime::now()).unwrap_or_default();
+    text.parse().map(Duration::from_secs).ok().or_else(|| httpdate::parse_http_date(text).ok().map(until))
 }
 
 /// Built for each download, so that a warm run never loads the certificate store.

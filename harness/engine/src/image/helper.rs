@@ -4,16 +4,16 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use futures::{StreamExt, TryStreamExt};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use testcontainers::bollard::errors::Error as EngineError;
-use testcontainers::bollard::models::{ContainerCreateBody, HostConfig, Mount, MountType, MountVolumeOptions};
-use testcontainers::bollard::query_parameters::{
+use bollard::errors::Error as EngineError;
+use bollard::models::{ContainerCreateBody, HostConfig, Mount, MountType, MountVolumeOptions, VolumeCreateRequest};
+use bollard::query_parameters::{
     ContainerArchiveInfoOptions, DownloadFromContainerOptions, ListVolumesOptions, LogsOptions, RemoveContainerOptions,
     RemoveVolumeOptions, UploadToContainerOptions,
 };
-use testcontainers::bollard::{Docker, body_stream};
+use bollard::{Docker, body_stream};
+use futures::{StreamExt, TryStreamExt};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::upload::{self, Contents, Sizes};
@@ -42,13 +42,19 @@ pub struct Helper<'a> {
 }
 
 impl<'a> Helper<'a> {
-    /// Missing volumes are created with the container, so no other run can prune one in between.
+    /// If another run prunes a volume in between, it is made again with the container.
     pub async fn create(
         docker: &'a Docker,
         image: &str,
         ownership: &'a Ownership,
         entries: Vec<CacheEntry>,
     ) -> Result<Self> {
+        // Podman would make them without their labels.
+        for entry in &entries {
+            let (name, labels) = (Some(entry.volume.name.clone()), Some(labels_of(entry)));
+            let created = docker.create_volume(VolumeCreateRequest { name, labels, ..Default::default() }).await;
+            created.with_context(|| format!("the engine cannot create the volume {}", entry.volume.name))?;
+        }
         let mounts = entries.iter().map(|entry| mount(entry, false)).collect();
         let id = create_container(docker, image, ownership, mounts, vec!["true".to_owned()]).await?;
         Ok(Self { docker, image: image.to_owned(), ownership, entries, id, uploaded: Default::default() })
@@ -211,8 +217,12 @@ async fn create_container(
     Ok(created.context("the engine cannot create a helper container")?.id)
 }
 
+fn labels_of(entry: &CacheEntry) -> HashMap<String, String> {
+    HashMap::from([(CACHE_LABEL.to_owned(), entry.family.clone())])
+}
+
 fn mount(entry: &CacheEntry, read_only: bool) -> Mount {
-    let labels = HashMap::from([(CACHE_LABEL.to_owned(), entry.family.clone())]);
+    let labels = labels_of(entry);
     Mount {
         typ: Some(MountType::VOLUME),
         source: Some(entry.volume.name.clone()),

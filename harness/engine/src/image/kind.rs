@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use testcontainers::bollard::models::{ContainerConfig, ContainerCreateBody, HostConfig, Mount, MountType};
-use testcontainers::bollard::query_parameters::{
+use bollard::models::{ContainerConfig, ContainerCreateBody, HostConfig, Mount, MountType};
+use bollard::query_parameters::{
     CommitContainerOptions, CreateContainerOptionsBuilder, RemoveContainerOptions, UploadToContainerOptions,
 };
-use testcontainers::bollard::{Docker, body_full};
+use bollard::{Docker, body_full};
 
 use rollproof_core::version::{Build, Version};
 

@@ -14,11 +14,13 @@ mod helper;
 mod kind;
 mod kubectl;
 mod local;
+mod login;
 mod node_image;
 mod package;
 mod program;
 mod progress;
 mod prune;
+mod pull;
 mod source;
 mod tool;
 mod upload;
@@ -29,15 +31,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use bollard::Docker;
 use futures::future::try_join_all;
 use indicatif::MultiProgress;
-use testcontainers::bollard::Docker;
 
 use rollproof_core::component::Component;
 use rollproof_core::value::Program;
 use rollproof_core::version::{Build, Version};
 
 use crate::docker::Ownership;
+use crate::environment::{architecture, setting};
 use agent::Agent;
 use base::{BaseImage, Recipe};
 use filler::{VolumeFiller, WantedBuild};
@@ -172,25 +175,7 @@ impl Images {
         self.sources.cluster_api(version, files).await
     }
 
-    pub async fn base_image_present(&self) -> Result<bool> {
-        self.image(Recipe::BASE).present().await
-    }
-
     fn image(&self, recipe: Recipe) -> BaseImage<'_> {
         BaseImage { recipe, docker: &self.docker, cache: &self.cache, progress: &self.progress }
-    }
-}
-
-/// The value of an environment variable. CI systems often set an unused one to nothing, so that counts as unset.
-fn setting(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-}
-
-/// This machine's processor, as Go and Debian name it.
-fn architecture() -> &'static str {
-    match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        other => other,
     }
 }

@@ -3,16 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use futures::TryStreamExt;
-use testcontainers::bollard::Docker;
-use testcontainers::bollard::query_parameters::CreateImageOptions;
+use bollard::Docker;
 
-use rollproof_agent::wait::within;
-
-use super::ENGINE_DEADLINE;
 use super::checksum::short_digest;
 use super::helper::is_not_found;
 use super::progress::DownloadBars;
+use super::pull::pull;
 use super::volume::{BinaryVolume, CacheEntry, fingerprint};
 
 /// A binary's name in its volume.
@@ -33,11 +29,7 @@ pub fn entry(binary: &Path) -> Result<CacheEntry> {
 pub async fn image(docker: &Docker, progress: &DownloadBars, name: &str) -> Result<Runnable> {
     if docker.inspect_image(name).await.is_err_and(|error| is_not_found(&error)) {
         let _spinner = progress.spinner(format!("pulling {name}"));
-        // Without a tag, the engine would pull them all.
-        let has_tag = name.rsplit('/').next().is_some_and(|last| last.contains(':'));
-        let from_image = Some(if has_tag { name.to_owned() } else { format!("{name}:latest") });
-        let pull = docker.create_image(Some(CreateImageOptions { from_image, ..Default::default() }), None, None);
-        within(ENGINE_DEADLINE, pull.try_for_each(|_| async { Ok(()) }))
+        pull(docker, name)
             .await
             .with_context(|| format!("the engine has no image {name}; build it, or `docker pull` it"))?;
     }

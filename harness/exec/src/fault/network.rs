@@ -14,6 +14,9 @@ use super::Inject;
 use super::firewall::{self, Chain};
 use crate::context::{ClusterContext, Effect};
 
+/// As a filter of `ss`. From Docker 26 on, loopback has `::1` even on a network without IPv6.
+const LOOPBACK: &str = "dst 127.0.0.0/8 or dst [::1]";
+
 /// Whom a fault without `peers` spares, beside the node itself.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Spared {
@@ -164,16 +167,16 @@ impl Inject for Reset {
             let who = match peers {
                 // Its connections to itself include those on loopback, such as an apiserver's own.
                 Peers::Only(peers) if peers == [ctx.cluster.network.address(node)] => {
-                    any(vec![to_any(&[ctx.cluster.network.address(node), Ipv4Addr::LOCALHOST]), "dst [::1]".into()])
+                    any(vec![to_any(&peers), LOOPBACK.into()])
                 }
                 Peers::Only(peers) => to_any(&peers),
-                Peers::AllBut(spared) => format!("not {}", to_any(&[spared, vec![Ipv4Addr::LOCALHOST]].concat())),
+                Peers::AllBut(spared) => format!("not {}", any(vec![to_any(&spared), LOOPBACK.into()])),
             };
             // It lists the sockets that the kernel did destroy.
             let destroy = "ss --kill --no-header --tcp --numeric state established \"$1\" 2>/dev/null";
             reset += ctx.cluster.nodes.get(node)?.run_in_base(destroy, &[&(who + &service)]).await?.lines().count();
         }
-        ensure!(reset > 0, "no such connection was open, or the kernel lacks CONFIG_INET_DIAG_DESTROY");
+        ensure!(reset > 0, "no such connection was open");
         effect.proved(format!("the kernel destroyed {}", count(reset, "socket")));
         Ok(())
     }

@@ -13,8 +13,6 @@ use super::firewall::{self, Chain};
 use super::network::{Spared, matches_of};
 use crate::context::{ClusterContext, Effect};
 
-const MAKE_DEVICE_FILE: &str = "mkdir -p /dev/net; [ -e /dev/net/tun ] || mknod /dev/net/tun c 10 200";
-
 /// The rule for the node's own addresses moves behind ours, or incoming packets would be delivered at once.
 const ROUTE: &str = "ip rule add pref 100 table local 2>/dev/null || true
     ip rule del pref 0 2>/dev/null || true
@@ -62,7 +60,6 @@ async fn divert(traffic: &Traffic, treatment: Treatment, ctx: &ClusterContext, e
     for matches in matches_of(traffic, ctx, effect, Spared::Nobody).await? {
         let node = ctx.cluster.nodes.get(matches.node)?;
         let requests = [
-            shell_in_base(MAKE_DEVICE_FILE, &[]),
             AgentRequest::Divert { name: key.clone(), treatment: Some(treatment.clone()) },
             shell_in_base(ROUTE, &[&key, &table]),
         ];

@@ -86,14 +86,16 @@ fn between(before: &Reading, now: &Reading, late: Duration) -> Pressure {
     let share = |part: Duration, whole: Duration| {
         (part.as_secs_f64() / whole.as_secs_f64().max(f64::EPSILON) * 100.0).round().min(100.0) / 100.0
     };
-    let (mut used_by_run, mut waited) = (now.harness.saturating_sub(before.harness), 0.0_f64);
+    let (mut used_by_run, mut waited, mut throttled) = (now.harness.saturating_sub(before.harness), 0.0_f64, 0.0_f64);
     for (name, usage) in &now.nodes {
         // A node that is new, or has booted again, counts from zero.
         let earlier = before.nodes.get(name).filter(|earlier| earlier.ran <= usage.ran).copied().unwrap_or_default();
         let (ran, wait) = (usage.ran - earlier.ran, usage.waited.saturating_sub(earlier.waited));
         used_by_run += ran;
         // Threads that wait side by side delay the node only once.
-        waited = waited.max(share(wait, length.max(ran + wait)));
+        let of_time = |part| share(part, length.max(ran + wait));
+        waited = waited.max(of_time(wait));
+        throttled = throttled.max(of_time(wait.min(usage.throttled.saturating_sub(earlier.throttled))));
     }
     let pressure = Pressure { since: before.at, late: share(late, length), waited, ..Pressure::default() };
     // On a crowded machine the answers come seconds apart, and the reading has the time of the last.
@@ -105,7 +107,8 @@ fn between(before: &Reading, now: &Reading, late: Duration) -> Pressure {
         used_by_run: share(used_by_run, capacity),
         others: share(grown(|machine| machine.busy).saturating_sub(used_by_run), capacity),
         halted: share(grown(|machine| machine.stolen), capacity)
-            .max(share(grown(|machine| machine.short_of_memory), length)),
+            .max(share(grown(|machine| machine.short_of_memory), length))
+            .max(throttled),
         ..pressure
     }
 }
@@ -116,7 +119,8 @@ mod tests {
 
     fn reading(at: f64, [ran, waited, busy]: [u64; 3]) -> Reading {
         let [ran, waited, busy] = [ran, waited, busy].map(Duration::from_millis);
-        let usage = Usage { ran, waited, machine: MachineUsage { processors: 2, busy, ..MachineUsage::default() } };
+        let machine = MachineUsage { processors: 2, busy, ..MachineUsage::default() };
+        let usage = Usage { ran, waited, machine, ..Usage::default() };
         Reading {
             at: Moment::from_secs(at),
             harness: Duration::ZERO,
@@ -132,6 +136,14 @@ mod tests {
         assert_eq!(crowded.withheld(), 0.75);
         assert_eq!(after([2000, 4000, 11_000]).withheld(), 0.0);
         assert_eq!(after([200, 100, 11_000]).withheld(), 0.0);
+    }
+
+    #[test]
+    fn a_wait_for_a_cpu_quota_is_withheld_on_an_idle_machine() {
+        let mut now = reading(1.0, [200, 800, 200]);
+        assert_eq!(between(&reading(0.0, [0, 0, 0]), &now, Duration::ZERO).withheld(), 0.0);
+        now.nodes.values_mut().for_each(|usage| usage.throttled = Duration::from_millis(700));
+        assert_eq!(between(&reading(0.0, [0, 0, 0]), &now, Duration::ZERO).withheld(), 0.7);
     }
 
     #[test]

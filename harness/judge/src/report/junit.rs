@@ -22,14 +22,17 @@ pub fn of_run(result: &RunResult) -> Result<String> {
 
 /// Here a case passes if it did what its scenario expects.
 pub fn of_runs(entries: &[Entry], absent: &[Absent]) -> Result<String> {
-    // GitLab keeps one of the cases that have the same class and name.
-    let name = |Entry { result, versions, .. }: &Entry| format!("{} ({versions})", result.title());
+    // GitLab keeps one of the cases that have the same class and name. Jenkins follows a case from night to night by
+    // its names, so they have no version that they can do without.
+    let name = |entry: &Entry| entry.result.title();
     let mut counts = HashMap::<_, usize>::new();
     entries.iter().for_each(|entry| *counts.entry(name(entry)).or_default() += 1);
     let of_entry = |entry: &Entry| {
         let is_repeated = counts.get(&name(entry)) > Some(&1);
         let name = if is_repeated { format!("{} {}", name(entry), entry.link) } else { name(entry) };
-        suite(&name, &entry.result, &entry.expect)
+        let mut suite = suite(&name, &entry.result, &entry.expect);
+        suite.add_property(("versions", printable(&entry.versions).as_str()));
+        suite
     };
     let of_absent = |absent: &Absent| {
         let status = if absent.is_excused { TestCaseStatus::skipped() } else { failing(NonSuccessKind::Error) };
@@ -54,7 +57,8 @@ fn case(class: &str, name: &str, mut status: TestCaseStatus, message: &str, deta
     status.set_message(printable(message)).set_description(&body);
     let is_success = matches!(status, TestCaseStatus::Success { .. });
     let mut case = TestCase::new(printable(name), status);
-    case.set_classname(printable(class));
+    // Jenkins takes all before the last dot for a package.
+    case.set_classname(format!("rollproof.{}", printable(class).replace('.', "_")));
     if is_success {
         case.set_system_out(body);
     }

@@ -95,8 +95,8 @@ enum Command {
     NodeImage(node_image::NodeImageArgs),
     /// Remove the containers, networks and volumes of runs that were cut short
     Clean(clean::CleanArgs),
-    /// Check the cache, the engine, its networks and the base image, and look for leftovers
-    Doctor(Output),
+    /// Start a node, try what runs need of the host, and say what each lack affects and how to mend it
+    Doctor(doctor::DoctorArgs),
     /// Write a commented scenario to start from
     Init {
         #[arg(default_value = ".", hide_default_value = true, help = "[default: my-upgrade.yaml]")]
@@ -163,7 +163,7 @@ fn perform(command: Command) -> Result<Status, Failure> {
         Command::Check { folder, output } => inspect::check(&folder, output),
         Command::Test(arguments) => test::test(arguments),
         Command::Clean(arguments) => clean::clean(&arguments),
-        Command::Doctor(output) => doctor::doctor(output),
+        Command::Doctor(arguments) => doctor::doctor(arguments),
         Command::Agent => rollproof_agent::server::main().map(|()| Status::Held).map_err(Failure::from),
         Command::WithClock { offset_file, argv } => {
             rollproof_agent::clock::launch(&offset_file, &argv).map(|never| match never {}).map_err(Failure::from)

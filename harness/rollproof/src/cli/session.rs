@@ -7,7 +7,6 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use indicatif::MultiProgress;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
@@ -52,7 +51,7 @@ impl Session {
     pub fn without_engine(quiet: bool) -> Result<Self> {
         rollproof_agent::net::install_crypto();
         // Each request that hangs holds a socket, and through the relay two.
-        let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
+        rollproof_agent::open_files::raise_limit();
         let bars = MultiProgress::new();
         progress::start_logging(&bars, quiet);
         let (runtime, size_limit) = (Runtime::new()?, SizeLimit::from_environment()?);
@@ -65,6 +64,7 @@ impl Session {
                 asked_to_end: Arc::default(),
                 size_limit,
                 concurrency: ConcurrencyLimit::from_environment()?,
+                trials: Arc::default(),
                 keep: false,
                 pause: None,
             },

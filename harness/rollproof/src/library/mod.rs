@@ -13,6 +13,14 @@ const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/scenarios.
 
 const MAX_FOLDER_DEPTH: usize = 8;
 
+pub fn named_or_built_in(arguments: &[std::path::PathBuf]) -> Result<Vec<Source>, Mistakes> {
+    if arguments.is_empty() {
+        Ok(built_in())
+    } else {
+        Mistakes::gather(arguments.iter().flat_map(|argument| find(argument)))
+    }
+}
+
 pub fn built_in() -> Vec<Source> {
     BUILT_IN.iter().map(|(name, text)| Source::new(*name, *text)).collect()
 }

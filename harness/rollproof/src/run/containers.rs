@@ -77,7 +77,7 @@ impl<'a> ContainerRun<'a> {
         self.run
             .environment
             .concurrency
-            .acquire(&Cache::at(cache_dir()?), self.run.environment.engine()?.processors().await?)
+            .acquire(&Cache::at(cache_dir()?), self.run.environment.engine()?.processors())
             .await
     }
 
@@ -91,6 +91,9 @@ impl<'a> ContainerRun<'a> {
                     "with the versions that your own builds report, {}",
                     list(planned.problems.iter().map(|problem| &problem.message))
                 );
+            }
+            if let Some(lack) = self.run.environment.lack_for(&planned.needs, &local, &self.sandbox).await? {
+                bail!("this host cannot run the scenario: {}\n  help: {}", lack.why, lack.remedy);
             }
             let (packages, ownership) = (Binaries::packages(&planned.needs), self.sandbox.ownership());
             let (images, mut node_images) = (self.run.environment.images()?, Default::default());

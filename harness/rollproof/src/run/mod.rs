@@ -5,6 +5,7 @@ mod containers;
 mod execute;
 pub mod files;
 mod folder;
+mod host;
 pub mod inputs;
 mod job;
 mod kept;
@@ -26,6 +27,7 @@ use nix::sys::signal::Signal;
 use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 
+use rollproof_cluster::host::Trials;
 use rollproof_cluster::recorder::Recorder;
 use rollproof_core::history::{self, Ending, Event, RunInfo, Stage};
 use rollproof_engine::docker::Engine;
@@ -59,6 +61,7 @@ pub struct Environment {
     pub asked_to_end: Arc<SetOnce<Signal>>,
     pub size_limit: SizeLimit,
     pub concurrency: ConcurrencyLimit,
+    pub trials: Arc<Trials>,
     pub keep: bool,
     pub pause: Option<Pause>,
 }

@@ -42,10 +42,6 @@ pub struct Drift {
 impl FaultSettings for Clock {
     fn validate(&self, validator: &mut Validator) {
         validator.needs.clocks = true;
-        if !Offset::CAN_MOVE_CLOCKS {
-            let message = format!("a clock cannot be moved on this processor, {}", std::env::consts::ARCH);
-            validator.report(validator.here, message, "run this scenario on x86-64");
-        }
         if self.by.nanos() == 0 && self.drift.is_none_or(|drift| drift.by.nanos() == 0) {
             validator.report_missing(
                 validator.here,

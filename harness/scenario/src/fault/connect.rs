@@ -22,6 +22,7 @@ pub struct Connect {
 pub fn validate_clients(clients: &Processes, validator: &mut Validator) {
     clients.validate(validator);
     validator.needs.privileges.insert(Privilege::Firewall);
+    validator.needs.resets_connections = true;
     let is_controller = |target: &At<Target>| matches!(target.name(), Some(NodeName::Controller(_)));
     if clients.component.is_empty() && !clients.node.iter().all(is_controller) {
         validator.report_missing(

@@ -23,6 +23,7 @@ pub struct LimitMemory {
 impl FaultSettings for LimitMemory {
     fn validate(&self, validator: &mut Validator) {
         validator.targets(&self.nodes.node);
+        validator.needs.limits_memory = true;
         if *self.mib < LEAST_MIB {
             validator.report(self.mib.at, "no node runs in that", format!("give it at least {LEAST_MIB} MiB"));
         }

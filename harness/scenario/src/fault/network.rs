@@ -93,6 +93,7 @@ pub struct Reset(pub Traffic);
 impl FaultSettings for Reset {
     fn validate(&self, validator: &mut Validator) {
         self.0.validate(validator);
+        validator.needs.resets_connections = true;
         if self.0.direction != Direction::Both {
             validator.report(validator.here, "a reset ends both directions", "remove `direction`");
         }

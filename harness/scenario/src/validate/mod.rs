@@ -35,6 +35,8 @@ pub struct Needs {
     pub builds: BTreeSet<(Component, Build)>,
     pub etcd_tools: bool,
     pub clocks: bool,
+    pub resets_connections: bool,
+    pub limits_memory: bool,
     pub node_agents: bool,
     pub runs_commands: bool,
     pub replaces_files: bool,

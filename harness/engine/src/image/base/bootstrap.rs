@@ -7,9 +7,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use bollard::query_parameters::CreateImageOptions;
+use bollard::{Docker, body_try_stream};
 use futures::TryStreamExt;
-use testcontainers::bollard::query_parameters::CreateImageOptions;
-use testcontainers::bollard::{Docker, body_try_stream};
 use tokio_util::io::ReaderStream;
 
 use super::Recipe;

@@ -1,34 +1,34 @@
 //! Builds the base image from Debian's own image.
 
 use std::collections::HashMap;
-use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
+use bollard::query_parameters::BuildImageOptions;
+use bollard::{Docker, body_full};
 use futures::TryStreamExt;
-use testcontainers::bollard::query_parameters::{BuildImageOptions, CreateImageOptions};
-use testcontainers::bollard::{Docker, body_full};
 use tokio::time::timeout;
 
 use super::{Recipe, has_image};
+use crate::image::pull::pull;
 use crate::image::upload::Contents;
 use crate::image::{apt, setting, tool};
 
 pub const PARENT: &str = "debian:trixie-slim";
 pub const TEXT: &str = include_str!("../../../../../images/base/Dockerfile");
 
-const PULL_STALL_DEADLINE: Duration = Duration::from_secs(45);
-const PULL_DEADLINE: Duration = Duration::from_secs(15 * 60);
 const BUILD_DEADLINE: Duration = Duration::from_secs(20 * 60);
 const PROXY_VARIABLES: [&str; 3] = ["http_proxy", "https_proxy", "no_proxy"];
 
 pub async fn build(docker: &Docker, recipe: Recipe) -> Result<()> {
     if !has_image(docker, PARENT).await? {
-        timeout(PULL_DEADLINE, pull(docker)).await.context("the pull took too long")??;
+        pull(docker, PARENT).await?;
     }
     let mut context = Contents::new(Vec::new());
     context.add_bytes("Dockerfile", TEXT.as_bytes())?;
     context.add_bytes("packages.txt", recipe.packages.as_bytes())?;
+    // Debian's image has none, and a mirror may be https, with an authority that only the host knows.
+    context.add_bytes("ca.crt", host_authorities().as_bytes())?;
     let options = BuildImageOptions {
         dockerfile: "Dockerfile".to_owned(),
         t: Some(recipe.name()),
@@ -50,11 +50,9 @@ pub async fn build(docker: &Docker, recipe: Recipe) -> Result<()> {
     Err(anyhow!("{cause}\n{}", tool::tail(&output)))
 }
 
-async fn pull(docker: &Docker) -> Result<()> {
-    let options = CreateImageOptions { from_image: Some(PARENT.to_owned()), ..Default::default() };
-    let mut reports = pin!(docker.create_image(Some(options), None, None));
-    while timeout(PULL_STALL_DEADLINE, reports.try_next()).await.context("no registry answers")??.is_some() {}
-    Ok(())
+fn host_authorities() -> String {
+    let certificates = rustls_native_certs::load_native_certs().certs;
+    pem::encode_many(&Vec::from_iter(certificates.iter().map(|der| pem::Pem::new("CERTIFICATE", der.to_vec()))))
 }
 
 /// apt reads the proxy variables in lower case only.

@@ -4,7 +4,7 @@ mod bootstrap;
 mod dockerfile;
 
 use anyhow::{Context, Result, bail, ensure};
-use testcontainers::bollard::Docker;
+use bollard::Docker;
 
 use super::cache::Cache;
 use super::checksum::short_digest;

@@ -70,10 +70,7 @@ impl Scope {
 
     /// Those of all shards.
     pub fn cases(&self, seed: u64, libtest: &Arguments) -> Result<Vec<Case>, Mistakes> {
-        let sources = Mistakes::gather(match &self.scenarios[..] {
-            [] => crate::library::built_in().into_iter().map(Ok).collect(),
-            named => named.iter().flat_map(|argument| crate::library::find(argument)).collect::<Vec<_>>(),
-        })?;
+        let sources = crate::library::named_or_built_in(&self.scenarios)?;
         let written =
             Mistakes::gather(sources.iter().map(|source| rollproof_scenario::load(source, &Choice::default())))?;
         self.check_names(&written)?;

@@ -11,6 +11,7 @@ use clap::Args;
 use libtest_mimic::{Arguments, Completion, Conclusion, Failed, Trial};
 use parking_lot::Mutex;
 
+use rollproof_cluster::host::Lack;
 use rollproof_cluster::secret::Secrets;
 use rollproof_core::history::Ending;
 use rollproof_core::text::{cause, printable};
@@ -26,7 +27,7 @@ use crate::campaign::collection::{Collection, OwnReports};
 use crate::campaign::folder::CampaignFolder;
 use crate::campaign::resume::has_completed;
 use crate::campaign::suite::{self, State, Suite};
-use crate::run::{Job, RunFolder, providers};
+use crate::run::{Environment, Job, RunFolder, providers};
 use cases::{Case, Scope};
 
 #[derive(Args)]
@@ -141,6 +142,13 @@ fn run_trials(libtest: &Arguments, trials: Vec<Trial>) -> Result<Conclusion> {
     conclusion.map_err(|_| anyhow!("cannot write to {}", libtest.logfile.as_deref().unwrap_or("standard output")))
 }
 
+/// A trial that cannot be made skips nothing. The run makes it again, and reports its failure.
+async fn lack_of_host(job: &Job, environment: &Environment) -> Option<Lack> {
+    environment.engine.as_ref().filter(|_| job.needs_engine())?;
+    let (needs, local) = (job.needs(), Default::default());
+    environment.in_sandbox(async |sandbox| environment.lack_for(&needs, &local, sandbox).await).await.ok()?
+}
+
 /// Why a case cannot be run here, if it needs what rollproof cannot build.
 async fn lack_of(job: &Job, images: Images) -> Option<String> {
     let needs = job.needs();
@@ -200,6 +208,9 @@ impl Runner {
             // The interrupt was another process's.
             kept.result.ending.take_if(|ending| *ending == Ending::Interrupted);
             return Ok(self.compare(&kept.result, case, &folder));
+        }
+        if let Some(lack) = session.runtime.block_on(lack_of_host(&case.job, &session.environment)) {
+            return skip(Status::Held, State::Skipped, lack.to_string());
         }
         let images = session.environment.images().ok();
         if let Some(why) = images.and_then(|images| session.runtime.block_on(lack_of(&case.job, images))) {
