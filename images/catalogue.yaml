@@ -2,6 +2,7 @@
 #
 # `file` and `sha256` pin a conda-forge package for linux-64. `debian` names the suite whose etcd-server
 # has that version; Debian drops old files, so those are checked through apt's signed index instead.
+# `official` pins the project's own archive, with the checksums that Kubespray records for it.
 
 kubernetes:
   - version: 1.17.2
@@ -318,8 +319,27 @@ etcd:
     debian: bookworm
   - version: 3.5.16
     debian: trixie
+    official:
+      amd64: b414b27a5ad05f7cb01395c447c85d3227e3fb1c176e51757a283b817f645ccc
+      arm64: 8e68c55e6d72b791a9e98591c755af36f6f55aa9eca63767822cd8a3817fdb23
   - version: 3.5.30
     debian: sid
+    official:
+      amd64: a495115162845640be08c6cda069ff961260dbced53207c5a83b1b006ff2ea8e
+      arm64: 4d19473d2567a58e1dbf556e0813b91d506666e58d23bfd5370660c67639eb5e
+
+# From each release of Kubernetes on, the DefaultEtcdVersion of its kubeadm. Earlier ones have 3.5.16 or older.
+kubeadm:
+  1.31.14: 3.5.24
+  1.32.0: 3.5.16
+  1.32.10: 3.5.24
+  1.33.0: 3.5.21
+  1.33.6: 3.5.24
+  1.34.0: 3.6.4
+  1.34.2: 3.6.5
+  1.35.0: 3.6.6
+  1.36.0: 3.6.8
+  1.37.0: 3.7.0
 
 vault:
   - version: 1.19.0

@@ -18,6 +18,7 @@ params:
 cluster:
   driver: native
   kubernetes: $kubernetes
+  etcd: 3.5.16
   controlPlanes: 1
   kubeletCertificates: client-and-serving-csr
   controllers:

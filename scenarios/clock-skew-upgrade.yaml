@@ -11,6 +11,7 @@ params:
 cluster:
   driver: native
   kubernetes: $from
+  etcd: 3.5.16
   controlPlanes: 3
 steps:
   - clock: {node: cp-1, by: $ahead}

@@ -2,7 +2,7 @@ apiVersion: rollproof/v1
 kind: Scenario
 name: etcd-upgrade
 description: |
-  Upgrade etcd from 3.4 to 3.5, one member at a time, under writes.
+  Upgrade etcd to its next minor, one member at a time, under writes.
 params:
   from: 3.4.23
   to: 3.5.16
@@ -20,3 +20,6 @@ invariants:
   - etcd-quorum: {within: 5s}
   - standard
   - upgrade-complete: {within: 2m}
+variants:
+  to-3-6:
+    params: {from: 3.5.32, to: 3.6.13}

@@ -16,6 +16,7 @@ params:
 cluster:
   driver: native
   kubernetes: $kubernetes
+  etcd: 3.5.16
   controlPlanes: 1
   certificates: {lifetimes: 10y}
 steps:

@@ -18,6 +18,7 @@ params:
 cluster:
   driver: native
   kubernetes: $from
+  etcd: 3.5.16
   controlPlanes: $controlPlanes
   certificates:
     lifetimes: 10y

@@ -16,6 +16,7 @@ params:
   ca: foreign
 cluster:
   kubernetes: $from
+  etcd: 3.5.16
   controlPlanes: 3
 steps:
   - upgrade:

@@ -12,6 +12,7 @@ params:
   updateEndpoints: false
 cluster:
   kubernetes: $kubernetes
+  etcd: 3.5.16
   controlPlanes: 3
   etcdEndpoints: all
 steps:

@@ -22,6 +22,7 @@ params:
 cluster:
   driver: $driver
   kubernetes: $from
+  etcd: 3.5.16
   controlPlanes: 3
   etcdEndpoints: local
   balancer: {check: tcp}

@@ -8,10 +8,13 @@ description: |
 params:
   from: 1.33.4
   to: 1.34.3
+  via: []
+  etcd: null # kubeadm's, for each version
   maxSurge: 1
 cluster:
   driver: native
   kubernetes: $from
+  etcd: $etcd
   controlPlanes: 3
   workers: 1
   kubeletCertificates: client-csr
@@ -34,6 +37,7 @@ steps:
         matches: '"name": ?"app-'
   - upgrade:
       to: $to
+      via: $via
       strategy: replace
       maxSurge: $maxSurge
   - *pod-runs

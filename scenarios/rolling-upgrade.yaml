@@ -7,14 +7,18 @@ description: |
 params:
   from: 1.33.4
   to: 1.34.3
+  via: []
+  etcd: null # kubeadm's, for each version
   controlPlanes: 3
 cluster:
   driver: native
   kubernetes: $from
+  etcd: $etcd
   controlPlanes: $controlPlanes
 steps:
   - upgrade:
       to: $to
+      via: $via
       strategy: in-place
 invariants:
   - api-available: {maxOutage: 5s, maxFailed: 0}

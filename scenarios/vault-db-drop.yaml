@@ -19,6 +19,7 @@ params:
 cluster:
   driver: native
   kubernetes: $kubernetes
+  etcd: 3.5.16
   controlPlanes: 1
   workers: 1
   kubeletCertificates: vault

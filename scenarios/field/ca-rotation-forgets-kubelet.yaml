@@ -7,7 +7,7 @@ description: |
   Report: https://github.com/rancher/rancher/issues/25125
 tags: [nightly, field]
 params: {trusting: [cp-1]}
-cluster: {kubernetes: 1.34.3, controlPlanes: 1, workers: 1}
+cluster: {kubernetes: 1.34.3, etcd: 3.5.16, controlPlanes: 1, workers: 1}
 steps:
   - rotate-ca: {stage: trust, node: $trusting}
   - rotate-ca: {stage: sign, node: cp-1}

@@ -13,6 +13,7 @@ params:
   new: "{name: new, secret: MjIyMjIyMjIyMjIyMjIyMjIyMjIyMjIyMjIyMjIyMjI=}"
 cluster:
   kubernetes: 1.34.3
+  etcd: 3.5.16
   flags:
     kube-apiserver: [--encryption-provider-config=/etc/kubernetes/keys.yaml]
   files:

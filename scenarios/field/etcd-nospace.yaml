@@ -9,6 +9,7 @@ tags: [nightly, field]
 params: {disarm: false}
 cluster:
   kubernetes: 1.34.3
+  etcd: 3.5.16
   controlPlanes: 1
   flags: {etcd: [--quota-backend-bytes=16777216]}
 steps:

@@ -9,6 +9,7 @@ tags: [nightly, field]
 params: {from: 1.30.3, to: 1.31.4}
 cluster:
   kubernetes: 1.32.3
+  etcd: 3.5.16
   controlPlanes: 1
   workers: 1
   versions: {kubelet: $from}

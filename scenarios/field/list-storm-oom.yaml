@@ -9,7 +9,7 @@ description: |
   Report: https://github.com/kubernetes/kubernetes/issues/87794
 tags: [nightly, field]
 params: {kubernetes: 1.32.3}
-cluster: {kubernetes: $kubernetes}
+cluster: {kubernetes: $kubernetes, etcd: 3.5.16}
 load:
   - informers: {count: 90, objects: 20, size: 900000}
 steps:

@@ -9,6 +9,7 @@ tags: [nightly, field]
 params: {policy: IfHealthyBudget}
 cluster:
   kubernetes: 1.34.3
+  etcd: 3.5.16
   controlPlanes: 1
   workers: 1
   versions: {kubelet: 1.33.4}

@@ -9,7 +9,7 @@ description: |
   Report: https://github.com/kubernetes/kops/issues/9531
 tags: [nightly, field]
 params: {trusted: false}
-cluster: {kubernetes: 1.33.4}
+cluster: {kubernetes: 1.33.4, etcd: 3.5.16}
 steps:
   - {rotate-signing-key: {stage: trust, restart: false}, if: $trusted}
   - rotate-signing-key: {stage: sign, node: cp-3, restart: false}

@@ -11,6 +11,7 @@ tags: [nightly, field]
 params: {track: nothing}
 cluster:
   kubernetes: 1.34.3
+  etcd: 3.5.16
   virtualIp: {track: $track}
   flags:
     kube-apiserver: [--shutdown-delay-duration=4s]

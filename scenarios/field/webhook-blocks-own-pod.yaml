@@ -9,7 +9,7 @@ description: |
   Report: https://github.com/confidential-containers/cloud-api-adaptor/issues/305
 tags: [nightly, field]
 params: {exempt: nothing}
-cluster: {kubernetes: 1.34.3, controlPlanes: 1, workers: 1}
+cluster: {kubernetes: 1.34.3, etcd: 3.5.16, controlPlanes: 1, workers: 1}
 steps:
   - serve: {port: 8443, routes: [{review: allow}]}
   - apply:

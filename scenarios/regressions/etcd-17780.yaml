@@ -17,10 +17,10 @@ cluster:
   etcd: $etcd
   members: 1
   flags:
-    etcd: [--experimental-compaction-batch-limit=1, --backend-batch-interval=10s]
+    etcd: [--backend-batch-interval=10s]
 steps:
   - etcd-put: a
-  - etcd-put: {key: k, times: 5}
+  - etcd-put: {key: k, times: 998} # with the other two, exactly one batch of a compaction
   - etcd-delete: {key: k, id: deletion}
   - etcd-compact: {revision: deletion, physical: false}
   - wait: {log: finished scheduled compaction, within: 10s}

@@ -12,6 +12,7 @@ params:
 quiet: true
 cluster:
   kubernetes: $kubernetes
+  etcd: 3.5.16
   balancer: {check: $check}
   flags:
     kube-apiserver: [--shutdown-delay-duration=30s]

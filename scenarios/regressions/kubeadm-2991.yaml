@@ -13,6 +13,7 @@ params:
   kubernetes: 1.34.3
 cluster:
   kubernetes: $kubernetes
+  etcd: 3.5.16
   flags:
     kube-apiserver: [--shutdown-delay-duration=4s]
 steps:

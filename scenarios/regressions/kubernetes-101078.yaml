@@ -9,7 +9,7 @@ tags: [nightly, regression]
 params:
   kubernetes: 1.31.4
 quiet: true
-cluster: {kubernetes: $kubernetes, controlPlanes: 1}
+cluster: {kubernetes: $kubernetes, etcd: 3.5.16, controlPlanes: 1}
 x-schema: &schema {openAPIV3Schema: {type: object}}
 steps:
   - apply:

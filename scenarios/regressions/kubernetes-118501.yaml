@@ -9,7 +9,7 @@ tags: [nightly, regression]
 params:
   restart: false
   kubernetes: 1.34.3
-cluster: {kubernetes: $kubernetes, controlPlanes: 1}
+cluster: {kubernetes: $kubernetes, etcd: 3.5.16, controlPlanes: 1}
 steps:
   - etcd-snapshot
   - apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: lost}}

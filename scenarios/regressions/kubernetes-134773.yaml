@@ -13,6 +13,7 @@ params:
   from: 1.33.4
 cluster:
   kubernetes: $from
+  etcd: 3.5.16
   controlPlanes: 1
   flags: # only to shorten the wait for the new leader
     kube-controller-manager: [--leader-elect-lease-duration=6s, --leader-elect-renew-deadline=5s]

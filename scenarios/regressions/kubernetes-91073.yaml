@@ -21,12 +21,12 @@ steps:
   - wait: {ready: {node: cp-2, component: kube-apiserver}}
   - balancer-pin: {node: cp-2, id: younger}
   - heal: idle
-  - wait: {log: {node: cp-1, component: kube-scheduler, matches: attempting to acquire leader lease}}
+  - wait: {log: {node: cp-1, component: kube-scheduler, matches: "[Aa]ttempting to acquire leader lease"}}
   - guard: {log: {node: cp-2, audit: {user: "system:kube-scheduler", verb: list, resource: nodes}}, since: younger}
   - observe: 2s # for its other lists, and its watches
   - keep-down: {node: cp-2, component: kube-apiserver}
   # The client lists again only after the balancer has taken a watch and dropped it.
-  - wait: {log: {node: cp-1, component: kube-scheduler, matches: 'watch of \*v1.Node ended with: very short watch'}, within: 30s}
+  - wait: {log: {node: cp-1, component: kube-scheduler, matches: '\*v1.Node\b.*very short watch'}, within: 30s}
   - heal: younger
   - guard: {log: {node: cp-1, audit: {user: "system:kube-scheduler", verb: list, resource: nodes, status: 504}}, since: younger, within: 30s}
   # A client tries the same request ten times, for 4 s each, before it looks at the error.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
+use rollproof_core::catalogue;
 use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::version::{Build, Version};
@@ -66,6 +67,15 @@ impl Builds {
 
     pub(crate) fn image_of(&self, version: &Version) -> Result<&NodeImage> {
         self.images().node_images.get(version).with_context(|| format!("there is no node image of {version}"))
+    }
+
+    /// What kubeadm must be told of the etcd in the image of `version`. Told nothing, it moves etcd in an upgrade.
+    pub(crate) fn etcd_tag(&self, version: &Version) -> Result<Option<&str>> {
+        let has_kubeadms = |(version, image): (&Version, &NodeImage)| {
+            image.bundle.etcd_tag.as_ref().is_none_or(|tag| *tag == format!("{}-0", catalogue::kubeadms_etcd(version)))
+        };
+        let is_left_to_kubeadm = self.spec.follows_kubeadm() && self.images().node_images.iter().all(has_kubeadms);
+        Ok(self.image_of(version)?.bundle.etcd_tag.as_deref().filter(|_| !is_left_to_kubeadm))
     }
 
     pub(crate) fn forget(&self, node: NodeName) {

@@ -1,5 +1,6 @@
 //! The releases that rollproof knows, as `images/catalogue.yaml` lists them.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
@@ -30,6 +31,9 @@ pub struct EtcdRelease {
     pub conda: Option<Pin>,
     /// The Debian suite whose `etcd-server` has this version.
     pub debian: Option<String>,
+    /// The SHA-256 of the project's own archive, by processor.
+    #[serde(default)]
+    pub official: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -45,6 +49,7 @@ struct Catalogue {
     kubernetes: Vec<KubernetesRelease>,
     etcd: Vec<EtcdRelease>,
     vault: Vec<VaultRelease>,
+    kubeadm: BTreeMap<Version, Version>,
 }
 
 const TEXT: &str = include_str!("../../../images/catalogue.yaml");
@@ -66,9 +71,31 @@ pub fn newest_patch(product: Product, minor: Minor) -> Option<Version> {
     versions(product).into_iter().rfind(|version| version.minor() == minor)
 }
 
+/// What a scenario means by a bare minor: the catalogue's newest patch, unless it has none from which to go on.
+pub fn meaning_of(minor: Minor) -> Version {
+    let listed = newest_patch(minor.product(), minor).filter(|patch| Some(patch) >= etcd_last_stop(minor).as_ref());
+    listed.unwrap_or_else(|| Version::newest_of(minor))
+}
+
+/// By etcd's upgrade guides, a member must have reached this patch before it moves to the next minor.
+pub fn etcd_last_stop(minor: Minor) -> Option<Version> {
+    [Version::new(3, 5, 32), Version::new(3, 6, 11)].into_iter().find(|stop| stop.minor() == minor)
+}
+
+/// The etcd that kubeadm installs with `kubernetes`, or [`default_etcd`] in place of an older one, which has known bugs.
+pub fn kubeadms_etcd(kubernetes: &Version) -> Version {
+    let rows = CATALOGUE.kubeadm.range(..=kubernetes.clone().without_suffix());
+    rows.last().map_or_else(default_etcd, |(_, etcd)| etcd.clone())
+}
+
 /// Debian stable's. The catalogue has a newer one from sid, but sid moves on.
 pub fn default_etcd() -> Version {
     Version::new(3, 5, 16)
+}
+
+/// `None` if Debian's containerd 1.7 will do. From 1.38 on, a kubelet insists on a call of the CRI that it lacks.
+pub fn containerd_for(kubelet: &Version) -> Option<Version> {
+    (kubelet.minor() >= Minor(1, 38)).then_some(Version::new(2, 3, 4))
 }
 
 pub fn kubernetes(version: &Version) -> Option<&'static KubernetesRelease> {
@@ -112,6 +139,19 @@ mod tests {
         assert_eq!(newest_patch(Product::Kubernetes, Minor(1, 33)), Some(Version::new(1, 33, 4)));
         assert_eq!(newest_patch(Product::Etcd, Minor(3, 3)), Some(Version::new(3, 3, 15)));
         assert_eq!(newest_patch(Product::Kubernetes, Minor(1, 3)), None);
+    }
+
+    #[test]
+    fn a_minor_is_looked_up_if_no_listed_patch_leads_on() {
+        let meanings = [Minor(1, 34), Minor(1, 35), Minor(3, 4), Minor(3, 5), Minor(3, 6)].map(meaning_of);
+        assert_eq!(crate::text::list(meanings), "1.34.3, 1.35, 3.4.23, 3.5, 3.6");
+    }
+
+    #[test]
+    fn kubeadms_etcd_goes_by_the_patch() {
+        let etcd = |kubernetes: &str| kubeadms_etcd(&kubernetes.parse().unwrap()).to_string();
+        assert_eq!(["1.20.1", "1.32.3", "1.33.4", "1.33.6"].map(etcd), ["3.5.16", "3.5.16", "3.5.21", "3.5.24"]);
+        assert_eq!(["1.34.0-rc.1", "1.34.3", "1.36.2", "1.37.0"].map(etcd), ["3.6.4", "3.6.5", "3.6.8", "3.7.0"]);
     }
 
     #[test]

@@ -16,4 +16,6 @@ pub mod step;
 pub mod template;
 pub mod validate;
 
-pub use file::{Choice, Expectation, Mistakes, Scenario, Setting, Source, Validation, json_schema, load, validate};
+pub use file::{
+    Choice, Expectation, Mistakes, Scenario, Setting, Source, Upstream, Validation, json_schema, load, validate,
+};

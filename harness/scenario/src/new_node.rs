@@ -32,6 +32,10 @@ impl NewNode {
         }
     }
 
+    pub(crate) fn names_etcd(&self) -> bool {
+        self.etcd.is_some()
+    }
+
     /// Gives it its name and its builds in `layout`.
     pub fn place(&self, layout: &mut Layout, etcd_alone: bool) -> Result<NodeName> {
         let first =

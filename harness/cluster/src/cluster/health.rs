@@ -4,7 +4,6 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Node;
-use k8s_openapi::apimachinery::pkg::version::Info;
 use kube::Api;
 
 use rollproof_agent::net::{Call, Exchange};
@@ -14,7 +13,7 @@ use rollproof_core::history::{Event, Health, NotReady};
 use rollproof_core::log_line::shape;
 use rollproof_core::node::Slot;
 use rollproof_core::text::{cause, seconds};
-use rollproof_core::version::Version;
+use rollproof_core::version::{Running, VersionInfo};
 
 use super::Cluster;
 use crate::api::is_ready;
@@ -128,11 +127,11 @@ impl Cluster {
         }
     }
 
-    async fn reported_version(&self, slot: Slot) -> Result<Option<Version>> {
+    async fn reported_version(&self, slot: Slot) -> Result<Option<Running>> {
         let text = match slot.component {
             Component::Etcd => Some(self.etcd.status(slot.node).await?.version().to_owned()),
             Component::Apiserver => {
-                Some(serde_json::from_str::<Info>(&self.fetch(slot, "/version").await?)?.git_version)
+                return Ok(Some(serde_json::from_str::<VersionInfo>(&self.fetch(slot, "/version").await?)?.into()));
             }
             _ => match build_info_version(&self.fetch(slot, "/metrics").await?) {
                 Some(version) => Some(version.to_owned()),

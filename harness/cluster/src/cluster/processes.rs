@@ -8,6 +8,9 @@ use rollproof_core::component::Component;
 use rollproof_core::history::{Event, Launched};
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::value::Flags;
+use rollproof_core::version::{Build, Minor, Running};
+use rollproof_engine::docker::Cgroups;
+use rollproof_scenario::plan::Compatibility;
 
 use super::Cluster;
 use crate::node::elects;
@@ -20,7 +23,8 @@ impl Cluster {
         }
         let own_arguments = self.controller(slot.node).map(|spec| spec.arguments()).unwrap_or_default();
         let flags = [own_arguments, self.arguments(slot, Flags::default())].concat();
-        let version = self.builds.of(slot).and_then(|build| self.builds.expected_version(slot, &build)).ok().flatten();
+        let binary = self.builds.of(slot).and_then(|build| self.builds.expected_version(slot, &build)).ok().flatten();
+        let version = binary.map(|binary| Running::new(binary, self.compatibility(slot).emulated));
         self.recorder.record(Event::Launched(Launched { slot, version, flags }.into()));
         self.nodes.get(slot.node)?.start(slot.component, self.kind_of(slot.node).command(self, slot)?).await
     }
@@ -29,6 +33,24 @@ impl Cluster {
     pub async fn stop(&self, slot: Slot, grace: Duration) -> Result<()> {
         let node = self.nodes.get(slot.node)?;
         node.stop(slot.component, grace).await
+    }
+
+    pub fn compatibility(&self, slot: Slot) -> Compatibility {
+        Compatibility::default().under(&self.flags_over(slot, Flags::default()))
+    }
+
+    /// What `slot` must report once it runs `build`. Only an apiserver tells what it emulates.
+    pub fn expected_report(&self, slot: Slot, build: &Build, compatibility: Compatibility) -> Result<Option<Running>> {
+        Ok(self.builds.expected_version(slot, build)?.map(|binary| {
+            let tells = slot.component == Component::Apiserver && binary.minor() >= Minor(1, 33);
+            Running::new(binary, compatibility.emulated.filter(|_| tells))
+        }))
+    }
+
+    pub(crate) fn flags_for_host(&self, slot: Slot) -> Flags {
+        let version = self.builds.version(slot).ok().filter(|_| slot.component == Component::Kubelet);
+        let host = self.sandbox.host();
+        version.map(|version| kubelet_flags(version.minor(), host.cgroups, host.is_rootless)).unwrap_or_default()
     }
 
     pub fn elects_leader(&self, slot: Slot) -> bool {
@@ -60,9 +82,8 @@ impl Cluster {
     }
 
     pub(crate) fn flags_over(&self, slot: Slot, mut flags: Flags) -> Flags {
-        for layer in
-            [self.flags_of_source(slot), self.spec.flags_of(slot), self.changed_flags(slot), self.flags_of_faults(slot)]
-        {
+        let of_scenario = [self.spec.flags_of(slot), self.changed_flags(slot), self.flags_of_faults(slot)];
+        for layer in [self.flags_for_host(slot), self.flags_of_source(slot)].into_iter().chain(of_scenario) {
             flags.overlay(&layer);
         }
         flags
@@ -76,5 +97,31 @@ impl Cluster {
             .filter(|(_, owner, _)| *owner == slot)
             .for_each(|(.., layer)| flags.overlay(layer));
         flags
+    }
+}
+
+/// Those without which a kubelet would refuse the host.
+fn kubelet_flags(minor: Minor, cgroups: Cgroups, is_rootless: bool) -> Flags {
+    let mut flags = Flags::default();
+    if cgroups == Cgroups::V1 && minor >= Minor(1, 35) {
+        flags.set("fail-cgroupv1", false);
+    }
+    if is_rootless && minor >= Minor(1, 22) {
+        flags.set("feature-gates", "KubeletInUserNamespace=true");
+    }
+    flags
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kubelet_gets_only_the_flags_that_its_host_calls_for() {
+        let flags =
+            |minor, cgroups, is_rootless| kubelet_flags(Minor(1, minor), cgroups, is_rootless).arguments().join(" ");
+        assert_eq!(flags(35, Cgroups::V1, false), "--fail-cgroupv1=false");
+        assert_eq!(flags(35, Cgroups::V2, true), "--feature-gates=KubeletInUserNamespace=true");
+        assert_eq!(flags(34, Cgroups::V1, false) + &flags(35, Cgroups::V2, false), "");
     }
 }

@@ -9,6 +9,7 @@ use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::value::Flags;
 use rollproof_core::version::Minor;
+use rollproof_engine::environment::architecture;
 
 use super::native::Processes;
 use crate::cluster::{Cluster, Driver, NodeKind};
@@ -69,10 +70,28 @@ pub fn command(cluster: &Cluster, node: NodeName) -> Result<Vec<String>> {
             .set(&format!("{prefix}client-cert-auth"), true);
     }
     // kubeadm's setting. An apiserver's watch cache falls behind without it.
-    match cluster.builds.version(slot)?.minor() {
+    let minor = cluster.builds.version(slot)?.minor();
+    match minor {
         Minor(3, 5) => flags.set("experimental-watch-progress-notify-interval", "5s"),
         Minor(3, 6..) => flags.set("watch-progress-notify-interval", "5s"),
         _ => &mut flags,
     };
-    cluster.command_line(slot, flags)
+    Ok([allowing(architecture(), minor), cluster.command_line(slot, flags)?].concat())
+}
+
+/// What goes before an etcd that would refuse this processor.
+fn allowing(architecture: &str, minor: Minor) -> Vec<String> {
+    let refuses = architecture != "amd64" && minor < Minor(3, 5);
+    if refuses { vec!["env".into(), format!("ETCD_UNSUPPORTED_ARCH={architecture}")] } else { Vec::new() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_old_etcd_needs_leave_to_run_on_arm() {
+        assert_eq!(allowing("arm64", Minor(3, 4)), ["env", "ETCD_UNSUPPORTED_ARCH=arm64"]);
+        assert!(allowing("arm64", Minor(3, 5)).is_empty() && allowing("amd64", Minor(3, 4)).is_empty());
+    }
 }

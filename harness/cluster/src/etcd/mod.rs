@@ -1,6 +1,7 @@
 //! The clients of a cluster's etcd members.
 
 mod administration;
+mod downgrade;
 mod membership;
 mod store;
 

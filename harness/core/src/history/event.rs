@@ -24,7 +24,7 @@ use super::watched::{Found, Logged, LogsRead, Members, Metric, Nodes, Probe, Ran
 use crate::component::Component;
 use crate::node::{NodeName, Slot};
 use crate::value::Name;
-use crate::version::Version;
+use crate::version::{Running, Version};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
@@ -343,7 +343,7 @@ impl fmt::Display for Exit {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Goal {
     pub slot: Slot,
-    pub version: Option<Version>,
+    pub version: Option<Running>,
 }
 
 /// What a rollout has just finished doing to a node.

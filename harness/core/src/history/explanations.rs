@@ -4,13 +4,13 @@ use serde::{Deserialize, Serialize};
 
 use super::ObjectName;
 use crate::node::{NodeName, Slot};
-use crate::version::Version;
+use crate::version::Running;
 
 /// What a component is about to be started with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launched {
     pub slot: Slot,
-    pub version: Option<Version>,
+    pub version: Option<Running>,
     /// Those that the scenario and its faults lay over the defaults.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub flags: Vec<String>,

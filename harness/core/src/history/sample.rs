@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Moment, Word};
 use crate::node::{NodeName, Slot};
 use crate::text::cause;
-use crate::version::Version;
+use crate::version::Running;
 
 /// One request to the Kubernetes API.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -185,7 +185,7 @@ pub struct EtcdWrite {
 #[serde(rename_all = "camelCase")]
 pub struct Health {
     pub slot: Slot,
-    pub version: Option<Version>,
+    pub version: Option<Running>,
     /// `None` if it is ready.
     pub not_ready: Option<String>,
 }

@@ -5,10 +5,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::local_path::TextOrPath;
 use crate::catalogue;
-use crate::text::list;
-use crate::version::{Build, Minor, Product, Version};
+use crate::version::{Build, Minor, Running};
 
 /// Where an upgrade leads. A minor stays one, since on a user's cluster any of its patches will do.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,17 +17,19 @@ pub enum Destination {
 
 impl Destination {
     /// What rollproof itself would install.
-    pub fn build(&self) -> Result<Build, String> {
+    pub fn build(&self) -> Build {
         match self {
-            Self::Build(build) => Ok(build.clone()),
-            Self::Minor(minor) => newest_patch(*minor),
+            Self::Build(build) => build.clone(),
+            Self::Minor(minor) => Build::Release(catalogue::meaning_of(*minor)),
         }
     }
 
     /// Providers add a suffix of their own, as in 1.33.4-eks-1.
-    pub fn is_reached_by(&self, reported: &Version) -> bool {
+    pub fn is_reached_by(&self, running: &Running) -> bool {
+        let reported = &running.binary;
         match self {
-            Self::Minor(minor) => reported.minor() == *minor,
+            Self::Minor(minor) => running.minor() == *minor,
+            Self::Build(_) if running.emulates() => false,
             Self::Build(build) => build.release().is_some_and(|wanted| {
                 wanted == reported || (!reported.is_prerelease() && *wanted == reported.clone().without_suffix())
             }),
@@ -47,9 +47,7 @@ impl FromStr for Destination {
         if let Ok(version) = text.parse() {
             return Ok(Self::Build(Build::Release(version)));
         }
-        let numbers = text.trim().trim_start_matches(['v', 'V']).split_once('.');
-        let minor = numbers.and_then(|(major, minor)| Some(Minor(major.parse().ok()?, minor.parse().ok()?)));
-        minor.map(Self::Minor).ok_or_else(|| {
+        text.parse().map(Self::Minor).map_err(|_| {
             format!("`{text}` is not a version\nwrite one like 1.34.3 or 1.34, or a path to your own build, like ./_output/bin")
         })
     }
@@ -64,9 +62,14 @@ impl fmt::Display for Destination {
     }
 }
 
+/// Under this name the decoder makes a path absolute, and a minor the patch that has been looked up.
+#[derive(Deserialize)]
+#[serde(rename = "<build>")]
+struct Spelling(String);
+
 impl<'de> Deserialize<'de> for Destination {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        TextOrPath::deserialize(deserializer)?.0.parse().map_err(serde::de::Error::custom)
+        Spelling::deserialize(deserializer)?.0.parse().map_err(serde::de::Error::custom)
     }
 }
 
@@ -76,21 +79,9 @@ impl Serialize for Destination {
     }
 }
 
-fn newest_patch(minor: Minor) -> Result<Build, String> {
-    let product = if minor.0 == 1 { Product::Kubernetes } else { Product::Etcd };
-    catalogue::newest_patch(product, minor).map(Build::Release).ok_or_else(|| {
-        let mut minors: Vec<_> = catalogue::versions(product).iter().map(|version| version.minor()).collect();
-        minors.dedup();
-        format!(
-            "the catalogue has no {product} {minor}\nname a full version, like {minor}.0, or use one of: {}",
-            list(minors)
-        )
-    })
-}
-
 impl<'de> Deserialize<'de> for Build {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Destination::deserialize(deserializer)?.build().map_err(serde::de::Error::custom)
+        Ok(Destination::deserialize(deserializer)?.build())
     }
 }
 
@@ -116,5 +107,17 @@ mod tests {
         assert!(reaches("1.34.3", "v1.34.3-eks-1") && reaches("1.35.0-rc.1", "v1.35.0-rc.1"));
         assert!(!reaches("1.3", "v1.34.7") && !reaches("1.34.3", "v1.34.7") && !reaches("1.35.0", "v1.35.0-rc.1"));
         assert!(!reaches("1.34.3-gke.2", "v1.34.3-gke.1"));
+    }
+
+    #[test]
+    fn a_binary_that_emulates_the_old_minor_has_not_arrived() {
+        let reaches = |to: &str, emulation: &str| {
+            let answer =
+                format!(r#"{{"gitVersion": "v1.34.3", "emulationMajor": "1", "emulationMinor": "{emulation}"}}"#);
+            let info: crate::version::VersionInfo = serde_json::from_str(&answer).unwrap();
+            to.parse::<Destination>().unwrap().is_reached_by(&info.into())
+        };
+        assert!(reaches("1.34", "34") && reaches("1.34.3", "34") && reaches("1.34.3", "") && reaches("1.33", "33"));
+        assert!(!reaches("1.34", "33") && !reaches("1.34.3", "33"));
     }
 }

@@ -36,6 +36,11 @@ impl Flags {
         self.0.retain(|(name, value)| value.as_ref().is_none_or(|value| keeps(name, value)));
     }
 
+    /// `Some(None)` if it is taken away.
+    pub fn last_of(&self, name: &str) -> Option<Option<&str>> {
+        self.0.iter().rfind(|(other, _)| other == name).map(|(_, value)| value.as_deref())
+    }
+
     pub fn takes_any_away(&self) -> bool {
         self.0.iter().any(|(_, value)| value.is_none())
     }

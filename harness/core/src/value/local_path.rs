@@ -12,7 +12,7 @@ pub struct LocalPath(pub PathBuf);
 /// Under this name the decoder makes a relative path absolute, if it has a slash.
 #[derive(Deserialize)]
 #[serde(rename = "<path>")]
-pub(super) struct TextOrPath(pub String);
+struct TextOrPath(String);
 
 impl TryFrom<TextOrPath> for LocalPath {
     type Error = String;

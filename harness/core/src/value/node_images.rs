@@ -55,8 +55,8 @@ pub struct NodeImages {
     pub distribution: Distribution,
     /// Each with the image that the user names for it.
     pub versions: BTreeMap<Version, Option<String>>,
-    /// For an image that we build.
-    pub etcd: Version,
+    /// The scenario's choice, which only an image that we build can have. By default each has kubeadm's.
+    pub etcd: Option<Version>,
 }
 
 impl NodeImages {
@@ -65,6 +65,10 @@ impl NodeImages {
             Distribution::K3s => format!("rancher/k3s:v{version}-k3s1"),
             Distribution::Kind => format!("kindest/node:v{version}"),
         }
+    }
+
+    pub fn etcd_of(&self, version: &Version) -> Version {
+        self.etcd.clone().unwrap_or_else(|| crate::catalogue::kubeadms_etcd(version))
     }
 
     pub fn names(&self, unnamed: impl Fn(&Version) -> String) -> Vec<String> {

@@ -9,7 +9,7 @@ mod manifest;
 mod problem;
 mod tree;
 
-pub use decode::{At, KIND_FIELD, PATH_OR_NEWTYPE, REST_FIELD, decode};
+pub use decode::{At, KIND_FIELD, PATH_OR_NEWTYPE, REST_FIELD, decode, decode_with_patches};
 pub use encoding::text_of;
 pub use manifest::{manifest, octal};
 pub use problem::{Position, Problem};

@@ -63,17 +63,21 @@ pub async fn pin_version(docker: Docker) -> Result<Docker, bollard::errors::Erro
     }))
 }
 
-async fn connect(address: &Address, tls: Option<TlsConnector>) -> Result<Stream> {
+async fn connect(address: &Address, tls: Option<TlsConnector>) -> io::Result<Stream> {
     Ok(Stream(match address {
         Address::Unix(path) => Box::new(UnixStream::connect(path).await?),
-        Address::Ssh { host, user, port, socket } => {
-            Box::new(ssh::connect(ssh::command(host, user.as_deref(), *port, socket.as_deref())).await?)
-        }
+        Address::Ssh { host, user, port, socket } => Box::new(
+            ssh::connect(ssh::command(host, user.as_deref(), *port, socket.as_deref()))
+                .await
+                .map_err(|error| io::Error::other(format!("{error:#}")))?,
+        ),
         Address::Tcp { host, port, .. } => {
             let stream = TcpStream::connect((host.as_str(), *port)).await?;
             stream.set_nodelay(true)?;
             match tls {
-                Some(tls) => Box::new(tls.connect(ServerName::try_from(host.clone())?, stream).await?),
+                Some(tls) => {
+                    Box::new(tls.connect(ServerName::try_from(host.clone()).map_err(io::Error::other)?, stream).await?)
+                }
                 None => Box::new(stream),
             }
         }

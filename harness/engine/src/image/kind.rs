@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bollard::models::{ContainerConfig, ContainerCreateBody, HostConfig, Mount, MountType};
 use bollard::query_parameters::{
     CommitContainerOptions, CreateContainerOptionsBuilder, RemoveContainerOptions, UploadToContainerOptions,
 };
 use bollard::{Docker, body_full};
 
-use rollproof_core::version::{Build, Version};
+use rollproof_core::catalogue;
+use rollproof_core::version::{Build, Minor, Version};
 
 use super::base::{Recipe, has_image};
 use super::checksum::short_digest;
@@ -50,13 +51,21 @@ impl Images {
         etcd: &Version,
         ownership: &Ownership,
     ) -> Result<String> {
-        let name = name(kubernetes, etcd);
+        ensure!(
+            kubernetes.minor() < Minor(1, 36) || etcd.minor() >= Minor(3, 6),
+            "the kubeadm of {kubernetes} cannot start etcd {etcd}, which lacks its flags; it needs {}",
+            catalogue::kubeadms_etcd(kubernetes)
+        );
+        let (name, containerd) = (name(kubernetes, etcd), catalogue::containerd_for(kubernetes));
         let _lock = self.cache.lock(&format!("kind-node-{kubernetes}")).await?;
         if has_image(&self.docker, &name).await? {
             return Ok(name);
         }
         let packages = [Package::ControlPlane, Package::Node, Package::Kubectl].map(|package| (package, kubernetes));
-        let wanted = packages.into_iter().chain([(Package::Etcd, etcd)]);
+        let wanted = packages
+            .into_iter()
+            .chain([(Package::Etcd, etcd)])
+            .chain(containerd.iter().map(|it| (Package::Containerd, it)));
         let wanted = wanted.map(|(package, version)| (package, Build::Release(version.clone()))).collect();
         let items = self.prepare(&wanted, &BTreeSet::new(), ownership).await?.items;
         let body = builder(self.image(Recipe::KIND).ensure().await?, [kubernetes, etcd], &items);

@@ -65,7 +65,13 @@ impl LocalBuild {
             "kubeadm" => &["version", "--output=short"],
             _ => &["--version"],
         };
-        [format!("{mount}/{name}")].into_iter().chain(arguments.iter().map(|&argument| argument.to_owned())).collect()
+        // Before 3.5, etcd does nothing at all on arm64 without this.
+        let allowed = format!("ETCD_UNSUPPORTED_ARCH={}", architecture());
+        let variables = ["env".to_owned(), allowed].into_iter().filter(|_| name == "etcd" && architecture() != "amd64");
+        variables
+            .chain([format!("{mount}/{name}")])
+            .chain(arguments.iter().map(|&argument| argument.to_owned()))
+            .collect()
     }
 }
 

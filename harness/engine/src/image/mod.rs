@@ -37,7 +37,7 @@ use indicatif::MultiProgress;
 
 use rollproof_core::component::Component;
 use rollproof_core::value::Program;
-use rollproof_core::version::{Build, Version};
+use rollproof_core::version::{Build, Minor, Version};
 
 use crate::docker::Ownership;
 use crate::environment::{architecture, setting};
@@ -75,7 +75,12 @@ pub struct CachedBuild {
 
 impl CachedBuild {
     pub fn has(&self, component: Component) -> bool {
-        Package::K3s.binaries().iter().chain([&component.name()]).any(|name| self.binaries.contains(*name))
+        Package::K3s
+            .binaries()
+            .iter()
+            .filter(|_| component != Component::Containerd)
+            .chain([&component.name()])
+            .any(|name| self.binaries.contains(*name))
     }
 }
 
@@ -168,6 +173,15 @@ impl Images {
     /// A kubectl on the host: that version or, if it cannot be had, the catalogue's nearest within one minor.
     pub async fn host_kubectl(&self, version: &Version) -> Result<PathBuf> {
         kubectl::install(&self.cache, &self.sources, version).await
+    }
+
+    pub async fn newest_patch(&self, minor: Minor) -> Result<Version> {
+        self.sources.newest_patch(minor).await
+    }
+
+    /// Fails if it cannot be had.
+    pub async fn check_etcd(&self, version: &Version) -> Result<()> {
+        self.sources.check_etcd(version).await
     }
 
     /// A folder in the cache with these files of a release of Cluster API.

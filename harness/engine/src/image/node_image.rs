@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::{join_all, try_join_all};
 
+use rollproof_core::text::list;
 use rollproof_core::value::{Distribution, NodeImages};
 use rollproof_core::version::Version;
 
@@ -43,46 +44,62 @@ impl Images {
         Ok(None)
     }
 
+    /// Whether the engine has them all, so that none is to be built.
+    pub async fn has_published(&self, wanted: &NodeImages) -> Result<bool> {
+        self.has_all(&wanted.names(|version| wanted.published(version))).await
+    }
+
+    async fn has_all(&self, names: &[String]) -> Result<bool> {
+        Ok(try_join_all(names.iter().map(|name| has_image(&self.docker, name))).await?.iter().all(|has| *has))
+    }
+
+    /// It tells `notice` where an image is not what the scenario might expect.
     pub async fn node_images(
         &self,
         wanted: &NodeImages,
         ownership: &Ownership,
+        notice: impl Fn(String),
     ) -> Result<BTreeMap<Version, NodeImage>> {
         let (mut images, _lock) = (BTreeMap::new(), self.cache.lock_shared().await?);
-        for (version, name) in wanted.versions.keys().zip(self.choose(wanted, ownership).await?) {
+        for (version, name) in wanted.versions.keys().zip(self.choose(wanted, ownership, &notice).await?) {
             let Runnable::Image { id, .. } = program::image(&self.docker, &self.progress, &name).await? else {
                 bail!("{name} is no image");
             };
             let made = self.bundle(wanted.distribution, version, &id, ownership).await;
             let kind = wanted.distribution.name();
             let bundle = made.with_context(|| format!("cannot use {name} as a {kind} node of {version}"))?;
+            let has_etcd = |etcd: &&Version| bundle.etcd_tag == Some(format!("{etcd}-0"));
+            if let Some(etcd) =
+                wanted.etcd.as_ref().filter(|etcd| wanted.distribution.can_be_built() && !has_etcd(etcd))
+            {
+                notice(format!("{name} brings its own etcd, so {etcd} is not used."));
+            }
             images.insert(version.clone(), NodeImage { name, id, bundle });
         }
         Ok(images)
     }
 
     /// Published images or our own, and never some of each: a node of one kind cannot take the other's pods.
-    async fn choose(&self, wanted: &NodeImages, ownership: &Ownership) -> Result<Vec<String>> {
+    async fn choose(&self, wanted: &NodeImages, ownership: &Ownership, notice: impl Fn(String)) -> Result<Vec<String>> {
         let published = wanted.names(|version| wanted.published(version));
-        let built_here = wanted.names(|version| kind::name(version, &wanted.etcd));
-        let are_present = async |names: &[String]| {
-            anyhow::Ok(
-                try_join_all(names.iter().map(|name| has_image(&self.docker, name))).await?.iter().all(|has| *has),
-            )
-        };
-        if !wanted.distribution.can_be_built() || are_present(&published).await? {
+        let built_here = wanted.names(|version| kind::name(version, &wanted.etcd_of(version)));
+        let must_build = wanted.etcd.is_some() && wanted.versions.values().all(Option::is_none);
+        if !wanted.distribution.can_be_built() || (!must_build && self.has_all(&published).await?) {
             return Ok(published);
         }
-        if !are_present(&built_here).await? {
+        if !must_build && !self.has_all(&built_here).await? {
             let pulls = join_all(published.iter().map(|name| program::image(&self.docker, &self.progress, name))).await;
             match pulls.into_iter().find_map(Result::err) {
                 None => return Ok(published),
-                Some(error) => tracing::debug!("building node images instead: {error:#}"),
-            }
-            for (version, _) in wanted.versions.iter().filter(|(_, named)| named.is_none()) {
-                self.build_kind_image(version, &wanted.etcd, ownership).await?;
+                Some(error) => tracing::warn!("building node images instead: {error:#}"),
             }
         }
+        let unnamed = || wanted.versions.iter().filter(|(_, named)| named.is_none()).map(|(version, _)| version);
+        for version in unnamed() {
+            self.build_kind_image(version, &wanted.etcd_of(version), ownership).await?;
+        }
+        let replaced = list(unnamed().map(|version| wanted.published(version)));
+        notice(format!("The nodes ran images that rollproof built, in place of {replaced}."));
         Ok(built_here)
     }
 

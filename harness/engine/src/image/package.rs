@@ -16,13 +16,23 @@ pub enum Package {
     /// etcdctl, and etcdutl where the source has it.
     EtcdTools,
     Vault,
+    /// For a kubelet that the base image's does not suit.
+    Containerd,
     /// All of a node's components, in a user's own binary.
     K3s,
 }
 
 impl Package {
-    pub(super) const ALL: [Self; 7] =
-        [Self::ControlPlane, Self::Node, Self::Kubectl, Self::Etcd, Self::EtcdTools, Self::Vault, Self::K3s];
+    pub(super) const ALL: [Self; 8] = [
+        Self::ControlPlane,
+        Self::Node,
+        Self::Kubectl,
+        Self::Etcd,
+        Self::EtcdTools,
+        Self::Vault,
+        Self::Containerd,
+        Self::K3s,
+    ];
 
     /// `None` for a component that comes with the base image.
     pub fn of(component: Component) -> Option<Package> {
@@ -31,16 +41,16 @@ impl Package {
             Component::Apiserver | Component::ControllerManager | Component::Scheduler => Some(Self::ControlPlane),
             Component::Kubelet => Some(Self::Node),
             Component::Vault => Some(Self::Vault),
+            Component::Containerd => Some(Self::Containerd),
             _ => None,
         }
     }
 
-    /// `None` for one that has no official download that we know.
     pub(super) fn product(self) -> Option<Product> {
         match self {
             Self::ControlPlane | Self::Node | Self::Kubectl => Some(Product::Kubernetes),
             Self::Etcd | Self::EtcdTools => Some(Product::Etcd),
-            Self::Vault | Self::K3s => None,
+            Self::Vault | Self::Containerd | Self::K3s => None,
         }
     }
 
@@ -62,6 +72,7 @@ impl Package {
             Self::Etcd => &["etcd"],
             Self::EtcdTools => &["etcdctl"],
             Self::Vault => &["vault"],
+            Self::Containerd => &["containerd", "containerd-shim-runc-v2", "ctr"],
             Self::K3s => &["k3s"],
         }
     }
@@ -76,6 +87,7 @@ impl fmt::Display for Package {
             Self::Etcd => "etcd",
             Self::EtcdTools => "etcd-tools",
             Self::Vault => "vault",
+            Self::Containerd => "containerd",
             Self::K3s => "k3s",
         })
     }

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result};
 use futures::future::join_all;
 use http::{HeaderValue, Request, Response};
-use k8s_openapi::apimachinery::pkg::version::Info;
 use kube::client::Body;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
@@ -16,7 +15,7 @@ use tower::BoxError;
 use rollproof_agent::net::{Call, Client, Exchange, KeptConnection, Server};
 use rollproof_cluster::secret::Secrets;
 use rollproof_core::history::Outcome;
-use rollproof_core::version::Version;
+use rollproof_core::version::{Running, VersionInfo};
 
 use super::kubeconfig::{Chosen, KubeconfigFiles};
 use super::renewal::Renewal;
@@ -104,10 +103,10 @@ impl Access {
     }
 
     /// `None` if the credentials have run out.
-    pub async fn version(&self) -> Option<Result<Version>> {
+    pub async fn version(&self) -> Option<Result<Running>> {
         let (as_sent, exchange) = (self.user.snapshot(), self.send(&Call::get("/version", CALL)).await);
         let had_run_out = self.had_run_out(&as_sent, &exchange).await;
-        (!had_run_out).then(|| Ok(exchange.json::<Info>()?.git_version.parse()?))
+        (!had_run_out).then(|| Ok(exchange.json::<VersionInfo>()?.into()))
     }
 
     /// A cluster that refuses credentials which are known to be valid has failed.

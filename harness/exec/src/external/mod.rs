@@ -121,7 +121,7 @@ impl ExternalRun {
         let version = until(limit, || async { access.version().await.context(RAN_OUT)? }).await;
         let version = version.with_context(|| format!("{server} does not answer"))?;
         let origin = format!("the context {context}: {server}, at Kubernetes {version}");
-        self.recorder.record(Event::Sourced { origin, version });
+        self.recorder.record(Event::Sourced { origin, version: version.binary });
         self.recorder.record(Event::External { server, read_only: spec.read_only });
 
         if !spec.read_only {

@@ -15,7 +15,7 @@ use rollproof_core::history::{Event, Goal, Health, Stall};
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::{cause, seconds};
 use rollproof_core::value::Destination;
-use rollproof_core::version::Version;
+use rollproof_core::version::{Running, Version};
 use rollproof_scenario::step::Upgrade;
 
 use super::Access;
@@ -63,7 +63,7 @@ impl RolloutPerformer for CommandRollouts {
             }
         };
         let mut version = match to {
-            Some(Destination::Build(build)) => build.release().cloned(),
+            Some(Destination::Build(build)) => build.release().cloned().map(Running::from),
             _ => None,
         };
         if failure.is_none() {
@@ -78,7 +78,7 @@ impl RolloutPerformer for CommandRollouts {
                 }
                 // A goal can name only a release, so the stall says what was wanted.
                 (Some(reported), Some(Destination::Minor(minor))) => {
-                    version = Some(Version::new(minor.0, minor.1, 0));
+                    version = Some(Version::new(minor.0, minor.1, 0).into());
                     failure =
                         Some(format!("the API reports {reported}, not {minor}, after {}", seconds(began.elapsed())));
                 }
@@ -95,7 +95,7 @@ impl RolloutPerformer for CommandRollouts {
 
 impl CommandRollouts {
     /// A provider's command may only ask for the upgrade. Returns the last version that the API reported.
-    async fn wait_for_version(&self, ctx: &StepContext, to: Option<&Destination>, began: Instant) -> Option<Version> {
+    async fn wait_for_version(&self, ctx: &StepContext, to: Option<&Destination>, began: Instant) -> Option<Running> {
         let limit = to.map_or(self.limit.min(began.elapsed() + ANSWER_TIMEOUT), |_| self.limit);
         let (mut is_announced, had_run_out) = (false, Cell::new(false));
         loop {
@@ -118,8 +118,8 @@ impl CommandRollouts {
         recorder: &Recorder,
         to: Option<&Destination>,
         had_run_out: &Cell<bool>,
-    ) -> Option<Version> {
-        let is_reached = |reported: &Version| to.is_some_and(|to| to.is_reached_by(reported));
+    ) -> Option<Running> {
+        let is_reached = |reported: &Running| to.is_some_and(|to| to.is_reached_by(reported));
         let read = || async {
             let answer = self.access.version().await;
             if !had_run_out.replace(answer.is_none()) && answer.is_none() {

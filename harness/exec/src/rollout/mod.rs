@@ -1,5 +1,6 @@
 //! Carries out rollouts: a whole `upgrade` step, or one phase of it.
 
+mod downgrade;
 mod in_place;
 mod node_image;
 mod phases;

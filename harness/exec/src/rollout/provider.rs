@@ -13,7 +13,7 @@ use rollproof_core::component::Component;
 use rollproof_core::history::{Event, Goal, MachineChange, Phase, Stall};
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::{cause, seconds};
-use rollproof_core::version::Version;
+use rollproof_core::version::{Build, Version};
 use rollproof_scenario::plan::{LocalVersions, Move};
 use rollproof_scenario::step::Upgrade;
 
@@ -65,7 +65,9 @@ fn nodes_of(pool: Pool, cluster: &Cluster) -> Vec<NodeName> {
 
 fn goals(cluster: &Cluster, version: Option<&Version>) -> Vec<Goal> {
     let slots = cluster.nodes.slots().into_iter().filter(|slot| slot.component.product().is_some());
-    slots.map(|slot| Goal { slot, version: version.filter(|_| slot.component != Component::Etcd).cloned() }).collect()
+    let report =
+        |slot| cluster.expected_report(slot, &Build::Release(version?.clone()), cluster.compatibility(slot)).ok()?;
+    slots.map(|slot| Goal { slot, version: report(slot).filter(|_| slot.component != Component::Etcd) }).collect()
 }
 
 impl Rollout<'_> {

@@ -25,12 +25,14 @@ impl RolloutPerformer for PlannedRollouts {
 }
 
 async fn roll_out(ctx: &ClusterContext, upgrade: &Upgrade, local: &LocalVersions) -> Result<Option<Stall>> {
-    let (cluster, before) = (&ctx.cluster, ctx.cluster.builds.layout());
+    let (cluster, before) = (&ctx.cluster, layout_of(&ctx.cluster));
     let moves = moves_of(upgrade, cluster, local)?;
     let rollout = Rollout::new(ctx, upgrade.pace);
     let mut undo = Vec::new();
     let forward = async {
         for next in &moves {
+            // One that etcd will not take is tried all the same: `ignoreSkew` has asked for it.
+            rollout.prepare_etcd(next).await?;
             if let Some(successor) = next.successor {
                 rollout.replace(upgrade, next, successor).await?;
                 continue;
@@ -41,18 +43,27 @@ async fn roll_out(ctx: &ClusterContext, upgrade: &Upgrade, local: &LocalVersions
             undo.push((next.reversed(&cluster.builds.layout()), cluster.changes_of(next.node)));
             rollout.in_place(next, changes_after(upgrade, next, cluster), upgrade.drains_balancer()).await?;
         }
-        Ok(())
+        rollout.conclude_etcd(&before).await
     };
     let stall = rollout.run_recorded(goals(cluster, &before, &moves)?, forward).await;
     if stall.is_some() && upgrade.on_failure == OnFailure::RollBack {
         // Without a preflight, since the cluster is known to be unhealthy.
+        let (stalled, too) =
+            (cluster.builds.layout(), |stall: Stall| anyhow!("the rollback stalled too: {}", stall.why));
         for (back, changes) in undo.into_iter().rev() {
-            let undone = rollout.in_place(&back, changes, upgrade.drains_balancer()).await;
-            undone.map_err(|stall| anyhow!("the rollback stalled too: {}", stall.why))?;
+            let back = rollout.as_far_as_etcd_allows(back).await.map_err(too)?;
+            rollout.in_place(&back, changes, upgrade.drains_balancer()).await.map_err(too)?;
             rollout.reach(back.node, Phase::RolledBack).await;
         }
+        rollout.conclude_etcd(&stalled).await.map_err(too)?;
     }
     Ok(stall)
+}
+
+/// With the flags that faults and a capture have added to the scenario's.
+fn layout_of(cluster: &Cluster) -> Layout {
+    let layout = cluster.builds.layout();
+    Layout { compatibility: layout.builds.keys().map(|slot| (*slot, cluster.compatibility(*slot))).collect(), ..layout }
 }
 
 fn changes_after(upgrade: &Upgrade, next: &Move, cluster: &Cluster) -> Configuration {
@@ -62,7 +73,7 @@ fn changes_after(upgrade: &Upgrade, next: &Move, cluster: &Cluster) -> Configura
 }
 
 pub(super) fn moves_of(upgrade: &Upgrade, cluster: &Cluster, local: &LocalVersions) -> Result<Vec<Move>> {
-    let planned = plan_rollout(&cluster.spec, &cluster.builds.layout(), &upgrade.request(cluster.spec.driver), local);
+    let planned = plan_rollout(&cluster.spec, &layout_of(cluster), &upgrade.request(cluster.spec.driver), local);
     planned.map_err(|problem| anyhow!(problem.message))
 }
 
@@ -71,14 +82,19 @@ fn goals(cluster: &Cluster, before: &Layout, moves: &[Move]) -> Result<Vec<Goal>
     moves.iter().for_each(|next| next.apply(&mut after));
     let goal = |(slot, build): (&Slot, _)| {
         let is_moved = moves.iter().flat_map(Move::slots).any(|(moved, _)| moved == *slot);
-        Ok(Goal { slot: *slot, version: cluster.builds.expected_version(*slot, build)?.filter(|_| is_moved) })
+        let version = cluster.expected_report(*slot, build, after.compatibility_of(*slot))?;
+        Ok(Goal { slot: *slot, version: version.filter(|_| is_moved) })
     };
     let goals = after.builds.iter().map(goal).collect::<Result<Vec<_>>>()?;
     let with_kubelet = goals
         .iter()
         .filter(|goal| goal.slot.component == Component::Apiserver && cluster.spec.has_node_image(goal.slot.node));
-    let kubelets: Vec<_> =
-        with_kubelet.map(|goal| Goal { slot: Slot::new(goal.slot.node, Component::Kubelet), ..goal.clone() }).collect();
+    let kubelets: Vec<_> = with_kubelet
+        .map(|goal| Goal {
+            slot: Slot::new(goal.slot.node, Component::Kubelet),
+            version: goal.version.clone().map(|it| it.binary.into()),
+        })
+        .collect();
     Ok([goals, kubelets].concat())
 }
 

@@ -81,7 +81,14 @@ impl PerformOnCluster for DeleteNode {
 impl PerformOnCluster for Promote {
     async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
         let goal = |slot| {
-            Ok(Goal { slot, version: ctx.cluster.builds.expected_version(slot, &ctx.cluster.builds.of(slot)?)? })
+            Ok(Goal {
+                slot,
+                version: ctx.cluster.expected_report(
+                    slot,
+                    &ctx.cluster.builds.of(slot)?,
+                    ctx.cluster.compatibility(slot),
+                )?,
+            })
         };
         let goals = |node: NodeName| node.slots().map(goal).collect();
         run_with_goals(&self.0, ctx, self.0.pace(), goals, async |rollout, node| rollout.promote(node).await).await
@@ -120,7 +127,7 @@ impl PerformOnCluster for Join {
         let kubelet =
             builds.get(&Component::Kubelet).map(|build| ctx.cluster.builds.binaries.version(Component::Kubelet, build));
         let slot = Slot::new(node, Component::Kubelet);
-        let goal = kubelet.transpose()?.map(|version| Goal { slot, version: Some(version) });
+        let goal = kubelet.transpose()?.map(|version| Goal { slot, version: Some(version.into()) });
         let pace = Pace { timeout: self.timeout, ..Pace::default() };
         if !self.wait && goal.is_some() {
             return run_recorded(ctx, pace, Vec::new(), async |rollout| rollout.launch(node, &builds).await).await;

@@ -20,6 +20,7 @@ mod summary;
 mod table;
 #[cfg(test)]
 mod tests;
+mod versions;
 
 pub use campaign_progress::CampaignProgress;
 pub use cause::Cause;

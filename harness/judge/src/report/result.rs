@@ -15,6 +15,7 @@ use rollproof_scenario::{Expectation, Scenario};
 
 use super::faults::{FaultResult, faults};
 use super::findings::UpgradeFinding;
+use super::versions::Versions;
 use super::{Cause, Coverage, Revision, RunOutcome};
 use crate::invariant::{Finding, Verdict, View, judge};
 use crate::rehearsal::{CopyHistory, Rehearsal};
@@ -54,6 +55,7 @@ pub struct RunResult {
     pub ending: Option<Ending>,
     #[serde(skip)]
     pub came_up: bool,
+    pub versions: Versions,
     pub sources: BTreeSet<String>,
     pub seconds: Seconds,
 }
@@ -151,11 +153,18 @@ impl RunResult {
             rehearsal: CopyHistory::of(records).filter(|_| view.is_some()).map(|history| history.rehearsal()),
             ending,
             came_up: view.is_some(),
+            versions: Versions::of(records),
             sources: sources.collect(),
             seconds: Seconds::new(all),
         };
         let result = Self { outcome: RunOutcome::of(&result, all), ..result };
         Self { cause: Cause::of(&result, all), ..result }
+    }
+
+    /// What the verdict covers: its versions, and its invariants.
+    pub(super) fn scope(&self) -> Vec<String> {
+        let versions = Some(&self.versions).filter(|versions| !versions.is_empty()).map(Versions::to_string);
+        versions.into_iter().chain([self.coverage().to_string()]).collect()
     }
 
     /// `scenario`, or `scenario/variant`.

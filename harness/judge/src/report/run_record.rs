@@ -36,7 +36,7 @@ impl RunRecord {
     pub fn versions(&self) -> String {
         let cluster = &self.scenario.cluster;
         let product = cluster.driver.main_product();
-        let first = if product == Product::Etcd { Some(&cluster.etcd) } else { cluster.kubernetes.as_ref() };
+        let first = cluster.first_build(product);
         let steps = self.scenario.steps.iter().filter(|step| step.is_enabled()).flat_map(|step| step.with_parts());
         let later = steps.filter_map(|step| match &step.action {
             Action::Upgrade(upgrade) if cluster.external.is_some() => upgrade.to.as_ref().map(|to| to.to_string()),

@@ -23,7 +23,7 @@ pub(super) fn title(result: &RunResult) -> String {
 
 /// The cause, and what the verdict covers.
 pub(super) fn headline(result: &RunResult) -> Vec<Block> {
-    let lines = result.cause_lines().iter().cloned().chain([result.coverage().to_string()]);
+    let lines = result.cause_lines().iter().cloned().chain([result.scope().join(" ")]);
     lines.chain(result.notices.iter().cloned()).map(Block::Text).collect()
 }
 

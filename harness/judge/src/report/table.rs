@@ -73,7 +73,7 @@ pub fn render(result: &RunResult, folder: &Path) -> String {
     let (seed, seconds) = (result.seed, &result.seconds);
     blocks.push(format!(
         "{}\n{}: {verdict}{} in {:.1}s (up {:.1}s, steps {:.1}s, down {:.1}s), seed {seed}\nRun folder: {}",
-        result.coverage(),
+        result.scope().join(" "),
         result.title(),
         result.qualifier(),
         seconds.total,

@@ -121,6 +121,21 @@ fn text_from_a_scenario_a_cluster_or_a_log_stays_text() {
 }
 
 #[test]
+fn junit_names_outlast_a_version_bump_and_have_one_dot_for_jenkins() {
+    let classes = |entries: &[Entry]| -> Vec<String> {
+        let xml = junit::of_runs(entries, &[]).unwrap();
+        xml.split("classname=\"").skip(1).map(|rest| rest.split('"').next().unwrap().to_owned()).collect()
+    };
+    let of = |versions: &str| Entry { link: format!("a-to={versions}"), ..entry("a", versions, Some(200)) };
+    assert_eq!(classes(&[of("1.33.4")]), classes(&[of("1.34.3")]));
+    let matrix = classes(&[of("1.33.4"), of("1.34.3")]);
+    assert!(
+        matrix.first() != matrix.last() && matrix.iter().all(|class| class.matches('.').count() == 1),
+        "{matrix:?}"
+    );
+}
+
+#[test]
 fn junit_has_a_case_for_each_invariant_and_an_unfinished_run_is_an_error() {
     let counts = |status| junit::of_run(&entry("a", "1", status).result).unwrap();
     assert!(counts(Some(200)).contains(r#"tests="1""#) && !counts(Some(200)).contains("<failure"));

@@ -6,16 +6,15 @@ use anyhow::Result;
 
 use rollproof_cluster::secret::has_placeholder;
 use rollproof_core::history::{Ending, Event, Input};
-use rollproof_engine::docker::Engine;
 use rollproof_exec::external;
 use rollproof_judge::report::{Finished, RunOutcome, RunRecord, RunResult};
 
 use crate::run::files::earlier_folders;
-use crate::run::{Job, RunFolder, Stored, inputs};
+use crate::run::{Environment, Job, RunFolder, Stored, inputs};
 
 /// All that makes a run one of this very job.
-pub struct Resumption<'a> {
-    job: &'a Job,
+pub struct Resumption {
+    seed: u64,
     scenario: String,
     inputs: Vec<Input>,
     /// Of an external cluster that is there already.
@@ -28,12 +27,13 @@ pub fn has_completed(result: &RunResult) -> bool {
     result.ending == Some(Ending::Completed)
 }
 
-impl<'a> Resumption<'a> {
-    pub async fn of(job: &'a Job, engine: Option<&Engine>) -> Result<Self> {
+impl Resumption {
+    pub async fn of(job: &Job, environment: &Environment) -> Result<Self> {
+        let (job, engine) = (&environment.look_up(job).await?.0, environment.engine.as_ref());
         let stored = Stored::of(job)?;
         let existing = job.scenario.cluster.external.as_ref().filter(|spec| spec.set_up.is_empty());
         Ok(Self {
-            job,
+            seed: job.seed,
             scenario: stored.scenario()?.to_yaml()?,
             inputs: inputs::current(job, &stored, engine).await,
             server: existing.map(|spec| external::check(spec).unwrap_or_default()),
@@ -53,7 +53,7 @@ impl<'a> Resumption<'a> {
         let folder = RunFolder::existing(path).ok()?;
         let run = folder.open().ok()?;
         let checksums = |inputs: &[Input]| Vec::from_iter(inputs.iter().map(|input| input.sha256.clone()));
-        let is_same = run.run.seed == self.job.seed
+        let is_same = run.run.seed == self.seed
             && self.could_tell(&run)
             && run.result.revision.is_none()
             && run.scenario.to_yaml().ok()? == self.scenario

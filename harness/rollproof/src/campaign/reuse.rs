@@ -5,14 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use rollproof_engine::docker::Engine;
 use rollproof_judge::report::{Finished, RunOutcome};
 use rollproof_scenario::Mistakes;
 
 use super::collection::Collection;
 use super::fingerprint::Fingerprint;
 use super::resume::{Resumption, has_completed};
-use crate::run::{Job, RunFolder, VERSION};
+use crate::run::{Environment, Job, RunFolder, VERSION};
 
 pub struct StoredRuns(Vec<PathBuf>);
 
@@ -45,7 +44,7 @@ impl StoredRuns {
     pub async fn matching(
         &self,
         job_of: impl Fn(u64) -> Result<Job, Mistakes>,
-        engine: Option<&Engine>,
+        environment: &Environment,
     ) -> Result<Matches> {
         let (mut matches, mut seen) = (Matches::default(), HashSet::new());
         for folder in &self.0 {
@@ -57,10 +56,11 @@ impl StoredRuns {
             if run.scenario.name != job.scenario.name || !is_whole {
                 continue;
             }
+            let (job, _) = environment.look_up(&job).await?;
             let is_same = run.run.rollproof == VERSION
                 && result.revision.is_none_or(|revision| !revision.scenario_edited)
-                && Resumption::of(&job, engine).await?.could_tell(&run)
-                && Fingerprint::of_run(&run)? == Fingerprint::of_job(&job, engine).await?;
+                && Resumption::of(&job, environment).await?.could_tell(&run)
+                && Fingerprint::of_run(&run)? == Fingerprint::of_job(&job, environment.engine.as_ref()).await?;
             // A copy of a run is no second run, and a seed that draws shows only one draw however often it ran.
             let identity = if result.draws.is_empty() { run.run.id.clone() } else { run.run.seed.to_string() };
             if !is_same {

@@ -129,12 +129,15 @@ async fn try_all(
     };
     checks.push(Check::required("base image", Ok(images.image.clone())));
     let node = try_node(sandbox, &images).await;
-    let way = if sandbox.is_relayed() { "through a relay" } else { "directly" };
+    let (has_node, way) = (node.is_ok(), if sandbox.is_relayed() { "through a relay" } else { "directly" });
     checks.push(Check::required(
         "network",
         node.map(|()| format!("a node starts on a private one, and is reached {way}")),
     ));
 
+    if !has_node {
+        return Ok(());
+    }
     let users =
         |uses: &dyn Fn(&Needs) -> bool| cases.iter().filter(|case| uses(&case.1)).map(|case| case.0.clone()).collect();
     environment.trials.make(&Facility::ALL, sandbox, &images).await?;

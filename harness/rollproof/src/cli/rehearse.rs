@@ -80,7 +80,7 @@ impl RehearseArgs {
         });
         let source = Source::new("the arguments", serde_json::to_string_pretty(&scenario)?.replace('$', "$$"));
         let job = Job::load(&source, &Choice { seed: self.options.seed(), ..Choice::default() })?;
-        Ok(Job { origin: Origin::BuiltIn, ..job })
+        Ok(job.with_origin(Origin::BuiltIn))
     }
 
     fn job_of(&self, path: &Path) -> Result<Job> {

@@ -33,7 +33,7 @@ impl Selection {
             let params = source.keys_of("params");
             let applies = |setting: &&Setting| params.contains(&setting.param) || !known.contains(&setting.param);
             let settings = self.settings.iter().chain(more).filter(applies).cloned().collect();
-            (source, Choice { variant: self.variant.clone(), settings, seed: 0 })
+            (source, Choice { variant: self.variant.clone(), settings, ..Choice::default() })
         };
         sources.into_iter().map(|source| source.map(choose)).collect()
     }

@@ -65,6 +65,7 @@ impl Session {
                 size_limit,
                 concurrency: ConcurrencyLimit::from_environment()?,
                 trials: Arc::default(),
+                answers: Arc::default(),
                 keep: false,
                 pause: None,
             },
@@ -110,8 +111,8 @@ impl Session {
         ended?.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
-    pub fn resumption<'a>(&self, job: &'a Job) -> Result<Resumption<'a>> {
-        self.runtime.block_on(Resumption::of(job, self.environment.engine.as_ref()))
+    pub fn resumption(&self, job: &Job) -> Result<Resumption> {
+        self.runtime.block_on(Resumption::of(job, &self.environment))
     }
 
     /// If it may `resume`, it takes an earlier run of the job in `path` whose result `stands`.

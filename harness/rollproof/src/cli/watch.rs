@@ -115,8 +115,7 @@ pub fn watch(arguments: &WatchArgs) -> Result<Status, Failure> {
         return Ok(Status::Held);
     }
     let source = arguments.scenario().map_err(Failure::bad_input)?;
-    let job =
-        Job { origin: Origin::Arguments, ..Job::load(&source, &Choice { seed: random_seed(), ..Choice::default() })? };
+    let job = Job::load(&source, &Choice { seed: random_seed(), ..Choice::default() })?.with_origin(Origin::Arguments);
     job.scenario
         .cluster
         .external

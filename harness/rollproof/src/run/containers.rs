@@ -92,13 +92,19 @@ impl<'a> ContainerRun<'a> {
                     list(planned.problems.iter().map(|problem| &problem.message))
                 );
             }
+            if let Some(minor) = planned.needs.releases().iter().find(|version| version.is_to_be_looked_up()) {
+                bail!(
+                    "the way to the version that your own build reports passes {minor}\n  help: add `via: [{minor}]`"
+                );
+            }
             if let Some(lack) = self.run.environment.lack_for(&planned.needs, &local, &self.sandbox).await? {
                 bail!("this host cannot run the scenario: {}\n  help: {}", lack.why, lack.remedy);
             }
             let (packages, ownership) = (Binaries::packages(&planned.needs), self.sandbox.ownership());
             let (images, mut node_images) = (self.run.environment.images()?, Default::default());
             if let Some(wanted) = &planned.needs.node_images {
-                node_images = images.node_images(wanted, &ownership).await?;
+                node_images =
+                    images.node_images(wanted, &ownership, |it| self.run.recorder.record(Event::Notice(it))).await?;
             }
             let providers = providers::read(self.run.job, &images).await?;
             let mut programs = planned.needs.programs.clone();

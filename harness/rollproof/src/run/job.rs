@@ -10,7 +10,7 @@ use rollproof_core::value::Name;
 use rollproof_judge::report::RunRecord;
 use rollproof_scenario::driver::Capability;
 use rollproof_scenario::validate::Needs;
-use rollproof_scenario::{Choice, Mistakes, Scenario, Source};
+use rollproof_scenario::{Choice, Mistakes, Scenario, Source, Upstream};
 
 #[derive(Clone)]
 pub struct Job {
@@ -21,6 +21,8 @@ pub struct Job {
     pub origin: Origin,
     /// The scenario file that has the values which the run's folder hides.
     pub original_file: Option<PathBuf>,
+    pub(super) source: Source,
+    pub(super) choice: Choice,
 }
 
 /// Who wrote a scenario.
@@ -62,7 +64,26 @@ impl Job {
             seed: choice.seed,
             origin: Origin::of(source, choice),
             original_file: source.path().map(Path::to_owned),
+            source: source.clone(),
+            choice: choice.clone(),
         })
+    }
+
+    pub fn with_origin(self, origin: Origin) -> Self {
+        Self { origin, ..self }
+    }
+
+    pub(super) fn with(&self, upstream: &Upstream) -> Result<Self, Mistakes> {
+        if *upstream == Upstream::default() {
+            return Ok(self.clone());
+        }
+        let choice = Choice { upstream: upstream.clone(), ..self.choice.clone() };
+        let mut scenario = rollproof_scenario::load(&self.source, &choice)?;
+        // A repeat has those of its original.
+        if scenario.draws.is_empty() {
+            scenario.draws = self.scenario.draws.clone();
+        }
+        Ok(Self { scenario, choice, ..self.clone() })
     }
 
     /// The run of `earlier` again, from a `source` in which its params and draws are filled in.

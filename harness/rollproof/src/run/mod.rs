@@ -15,6 +15,7 @@ pub mod repeat;
 mod settle;
 mod size_limit;
 mod stored;
+mod upstream;
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -62,6 +63,7 @@ pub struct Environment {
     pub size_limit: SizeLimit,
     pub concurrency: ConcurrencyLimit,
     pub trials: Arc<Trials>,
+    pub answers: Arc<upstream::Answers>,
     pub keep: bool,
     pub pause: Option<Pause>,
 }
@@ -91,7 +93,9 @@ pub async fn run(
     folder: &RunFolder,
     sink: Arc<dyn ProgressSink>,
 ) -> Result<Finished> {
-    let id = new_id();
+    let (id, looked_up) = (new_id(), environment.interrupt.run_until_cancelled(environment.look_up(job)).await);
+    // An interrupted run is recorded as such, before it needs a version.
+    let (job, notices) = &looked_up.transpose()?.unwrap_or_else(|| (job.clone(), Vec::new()));
     let (listener, stored) = (sink.clone(), Stored::of(job)?);
     let first = Event::Run(Box::new(RunInfo {
         format: history::HISTORY_FORMAT,
@@ -111,7 +115,12 @@ pub async fn run(
     let used = inputs::current(job, &stored, environment.engine.as_ref()).await;
     used.into_iter().for_each(|input| recorder.record(Event::Input(Box::new(input))));
     job.scenario.draws.iter().for_each(|drawn| recorder.record(Event::Drawn(drawn.clone())));
-    job.scenario.cluster.notices().into_iter().for_each(|notice| recorder.record(Event::Notice(notice)));
+    job.scenario
+        .cluster
+        .notices()
+        .into_iter()
+        .chain(notices.clone())
+        .for_each(|notice| recorder.record(Event::Notice(notice)));
     let driver = job.scenario.cluster.driver;
     for invariant in job.scenario.invariants.iter().filter(|one| !driver.has_all(one.check.capabilities())) {
         let why = format!("the {driver} driver cannot observe it");

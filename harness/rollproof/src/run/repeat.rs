@@ -9,7 +9,7 @@ use rollproof_core::history::{Input, InputKind};
 use rollproof_core::version::Version;
 use rollproof_core::yaml;
 use rollproof_judge::report::RunRecord;
-use rollproof_scenario::{Choice, Mistakes, Setting, Source};
+use rollproof_scenario::{Choice, Mistakes, Setting, Source, Upstream};
 
 use super::stored::change_texts;
 use super::{Job, Origin, inputs};
@@ -61,7 +61,9 @@ pub async fn job_of(earlier: &RunRecord, source: &Source) -> Result<Job, Mistake
 
 fn as_it_ran(source: &Source, earlier: &RunRecord) -> Option<Value> {
     let settings = earlier.run.settings.clone().into_iter().map(|(param, value)| Setting { param, value }).collect();
-    let choice = Choice { variant: earlier.run.variant.clone(), settings, seed: earlier.run.seed };
+    let cluster = &earlier.scenario.cluster;
+    let upstream = Upstream { patches: cluster.patches.clone(), lacks_kubeadms_etcd: !cluster.follows_kubeadm() };
+    let choice = Choice { variant: earlier.run.variant.clone(), settings, seed: earlier.run.seed, upstream };
     source.resolve(&choice, |_| Vec::new()).ok()?.as_written().ok()
 }
 

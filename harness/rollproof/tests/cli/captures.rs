@@ -72,7 +72,7 @@ fn a_capture_that_is_not_whole_is_refused_before_anything_starts() {
 fn bad_arguments_are_refused_and_an_earlier_capture_is_not_overwritten() {
     let folder = capture(|_, text| Some(text));
     for (arguments, expected) in [
-        (&["--to", "1.3"][..], "no Kubernetes 1.3"),
+        (&["--to", "1.3"][..], "cannot run Kubernetes 1.3"),
         (&["--to", "1.34.3", "--control-planes", "2"], "use 1, 3 or 5"),
         (&["--to", "1.34.3", "--kubeconfig", "a"], "cannot be used with"),
         (&["--to", "1.34.3", "--keep-text"], "cannot be used with"),

@@ -4,6 +4,7 @@
 mod captures;
 #[path = "../common/mod.rs"]
 mod common;
+mod engine;
 mod files;
 mod formats;
 mod gate;
@@ -40,7 +41,7 @@ fn bad_input_exits_2_before_anything_starts() {
         (&["run", "rolling-upgade"][..], "did you mean `rolling-upgrade`?"),
         (&["run", "rolling-upgrade", "--variant", "single"], "did you mean `single-node`?"),
         (&["run", "rolling-upgrade", "--set", "to"], "PARAM=VALUE"),
-        (&["run", "rolling-upgrade", "--set", "to=1.3"], "no Kubernetes 1.3"),
+        (&["run", "rolling-upgrade", "--set", "to=1.3"], "cannot run Kubernetes 1.3"),
         (&["run", "rolling-upgrade", "--out", "."], "has a scenario.yaml that is not from a run"),
         (&["run", "capi-upgrade", "--set", "provider=./"], "has no core-components.yaml"),
         (&["run", "rebuild-mid-upgrade", "--set", "driver=external"], "cannot observe `etcd-quorum`"),

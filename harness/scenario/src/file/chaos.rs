@@ -61,7 +61,9 @@ impl InjectionPoint {
 fn injection_points(cluster: &ClusterSpec, upgrade: Option<&Upgrade>) -> Vec<InjectionPoint> {
     let members: Vec<_> = cluster.first_nodes().into_iter().filter(|node| node.runs(Component::Etcd)).collect();
     let Some(upgrade) = upgrade else { return vec![InjectionPoint::by_role(None, members.len())] };
-    let restarts_etcd = cluster.driver.has_node_images() || upgrade.target(Product::Etcd, cluster.driver).is_some();
+    let restarts_etcd = cluster.driver.has_node_images()
+        || cluster.follows_kubeadm()
+        || upgrade.target(Product::Etcd, cluster.driver).is_some();
     let in_place = |node: NodeName, phase| {
         let is_stopped = matches!(phase, Phase::Stopped | Phase::Started);
         let targets =

@@ -5,6 +5,7 @@ mod chaos;
 mod configuration_tests;
 #[cfg(test)]
 mod driver_tests;
+mod etcd;
 mod own_code;
 mod params;
 #[cfg(test)]
@@ -37,7 +38,7 @@ use crate::step::{Action, Step, Trigger};
 
 pub use params::Setting;
 pub use schema::json_schema;
-pub use source::{Choice, Mistakes, Source};
+pub use source::{Choice, Mistakes, Source, Upstream};
 pub use validation::{Validation, validate};
 
 /// A scenario with its params filled in.

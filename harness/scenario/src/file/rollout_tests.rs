@@ -44,7 +44,7 @@ fn refusal(cluster: &str, upgrade: &str) -> String {
 
 #[test]
 fn a_jump_is_a_chain_through_each_minors_newest_patch() {
-    let one = "kubernetes: 1.31.4, controlPlanes: 1";
+    let one = "kubernetes: 1.31.4, etcd: 3.5.16, controlPlanes: 1";
     assert_eq!(outline(one, "to: 1.34.0"), "cp-1 apiserver 1.32.3, cp-1 apiserver 1.33.4, cp-1 apiserver 1.34.0");
     assert_eq!(outline(one, "to: 1.33.4, via: [1.32.2]"), "cp-1 apiserver 1.32.2, cp-1 apiserver 1.33.4");
     assert_eq!(outline(one, "to: 1.29.4"), "cp-1 apiserver 1.30.3, cp-1 apiserver 1.29.4");
@@ -53,8 +53,10 @@ fn a_jump_is_a_chain_through_each_minors_newest_patch() {
 
 #[test]
 fn a_replacement_takes_the_next_name_and_a_chain_follows_it() {
-    let outline =
-        outline("kubernetes: 1.32.3, workers: 1", "to: 1.34.3, strategy: replace, nodes: [cp-2, cp-1, cp-3, worker-1]");
+    let outline = outline(
+        "kubernetes: 1.32.3, etcd: 3.5.16, workers: 1",
+        "to: 1.34.3, strategy: replace, nodes: [cp-2, cp-1, cp-3, worker-1]",
+    );
     assert_eq!(
         outline.replace(" etcd 3.5.16", ""),
         "cp-4, cp-5, cp-6, worker-2 kubelet 1.33.4, cp-7, cp-8, cp-9, worker-3 kubelet 1.34.3"
@@ -64,9 +66,94 @@ fn a_replacement_takes_the_next_name_and_a_chain_follows_it() {
 }
 
 #[test]
-fn a_minor_outside_the_catalogue_has_to_be_named() {
-    assert!(refusal("kubernetes: 1.18.8", "to: 1.20.3").contains("via: [1.19.0]"));
-    assert_eq!(moves("kubernetes: 1.18.8", "to: 1.20.3, via: [1.19.16]").len(), 6);
+fn a_minor_outside_the_catalogue_is_open_until_it_is_looked_up() {
+    let text = "{apiVersion: rollproof/v1, kind: Scenario, name: a, cluster: {kubernetes: 1.35, etcd: 3.6},
+        steps: [{upgrade: {to: 1.37}}]}";
+    let loaded = |patches: &[&str]| {
+        let upstream =
+            Upstream { patches: patches.iter().map(|it| it.parse().unwrap()).collect(), ..Upstream::default() };
+        load(&Source::new("a", text), &Choice { upstream, ..Choice::default() }).unwrap()
+    };
+    let releases = |scenario: &Scenario| list(validate(scenario, &LocalVersions::default()).needs.releases());
+    assert_eq!(releases(&loaded(&[])), "1.35, 1.36, 1.37, 3.6");
+    let stored = loaded(&["1.35.8", "1.36.4", "1.37.1", "3.6.14"]).to_yaml().unwrap();
+    assert_eq!(
+        releases(&load(&Source::new("a", stored), &Choice::default()).unwrap()),
+        "1.35.8, 1.36.4, 1.37.1, 3.6.14"
+    );
+    assert!(refusal("kubernetes: 1.34", "to: 1.4000000000").contains("too many minors"));
+}
+
+/// Of one control plane, after each move.
+fn etcds(cluster: &str, upgrade: &str) -> String {
+    let cluster = format!("{cluster}, controlPlanes: 1");
+    let mut layout = Layout::initial(&scenario(&cluster, &format!("{{upgrade: {{{upgrade}}}}}")).unwrap().cluster);
+    let etcd =
+        |layout: &Layout| layout.builds.iter().find(|(slot, _)| slot.component == Component::Etcd).unwrap().1.clone();
+    let first = etcd(&layout);
+    list([first].into_iter().chain(moves(&cluster, upgrade).iter().map(|next| {
+        next.apply(&mut layout);
+        etcd(&layout)
+    })))
+}
+
+#[test]
+fn etcd_moves_as_kubeadm_would_unless_the_scenario_chooses() {
+    assert_eq!(etcds("kubernetes: 1.31.4", "to: 1.34.3"), "3.5.16, 3.5.16, 3.5.21, 3.6.5");
+    assert_eq!(etcds("kubernetes: 1.36.2", "to: 1.37.0, strategy: replace"), "3.6.8, 3.7.0");
+    assert_eq!(etcds("kubernetes: 1.34.3", "to: 1.33.4"), "3.6.5, 3.6.5");
+    assert_eq!(etcds("kubernetes: 1.33.4", "to: 1.34.3, components: [kube-apiserver]"), "3.5.21, 3.5.21");
+    assert_eq!(etcds("kubernetes: 1.33.4, etcd: 3.5.30", "to: 1.34.3"), "3.5.30, 3.5.30");
+    assert_eq!(etcds("kubernetes: 1.34.3", "etcd: 3.5.30"), "3.5.16, 3.5.30");
+}
+
+#[test]
+fn etcd_goes_back_from_3_6_on_and_only_in_an_upgrade_step() {
+    assert_eq!(outline("driver: etcd, etcd: 3.7.1, members: 1", "to: 3.5.32"), "etcd-1 etcd 3.6, etcd-1 etcd 3.5.32");
+    let join = "{join: {etcd: 3.5.32}}";
+    assert!(scenario("driver: etcd, etcd: 3.6.13", join).unwrap_err().contains("below its cluster's version"));
+}
+
+#[test]
+fn with_emulation_the_binaries_jump_and_the_emulated_minor_does_not() {
+    let all = |flags: &str| {
+        format!("flags: {{kube-apiserver: {flags}, kube-controller-manager: {flags}, kube-scheduler: {flags}}}")
+    };
+    let step = |flags: &str| format!("to: 1.34.3, {}", all(flags));
+    let (from, jump) = (
+        "kubernetes: 1.31.4, etcd: 3.5.16, workers: 1",
+        step("{emulated-version: 1.31}") + ", nodes: [cp-1, cp-2, cp-3]",
+    );
+    assert_eq!(outline(from, &jump), "cp-1 apiserver 1.34.3, cp-2 apiserver 1.34.3, cp-3 apiserver 1.34.3");
+    let then = |next: String| {
+        scenario(from, &format!("{{upgrade: {{{jump}}}}}, {{upgrade: {{{next}, nodes: [cp-1, cp-2, cp-3]}}}}"))
+    };
+    then(step("[--emulated-version=kube=1.32]")).unwrap();
+    assert!(
+        then(step("{emulated-version: null}"))
+            .unwrap_err()
+            .contains("from 1.34.3 as 1.31 to 1.34.3, but it must not skip")
+    );
+    // The kubelet cannot emulate.
+    assert!(refusal(from, &step("{emulated-version: 1.31}")).contains("must not be newer"));
+    assert!(refusal("kubernetes: 1.30.3", &step("{emulated-version: 1.30}")).contains("not beyond 1.31"));
+}
+
+#[test]
+fn a_minimum_compatibility_version_widens_the_skew() {
+    let cluster = "kubernetes: 1.35.6, versions: {kube-scheduler: 1.32.3}";
+    assert!(scenario(cluster, "{observe: 1s}").unwrap_err().contains("at most 1 minor older"));
+    scenario(&format!("{cluster}, flags: {{kube-apiserver: [--min-compatibility-version=1.32]}}"), "{observe: 1s}")
+        .unwrap();
+}
+
+#[test]
+fn a_kubelet_from_1_38_on_gets_containerd_2() {
+    let has_it = |to: &str| {
+        let scenario = scenario("kubernetes: 1.37.0, workers: 1", &format!("{{upgrade: {{to: {to}}}}}")).unwrap();
+        validate(&scenario, &LocalVersions::default()).needs.builds.iter().any(|(it, _)| *it == Component::Containerd)
+    };
+    assert_eq!([has_it("1.37.1"), has_it("1.38.0-rc.1")], [false, true]);
 }
 
 #[test]
@@ -76,7 +163,7 @@ fn the_same_version_still_restarts_every_node() {
 
 #[test]
 fn controllers_behind_the_balancer_go_up_last_and_down_first() {
-    let cluster = |from| format!("kubernetes: {from}, controllersVia: balancer");
+    let cluster = |from| format!("kubernetes: {from}, etcd: 3.5.16, controllersVia: balancer");
     let firsts = |moves: Vec<Move>| moves.iter().map(|next| next.restarts[0]).collect::<Vec<_>>();
     let [api, manager] = [[Component::Apiserver; 3], [Component::ControllerManager; 3]];
     assert_eq!(firsts(moves(&cluster("1.33"), "to: 1.34")), [api, manager].concat());
@@ -136,7 +223,7 @@ proptest! {
     #[test]
     fn any_whole_upgrade_or_rollback_is_planned_legally_and_arrives(from in 29..=34u32, to in 29..=34u32, via in "local|balancer") {
         // Loading has checked every state on the way.
-        let moves = moves(&format!("kubernetes: 1.{from}, controllersVia: {via}"), &format!("to: 1.{to}"));
+        let moves = moves(&format!("kubernetes: 1.{from}, etcd: 3.5.16, controllersVia: {via}"), &format!("to: 1.{to}"));
         let mut layout = Layout::default();
         moves.iter().for_each(|next| next.apply(&mut layout));
         prop_assert_eq!(layout.builds.len(), 9);

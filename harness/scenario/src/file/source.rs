@@ -9,6 +9,7 @@ use indexmap::IndexSet;
 
 use rollproof_core::text::{printable, suggestion};
 use rollproof_core::value::Name;
+use rollproof_core::version::Version;
 use rollproof_core::yaml::{self, Node, Position, Problem, Value};
 
 use super::Scenario;
@@ -62,6 +63,15 @@ pub struct Choice {
     pub variant: Option<Name>,
     pub settings: Vec<Setting>,
     pub seed: u64,
+    pub upstream: Upstream,
+}
+
+/// What a run has found out over the network.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Upstream {
+    /// The newest of each minor that the catalogue lacks.
+    pub patches: Vec<Version>,
+    pub lacks_kubeadms_etcd: bool,
 }
 
 /// Everything that is wrong with the input, ready to print.
@@ -157,16 +167,21 @@ impl Source {
         let parsed = self.parsed().map_err(|problem| self.mistakes(vec![problem.clone()], &HashMap::new()))?;
         let (mut problems, folder) = (parsed.problems.clone(), self.path().and_then(Path::parent));
         let (root, origins) = fill_params(parsed, choice, sampler, &mut problems);
+        let Upstream { patches, lacks_kubeadms_etcd } = &choice.upstream;
         let scenario =
-            yaml::decode::<Scenario>(&root, folder.unwrap_or(Path::new("")), &mut problems).map(|mut scenario| {
-                if let Some(variant) = choice.variant.as_ref().and_then(|name| scenario.variants.get(name)) {
-                    scenario.expect = variant.expect.clone();
-                }
-                scenario.cluster.value.read_files();
-                super::chaos::expand(&mut scenario, sampler, &mut problems);
-                super::standard::expand(&mut scenario, &mut problems);
-                scenario
-            });
+            yaml::decode_with_patches::<Scenario>(&root, folder.unwrap_or(Path::new("")), patches, &mut problems).map(
+                |mut scenario| {
+                    if let Some(variant) = choice.variant.as_ref().and_then(|name| scenario.variants.get(name)) {
+                        scenario.expect = variant.expect.clone();
+                    }
+                    scenario.cluster.value.read_files();
+                    scenario.cluster.value.patches.extend(patches.iter().cloned());
+                    super::etcd::settle(&mut scenario, !lacks_kubeadms_etcd);
+                    super::chaos::expand(&mut scenario, sampler, &mut problems);
+                    super::standard::expand(&mut scenario, &mut problems);
+                    scenario
+                },
+            );
         let read_whole = problems.is_empty();
         let validated = scenario.iter().flat_map(validate);
         problems.extend(validated.filter(|problem| read_whole || !problem.is_about_absence));

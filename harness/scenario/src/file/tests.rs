@@ -130,7 +130,7 @@ fn each_kind_of_mistake_is_named_once() {
         ("name: sample", "name: ../up", "3:7: `../up` is not a valid name"),
         ("name: sample", "nmae: sample", "3:1: unknown field `nmae`"),
         ("name: sample\n", "", "`name` is missing"),
-        ("from: 1.30.3", "from: 1.3", "9:15: the catalogue has no Kubernetes 1.3 (`from` is set on line 6)"),
+        ("from: 1.30.3", "from: 1.3", "9:15: rollproof cannot run Kubernetes 1.3 (`from` is set on line 6)"),
         ("from: 1.30.3", "from: $from", "refers to itself"),
         ("from: 1.30.3", "from: ./no/such/build", "no/such/build does not exist"),
         ("to: 1.31.4", "to: 3.5.16", "cannot run Kubernetes 3.5.16"),
@@ -154,7 +154,12 @@ fn each_kind_of_mistake_is_named_once() {
 fn a_setting_wins_over_the_variant_which_wins_over_the_file() {
     let target = |variant: Option<&str>, settings: &[&str]| {
         let variant = variant.map(|name| name.parse().unwrap());
-        let choice = Choice { variant, settings: settings.iter().map(|text| text.parse().unwrap()).collect(), seed: 0 };
+        let choice = Choice {
+            variant,
+            settings: settings.iter().map(|text| text.parse().unwrap()).collect(),
+            seed: 0,
+            ..Choice::default()
+        };
         load(&Source::new("s.yaml", CLEAN), &choice)
             .map(|scenario| scenario.params["to"].clone())
             .map_err(|e| e.to_string())

@@ -46,6 +46,7 @@ pub fn validate(scenario: &Scenario, local: &LocalVersions) -> Validation {
     validator.invariants(scenario);
     validator.expect_steps(scenario);
     validator.expectation(scenario);
+    validator.container_runtime();
     validator.node_images();
     if validator.is_valid() && scenario.has_no_step() {
         let at = scenario.steps.first().map_or(scenario.invariants.at, |step| step.at);

@@ -30,7 +30,7 @@ impl Scenario {
 /// In a later release's catalogue, a minor may mean another patch.
 fn pin_destinations(value: &mut Value) {
     if let Some(Value::String(to)) = value.get_mut(KIND_FIELD).and_then(|kind| kind.pointer_mut("/upgrade/to"))
-        && let Ok(build) = to.parse::<Destination>().and_then(|to| to.build())
+        && let Ok(build) = to.parse::<Destination>().map(|to| to.build())
     {
         *to = build.to_string();
     }
@@ -79,7 +79,7 @@ mod tests {
         };
         let (own, external) = ("{kubernetes: 1.32.3}", "{driver: external, external: {upgrade: [up]}}");
         assert_eq!(written(own, "1.33").unwrap(), "to: 1.33.4");
-        assert_eq!(written(own, "1.90"), None);
+        assert_eq!(written(own, "1.36").unwrap(), "to: 1.36");
         assert_eq!(written(external, "1.33").unwrap(), "to: 1.33");
         assert_eq!(written(external, "1.90").unwrap(), "to: 1.90");
     }

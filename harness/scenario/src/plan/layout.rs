@@ -7,12 +7,14 @@ use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::version::{Build, Product, Version};
 
+use super::Compatibility;
 use crate::spec::ClusterSpec;
 
 /// The build of every component that has a version to choose.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Layout {
     pub builds: BTreeMap<Slot, Build>,
+    pub compatibility: BTreeMap<Slot, Compatibility>,
     /// Every node that there is or has been.
     pub named: BTreeSet<NodeName>,
 }
@@ -20,8 +22,10 @@ pub struct Layout {
 impl Layout {
     pub fn initial(cluster: &ClusterSpec) -> Self {
         let slots = cluster.first_nodes().into_iter().flat_map(NodeName::slots);
-        let builds = slots.filter_map(|slot| Some((slot, cluster.build_of(slot)?.value.clone()))).collect();
-        Self { builds, named: cluster.first_nodes().into_iter().collect() }
+        let builds: BTreeMap<_, _> = slots.filter_map(|slot| Some((slot, cluster.build_of(slot)?))).collect();
+        let compatibility =
+            builds.keys().map(|slot| (*slot, Compatibility::default().under(&cluster.flags_of(*slot)))).collect();
+        Self { builds, compatibility, named: cluster.first_nodes().into_iter().collect() }
     }
 
     pub fn nodes(&self) -> BTreeSet<NodeName> {
@@ -30,7 +34,15 @@ impl Layout {
 
     pub fn install(&mut self, slot: Slot, build: Build) {
         self.named.insert(slot.node);
+        self.compatibility.insert(slot, self.compatibility_of(slot));
         self.builds.insert(slot, build);
+    }
+
+    /// A new node has the flags of the youngest.
+    pub fn compatibility_of(&self, slot: Slot) -> Compatibility {
+        let youngest =
+            || self.compatibility.iter().rfind(|(other, _)| other.component == slot.component).map(|(_, it)| it);
+        self.compatibility.get(&slot).or_else(youngest).copied().unwrap_or_default()
     }
 
     pub fn remove(&mut self, node: NodeName) {

@@ -1,18 +1,17 @@
 //! Kubernetes' version-skew policy, and etcd's rules for changing version.
 
+use rollproof_core::catalogue::etcd_last_stop;
 use rollproof_core::component::Component;
 use rollproof_core::node::Slot;
 use rollproof_core::text::count;
-use rollproof_core::version::{Minor, Version};
+use rollproof_core::version::{Minor, Running};
 
 use super::{Layout, LocalVersions};
 use crate::spec::ControllersVia;
 
-/// An etcd member must have reached this patch before it moves to the next minor.
-const ETCD_LAST_STOPS: [Version; 2] = [Version::new(3, 5, 32), Version::new(3, 6, 11)];
-
-pub fn etcd_last_stop(minor: Minor) -> Option<Version> {
-    ETCD_LAST_STOPS.into_iter().find(|stop| stop.minor() == minor)
+/// Whether an etcd cluster of this minor can be downgraded through its API.
+pub fn etcd_can_leave(minor: Minor) -> bool {
+    minor >= Minor(3, 6)
 }
 
 /// By how many minors a kubelet of this one may be older than an apiserver.
@@ -24,25 +23,33 @@ pub fn kubelet_may_lag(minor: Minor) -> u32 {
 pub struct Rules<'a> {
     pub via: ControllersVia,
     pub local: &'a LocalVersions,
+    /// kubeadm changes etcd's minor from whatever patch it had.
+    pub follows_kubeadm: bool,
+    /// An `upgrade` step asks etcd for a downgrade first. A restart, or a new node, does not.
+    pub enables_downgrade: bool,
 }
 
-fn minors_ahead(a: &Version, b: &Version) -> i64 {
-    i64::from(a.minor().1) - i64::from(b.minor().1)
+fn minors_ahead(a: Minor, b: Minor) -> i64 {
+    i64::from(a.1) - i64::from(b.1)
 }
 
 impl<'a> Rules<'a> {
-    fn known(self, layout: &'a Layout) -> impl Iterator<Item = (Slot, &'a Version)> {
-        layout
-            .builds
-            .iter()
-            .filter_map(move |(slot, build)| Some((*slot, self.local.of(slot.component.product()?, build)?)))
+    fn known(self, layout: &'a Layout) -> impl Iterator<Item = (Slot, Running)> {
+        layout.builds.iter().filter_map(move |(slot, build)| {
+            let binary = self.local.of(slot.component.product()?, build)?.clone();
+            Some((*slot, Running::new(binary, layout.compatibility_of(*slot).emulated)))
+        })
     }
 
     /// The first rule that `layout` breaks.
     pub fn broken_by(self, layout: &'a Layout) -> Option<String> {
-        self.known(layout).find_map(|(slot, version)| {
-            self.known(layout).find_map(|(other, other_version)| {
-                let rule = self.broken_by_pair((slot, version), (other, other_version))?;
+        let known: Vec<_> = self.known(layout).collect();
+        known.iter().find_map(|(slot, version)| {
+            if let Some(rule) = layout.compatibility_of(*slot).refusal(version) {
+                return Some(format!("{slot} would run {version}, but {rule}"));
+            }
+            known.iter().find_map(|(other, other_version)| {
+                let rule = self.broken_by_pair(layout, (*slot, version.minor()), (*other, other_version.minor()))?;
                 Some(format!("{slot} would run {version} beside {other} at {other_version}, but {rule}"))
             })
         })
@@ -50,42 +57,46 @@ impl<'a> Rules<'a> {
 
     fn broken_by_pair(
         self,
-        (slot, version): (Slot, &Version),
-        (other, other_version): (Slot, &Version),
+        layout: &Layout,
+        (slot, minor): (Slot, Minor),
+        (other, other_minor): (Slot, Minor),
     ) -> Option<String> {
         use Component::*;
-        let behind = minors_ahead(other_version, version);
+        let (behind, lag) = (minors_ahead(other_minor, minor), layout.compatibility_of(other).lag(other_minor));
         let may_lag = match (slot.component, other.component) {
             (Etcd, Etcd) | (Apiserver, Apiserver) => {
                 return (behind > 1).then(|| "they must stay within one minor of each other".to_owned());
             }
-            (ControllerManager | Scheduler, Apiserver) if self.via == ControllersVia::Balancer => 1,
-            (ControllerManager | Scheduler, Apiserver) if slot.node == other.node => 1,
-            (Kubelet, Apiserver) => kubelet_may_lag(version.minor()).into(),
+            (ControllerManager | Scheduler, Apiserver) if self.via == ControllersVia::Balancer => lag,
+            (ControllerManager | Scheduler, Apiserver) if slot.node == other.node => lag,
+            (Kubelet, Apiserver) => lag + kubelet_may_lag(minor) - 1,
             _ => return None,
         };
         match behind {
             ..0 => Some("it must not be newer than an apiserver that it can reach".to_owned()),
-            _ if behind > may_lag => Some(format!("it may be at most {} older", count(may_lag as usize, "minor"))),
+            _ if behind > may_lag.into() => {
+                Some(format!("it may be at most {} older", count(may_lag as usize, "minor")))
+            }
             _ => None,
         }
     }
 
     /// The first rule that going from `before` to `after` breaks.
     pub fn broken_by_change(self, before: &'a Layout, after: &'a Layout) -> Option<String> {
-        // The oldest peer bounds a change. For etcd that is the cluster's version.
-        let oldest =
-            |component| self.known(before).filter(|(slot, _)| slot.component == component).map(|(_, v)| v).min();
+        let known: Vec<_> = self.known(before).collect();
         let by_change = self.known(after).find_map(|(slot, new)| {
-            let oldest = oldest(slot.component)?;
-            let old = self.known(before).find(|(known, _)| *known == slot).map_or(oldest, |(_, old)| old);
-            let rule = match (slot.component, minors_ahead(new, old)) {
+            // The oldest peer bounds a change. For etcd that is the cluster's version.
+            let peers = known.iter().filter(|(peer, _)| peer.component == slot.component).map(|(_, version)| version);
+            let oldest = peers.min_by_key(|version| (version.minor(), &version.binary))?;
+            let old = known.iter().find(|(known, _)| *known == slot).map_or(oldest, |(_, old)| old);
+            let may_go_back = self.enables_downgrade && etcd_can_leave(oldest.minor());
+            let rule = match (slot.component, minors_ahead(new.minor(), old.minor())) {
                 (Component::Apiserver | Component::Etcd, ..-1 | 2..) => "it must not skip a minor".to_owned(),
-                (Component::Etcd, _) if new.minor() < oldest.minor() => {
+                (Component::Etcd, _) if new.minor() < oldest.minor() && !may_go_back => {
                     format!("etcd refuses to start below its cluster's version, {}", oldest.minor())
                 }
-                (Component::Etcd, 1) => {
-                    format!("it must reach {} first", etcd_last_stop(old.minor()).filter(|stop| old < stop)?)
+                (Component::Etcd, 1) if !self.follows_kubeadm => {
+                    format!("it must reach {} first", etcd_last_stop(old.minor()).filter(|stop| old.binary < *stop)?)
                 }
                 _ => return None,
             };

@@ -27,7 +27,12 @@ pub struct ClusterSpec {
     pub driver: DriverName,
     /// The starting version, 1.17 or later. Every driver but `etcd` and `external` requires it, unless a capture gives it.
     pub kubernetes: Option<At<Build>>,
-    pub etcd: At<Build>,
+    /// By default, the one that kubeadm installs with `kubernetes`, where that can be had, and an upgrade moves it as
+    /// kubeadm would. Else, and if the scenario names an etcd version elsewhere, 3.5.16.
+    pub etcd: Option<At<Build>>,
+    /// The patch at which an upgrade passes each minor. A run writes here those that it looked up.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub patches: Vec<Version>,
     /// 1, 3 (the default) or 5, named `cp-1`, `cp-2` and so on.
     pub control_planes: Option<At<u8>>,
     /// For the `etcd` driver: 1 to 5 (by default 3), named `etcd-1`, `etcd-2` and so on.
@@ -91,7 +96,8 @@ impl Default for ClusterSpec {
         Self {
             driver: DriverName::default(),
             kubernetes: None,
-            etcd: Build::Release(catalogue::default_etcd()).into(),
+            etcd: None,
+            patches: Vec::new(),
             control_planes: None,
             members: None,
             workers: 0.into(),
@@ -261,7 +267,7 @@ impl ClusterSpec {
     }
 
     /// The build that `slot` starts with. The narrowest setting wins.
-    pub fn build_of(&self, slot: Slot) -> Option<&At<Build>> {
+    pub fn build_of(&self, slot: Slot) -> Option<Build> {
         let product = slot.component.product()?;
         let of_node = self.nodes.get(&slot.node).and_then(|node| {
             node.value.versions.get(&slot.component).or(match product {
@@ -269,9 +275,29 @@ impl ClusterSpec {
                 Product::Etcd => node.value.etcd.as_ref(),
             })
         });
-        of_node.or(self.versions.get(&slot.component)).or(match product {
-            Product::Kubernetes => self.kubernetes.as_ref(),
-            Product::Etcd => Some(&self.etcd),
-        })
+        let chosen = of_node.or(self.versions.get(&slot.component)).map(|build| build.value.clone());
+        chosen.or_else(|| self.first_build(product))
+    }
+
+    pub fn first_build(&self, product: Product) -> Option<Build> {
+        let kubernetes = self.kubernetes.as_deref();
+        match product {
+            Product::Kubernetes => kubernetes.cloned(),
+            Product::Etcd => Some(self.etcd_with(kubernetes.and_then(Build::release))),
+        }
+    }
+
+    /// The etcd of a node that is made at this version of Kubernetes.
+    pub fn etcd_with(&self, kubernetes: Option<&Version>) -> Build {
+        let kubeadms = || Build::Release(kubernetes.map_or_else(catalogue::default_etcd, catalogue::kubeadms_etcd));
+        self.etcd.as_deref().cloned().unwrap_or_else(kubeadms)
+    }
+
+    pub fn follows_kubeadm(&self) -> bool {
+        self.etcd.is_none()
+    }
+
+    pub(crate) fn usual_etcd() -> At<Build> {
+        Build::Release(catalogue::default_etcd()).into()
     }
 }

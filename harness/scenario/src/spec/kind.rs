@@ -207,15 +207,22 @@ impl KindConfig {
         self.nodes.iter().filter(|node| node.role == role).cycle().nth(usize::from(number).saturating_sub(1))
     }
 
-    /// As kind does: the cluster's patches and then the node's, each on the documents of its kind.
+    /// As kind does: the cluster's patches and then the node's, each on the documents of its kind. It leaves
+    /// flags in the form that the document's version has.
     pub fn patch(&self, name: NodeName, document: &mut Value) -> Result<()> {
         let of_node = self.node(name).map(|node| (&node.kubeadm_config_patches, &node.json_patches));
         for (merges, json_patches) in [(&self.kubeadm_config_patches, &self.json_patches)].into_iter().chain(of_node) {
             for patch in merges.iter().map(|text| yaml::documents(text)).collect::<Result<Vec<_>>>()?.concat() {
                 let has_version = patch.get("apiVersion").is_none_or(|version| *version == document["apiVersion"]);
                 if patch["kind"] == document["kind"] && has_version {
+                    let mut patch = patch;
+                    // kind merges a list of flags by their names.
+                    [&mut *document, &mut patch].into_iter().for_each(map_flags);
                     json_patch::merge(document, &patch);
                 }
+            }
+            if document["apiVersion"] == "kubeadm.k8s.io/v1beta4" {
+                list_flags(document);
             }
             for patch in json_patches {
                 let version = format!("{}/{}", patch.group, patch.version);
@@ -233,6 +240,26 @@ impl JsonPatch {
     fn operations(&self) -> Result<json_patch::Patch> {
         yaml::from_str(&self.patch).with_context(|| format!("the JSON patch of {} is unreadable", self.kind))
     }
+}
+
+fn change_flags(part: &mut Value, change: &impl Fn(&Value) -> Option<Value>) {
+    for (key, value) in part.as_object_mut().into_iter().flatten() {
+        match matches!(key.as_str(), "extraArgs" | "kubeletExtraArgs").then(|| change(value)).flatten() {
+            Some(changed) => *value = changed,
+            None => change_flags(value, change),
+        }
+    }
+}
+
+/// An item without a value takes its flag away.
+fn map_flags(document: &mut Value) {
+    let entry = |item: &Value| Some((item["name"].as_str()?.to_owned(), item["value"].clone()));
+    change_flags(document, &|flags| flags.as_array()?.iter().map(entry).collect::<Option<_>>().map(Value::Object));
+}
+
+fn list_flags(document: &mut Value) {
+    let item = |(name, value): (&String, &Value)| serde_json::json!({"name": name, "value": value});
+    change_flags(document, &|flags| Some(flags.as_object()?.iter().map(item).collect()));
 }
 
 /// Returns the names of those that asked for something.
@@ -280,6 +307,26 @@ nodes: [{extraMounts: [], extraPortMappings: [{hostPort: 80}], image: 'r:5000/no
         let config = read(text).unwrap();
         assert_eq!(list(&config.set_aside), "apiServerPort, extraPortMappings, kubeProxyMode");
         assert_eq!((config.image_version(), config.networking.kube_proxy_mode), (Some(Version::new(1, 33, 4)), None));
+    }
+
+    #[test]
+    fn a_list_of_flags_is_merged_by_name() {
+        let flags = "[{name: v, value: \"4\"}, {name: new, value: x}, {name: gone}]";
+        let config =
+            read(&format!("kubeadmConfigPatches: ['{{kind: A, apiServer: {{extraArgs: {flags}}}}}']")).unwrap();
+        let patched = |version: &str| {
+            let own = json!({"extraArgs": {"own": "kept", "v": "1", "gone": "y"}});
+            let mut document =
+                json!({"kind": "A", "apiVersion": format!("kubeadm.k8s.io/{version}"), "apiServer": own});
+            config.patch(NodeName::ControlPlane(1), &mut document).unwrap();
+            document["apiServer"]["extraArgs"].take()
+        };
+        assert_eq!(patched("v1beta3"), json!({"own": "kept", "v": "4", "new": "x"}));
+        let mut listed = Vec::from_iter(
+            patched("v1beta4").as_array().unwrap().iter().map(|it| format!("{}={}", it["name"], it["value"])),
+        );
+        listed.sort();
+        assert_eq!(listed, [r#""new"="x""#, r#""own"="kept""#, r#""v"="4""#]);
     }
 
     #[test]

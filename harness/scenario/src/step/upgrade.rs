@@ -24,10 +24,9 @@ pub struct Upgrade {
     /// restarts.
     #[schemars(with = "Option<Build>")]
     pub to: Option<At<Destination>>,
-    /// Upgrade etcd as well, or alone.
+    /// Upgrade etcd as well, or alone. Without `cluster.etcd`, it goes where kubeadm would take it.
     pub etcd: Option<At<Build>>,
-    /// Releases to pass through. By default, the catalogue's newest patch of each minor. Give a full version for a
-    /// minor that the catalogue lacks.
+    /// Releases to pass through. By default, what each bare minor on the way means.
     pub via: Vec<At<Build>>,
     pub strategy: Strategy,
     /// For `replace`. With 1 (the default), a new node joins before the old one leaves. With 0 it joins after, which
@@ -99,6 +98,7 @@ impl Upgrade {
             strategy: self.strategy,
             nodes: &self.nodes,
             components: &self.components,
+            flags: &self.flags,
             ignore_skew: self.ignore_skew,
         }
     }
@@ -125,7 +125,7 @@ impl Upgrade {
     }
 
     fn build(&self) -> Option<At<Build>> {
-        self.to.as_ref().and_then(|to| Some(At { value: to.build().ok()?, at: to.at }))
+        self.to.as_ref().map(|to| At { value: to.build(), at: to.at })
     }
 }
 
@@ -198,10 +198,6 @@ fn validate_upgrade(upgrade: &Upgrade, planned: &mut Vec<Move>, validator: &mut 
     }
     validator.require_no_bootstrap();
     validator.pace(upgrade.pace);
-    if let Some((at, Err(mistake))) = upgrade.to.as_ref().map(|to| (to.at, to.build())) {
-        let (what, help) = mistake.split_once('\n').unwrap_or((&mistake, ""));
-        return validator.report(at, what, help);
-    }
     let Some(target) = upgrade.build().or_else(|| upgrade.etcd.clone()) else {
         return validator.report_missing(at, "this upgrade has no target", "add `to:` with a version");
     };

@@ -34,7 +34,7 @@ impl Validator<'_> {
         self.configuration();
         self.settings(
             None,
-            [cluster.kubernetes.as_ref(), Some(&cluster.etcd)],
+            [cluster.kubernetes.as_ref(), cluster.etcd.as_ref()],
             &cluster.value.versions,
             &cluster.value.flags,
         );

@@ -1,5 +1,6 @@
 //! The settings that only some drivers have.
 
+use rollproof_core::catalogue;
 use rollproof_core::component::Component;
 use rollproof_core::value::{NodeImages, Privilege};
 use rollproof_core::version::{Build, Product};
@@ -42,7 +43,7 @@ impl Validator<'_> {
             ("vault", cluster.vault.is_some()),
             ("versions", !cluster.value.versions.is_empty()),
             ("nodes", !cluster.nodes.is_empty()),
-            ("etcd", !has_kubeadm && cluster.etcd.value != usual.etcd.value),
+            ("etcd", !has_kubeadm && cluster.etcd != Some(ClusterSpec::usual_etcd())),
             ("certificates", cluster.certificates != usual.certificates),
             ("kubeletCertificates", !has_usual_kubelets),
             ("etcdEndpoints: all", cluster.etcd_endpoints != usual.etcd_endpoints),
@@ -70,15 +71,24 @@ impl Validator<'_> {
         }
     }
 
+    /// The base image has containerd 1.7. Call it once every build is known.
+    pub(crate) fn container_runtime(&mut self) {
+        let kubelets = self.needs.builds.iter().filter(|(component, _)| *component == Component::Kubelet);
+        let newest = kubelets.filter_map(|(_, build)| self.local.of(Product::Kubernetes, build)).max();
+        let containerd = newest.and_then(catalogue::containerd_for).filter(|_| !self.cluster.driver.has_node_images());
+        self.needs.builds.extend(containerd.map(|version| (Component::Containerd, Build::Release(version))));
+    }
+
     /// Moves the Kubernetes releases from `needs.builds` to `needs.node_images`. Call it once every build is known.
     pub(crate) fn node_images(&mut self) {
         let cluster = self.cluster;
-        let (Some(distribution), Build::Release(etcd)) = (cluster.driver.row().distribution, &cluster.etcd.value)
-        else {
-            return;
-        };
+        let Some(distribution) = cluster.driver.row().distribution else { return };
         let first_image = cluster.kind_config.as_ref().and_then(|file| file.config.nodes.first()?.image.clone());
-        let mut wanted = NodeImages { distribution, etcd: etcd.clone(), versions: Default::default() };
+        let mut wanted = NodeImages {
+            distribution,
+            etcd: cluster.etcd.as_ref().and_then(|build| build.release()).cloned(),
+            versions: Default::default(),
+        };
         let is_in_image = |(component, build): &(Component, Build)| {
             component.product() == Some(Product::Kubernetes) && build.release().is_some()
         };
@@ -100,7 +110,15 @@ impl Validator<'_> {
     pub(crate) fn external_settings(&mut self) {
         let cluster = self.cluster;
         let (driver, external, start_timeout) = (cluster.driver, cluster.external.clone(), cluster.start_timeout);
-        if cluster.value != (ClusterSpec { driver, external, start_timeout, ..ClusterSpec::default() }) {
+        if cluster.value
+            != (ClusterSpec {
+                driver,
+                external,
+                start_timeout,
+                etcd: Some(ClusterSpec::usual_etcd()),
+                ..ClusterSpec::default()
+            })
+        {
             let help = "keep `driver`, `external` and `startTimeout`; pass params to the commands";
             self.report(cluster.at, "rollproof does not lay out an external cluster", help);
         }

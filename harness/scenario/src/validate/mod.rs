@@ -17,7 +17,7 @@ use rollproof_core::component::Component;
 use rollproof_core::node::NodeName;
 use rollproof_core::text::suggestion;
 use rollproof_core::value::{Name, NodeImages, Privilege, Program};
-use rollproof_core::version::Build;
+use rollproof_core::version::{Build, Version};
 use rollproof_core::yaml::{At, Position, Problem};
 
 use crate::driver::Capability;
@@ -56,6 +56,15 @@ pub struct Needs {
     pub privileges: BTreeSet<Privilege>,
     /// Every node that it is known to have at some time.
     pub nodes: BTreeSet<NodeName>,
+}
+
+impl Needs {
+    /// Of Kubernetes and etcd, in binaries or in node images.
+    pub fn releases(&self) -> BTreeSet<Version> {
+        let of_builds = self.builds.iter().filter(|(component, _)| component.product().is_some());
+        let of_images = self.node_images.iter().flat_map(|images| images.versions.keys());
+        of_builds.filter_map(|(_, build)| build.release()).chain(of_images).cloned().collect()
+    }
 }
 
 /// A part of a scenario that can be checked with no cluster.
@@ -121,7 +130,8 @@ impl<'a> Validator<'a> {
     }
 
     pub(crate) fn rules(&self) -> Rules<'a> {
-        Rules { via: self.cluster.controllers_via, local: self.local }
+        let (via, follows_kubeadm) = (self.cluster.controllers_via, self.cluster.follows_kubeadm());
+        Rules { via, local: self.local, follows_kubeadm, enables_downgrade: false }
     }
 
     pub fn record_builds(&mut self) {

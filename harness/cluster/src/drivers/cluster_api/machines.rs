@@ -61,8 +61,8 @@ impl<'a> KindNodes<'a> {
         let version =
             Build::Release(wanted.version.parse().with_context(|| format!("the Machine {}", wanted.machine))?);
         for slot in node.slots().filter(|slot| slot.component.product().is_some()) {
-            let etcd = (slot.component == Component::Etcd).then_some(&self.cluster.spec.etcd.value);
-            builds.install(slot, etcd.unwrap_or(&version).clone());
+            let etcd = (slot.component == Component::Etcd).then(|| self.cluster.spec.etcd_with(version.release()));
+            builds.install(slot, etcd.unwrap_or(version.clone()));
         }
         taken.insert(wanted.machine.clone(), node);
         Ok(node)

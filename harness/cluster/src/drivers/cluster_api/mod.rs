@@ -30,7 +30,7 @@ impl Driver for ClusterApi {
         cluster.boot_all(&[Component::Haproxy]).await?;
         let (management, version) = (cluster.management()?, &cluster.builds.version_of(NodeName::ControlPlane(1))?);
         let bundle = &cluster.builds.image_of(version)?.bundle;
-        let image = Image { version, etcd_tag: bundle.etcd_tag.as_deref(), has_core_dns: bundle.has_dns };
+        let image = Image { version, etcd_tag: cluster.builds.etcd_tag(version)?, has_core_dns: bundle.has_dns };
         let asked = management.ask_for_cluster(&cluster.pki, &image, cluster.spec.start_timeout.0).await;
         asked.context("the cluster did not come up")?;
         for pool in management.pools() {

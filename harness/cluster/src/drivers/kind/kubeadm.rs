@@ -14,10 +14,11 @@ use rollproof_agent::protocol::{AgentRequest, Place, ProcessCommand};
 use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::{brief, seconds};
-use rollproof_core::version::Version;
+use rollproof_core::version::{Minor, Version};
 use rollproof_core::yaml;
 
 use super::static_pods::retagged;
+use crate::api::objects;
 use crate::cluster::Cluster;
 
 pub const CALL: Duration = Duration::from_secs(10);
@@ -108,6 +109,28 @@ pub async fn set_version(cluster: &Cluster, version: &Version) -> Result<()> {
     edit_configuration(cluster, set).await.map(drop)
 }
 
+/// From these releases on, an apiserver's certificate for kubelets is not in a group that may do everything. `kubeadm init`
+/// and `upgrade` bind it to a role, and for `join` Cluster API does.
+fn needs_kubelet_client_binding(version: &Version) -> bool {
+    let firsts = [(33, 12), (34, 8), (35, 5), (36, 1)].map(|(minor, patch)| Version::new(1, minor, patch));
+    version.minor() > Minor(1, 36) || firsts.iter().any(|first| first.minor() == version.minor() && first <= version)
+}
+
+pub async fn bind_kubelet_client(cluster: &Cluster, version: &Version) -> Result<()> {
+    if !needs_kubelet_client_binding(version) {
+        return Ok(());
+    }
+    let rbac = "rbac.authorization.k8s.io";
+    let binding = serde_json::json!({
+        "apiVersion": format!("{rbac}/v1"),
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": "kubeadm:apiserver-kubelet-client"},
+        "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": "system:kubelet-api-admin"},
+        "subjects": [{"apiGroup": rbac, "kind": "User", "name": "kube-apiserver-kubelet-client"}],
+    });
+    objects::apply(&cluster.admin, &binding).await.map(drop)
+}
+
 /// `kubeadm upgrade` does this, and `kubeadm join` does not.
 pub async fn update_proxy(cluster: &Cluster) -> Result<()> {
     let versions = cluster.nodes.with(Component::Apiserver).into_iter().map(|node| cluster.builds.version_of(node));
@@ -122,4 +145,16 @@ pub async fn update_proxy(cluster: &Cluster) -> Result<()> {
         Ok(sets.replace("kube-proxy", &PostParams::default(), &set).await.map(drop)?)
     };
     cluster.admin.through_any_apiserver(CALL, update).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_binding_is_made_from_the_patches_that_need_it() {
+        let needs = |version: &str| needs_kubelet_client_binding(&version.parse().unwrap());
+        assert_eq!(["1.33.12", "1.34.8", "1.35.5", "1.36.1", "1.37.0"].map(needs), [true; 5]);
+        assert_eq!(["1.32.13", "1.33.11", "1.34.3", "1.35.4", "1.36.0"].map(needs), [false; 5]);
+    }
 }

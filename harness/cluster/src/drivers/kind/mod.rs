@@ -125,7 +125,7 @@ impl Provisioner for Kind {
             address: cluster.network.address(name),
             endpoint: cluster.network.api_address(NodeName::Balancer),
             version: &version,
-            etcd_tag: bundle(cluster, &version)?.etcd_tag.as_deref(),
+            etcd_tag: cluster.builds.etcd_tag(&version)?,
             token: &cluster.admin.bootstrap_secret(),
         };
         node.request(AgentRequest::Write(vec![File::new(SETTINGS, settings.text(is_init)?)])).await?;
@@ -135,6 +135,7 @@ impl Provisioner for Kind {
         // As with kind: kubeadm's checks are about the host's kernel, and would pull images.
         if !is_init {
             if name.runs(Component::Apiserver) {
+                until(limit, || kubeadm::bind_kubelet_client(cluster, &version)).await?;
                 until(limit, || kubeadm::set_version(cluster, &version)).await?;
             }
             return kubeadm::run(cluster, name, &["join", "--config", SETTINGS, "--skip-phases=preflight"], limit)
@@ -185,7 +186,9 @@ impl Provisioner for Kind {
             Component::Containerd => Ok(()),
             Component::Kubelet => {
                 node.run(LINK, &[&bundle(cluster, &cluster.builds.version(slot)?)?.volume.mount, "kubelet"]).await?;
-                let flags = cluster.flags_of_faults(slot).arguments();
+                let mut flags = cluster.flags_for_host(slot);
+                flags.overlay(&cluster.flags_of_faults(slot));
+                let flags = flags.arguments();
                 node.run(KUBELET_FLAGS, &flags.iter().map(String::as_str).collect::<Vec<_>>()).await.map(drop)
             }
             _ => static_pods::revise_manifest(cluster, slot).await,

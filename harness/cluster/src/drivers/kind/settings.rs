@@ -46,9 +46,6 @@ impl Settings<'_> {
         let documents = if is_init { self.of_cluster(config).into() } else { vec![self.of_joiner(config)] };
         let finish = |mut document| {
             config.patch(self.node, &mut document)?;
-            if self.has_lists_of_flags() {
-                list_flags(&mut document);
-            }
             yaml::to_string(&document)
         };
         Ok(documents.into_iter().map(finish).collect::<Result<Vec<_>>>()?.join("---\n"))
@@ -118,7 +115,7 @@ impl Settings<'_> {
         let controller = [gates.clone(), ("bind-address", Some("0.0.0.0".to_owned()))];
         let mut etcd = json!({"extraArgs": self.flags(Component::Etcd, &[])});
         self.etcd_tag.into_iter().for_each(|tag| etcd["imageTag"] = json!(tag));
-        let mut kubelet = json!({
+        let kubelet = json!({
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
             "kind": "KubeletConfiguration",
             "cgroupDriver": "systemd",
@@ -129,9 +126,6 @@ impl Settings<'_> {
             "evictionHard": {"nodefs.available": "0%", "nodefs.inodesFree": "0%", "imagefs.available": "0%"},
             "featureGates": config.feature_gates,
         });
-        if self.version.minor() >= Minor(1, 31) {
-            kubelet["failCgroupV1"] = json!(false);
-        }
         [
             json!({
                 "apiVersion": self.api_version(),
@@ -165,15 +159,6 @@ impl Settings<'_> {
                 "conntrack": {"maxPerCore": 0},
             }),
         ]
-    }
-}
-
-fn list_flags(part: &mut Value) {
-    for (key, value) in part.as_object_mut().into_iter().flatten() {
-        match value.as_object().filter(|_| matches!(key.as_str(), "extraArgs" | "kubeletExtraArgs")) {
-            Some(flags) => *value = flags.iter().map(|(name, value)| json!({"name": name, "value": value})).collect(),
-            None => list_flags(value),
-        }
     }
 }
 

@@ -85,7 +85,7 @@ impl NodeKind for Processes {
                 flags::controller_manager(certificates, cluster.builds.version(slot)?.minor())
             }
             Component::Scheduler => flags::scheduler(certificates, cluster.builds.version(slot)?.minor()),
-            Component::Containerd => return Ok(worker::containerd()),
+            Component::Containerd => return Ok(worker::containerd(cluster)),
             Component::K3s | Component::Kubeadm => bail!("a native node has no {}", slot.component),
             Component::Kubelet => return worker::kubelet(cluster, slot),
         };

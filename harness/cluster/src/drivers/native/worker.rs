@@ -76,21 +76,24 @@ pub fn client_certificate(cluster: &Cluster) -> &'static str {
     }
 }
 
-pub fn containerd() -> Vec<String> {
-    ["sh", START_CONTAINERD, "containerd"].map(String::from).into()
+/// It finds its shim beside itself.
+pub fn containerd(cluster: &Cluster) -> Vec<String> {
+    let newer = cluster.builds.images().items.iter().find(|item| item.has(Component::Containerd));
+    let program = newer.map_or("containerd".to_owned(), |item| format!("{}/containerd", item.volume.mount));
+    vec!["sh".to_owned(), START_CONTAINERD.to_owned(), program]
 }
 
 pub fn kubelet(cluster: &Cluster, slot: Slot) -> Result<Vec<String>> {
     let mut flags = Flags::default();
-    flags
-        .set("config", SETTINGS)
-        .set("kubeconfig", KUBECONFIG)
-        .set("node-ip", cluster.network.address(slot.node))
-        .set("container-runtime-endpoint", "unix:///run/containerd/containerd.sock");
+    flags.set("config", SETTINGS).set("kubeconfig", KUBECONFIG).set("node-ip", cluster.network.address(slot.node));
     if cluster.spec.kubelet_certificates.requested().contains(&CsrKind::Client) {
         flags.set("bootstrap-kubeconfig", BOOTSTRAP_KUBECONFIG);
     }
     let minor = cluster.builds.version(slot)?.minor();
+    // The default from then on.
+    if minor < Minor(1, 27) {
+        flags.set("container-runtime-endpoint", "unix:///run/containerd/containerd.sock");
+    }
     if minor < Minor(1, 24) {
         flags.set("container-runtime", "remote");
     }

@@ -14,6 +14,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 
 use super::{Node, Problem};
+use crate::version::Version;
 
 pub use located::At;
 
@@ -30,6 +31,9 @@ const SHORT_STRUCT: &str = "<short>";
 /// Text decoded through a newtype of this name is made absolute if it is a relative path.
 pub const PATH_NEWTYPE: &str = "<path>";
 
+/// Likewise, and a bare minor becomes its patch, if that has been looked up.
+const BUILD_NEWTYPE: &str = "<build>";
+
 /// A newtype of this name gets `visit_some` for a text, or a map with a `path` and no `kind`. Anything else is its content.
 pub const PATH_OR_NEWTYPE: &str = "<path-or>";
 
@@ -44,6 +48,7 @@ fn id(node: &Node) -> NodeId {
 
 struct Context<'a> {
     folder: &'a Path,
+    patches: &'a [Version],
     set_aside: HashSet<NodeId>,
 }
 
@@ -56,7 +61,17 @@ impl Context<'_> {
 /// Decodes as much as is sound. The value is complete only if `problems` has not grown.
 /// Relative paths start from `folder`.
 pub fn decode<T: DeserializeOwned>(root: &Node, folder: &Path, problems: &mut Vec<Problem>) -> Option<T> {
-    let mut context = Context { folder, set_aside: HashSet::new() };
+    decode_with_patches(root, folder, &[], problems)
+}
+
+/// Each of `patches` takes the place of its minor.
+pub fn decode_with_patches<T: DeserializeOwned>(
+    root: &Node,
+    folder: &Path,
+    patches: &[Version],
+    problems: &mut Vec<Problem>,
+) -> Option<T> {
+    let mut context = Context { folder, patches, set_aside: HashSet::new() };
     while context.is_sound(root) && problems.len() < MAX_PROBLEMS {
         let decoder = value::Decoder::new(root, &context);
         let error = match T::deserialize(decoder) {

@@ -6,7 +6,7 @@ use serde::de::{DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 use super::access::{Entries, Items, Located, Variant};
 use super::error::Error;
 use super::located::LOCATED_NEWTYPE;
-use super::{Context, KIND_FIELD, PATH_NEWTYPE, PATH_OR_NEWTYPE, REST_FIELD, SHORT_STRUCT};
+use super::{BUILD_NEWTYPE, Context, KIND_FIELD, PATH_NEWTYPE, PATH_OR_NEWTYPE, REST_FIELD, SHORT_STRUCT};
 use crate::text::{brief, suggestion};
 use crate::yaml::{Node, Value, octal};
 
@@ -206,7 +206,12 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Error> {
         match (name, self.node.text()) {
             (LOCATED_NEWTYPE, _) => visitor.visit_seq(Located::new(self)),
-            (PATH_NEWTYPE, Some(text)) if text.contains('/') => {
+            (BUILD_NEWTYPE, Some(text))
+                if let Some(patch) = self.context.patches.iter().find(|it| text.parse().ok() == Some(it.minor())) =>
+            {
+                visitor.visit_newtype_struct(patch.to_string().into_deserializer())
+            }
+            (PATH_NEWTYPE | BUILD_NEWTYPE, Some(text)) if text.contains('/') => {
                 visitor.visit_newtype_struct(self.absolute(text).into_deserializer())
             }
             (PATH_OR_NEWTYPE, Some(_)) => visitor.visit_some(self),

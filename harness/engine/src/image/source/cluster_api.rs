@@ -6,12 +6,9 @@ use anyhow::{Context, Result, ensure};
 
 use rollproof_core::version::Version;
 
-use super::{Sources, below};
+use super::{Site, Sources};
 use crate::image::cache::{cannot_write, part_of};
 use crate::image::download::Downloader;
-
-pub const VARIABLE: &str = "ROLLPROOF_CLUSTER_API_RELEASES";
-pub const RELEASES: &str = "https://github.com/kubernetes-sigs/cluster-api/releases/download";
 
 impl Sources {
     pub async fn cluster_api(&self, version: &Version, files: &[&str]) -> Result<PathBuf> {
@@ -19,10 +16,11 @@ impl Sources {
         let _lock = self.cache.lock(&name).await?;
         let folder = self.cache.folder("releases")?.join(name);
         for file in files.iter().filter(|file| !folder.join(file).is_file()) {
-            let url = below(&self.sites.cluster_api, &format!("v{version}/{file}"));
+            let url = self.sites.url(Site::ClusterApi, &format!("v{version}/{file}"));
             let text = Downloader::new(self.progress.clone()).text(&url).await.with_context(|| {
                 format!(
-                    "cannot get Cluster API {version}; set {VARIABLE} to a mirror, or give the provider as a folder"
+                    "cannot get Cluster API {version}; set {} to a mirror, or give the provider as a folder",
+                    Site::ClusterApi.variable()
                 )
             })?;
             // A proxy's page must not stay in the cache.

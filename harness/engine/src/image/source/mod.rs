@@ -3,8 +3,10 @@
 mod cluster_api;
 mod conda;
 mod debian;
+mod newest;
 mod official;
 mod release;
+mod site;
 #[cfg(test)]
 mod test_server;
 #[cfg(test)]
@@ -14,8 +16,7 @@ mod unpack;
 use std::fmt;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-use reqwest::Url;
+use anyhow::{Result, bail};
 
 use rollproof_core::catalogue::{self, Pin};
 use rollproof_core::version::{Product, Version};
@@ -24,8 +25,9 @@ use super::cache::Cache;
 use super::checksum::WrongChecksum;
 use super::download::Downloader;
 use super::progress::DownloadBars;
-use super::{Package, architecture, setting};
+use super::{Package, architecture};
 use release::Receipt;
+use site::{Site, Sites, below};
 
 pub use release::Release;
 
@@ -53,14 +55,6 @@ struct Request<'a> {
     folder: &'a Path,
 }
 
-/// The base URL of each source that is read over HTTP.
-struct Sites {
-    conda: Url,
-    kubernetes: Url,
-    etcd: Url,
-    cluster_api: Url,
-}
-
 pub struct Sources {
     cache: Cache,
     progress: DownloadBars,
@@ -69,13 +63,7 @@ pub struct Sources {
 
 impl Sources {
     pub fn from_environment(cache: Cache, progress: DownloadBars) -> Result<Self> {
-        let sites = Sites {
-            conda: conda::channel_url(),
-            kubernetes: site(official::variable(Product::Kubernetes), official::KUBERNETES_RELEASES)?,
-            etcd: site(official::variable(Product::Etcd), official::ETCD_RELEASES)?,
-            cluster_api: site(cluster_api::VARIABLE, cluster_api::RELEASES)?,
-        };
-        Ok(Self { cache, progress, sites })
+        Ok(Self { cache, progress, sites: Sites::from_environment()? })
     }
 
     /// The release's archives in the cache, freshly verified.
@@ -84,7 +72,7 @@ impl Sources {
     }
 
     async fn obtain_from(&self, sources: &[Source<'_>], package: Package, version: &Version) -> Result<Release> {
-        let name = format!("{package}-{version}-{}", architecture());
+        let name = folder_name(package, version);
         let _lock = self.cache.lock(&name).await?;
         let folder = self.cache.folder("releases")?.join(&name);
         if let Some(release) = Release::verified(package, &folder).await {
@@ -105,7 +93,7 @@ impl Sources {
         let mut causes = String::new();
         for source in sources {
             let fetched = match source {
-                Source::Conda(pin) => conda::fetch(&downloader, &self.sites.conda, pin, request).await,
+                Source::Conda(pin) => conda::fetch(&downloader, &self.sites, pin, request).await,
                 Source::Debian { suite } => debian::fetch(&self.progress, suite, request).await,
                 Source::Official => official::fetch(&downloader, &self.sites, request).await,
             };
@@ -119,7 +107,7 @@ impl Sources {
             }
         }
         let product = package.product().map_or(package.to_string(), |product| product.to_string());
-        let mirror = package.product().map(|product| format!("set {} to a mirror, or ", official::variable(product)));
+        let mirror = Site::of(*package).map(|site| format!("set {} to a mirror, or ", site.variable()));
         bail!(
             "cannot get {product} {version} ({}):\n{causes}\
              Check that this version exists and that the network or proxy works. \
@@ -128,6 +116,10 @@ impl Sources {
             mirror.unwrap_or_default(),
         )
     }
+}
+
+fn folder_name(package: Package, version: &Version) -> String {
+    format!("{package}-{version}-{}", architecture())
 }
 
 /// The catalogue's package for this processor, if it has one.
@@ -141,7 +133,7 @@ pub fn pin(package: Package, version: &Version) -> Option<&'static Pin> {
         Package::Kubectl => catalogue::kubernetes(version)?.client.as_ref(),
         Package::Etcd | Package::EtcdTools => catalogue::etcd(version)?.conda.as_ref(),
         Package::Vault => catalogue::vault().find(|release| release.version == *version).map(|release| &release.conda),
-        Package::K3s => None,
+        Package::Containerd | Package::K3s => None,
     }
 }
 
@@ -150,18 +142,4 @@ fn sources_of(package: Package, version: &Version) -> Vec<Source<'static>> {
     let etcd = catalogue::etcd(version).filter(|_| package.product() == Some(Product::Etcd));
     let debian = etcd.and_then(|release| release.debian.as_deref()).map(|suite| Source::Debian { suite });
     [conda, debian, Some(Source::Official)].into_iter().flatten().collect()
-}
-
-fn site(variable: &str, default: &str) -> Result<Url> {
-    let advice = || format!("{variable} is not an http or https URL; give one like {default}");
-    let url = Url::parse(&setting(variable).unwrap_or_else(|| default.to_owned())).with_context(advice)?;
-    ensure!(matches!(url.scheme(), "http" | "https"), advice());
-    Ok(url)
-}
-
-/// Unlike `Url::join`, keeps the last segment of a base that has no final slash.
-fn below(base: &Url, path: &str) -> Url {
-    let mut url = base.clone();
-    url.set_path(&format!("{}/{path}", base.path().trim_end_matches('/')));
-    url
 }

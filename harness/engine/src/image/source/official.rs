@@ -2,51 +2,78 @@
 
 use anyhow::{Context, Result};
 
-use rollproof_core::version::Product;
+use rollproof_core::catalogue;
+use rollproof_core::version::Version;
 
 use super::release::{Archive, Receipt};
 use super::unpack::Format;
-use super::{Request, Sites, below};
-use crate::image::architecture;
+use super::{Request, Site, Sites};
 use crate::image::download::Downloader;
+use crate::image::{Package, architecture};
 
 pub const ORIGIN: &str = "official release";
-pub const KUBERNETES_RELEASES: &str = "https://dl.k8s.io/release";
-pub const ETCD_RELEASES: &str = "https://github.com/etcd-io/etcd/releases/download";
 
-/// The environment variable that names a mirror of the product's downloads.
-pub fn variable(product: Product) -> &'static str {
-    match product {
-        Product::Kubernetes => "ROLLPROOF_KUBERNETES_RELEASES",
-        Product::Etcd => "ROLLPROOF_ETCD_RELEASES",
+/// One file of a release.
+pub struct Asset {
+    site: Site,
+    folder: String,
+    file: String,
+    /// The file beside it that has its checksum.
+    checksums: String,
+    pinned: Option<String>,
+    format: Format,
+}
+
+impl Asset {
+    pub fn all_of(package: Package, version: &Version, architecture: &str) -> Vec<Self> {
+        let Some(site) = Site::of(package) else { return Vec::new() };
+        let asset = |folder, file, checksums, format| Self { site, folder, file, checksums, pinned: None, format };
+        match site {
+            Site::Etcd => {
+                let file = format!("etcd-v{version}-linux-{architecture}.tar.gz");
+                let pinned = catalogue::etcd(version).and_then(|release| release.official.get(architecture)).cloned();
+                vec![Self { pinned, ..asset(format!("v{version}"), file, "SHA256SUMS".into(), Format::TarGz) }]
+            }
+            Site::Vault => {
+                let file = format!("vault_{version}_linux_{architecture}.zip");
+                vec![asset(version.to_string(), file, format!("vault_{version}_SHA256SUMS"), Format::Zip)]
+            }
+            Site::Containerd => {
+                let file = format!("containerd-static-{version}-linux-{architecture}.tar.gz");
+                vec![asset(format!("v{version}"), file.clone(), format!("{file}.sha256sum"), Format::TarGz)]
+            }
+            _ => {
+                let folder = format!("v{version}/bin/linux/{architecture}");
+                let binary =
+                    |name: &&str| asset(folder.clone(), name.to_string(), format!("{name}.sha256"), Format::Binary);
+                package.binaries().iter().map(binary).collect()
+            }
+        }
+    }
+
+    pub async fn published_checksum(&self, downloader: &Downloader, sites: &Sites) -> Result<String> {
+        let Self { site, folder, file, checksums, .. } = self;
+        let published = downloader.text(&sites.url(*site, &format!("{folder}/{checksums}"))).await?;
+        checksum_for(file, &published).with_context(|| format!("{checksums} has no checksum of {file}"))
     }
 }
 
 pub async fn fetch(downloader: &Downloader, sites: &Sites, request: &Request<'_>) -> Result<Receipt> {
-    let (version, architecture) = (request.version, architecture());
     let mut archives = Vec::new();
-    let mut take = async |folder, file: String, checksums: String, format| -> Result<()> {
-        let published = downloader.text(&below(&folder, &checksums)).await?;
-        let sha256 =
-            checksum_for(&file, &published).with_context(|| format!("{checksums} has no checksum of {file}"))?;
-        let title = format!("{file} ({ORIGIN} {version})");
-        downloader.file(&below(&folder, &file), &sha256, &request.folder.join(&file), &title).await?;
+    for asset in Asset::all_of(request.package, request.version, architecture()) {
+        let sha256 = match asset.pinned.clone() {
+            Some(pinned) => pinned,
+            None => asset.published_checksum(downloader, sites).await?,
+        };
+        let Asset { site, folder, file, format, .. } = asset;
+        let title = format!("{file} ({ORIGIN} {})", request.version);
+        downloader
+            .file(&sites.url(site, &format!("{folder}/{file}")), &sha256, &request.folder.join(&file), &title)
+            .await?;
         archives.push(Archive { file, sha256, format });
-        Ok(())
-    };
-    match request.package.product().context("rollproof knows of none")? {
-        Product::Kubernetes => {
-            let folder = below(&sites.kubernetes, &format!("v{version}/bin/linux/{architecture}"));
-            for &binary in request.package.binaries() {
-                take(folder.clone(), binary.to_owned(), format!("{binary}.sha256"), Format::Binary).await?;
-            }
-        }
-        Product::Etcd => {
-            let file = format!("etcd-v{version}-linux-{architecture}.tar.gz");
-            take(below(&sites.etcd, &format!("v{version}")), file, "SHA256SUMS".to_owned(), Format::TarGz).await?;
-        }
     }
-    Ok(Receipt { origin: ORIGIN.to_owned(), archives })
+    anyhow::ensure!(!archives.is_empty(), "rollproof knows of none");
+    Ok(Receipt { origin: format!("{ORIGIN} {} {}", request.package, request.version), archives })
 }
 
 /// Reads a bare checksum, or the output of `sha256sum`.

@@ -50,6 +50,10 @@ impl Release {
         Some(Self { package, folder: folder.to_owned(), receipt })
     }
 
+    pub(super) fn is_recorded(folder: &Path) -> bool {
+        folder.join(RECEIPT).is_file()
+    }
+
     /// Also deletes whatever a source that failed midway left in `folder`.
     pub(super) fn record(package: Package, folder: &Path, receipt: Receipt) -> Result<Self> {
         let write = || -> Result<()> {

@@ -13,6 +13,8 @@ use tokio::task::JoinHandle;
 #[derive(Clone, Copy)]
 pub enum Failure {
     Unavailable,
+    /// With this `Retry-After`, unless it is empty.
+    TooMany(&'static str),
     CutAfter(usize),
     StallAfter(usize),
     IgnoreRange,
@@ -82,12 +84,17 @@ async fn answer(mut connection: TcpStream, files: Files) -> io::Result<()> {
     let (status, body) = match &file {
         None => (404, &[][..]),
         Some((_, Some(Failure::Unavailable))) => (503, &[][..]),
+        Some((_, Some(Failure::TooMany(_)))) => (429, &[][..]),
         Some((body, Some(Failure::IgnoreRange))) => (200, &body[..]),
         Some((body, _)) if offset == 0 => (200, &body[..]),
         Some((body, _)) if offset >= body.len() => (416, &[][..]),
         Some((body, _)) => (206, &body[offset..]),
     };
-    let head = format!("HTTP/1.1 {status} -\r\ncontent-length: {}\r\nconnection: close\r\n\r\n", body.len());
+    let retry = match &file {
+        Some((_, Some(Failure::TooMany(after)))) if !after.is_empty() => format!("retry-after: {after}\r\n"),
+        _ => String::new(),
+    };
+    let head = format!("HTTP/1.1 {status} -\r\n{retry}content-length: {}\r\nconnection: close\r\n\r\n", body.len());
     connection.write_all(head.as_bytes()).await?;
     match file.as_ref().and_then(|(_, failure)| *failure) {
         Some(Failure::CutAfter(bytes)) => connection.write_all(&body[..bytes]).await,

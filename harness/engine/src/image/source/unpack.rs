@@ -20,8 +20,10 @@ pub enum Format {
     Deb,
     /// conda's older format.
     TarBz2,
-    /// etcd's own release.
+    /// The own releases of etcd and containerd.
     TarGz,
+    /// Vault's.
+    Zip,
 }
 
 /// Takes a program's name, size and contents.
@@ -37,6 +39,7 @@ pub fn programs(path: &Path, format: Format, visit: &mut Visit<'_>) -> Result<()
         Format::Deb => in_deb(path, visit),
         Format::TarBz2 => in_tar(tar::Archive::new(BzDecoder::new(reader)), in_bin, visit),
         Format::TarGz => in_tar(tar::Archive::new(GzDecoder::new(reader)), in_top_folder, visit),
+        Format::Zip => in_zip(reader, visit),
     }
 }
 
@@ -56,6 +59,16 @@ fn in_tar(mut archive: tar::Archive<impl Read>, is_program: fn(&Path) -> bool, v
         if entry.header().entry_type().is_file() && is_program(&path) {
             visit(&path.file_name().unwrap_or_default().to_string_lossy(), entry.size(), &mut entry)?;
         }
+    }
+    Ok(())
+}
+
+fn in_zip(reader: BufReader<File>, visit: &mut Visit<'_>) -> Result<()> {
+    let mut zip = ZipArchive::new(reader)?;
+    for index in 0..zip.len() {
+        let mut file = zip.by_index(index)?;
+        let name = file.name()?.into_owned();
+        visit(&name, file.size(), &mut file)?;
     }
     Ok(())
 }

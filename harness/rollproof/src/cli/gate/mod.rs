@@ -141,7 +141,7 @@ fn reuse(
     comparison: &mut Comparison,
     card: &mut Scorecard,
 ) -> Result<Vec<Finished>> {
-    let matching = stored.matching(|seed| Ok(comparison.jobs(seed)?.baseline), session.environment.engine.as_ref());
+    let matching = stored.matching(|seed| Ok(comparison.jobs(seed)?.baseline), &session.environment);
     let Matches { runs, others } = session.runtime.block_on(matching)?;
     note(format!(
         "{}: {} of the baseline, and {others} with another scenario, other builds or another rollproof",

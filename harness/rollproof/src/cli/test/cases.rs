@@ -128,7 +128,10 @@ impl Scope {
                 as_written.params.contains_key(param) && pinned.is_none_or(|pinned| !pinned.contains_key(param))
             };
             for settings in combinations(&self.matrix, is_open) {
-                let job = Job::load(source, &Choice { variant: variant.cloned(), settings: settings.clone(), seed });
+                let job = Job::load(
+                    source,
+                    &Choice { variant: variant.cloned(), settings: settings.clone(), seed, ..Choice::default() },
+                );
                 let stored = job.as_ref().ok().filter(|_| !settings.is_empty()).and_then(|job| Stored::of(job).ok());
                 // With one numbering for all cases, so that their names differ.
                 let shown =

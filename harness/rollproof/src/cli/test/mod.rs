@@ -15,7 +15,6 @@ use rollproof_cluster::host::Lack;
 use rollproof_cluster::secret::Secrets;
 use rollproof_core::history::Ending;
 use rollproof_core::text::{cause, printable};
-use rollproof_engine::image::Images;
 use rollproof_judge::report::{RunResult, render};
 use rollproof_scenario::Mistakes;
 
@@ -58,7 +57,7 @@ struct Runner {
     needs_engine: bool,
     out: PathBuf,
     resume: bool,
-    /// No case was asked for by name, so one whose image or provider is missing may be left out.
+    /// No case was asked for by name, so one whose image, etcd or provider is missing may be left out.
     is_whole_library: bool,
     suite: Mutex<Suite>,
     worst: Mutex<Status>,
@@ -150,8 +149,12 @@ async fn lack_of_host(job: &Job, environment: &Environment) -> Option<Lack> {
 }
 
 /// Why a case cannot be run here, if it needs what rollproof cannot build.
-async fn lack_of(job: &Job, images: Images) -> Option<String> {
+async fn lack_of(job: &Job, environment: &Environment) -> Option<String> {
+    let (job, images) = (&environment.look_up(job).await.ok()?.0, environment.images().ok()?);
     let needs = job.needs();
+    if let Some(why) = environment.answers.missing_etcd(&needs.releases(), &images).await {
+        return Some(why);
+    }
     if let Some(image) = images.missing(needs.node_images.as_ref()?).await.ok()? {
         return Some(format!("the engine has no image {image}; `docker pull` it"));
     }
@@ -212,8 +215,7 @@ impl Runner {
         if let Some(lack) = session.runtime.block_on(lack_of_host(&case.job, &session.environment)) {
             return skip(Status::Held, State::Skipped, lack.to_string());
         }
-        let images = session.environment.images().ok();
-        if let Some(why) = images.and_then(|images| session.runtime.block_on(lack_of(&case.job, images))) {
+        if let Some(why) = session.runtime.block_on(lack_of(&case.job, &session.environment)) {
             return if self.is_whole_library {
                 skip(Status::Held, State::Skipped, why)
             } else {

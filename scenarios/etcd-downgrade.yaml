@@ -1,0 +1,23 @@
+apiVersion: rollproof/v1
+kind: Scenario
+name: etcd-downgrade
+description: |
+  Upgrade etcd from 3.5 to 3.6 and take it back through its downgrade API, under writes.
+params:
+  older: 3.5.32
+  newer: 3.6.13
+  members: 3
+  strategy: in-place
+cluster:
+  driver: etcd
+  etcd: $older
+  members: $members
+steps:
+  - observe: 2s # so that there is data in the old format to carry over
+  - upgrade: {to: $newer, strategy: $strategy}
+  - observe: 5s # and data in the new format to carry back
+  - upgrade: {to: $older, strategy: $strategy}
+invariants:
+  - etcd-quorum: {within: 5s}
+  - standard
+  - upgrade-complete: {within: 2m}
