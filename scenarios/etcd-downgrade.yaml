@@ -7,16 +7,15 @@ params:
   older: 3.5.32
   newer: 3.6.13
   members: 3
-  strategy: in-place
 cluster:
   driver: etcd
   etcd: $older
   members: $members
 steps:
   - observe: 2s # so that there is data in the old format to carry over
-  - upgrade: {to: $newer, strategy: $strategy}
+  - upgrade: {to: $newer}
   - observe: 5s # and data in the new format to carry back
-  - upgrade: {to: $older, strategy: $strategy}
+  - upgrade: {to: $older}
 invariants:
   - etcd-quorum: {within: 5s}
   - standard

@@ -108,7 +108,8 @@ fn etcd_moves_as_kubeadm_would_unless_the_scenario_chooses() {
 }
 
 #[test]
-fn etcd_goes_back_from_3_6_on_and_only_in_an_upgrade_step() {
+fn etcd_goes_back_from_3_6_on_and_only_in_place() {
+    assert!(refusal("driver: etcd, etcd: 3.6.13", "to: 3.5.32, strategy: replace").contains("only in place"));
     assert_eq!(outline("driver: etcd, etcd: 3.7.1, members: 1", "to: 3.5.32"), "etcd-1 etcd 3.6, etcd-1 etcd 3.5.32");
     let join = "{join: {etcd: 3.5.32}}";
     assert!(scenario("driver: etcd, etcd: 3.6.13", join).unwrap_err().contains("below its cluster's version"));

@@ -163,7 +163,7 @@ pub fn first_illegal(rules: Rules, layout: &Layout, moves: &[Move]) -> Option<St
     moves.iter().find_map(|next| {
         let mut after = before.clone();
         next.begin(&mut after);
-        let broken = Rules { enables_downgrade: true, ..rules }.broken_by_change(&before, &after);
+        let broken = Rules { enables_downgrade: next.successor.is_none(), ..rules }.broken_by_change(&before, &after);
         next.apply(&mut before);
         broken
     })

@@ -25,7 +25,7 @@ pub struct Rules<'a> {
     pub local: &'a LocalVersions,
     /// kubeadm changes etcd's minor from whatever patch it had.
     pub follows_kubeadm: bool,
-    /// An `upgrade` step asks etcd for a downgrade first. A restart, or a new node, does not.
+    /// An `upgrade` in place asks etcd for a downgrade first. etcd lets no new member join during one.
     pub enables_downgrade: bool,
 }
 
@@ -93,7 +93,9 @@ impl<'a> Rules<'a> {
             let rule = match (slot.component, minors_ahead(new.minor(), old.minor())) {
                 (Component::Apiserver | Component::Etcd, ..-1 | 2..) => "it must not skip a minor".to_owned(),
                 (Component::Etcd, _) if new.minor() < oldest.minor() && !may_go_back => {
-                    format!("etcd refuses to start below its cluster's version, {}", oldest.minor())
+                    let unless =
+                        if etcd_can_leave(oldest.minor()) { ", and can be downgraded only in place" } else { "" };
+                    format!("etcd refuses to start below its cluster's version, {}{unless}", oldest.minor())
                 }
                 (Component::Etcd, 1) if !self.follows_kubeadm => {
                     format!("it must reach {} first", etcd_last_stop(old.minor()).filter(|stop| old.binary < *stop)?)
