@@ -16,15 +16,13 @@ fn rolling_upgrade_holds_from_a_container_that_has_only_the_engines_socket() {
     warm.exits(0);
     let context = warm.folder.with_file_name("context");
     std::fs::create_dir(&context).unwrap();
-    std::fs::copy(env!("CARGO_BIN_EXE_rollproof"), context.join("rollproof")).unwrap();
     let bases = docker(&["images", "rollproof-base", "--format", "BASE={{.Repository}}:{{.Tag}}"]);
-    let (recipe, image) = (
-        concat!(env!("CARGO_MANIFEST_DIR"), "/../../images/harness/Dockerfile"),
-        format!("rollproof-test:{}", warm.id()),
-    );
+    let recipe = concat!(env!("CARGO_MANIFEST_DIR"), "/../../images/Dockerfile");
+    let image = format!("rollproof-test:{}", warm.id());
     let base = bases.lines().next().unwrap();
     docker(&[
         "build",
+        "--target=runtime",
         "--build-arg",
         base,
         "--build-arg",
@@ -38,10 +36,9 @@ fn rolling_upgrade_holds_from_a_container_that_has_only_the_engines_socket() {
 
     let socket = docker(&["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]);
     let mount = format!("{}:/var/run/docker.sock", socket.trim().trim_start_matches("unix://"));
-    let shown = exits(
-        0,
-        Command::new("docker").args(["run", "--rm", "--network=none", "-v", &mount, &image, "run", "rolling-upgrade"]),
-    );
+    let binary = concat!(env!("CARGO_BIN_EXE_rollproof"), ":/usr/local/bin/rollproof:ro");
+    let container = ["run", "--rm", "--network=none", "-v", &mount, "-v", binary, &image];
+    let shown = exits(0, Command::new("docker").args(container).args(["run", "rolling-upgrade"]));
     docker(&["rmi", &image]);
     assert!(shown.contains("rolling-upgrade: HELD"), "{shown}");
 }
