@@ -1,7 +1,9 @@
-# Copy to .github/workflows/. Set the repository variables ROLLPROOF_GIT and ROLLPROOF_REV to rollproof's URL and a commit.
+# Copy to .github/workflows/. Set the repository variables ROLLPROOF_REPOSITORY and ROLLPROOF_TAG to rollproof's
+# repository on GitHub, as owner/name, and the tag of a release.
 # It gates each of your scenarios in the folder SCENARIOS that a pull request changes, or whose files it changes.
 name: rollproof gate
 
+# No `paths`: a required check whose workflow is filtered out stays pending.
 on:
   pull_request:
 
@@ -17,27 +19,19 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 240
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           fetch-depth: 2
-      - id: cache
-        uses: actions/cache@v4
+      # `uses` takes no variables. Without them, these two steps are one: `uses: owner/name@tag`.
+      - uses: actions/checkout@v6
         with:
-          path: ~/.cargo/bin/rollproof
-          key: rollproof-${{ runner.arch }}-${{ vars.ROLLPROOF_REV }}
-      - if: steps.cache.outputs.cache-hit != 'true'
-        env:
-          ROLLPROOF_GIT: ${{ vars.ROLLPROOF_GIT }}
-          ROLLPROOF_REV: ${{ vars.ROLLPROOF_REV }}
-        run: |
-          sudo apt-get update && sudo apt-get install --yes protobuf-compiler
-          rustup update stable
-          cargo +stable install --locked --git "$ROLLPROOF_GIT" --rev "$ROLLPROOF_REV" rollproof
-      - uses: actions/cache@v4
-        with:
-          path: ~/.cache/rollproof
-          key: components-gate-${{ hashFiles(format('{0}/**', env.SCENARIOS)) }}
-          restore-keys: components-gate-
+          repository: ${{ vars.ROLLPROOF_REPOSITORY }}
+          ref: ${{ vars.ROLLPROOF_TAG }}
+          path: .rollproof
+          persist-credentials: false
+      # No pull request sees another's cache, so each starts from one that the nightly saved on the default branch.
+      - id: rollproof
+        uses: ./.rollproof
       - name: Fetch the last night's runs, if there are any
         continue-on-error: true
         env:
@@ -62,10 +56,16 @@ jobs:
             *) echo '::error title=Broken runner::A cluster could not be run. The log says why, and on which side.' ;;
           esac
           exit "$code"
+      # The action saves the cache only in a job that passes.
+      - if: failure() && steps.rollproof.outputs.unsaved-cache-key
+        uses: actions/cache/save@v5
+        with:
+          path: ${{ env.ROLLPROOF_CACHE }}
+          key: ${{ steps.rollproof.outputs.unsaved-cache-key }}
       - if: always() && hashFiles('gate/summary.md') != ''
         run: cat gate/summary.md >> "$GITHUB_STEP_SUMMARY"
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: rollproof-gate
           path: gate

@@ -1,4 +1,5 @@
-# Copy to .github/workflows/. Set the repository variables ROLLPROOF_GIT and ROLLPROOF_REV to rollproof's URL and a commit.
+# Copy to .github/workflows/. Set the repository variables ROLLPROOF_REPOSITORY and ROLLPROOF_TAG to rollproof's
+# repository on GitHub, as owner/name, and the tag of a release.
 name: rollproof nightly
 
 on:
@@ -11,26 +12,11 @@ permissions:
   contents: read
 
 env:
-  ROLLPROOF_GIT: ${{ vars.ROLLPROOF_GIT }}
-  ROLLPROOF_REV: ${{ vars.ROLLPROOF_REV }}
+  # Your folders or files, and any built-in scenarios by name: "scenarios rolling-upgrade". Empty means every built-in one.
+  NIGHTLY_SCENARIOS: scenarios
 
 jobs:
-  install:
-    runs-on: ubuntu-24.04
-    steps:
-      - id: cache
-        uses: actions/cache@v4
-        with:
-          path: ~/.cargo/bin/rollproof
-          key: rollproof-${{ runner.arch }}-${{ vars.ROLLPROOF_REV }}
-      - if: steps.cache.outputs.cache-hit != 'true'
-        run: |
-          sudo apt-get update && sudo apt-get install --yes protobuf-compiler
-          rustup update stable
-          cargo +stable install --locked --git "$ROLLPROOF_GIT" --rev "$ROLLPROOF_REV" rollproof
-
   test:
-    needs: install
     runs-on: ubuntu-24.04
     timeout-minutes: 180
     strategy:
@@ -38,23 +24,32 @@ jobs:
       matrix:
         shard: [1, 2]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/cache/restore@v4
+      - uses: actions/checkout@v6
+      # `uses` takes no variables. Without them, these two steps are one: `uses: owner/name@tag`.
+      - uses: actions/checkout@v6
         with:
-          path: ~/.cargo/bin/rollproof
-          key: rollproof-${{ runner.arch }}-${{ vars.ROLLPROOF_REV }}
-          fail-on-cache-miss: true
-      - uses: actions/cache@v4
+          repository: ${{ vars.ROLLPROOF_REPOSITORY }}
+          ref: ${{ vars.ROLLPROOF_TAG }}
+          path: .rollproof
+          persist-credentials: false
+      - id: rollproof
+        uses: ./.rollproof
         with:
-          path: ~/.cache/rollproof
-          key: components-${{ matrix.shard }}-${{ vars.ROLLPROOF_REV }}
-          restore-keys: components-${{ matrix.shard }}-
-      # For your own scenarios, add: --scenarios FOLDER --matrix from:to=1.32:1.33,1.33:1.34
-      - run: rollproof test --include-ignored --shard "$SHARD" --out "runs/shard-${SHARD%/*}"
+          cache: shard-${{ matrix.shard }}
+      # Add --allow-commands if your scenarios need it, and versions with --matrix from:to=1.32:1.33,1.33:1.34
+      - run: |
+          for one in $NIGHTLY_SCENARIOS; do set -- "$@" --scenarios "$one"; done
+          rollproof test "$@" --include-ignored --shard "$SHARD" --out "runs/shard-${SHARD%/*}"
         env:
           SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
+      # The action saves the cache only in a job that passes.
+      - if: failure() && steps.rollproof.outputs.unsaved-cache-key
+        uses: actions/cache/save@v5
+        with:
+          path: ${{ env.ROLLPROOF_CACHE }}
+          key: ${{ steps.rollproof.outputs.unsaved-cache-key }}
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: shard-${{ matrix.shard }}
           path: runs
@@ -66,12 +61,16 @@ jobs:
     if: ${{ !cancelled() }}
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/cache/restore@v4
+      - uses: actions/checkout@v6
         with:
-          path: ~/.cargo/bin/rollproof
-          key: rollproof-${{ runner.arch }}-${{ vars.ROLLPROOF_REV }}
-          fail-on-cache-miss: true
-      - uses: actions/download-artifact@v4
+          repository: ${{ vars.ROLLPROOF_REPOSITORY }}
+          ref: ${{ vars.ROLLPROOF_TAG }}
+          path: .rollproof
+          persist-credentials: false
+      - uses: ./.rollproof
+        with:
+          cache: ""
+      - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
           path: runs
@@ -91,7 +90,7 @@ jobs:
           rollproof report runs "${compare[@]}"
           cat runs/summary.md >> "$GITHUB_STEP_SUMMARY"
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: rollproof-nightly
           path: runs

@@ -1,26 +1,22 @@
-# What nightly.yml and gate.yml share. Set the CI/CD variables ROLLPROOF_GIT and ROLLPROOF_REV to rollproof's URL and a
-# commit. The runner must allow Docker-in-Docker.
+# What nightly.yml and gate.yml share. Set the CI/CD variable ROLLPROOF_IMAGE to the image that a release of rollproof
+# names. The runner must allow Docker-in-Docker.
 .rollproof:
-  image: rust:1-trixie
-  variables:
-    ROLLPROOF_CACHE: $CI_PROJECT_DIR/.rollproof/components
-  cache:
-    key: rollproof-$ROLLPROOF_REV
-    paths: [.rollproof]
-    when: always
-  before_script:
-    - export PATH="$CI_PROJECT_DIR/.rollproof/bin:$PATH"
-    - |
-      if ! command -v rollproof; then
-        apt-get update && apt-get install --yes protobuf-compiler
-        cargo install --locked --root .rollproof --git "$ROLLPROOF_GIT" --rev "$ROLLPROOF_REV" rollproof
-      fi
+  image:
+    name: $ROLLPROOF_IMAGE
+    # The image's own is rollproof, and a job needs a shell.
+    entrypoint: [""]
 
 .rollproof-with-engine:
   extends: .rollproof
   services:
-    - name: docker:dind
+    - name: docker:29-dind
       alias: docker
+      # Without this, dockerd sleeps 15 s before it listens on plain TCP.
+      command: ["--tls=false"]
+      variables:
+        # The Kubernetes executor waits for a service only if it is told the port.
+        HEALTHCHECK_TCP_PORT: "2375"
   variables:
     DOCKER_HOST: tcp://docker:2375
     DOCKER_TLS_CERTDIR: ""
+    ROLLPROOF_CACHE: $CI_PROJECT_DIR/.rollproof/components

@@ -11,10 +11,11 @@ rollproof-gate:
   variables:
     SCENARIOS: scenarios
   cache:
-    - key: rollproof-$ROLLPROOF_REV
+    # A merge request sees the night's caches only if the project does not keep separate ones for protected branches.
+    - key: rollproof-components-gate
+      fallback_keys: [rollproof-components-1]
       paths: [.rollproof]
       when: always
-    # A merge request sees it only if the project does not keep separate caches for protected branches.
     - key: rollproof-last-night
       paths: [earlier]
       policy: pull
