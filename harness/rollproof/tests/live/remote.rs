@@ -1,8 +1,12 @@
 //! The harness on a machine that is not on the engine's networks.
 
-use std::process::Command;
+use std::time::Duration;
 
-use crate::common::exits;
+use testcontainers::core::wait::ExitWaitStrategy;
+use testcontainers::core::{Mount, WaitFor};
+use testcontainers::runners::SyncRunner;
+use testcontainers::{GenericImage, ImageExt};
+
 use crate::helpers::HARMLESS;
 use crate::run::{Run, docker};
 
@@ -35,10 +39,19 @@ fn rolling_upgrade_holds_from_a_container_that_has_only_the_engines_socket() {
     ]);
 
     let socket = docker(&["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]);
-    let mount = format!("{}:/var/run/docker.sock", socket.trim().trim_start_matches("unix://"));
-    let binary = concat!(env!("CARGO_BIN_EXE_rollproof"), ":/usr/local/bin/rollproof:ro");
-    let container = ["run", "--rm", "--network=none", "-v", &mount, "-v", binary, &image];
-    let shown = exits(0, Command::new("docker").args(container).args(["run", "rolling-upgrade"]));
+    let mounts = [
+        Mount::bind_mount(socket.trim().trim_start_matches("unix://"), "/var/run/docker.sock"),
+        Mount::bind_mount(env!("CARGO_BIN_EXE_rollproof"), "/usr/local/bin/rollproof"),
+    ];
+    let request = GenericImage::new("rollproof-test", &warm.id())
+        .with_wait_for(WaitFor::exit(ExitWaitStrategy::new()))
+        .with_startup_timeout(Duration::from_secs(20 * 60))
+        .with_host_config_modifier(|host| host.network_mode = Some("none".into()))
+        .with_cmd(["run", "rolling-upgrade"]);
+    let container = mounts.into_iter().fold(request, ImageExt::with_mount).start().unwrap();
+    let shown =
+        String::from_utf8([container.stdout_to_vec().unwrap(), container.stderr_to_vec().unwrap()].concat()).unwrap();
+    container.rm().unwrap();
     docker(&["rmi", &image]);
     assert!(shown.contains("rolling-upgrade: HELD"), "{shown}");
 }
