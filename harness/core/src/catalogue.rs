@@ -88,6 +88,12 @@ pub fn kubeadms_etcd(kubernetes: &Version) -> Version {
     rows.last().map_or_else(default_etcd, |(_, etcd)| etcd.clone())
 }
 
+/// From 1.36 on, kubeadm always passes flags that came with etcd 3.6.
+pub fn check_kubeadm_starts(kubernetes: &Version, etcd: &Version) -> Result<(), String> {
+    let fails = kubernetes.minor() >= Minor(1, 36) && etcd.minor() < Minor(3, 6);
+    if fails { Err(format!("the kubeadm of {kubernetes} cannot start etcd {etcd}")) } else { Ok(()) }
+}
+
 /// Debian stable's. The catalogue has a newer one from sid, but sid moves on.
 pub fn default_etcd() -> Version {
     Version::new(3, 5, 16)

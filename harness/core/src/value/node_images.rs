@@ -71,6 +71,11 @@ impl NodeImages {
         self.etcd.clone().unwrap_or_else(|| crate::catalogue::kubeadms_etcd(version))
     }
 
+    /// The scenario's etcd rules the published images out.
+    pub fn must_be_built(&self) -> bool {
+        self.distribution.can_be_built() && self.etcd.is_some() && self.versions.values().all(Option::is_none)
+    }
+
     pub fn names(&self, unnamed: impl Fn(&Version) -> String) -> Vec<String> {
         self.versions.iter().map(|(version, named)| named.clone().unwrap_or_else(|| unnamed(version))).collect()
     }

@@ -10,7 +10,7 @@ use rollproof_agent::wait::within;
 use rollproof_core::value::Privilege;
 
 use super::limits::NodeLimits;
-use super::sandbox::{CALL_DEADLINE, no_log, volume_mount};
+use super::sandbox::{CALL_DEADLINE, NO_GRACE, no_log, volume_mount};
 use super::{Sandbox, Stdio, privilege, unless};
 
 pub struct ImageContainerSpec {
@@ -77,6 +77,7 @@ impl Sandbox {
             env: Some(spec.env.iter().map(|(name, value)| format!("{name}={value}")).collect()),
             user: Some("0:0".into()),
             open_stdin: Some(true),
+            stop_timeout: NO_GRACE,
             healthcheck: Some(HealthConfig { test: Some(vec!["NONE".into()]), ..Default::default() }),
             labels: Some(self.labels()),
             ..Default::default()

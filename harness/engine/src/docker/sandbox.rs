@@ -31,6 +31,8 @@ use super::sweep::KEPT_LABEL;
 use super::{Engine, EngineHost, EngineKind, RUN_LABEL, Relay, privilege, unless};
 
 pub(super) const CALL_DEADLINE: Duration = Duration::from_secs(60);
+/// Podman waits this long even when it removes a container by force.
+pub(super) const NO_GRACE: Option<i64> = Some(0);
 const REMOVAL_DEADLINE: Duration = Duration::from_secs(120);
 
 pub struct ContainerSpec {
@@ -178,6 +180,7 @@ impl Sandbox {
             env: Some(spec.env.iter().map(|(name, value)| format!("{name}={value}")).collect()),
             labels: Some(self.labels()),
             open_stdin: Some(true),
+            stop_timeout: NO_GRACE,
             host_config: Some(host),
             networking_config: network.zip(spec.host).map(|(network, host)| network.place(host)),
             ..Default::default()

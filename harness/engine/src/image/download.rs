@@ -32,6 +32,7 @@ const TEXT_LIMIT: usize = 16 << 20;
 
 /// Why an attempt failed, by whether another could go better.
 enum Failure {
+    Unreachable(anyhow::Error),
     Transient(anyhow::Error),
     /// With its `Retry-After`.
     Busy(anyhow::Error, Duration),
@@ -40,13 +41,14 @@ enum Failure {
 
 impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
-        Self::Transient(anyhow!("{}", anyhow::Error::from(error).root_cause()))
+        let kind = if error.is_connect() { Self::Unreachable } else { Self::Transient };
+        kind(anyhow!("{}", anyhow::Error::from(error).root_cause()))
     }
 }
 
 pub struct Downloader {
     progress: DownloadBars,
-    /// How many attempts in a row may bring nothing.
+    /// How many attempts in a row may fail to connect.
     patience: u32,
 }
 
@@ -55,7 +57,7 @@ impl Downloader {
         Self { progress, patience: FRUITLESS_ATTEMPTS }
     }
 
-    /// For a question that a machine without a network asks on every run. A busy server is still waited for.
+    /// For a question that a machine without a network asks on every run. A server that can be reached is asked again as usual.
     pub fn impatient(progress: DownloadBars) -> Self {
         Self { progress, patience: 1 }
     }
@@ -112,7 +114,8 @@ where
             let (error, most, asked) = match attempt().await {
                 Ok(value) => return Ok(value),
                 Err(Failure::Permanent(error)) => return Err(error),
-                Err(Failure::Transient(error)) => (error, patience, Duration::ZERO),
+                Err(Failure::Unreachable(error)) => (error, patience, Duration::ZERO),
+                Err(Failure::Transient(error)) => (error, FRUITLESS_ATTEMPTS, Duration::ZERO),
                 Err(Failure::Busy(error, asked)) if asked > LONGEST_RETRY_AFTER => {
                     bail!("{error}, and asks to wait {}", seconds(asked))
                 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use bollard::models::{ContainerConfig, ContainerCreateBody, HostConfig, Mount, MountType};
 use bollard::query_parameters::{
     CommitContainerOptions, CreateContainerOptionsBuilder, RemoveContainerOptions, UploadToContainerOptions,
@@ -10,7 +10,7 @@ use bollard::query_parameters::{
 use bollard::{Docker, body_full};
 
 use rollproof_core::catalogue;
-use rollproof_core::version::{Build, Minor, Version};
+use rollproof_core::version::{Build, Version};
 
 use super::base::{Recipe, has_image};
 use super::checksum::short_digest;
@@ -51,11 +51,7 @@ impl Images {
         etcd: &Version,
         ownership: &Ownership,
     ) -> Result<String> {
-        ensure!(
-            kubernetes.minor() < Minor(1, 36) || etcd.minor() >= Minor(3, 6),
-            "the kubeadm of {kubernetes} cannot start etcd {etcd}, which lacks its flags; it needs {}",
-            catalogue::kubeadms_etcd(kubernetes)
-        );
+        catalogue::check_kubeadm_starts(kubernetes, etcd).map_err(anyhow::Error::msg)?;
         let (name, containerd) = (name(kubernetes, etcd), catalogue::containerd_for(kubernetes));
         let _lock = self.cache.lock(&format!("kind-node-{kubernetes}")).await?;
         if has_image(&self.docker, &name).await? {

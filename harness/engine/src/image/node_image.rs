@@ -44,9 +44,13 @@ impl Images {
         Ok(None)
     }
 
-    /// Whether the engine has them all, so that none is to be built.
-    pub async fn has_published(&self, wanted: &NodeImages) -> Result<bool> {
-        self.has_all(&wanted.names(|version| wanted.published(version))).await
+    /// Fails unless the engine has the published images, or can pull them.
+    pub async fn obtain_published(&self, wanted: &NodeImages) -> Result<()> {
+        let names = wanted.names(|version| wanted.published(version));
+        join_all(names.iter().map(|name| program::image(&self.docker, &self.progress, name)))
+            .await
+            .into_iter()
+            .try_for_each(|it| it.map(drop))
     }
 
     async fn has_all(&self, names: &[String]) -> Result<bool> {
@@ -83,15 +87,14 @@ impl Images {
     async fn choose(&self, wanted: &NodeImages, ownership: &Ownership, notice: impl Fn(String)) -> Result<Vec<String>> {
         let published = wanted.names(|version| wanted.published(version));
         let built_here = wanted.names(|version| kind::name(version, &wanted.etcd_of(version)));
-        let must_build = wanted.etcd.is_some() && wanted.versions.values().all(Option::is_none);
+        let must_build = wanted.must_be_built();
         if !wanted.distribution.can_be_built() || (!must_build && self.has_all(&published).await?) {
             return Ok(published);
         }
         if !must_build && !self.has_all(&built_here).await? {
-            let pulls = join_all(published.iter().map(|name| program::image(&self.docker, &self.progress, name))).await;
-            match pulls.into_iter().find_map(Result::err) {
-                None => return Ok(published),
-                Some(error) => tracing::warn!("building node images instead: {error:#}"),
+            match self.obtain_published(wanted).await {
+                Ok(()) => return Ok(published),
+                Err(error) => tracing::warn!("building node images instead: {error:#}"),
             }
         }
         let unnamed = || wanted.versions.iter().filter(|(_, named)| named.is_none()).map(|(version, _)| version);

@@ -31,14 +31,15 @@ async fn roll_out(ctx: &ClusterContext, upgrade: &Upgrade, local: &LocalVersions
     let mut undo = Vec::new();
     let forward = async {
         for next in &moves {
-            // One that etcd will not take is tried all the same: `ignoreSkew` has asked for it.
-            rollout.prepare_etcd(next).await?;
             if let Some(successor) = next.successor {
+                rollout.prepare_etcd(next).await?;
                 rollout.replace(upgrade, next, successor).await?;
                 continue;
             }
             // A node goes down only while every other control plane is healthy. The node itself need not be.
             rollout.others_healthy(&[next.node]).await?;
+            // One that etcd will not take is tried all the same: `ignoreSkew` has asked for it.
+            rollout.prepare_etcd(next).await?;
             rollout.reach(next.node, Phase::Preflight).await;
             undo.push((next.reversed(&cluster.builds.layout()), cluster.changes_of(next.node)));
             rollout.in_place(next, changes_after(upgrade, next, cluster), upgrade.drains_balancer()).await?;

@@ -23,6 +23,7 @@ pub struct Job {
     pub original_file: Option<PathBuf>,
     pub(super) source: Source,
     pub(super) choice: Choice,
+    pub(super) is_repeat: bool,
 }
 
 /// Who wrote a scenario.
@@ -66,6 +67,7 @@ impl Job {
             original_file: source.path().map(Path::to_owned),
             source: source.clone(),
             choice: choice.clone(),
+            is_repeat: false,
         })
     }
 
@@ -74,7 +76,7 @@ impl Job {
     }
 
     pub(super) fn with(&self, upstream: &Upstream) -> Result<Self, Mistakes> {
-        if *upstream == Upstream::default() {
+        if *upstream == self.choice.upstream {
             return Ok(self.clone());
         }
         let choice = Choice { upstream: upstream.clone(), ..self.choice.clone() };
@@ -95,7 +97,7 @@ impl Job {
         });
         job.scenario.draws = draws.collect();
         let run = earlier.run.clone();
-        Ok(Self { variant: run.variant, settings: run.settings, seed: run.seed, ..job })
+        Ok(Self { variant: run.variant, settings: run.settings, seed: run.seed, is_repeat: true, ..job })
     }
 
     pub fn needs(&self) -> Needs {

@@ -93,9 +93,7 @@ pub async fn run(
     folder: &RunFolder,
     sink: Arc<dyn ProgressSink>,
 ) -> Result<Finished> {
-    let (id, looked_up) = (new_id(), environment.interrupt.run_until_cancelled(environment.look_up(job)).await);
-    // An interrupted run is recorded as such, before it needs a version.
-    let (job, notices) = &looked_up.transpose()?.unwrap_or_else(|| (job.clone(), Vec::new()));
+    let (id, (job, notices)) = (new_id(), &environment.look_up(job).await?);
     let (listener, stored) = (sink.clone(), Stored::of(job)?);
     let first = Event::Run(Box::new(RunInfo {
         format: history::HISTORY_FORMAT,

@@ -3,13 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, anyhow};
+use futures::future::OptionFuture;
 use tokio::sync::Mutex;
 
+use rollproof_cluster::binaries::Binaries;
 use rollproof_core::catalogue;
 use rollproof_core::text::{cause, list};
 use rollproof_core::version::{Minor, Product, Version};
 use rollproof_engine::image::Images;
-use rollproof_scenario::Upstream;
+use rollproof_scenario::plan::LocalVersions;
+use rollproof_scenario::validate::Needs;
+use rollproof_scenario::{Upstream, validate};
 
 use super::{Environment, Job};
 
@@ -19,6 +23,8 @@ pub struct Answers {
     patches: Mutex<BTreeMap<Minor, Result<Version, String>>>,
     /// Why it cannot be had.
     etcds: Mutex<BTreeMap<Version, Option<String>>>,
+    /// `test` and `hunt` show no run's notices.
+    said: Mutex<BTreeSet<String>>,
 }
 
 impl Answers {
@@ -49,13 +55,16 @@ impl Answers {
 impl Environment {
     /// `job` as it will run, with every version exact, and what must be said beside its verdict.
     pub async fn look_up(&self, job: &Job) -> Result<(Job, Vec<String>)> {
-        let (mut upstream, mut notices) = (Upstream::default(), Vec::new());
+        let (mut upstream, mut notices) = (job.choice.upstream.clone(), Vec::new());
         if !job.needs_engine() {
             return Ok((job.clone(), notices));
         }
         let images = self.images()?;
         for minor in job.needs().releases().iter().filter(|it| it.is_to_be_looked_up()).map(Version::minor) {
-            let (product, answer) = (minor.product(), self.answers.newest_patch(minor, &images).await);
+            let (product, answer) =
+                (minor.product(), self.interrupt.run_until_cancelled(self.answers.newest_patch(minor, &images)).await);
+            // The run is recorded as interrupted, before it needs a version.
+            let Some(answer) = answer else { return Ok((job.clone(), notices)) };
             upstream.patches.push(match (answer, catalogue::newest_patch(product, minor)) {
                 (Ok(newest), _) => newest,
                 (Err(_), Some(listed)) => {
@@ -68,22 +77,65 @@ impl Environment {
             });
         }
         let exact = job.with(&upstream)?;
-        let (needs, mut etcds) = (exact.needs(), exact.needs().releases());
-        if let Some(wanted) = &needs.node_images
-            && !images.has_published(wanted).await?
+        // A repeat on another etcd would be none, so there the download fails instead.
+        let may_fall_back = exact.scenario.cluster.follows_kubeadm() && !job.is_repeat;
+        let looked_up = match OptionFuture::from(may_fall_back.then(|| self.kubeadms_missing_etcd(&exact, &images)))
+            .await
+            .flatten()
         {
-            let to_build = wanted.versions.iter().filter(|(_, named)| named.is_none());
-            etcds.extend(to_build.map(|(version, _)| wanted.etcd_of(version)));
+            None => exact,
+            Some((kubeadms, why)) => {
+                let usual = catalogue::default_etcd();
+                notices.push(format!(
+                    "etcd was {usual} throughout, since kubeadm's choice ({}) could not be downloaded.",
+                    list(kubeadms)
+                ));
+                job.with(&Upstream { lacks_kubeadms_etcd: true, ..upstream })
+                    .map_err(|_| anyhow!("{why}; {usual} will not do instead"))?
+            }
+        };
+        let mut said = self.answers.said.lock().await;
+        notices.iter().filter(|notice| said.insert(notice.to_string())).for_each(|notice| tracing::warn!("{notice}"));
+        Ok((looked_up, notices))
+    }
+
+    /// All that the job needs of kubeadm's etcds, and why one of them cannot be had.
+    async fn kubeadms_missing_etcd(&self, job: &Job, images: &Images) -> Option<(BTreeSet<Version>, String)> {
+        // What is wrong with a build is the run's to report.
+        let needs = validate(&job.scenario, &self.own_versions(job, images).await.unwrap_or_default()).needs;
+        let mut etcds = needs.releases();
+        etcds.retain(|version| version.minor().product() == Product::Etcd);
+        self.interrupt.run_until_cancelled(self.first_missing(needs, etcds, images)).await?
+    }
+
+    async fn first_missing(
+        &self,
+        needs: Needs,
+        mut etcds: BTreeSet<Version>,
+        images: &Images,
+    ) -> Option<(BTreeSet<Version>, String)> {
+        if let Some(why) = self.answers.missing_etcd(&etcds, images).await {
+            return Some((etcds, why));
         }
-        etcds.retain(|version| version.minor().product() == Product::Etcd && exact.scenario.cluster.follows_kubeadm());
-        if let Some(why) = self.answers.missing_etcd(&etcds, &images).await {
-            let (usual, kubeadms) = (catalogue::default_etcd(), list(&etcds));
-            tracing::debug!("{why}");
-            notices.push(format!(
-                "etcd was {usual} throughout, since kubeadm's choice ({kubeadms}) could not be downloaded."
-            ));
-            upstream.lacks_kubeadms_etcd = true;
+        let wanted = needs.node_images?;
+        etcds.extend(
+            wanted.versions.iter().filter(|(_, named)| named.is_none()).map(|(version, _)| wanted.etcd_of(version)),
+        );
+        let why = self.answers.missing_etcd(&etcds, images).await?;
+        // A published image has its etcd in it.
+        images.obtain_published(&wanted).await.err().map(|_| (etcds, why))
+    }
+
+    /// What the user's own builds report, since kubeadm's etcd goes by that.
+    async fn own_versions(&self, job: &Job, images: &Images) -> Result<LocalVersions> {
+        let mut needs = job.needs();
+        needs.builds.retain(|(_, build)| build.release().is_none());
+        if needs.builds.is_empty() {
+            return Ok(LocalVersions::default());
         }
-        Ok((job.with(&upstream)?, notices))
+        let (packages, programs) = (Binaries::packages(&needs), BTreeSet::new());
+        let prepared =
+            self.in_sandbox(async |sandbox| images.prepare(&packages, &programs, &sandbox.ownership()).await).await?;
+        Binaries::new(prepared, BTreeMap::new()).local_versions(&needs.builds)
     }
 }

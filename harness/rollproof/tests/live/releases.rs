@@ -58,6 +58,18 @@ fn binaries_skip_a_minor_under_emulation_and_the_verdict_says_what_ran() {
 }
 
 #[test]
+fn a_lone_member_that_does_not_start_is_rolled_back() {
+    let upgrade = "upgrade: {to: 3.5.16, flags: {etcd: [--no-such-flag=1]}, onFailure: roll-back, timeout: 3s}";
+    let run = scenario(
+        "driver: etcd, etcd: 3.4.23, members: 1",
+        &[upgrade],
+        "invariants: [upgrade-complete, no-lost-writes]",
+    );
+    assert!(run.exits(1).contains("etcd-1: rolled-back"));
+    assert_eq!(run.violated(), ["upgrade-complete"]);
+}
+
+#[test]
 fn a_rollback_leaves_an_etcd_that_cannot_go_back_and_says_so() {
     let stall = "{at: {node: etcd-3, phase: ready}, do: {keep-down: {node: etcd-1, for: 12s}}}";
     let upgrade = format!("upgrade: {{to: 3.5.16, onFailure: roll-back, timeout: 10s, faults: [{stall}]}}");

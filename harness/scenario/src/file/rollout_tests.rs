@@ -104,6 +104,9 @@ fn etcd_moves_as_kubeadm_would_unless_the_scenario_chooses() {
     assert_eq!(etcds("kubernetes: 1.34.3", "to: 1.33.4"), "3.6.5, 3.6.5");
     assert_eq!(etcds("kubernetes: 1.33.4", "to: 1.34.3, components: [kube-apiserver]"), "3.5.21, 3.5.21");
     assert_eq!(etcds("kubernetes: 1.33.4, etcd: 3.5.30", "to: 1.34.3"), "3.5.30, 3.5.30");
+    assert!(
+        refusal("driver: kind, kubernetes: 1.35, etcd: 3.5.16", "to: 1.36").contains("1.36 cannot start etcd 3.5.16")
+    );
     assert_eq!(etcds("kubernetes: 1.34.3", "etcd: 3.5.30"), "3.5.16, 3.5.30");
 }
 

@@ -98,8 +98,8 @@ struct Hop {
 
 impl Hop {
     /// kubeadm never takes etcd back, and leaves a member alone that is there already.
-    fn of_kubeadms_etcd(&self) -> Option<Self> {
-        let build = Build::Release(catalogue::kubeadms_etcd(self.build.release()?));
+    fn of_kubeadms_etcd(&self, local: &LocalVersions) -> Option<Self> {
+        let build = Build::Release(catalogue::kubeadms_etcd(local.of(self.product, &self.build)?));
         Some(Self { product: Product::Etcd, build, downwards: false, is_last: false })
     }
 }
@@ -128,7 +128,7 @@ pub fn plan_rollout(
     let (mut etcd, kubernetes) =
         (hops_of(Product::Etcd, upgrade.etcd.as_ref())?, hops_of(Product::Kubernetes, upgrade.kubernetes.as_ref())?);
     if cluster.follows_kubeadm() {
-        etcd = kubernetes.iter().map_while(Hop::of_kubeadms_etcd).collect();
+        etcd = kubernetes.iter().map_while(|hop| hop.of_kubeadms_etcd(local)).collect();
     }
     let (mut layout, mut moves) = (layout.clone(), Vec::new());
     for round in 0..etcd.len().max(kubernetes.len()) {

@@ -99,6 +99,16 @@ impl Validator<'_> {
                 wanted.versions.insert(version, named.or(first_image.clone().filter(|_| is_first)));
             }
         }
+        let mut built = wanted.versions.keys().filter(|_| wanted.must_be_built());
+        if let Some(why) =
+            built.find_map(|version| catalogue::check_kubeadm_starts(version, &wanted.etcd_of(version)).err())
+        {
+            self.report(
+                cluster.etcd.as_ref().map_or(cluster.at, |etcd| etcd.at),
+                why,
+                "leave `etcd` out, or use 3.6 or later",
+            );
+        }
         let has_etcd_node = self.layout.named.iter().any(|node| node.components() == [Component::Etcd]);
         let keeps_etcd = has_etcd_node || self.needs.etcd_tools;
         self.needs.builds.retain(|(component, _)| keeps_etcd || *component != Component::Etcd);

@@ -279,6 +279,15 @@ async fn vault_comes_out_of_its_zip_and_containerd_out_of_its_tarball() {
 }
 
 #[tokio::test]
+async fn one_failure_of_a_site_does_not_make_an_etcd_unavailable() {
+    let (fixture, sums) = (Fixture::new().await, "/etcd/v9.8.7/SHA256SUMS");
+    assert!(fixture.sources.check_etcd(&VERSION).await.is_err());
+    fixture.server.publish(sums, sha256(b""));
+    fixture.server.arrange(sums, [Failure::Unavailable, Failure::CutAfter(0)]);
+    fixture.sources.check_etcd(&VERSION).await.unwrap();
+}
+
+#[tokio::test]
 async fn the_newest_patch_of_kubernetes_is_in_its_marker() {
     let fixture = Fixture::new().await;
     fixture.server.publish("/kubernetes/stable-1.35.txt", "v1.35.8\n");

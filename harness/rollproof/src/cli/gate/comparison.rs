@@ -13,7 +13,8 @@ use super::GateArgs;
 use super::tree::{Tree, as_written};
 use crate::campaign::fingerprint::Fingerprint;
 use crate::cli::Failure;
-use crate::run::Job;
+use crate::cli::output::note;
+use crate::run::{Environment, Job};
 
 /// One scenario, on both sides.
 pub struct Comparison {
@@ -115,6 +116,24 @@ impl Comparison {
         let (mut baseline, candidate) = (jobs.baseline?, jobs.candidate?);
         baseline.scenario.cluster.value.external.iter_mut().for_each(|spec| spec.value.tree.clone_from(&self.tree));
         Ok(Sides { baseline, candidate })
+    }
+
+    /// If only one side's etcd could follow kubeadm, neither does. Or that side alone would bear etcd's restarts, which could
+    /// hide the other's regression.
+    pub async fn align_etcd(&mut self, seed: u64, environment: &Environment) -> Result<()> {
+        let (jobs, mut follows, mut is_kept_from_it) = (self.jobs(seed)?, false, false);
+        for job in [&jobs.baseline, &jobs.candidate] {
+            let (written, run) = (&job.scenario.cluster, environment.look_up(job).await?.0.scenario.cluster);
+            let starts_from_own_build = written.kubernetes.as_ref().is_some_and(|build| build.release().is_none());
+            follows |= run.follows_kubeadm();
+            is_kept_from_it |= !run.follows_kubeadm() && (written.follows_kubeadm() || starts_from_own_build);
+        }
+        if follows && is_kept_from_it {
+            note(format!("{}: one side's etcd cannot follow kubeadm, so neither does", self.name));
+            self.sides.baseline.1.upstream.lacks_kubeadms_etcd = true;
+            self.sides.candidate.1.upstream.lacks_kubeadms_etcd = true;
+        }
+        Ok(())
     }
 
     /// Each seed may draw other values, and other files.

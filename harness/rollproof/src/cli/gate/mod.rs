@@ -105,6 +105,9 @@ pub fn gate(arguments: &GateArgs) -> Result<Status, Failure> {
     if arguments.jobs.get() > 1 {
         session.environment.concurrency = ConcurrencyLimit::Unlimited;
     }
+    for comparison in &mut comparisons {
+        session.runtime.block_on(comparison.align_etcd(first_seed, &session.environment))?;
+    }
     let mut reused = Vec::new();
     if let Some(stored) = &stored {
         for (comparison, card) in comparisons.iter_mut().zip(&mut cards) {
