@@ -89,3 +89,7 @@ variants:
   fixed:
     tags: [nightly]
     params: {kubernetes: 1.20.3}
+  newest:
+    description: With the names that later releases have for the same objects.
+    tags: [nightly]
+    params: {kubernetes: 1.34.3, flowcontrol: flowcontrol.apiserver.k8s.io/v1, shares: nominalConcurrencyShares}

@@ -10,8 +10,15 @@ description: |
 tags: [nightly, regression]
 params:
   kubernetes: 1.18.4
+  schedulerFlags: [] # from 1.35, --feature-gates=WatchListClient=false, or the client does not list
+  answers: [200, 504] # to the first list; etcd keeps the caches of later releases up to date
 quiet: true
-cluster: {kubernetes: $kubernetes, controllersVia: balancer, audit: true}
+cluster:
+  kubernetes: $kubernetes
+  controllersVia: balancer
+  balancer: {check: tcp}
+  audit: true
+  flags: {kube-scheduler: $schedulerFlags}
 steps:
   - keep-down: {node: control-planes, component: [kube-controller-manager, kube-scheduler], id: idle}
   - keep-down: {node: cp-3, component: kube-apiserver}
@@ -21,16 +28,16 @@ steps:
   - wait: {ready: {node: cp-2, component: kube-apiserver}}
   - balancer-pin: {node: cp-2, id: younger}
   - heal: idle
-  - wait: {log: {node: cp-1, component: kube-scheduler, matches: "[Aa]ttempting to acquire leader lease"}}
-  - guard: {log: {node: cp-2, audit: {user: "system:kube-scheduler", verb: list, resource: nodes}}, since: younger}
+  - guard: {log: {node: cp-2, audit: {user: "system:kube-scheduler", verb: list, resource: nodes}}, since: younger, within: 30s}
   - observe: 2s # for its other lists, and its watches
+  # A client of any release lists again once its watch has been refused.
+  - restart: {node: cp-2, component: kube-apiserver, grace: 0s, flags: [--authorization-mode=Node]}
+  - guard: {log: {node: cp-2, audit: {user: "system:kube-scheduler", verb: list, resource: nodes, status: 403}}, within: 60s}
   - keep-down: {node: cp-2, component: kube-apiserver}
-  # The client lists again only after the balancer has taken a watch and dropped it.
-  - wait: {log: {node: cp-1, component: kube-scheduler, matches: '\*v1.Node\b.*very short watch'}, within: 30s}
   - heal: younger
-  - guard: {log: {node: cp-1, audit: {user: "system:kube-scheduler", verb: list, resource: nodes, status: 504}}, since: younger, within: 30s}
+  - guard: {log: {node: cp-1, audit: {user: "system:kube-scheduler", verb: list, resource: nodes, status: $answers}}, since: younger, within: 30s}
   # A client tries the same request ten times, for 4 s each, before it looks at the error.
-  - expect: {log: {node: cp-1, audit: {user: "system:kube-scheduler", verb: list, resource: nodes, status: 200}}, within: 60s}
+  - expect: {log: {node: cp-1, audit: {user: "system:kube-scheduler", verb: list, resource: nodes, status: 200}}, since: younger, within: 60s}
 invariants:
   - expectations: {name: client-recovers}
 variants:
@@ -38,4 +45,4 @@ variants:
     params: {kubernetes: 1.18.4}
     expect: {violated: [client-recovers]}
   fixed:
-    params: {kubernetes: 1.18.8}
+    params: {kubernetes: 1.18.8, answers: [504]}

@@ -52,7 +52,7 @@ fn a_scenario_that_the_host_cannot_run_is_named_by_doctor_skipped_by_test_and_re
     let exits =
         |code, arguments: &[&str]| exits(code, rollproof(arguments).env("DOCKER_HOST", &host).current_dir(&folder));
 
-    let told = exits(0, &["doctor", "--scenarios", ".", "--json"]);
+    let told = exits(0, &["doctor", "--scenarios", ".", "--format", "json"]);
     let told: Value = serde_json::from_str(told.lines().find(|line| line.starts_with('{')).unwrap()).unwrap();
     let check = |name: &str| told["checks"].as_array().unwrap().iter().find(|check| check["name"] == name).unwrap();
     assert!(check("network")["ok"] == true && check("packet filter")["ok"] == true, "{told}");
