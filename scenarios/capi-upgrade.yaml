@@ -9,16 +9,19 @@ params:
   provider: 1.13.4
   from: 1.33.4
   to: 1.34.3
+  via: []
+  etcd: null # kubeadm's, for each version
   controlPlanes: 3
   workers: 0
 cluster:
   driver: cluster-api
   provider: $provider
   kubernetes: $from
+  etcd: $etcd
   controlPlanes: $controlPlanes
   workers: $workers
 steps:
-  - upgrade: {to: $to, strategy: replace, timeout: 5m}
+  - upgrade: {to: $to, via: $via, strategy: replace, timeout: 5m}
 invariants:
   - api-available: {maxOutage: 10s}
   - standard

@@ -8,6 +8,7 @@ description: |
 params:
   from: 1.33.4
   to: 1.34.3
+  via: []
   strategy: in-place
 tags: [nightly]
 cluster:
@@ -53,7 +54,7 @@ steps:
           for node in cp-1 cp-2 cp-3 worker-1; do
             for try in 1 2 3 4 5; do curl -sSf -m 1 "http://$$node:30080" || exit 1; done
           done
-  - upgrade: {to: $to, strategy: $strategy, timeout: 5m}
+  - upgrade: {to: $to, via: $via, strategy: $strategy, timeout: 5m}
     id: rollout
 invariants:
   - command:

@@ -47,6 +47,10 @@ impl Cluster {
         }))
     }
 
+    pub(crate) fn is_rootless(&self) -> bool {
+        self.sandbox.host().is_rootless
+    }
+
     pub(crate) fn flags_for_host(&self, slot: Slot) -> Flags {
         let version = self.builds.version(slot).ok().filter(|_| slot.component == Component::Kubelet);
         let host = self.sandbox.host();

@@ -168,6 +168,8 @@ impl Sandbox {
             mounts: Some(mounts.chain([volume_mount(disk, spec.disk.path.to_owned(), false)]).collect()),
             extra_hosts: Some(hosts.collect()),
             network_mode: Some(network.map_or("none", |network| &network.name).to_owned()),
+            // Docker would ask a resolver on the host's loopback from the host, past the node's rule against its gateway.
+            dns: network.filter(|_| self.host().kind == EngineKind::Docker).map(|it| vec![it.address(1).to_string()]),
             log_config: Some(no_log()),
             ..Default::default()
         };

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rollproof_core::component::Component;
-use rollproof_core::history::{Event, Nodes, Span};
-use rollproof_core::node::Slot;
+use rollproof_core::history::{Event, Nodes, Phase, Span};
+use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::{brief, list};
 use rollproof_scenario::invariant::NodesReady;
 
@@ -30,8 +30,10 @@ impl Rule for NodesReady {
         };
         let (mut of_nodes, mut of_joins) = (Vec::new(), Vec::new());
         for name in &names {
+            let upgrades = upgrades_in_place(name, view);
             let sample = |((span, nodes), expected): (&(Span, &Nodes), &BTreeSet<_>)| {
-                (*span, if expected.contains(name) { state(name, nodes) } else { State::Absent })
+                let is_judged = expected.contains(name) && !upgrades.iter().any(|upgrade| upgrade.contains(span.from));
+                (*span, if is_judged { state(name, nodes) } else { State::Absent })
             };
             let mut samples: Samples = polls.iter().zip(&expected).map(sample).collect();
             if let Some(limit) = self.join_within.filter(|_| matches!(samples.first(), Some((_, State::Absent)))) {
@@ -62,6 +64,24 @@ impl Rule for NodesReady {
             left_out => evidence.and(format!("not Ready beforehand, and not judged: {}", brief(&left_out, 120))),
         }
     }
+}
+
+/// From each drain of a control plane until the rollout saw it Ready again. From 1.33 on, kubeadm points its kubelet at its
+/// own apiserver, which can take no heartbeat while kubeadm restarts it and its etcd. `upgrade-complete` bounds that time.
+fn upgrades_in_place(name: &str, view: &View) -> Vec<Span> {
+    let control_plane = name.parse::<NodeName>().ok().filter(|node| node.runs(Component::Apiserver));
+    let (mut upgrades, mut drained) = (Vec::new(), None);
+    for record in view.records.iter().filter(|_| control_plane.is_some()) {
+        match record.event {
+            Event::Phase { node, phase: Phase::Drained } if Some(node) == control_plane => drained = Some(record.at),
+            Event::Phase { node, phase: Phase::Ready } if Some(node) == control_plane => {
+                upgrades.extend(drained.take().map(|from| Span::new(from, record.at)));
+            }
+            Event::RolloutEnded { .. } => drained = None,
+            _ => {}
+        }
+    }
+    upgrades
 }
 
 /// Moves out the samples before the node was first Ready. Both parts have the first good one.
@@ -121,6 +141,26 @@ mod tests {
 
     fn history(until: f64, odd: Answer<Option<bool>>) -> History {
         falling_silent(60.0, until, odd)
+    }
+
+    #[test]
+    fn only_a_control_plane_that_its_upgrade_brings_back_may_be_not_ready_meanwhile() {
+        let upgraded = |name: &str, phases: &[(f64, Phase)]| {
+            let node = name.parse().unwrap();
+            let polled = History::lasting(60.0).polls(|at, sent| {
+                let state = NodeState { ready: !(10.0..40.0).contains(&at), heartbeat: at as i64 };
+                Some(Event::Nodes(Nodes {
+                    sent,
+                    expected: vec![name.into()],
+                    answer: Answer::Ok([(name.to_owned(), state)].into()),
+                }))
+            });
+            phases.iter().fold(polled, |history, (at, phase)| history.with(*at, Event::Phase { node, phase: *phase }))
+        };
+        upgraded("cp-1", &[(5.0, Phase::Drained), (41.0, Phase::Ready)]).judge(RULE, Held);
+        upgraded("cp-1", &[(5.0, Phase::Drained), (20.0, Phase::Ready)]).judge(RULE, Violated);
+        upgraded("cp-1", &[(5.0, Phase::Drained)]).judge(RULE, Violated);
+        upgraded("worker-1", &[(5.0, Phase::Drained), (41.0, Phase::Ready)]).judge(RULE, Violated);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use rollproof_cluster::cluster::Cluster;
 use rollproof_core::component::Component;
 use rollproof_core::node::{NodeName, Slot};
 use rollproof_core::text::shell_word;
-use rollproof_engine::docker::Sandbox;
+use rollproof_engine::docker::{EngineKind, Sandbox};
 use rollproof_engine::image::{Images, cache_dir};
 
 /// Not in the run's folder, which gets uploaded: a kubeconfig holds a private key.
@@ -47,7 +47,8 @@ pub async fn instructions(id: &str, cluster: &Cluster, sandbox: &Sandbox, images
         } else {
             sandbox.container_name(&name)
         };
-        lines.push(format!("  docker exec -it {container} sh    # logs go on in /var/log"));
+        let client = if sandbox.host().kind == EngineKind::Podman { "podman" } else { "docker" };
+        lines.push(format!("  {client} exec -it {container} sh    # logs go on in /var/log"));
     }
     lines.push(format!("Remove it with:\n  rollproof clean {id}"));
     Ok(lines.join("\n"))

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, anyhow};
-use futures::future::OptionFuture;
 use tokio::sync::Mutex;
 
 use rollproof_cluster::binaries::Binaries;
@@ -37,6 +36,37 @@ impl Answers {
         known.entry(minor).or_insert(answer).clone()
     }
 
+    async fn with_patches(&self, job: &Job, images: &Images, notices: &mut Vec<String>) -> Result<Upstream> {
+        let mut upstream = job.choice.upstream.clone();
+        for minor in job.needs().releases().iter().filter(|it| it.is_to_be_looked_up()).map(Version::minor) {
+            let (product, answer) = (minor.product(), self.newest_patch(minor, images).await);
+            upstream.patches.push(match (answer, catalogue::newest_patch(product, minor)) {
+                (Ok(newest), _) => newest,
+                (Err(_), Some(listed)) => {
+                    notices.push(format!("{product} {minor} was taken as {listed}, since it could not be looked up."));
+                    listed
+                }
+                (Err(why), None) => return Err(anyhow!(why)),
+            });
+        }
+        Ok(upstream)
+    }
+
+    /// The etcds that a run would download, and why one of them cannot be had.
+    async fn kubeadms_missing_etcd(&self, needs: &Needs, images: &Images) -> Option<(BTreeSet<Version>, String)> {
+        let mut etcds = needs.releases();
+        etcds.retain(|version| version.minor().product() == Product::Etcd);
+        if let Some(why) = self.missing_etcd(&etcds, images).await {
+            return Some((etcds, why));
+        }
+        let wanted = needs.node_images.as_ref()?;
+        let unnamed = wanted.versions.iter().filter(|(_, named)| named.is_none());
+        etcds.extend(unnamed.map(|(version, _)| wanted.etcd_of(version)));
+        let why = self.missing_etcd(&etcds, images).await?;
+        // A published image has its etcd in it.
+        images.obtain_published(wanted).await.err().map(|_| (etcds, why))
+    }
+
     /// The first of `versions` that cannot be had, and why.
     pub async fn missing_etcd(&self, versions: &BTreeSet<Version>, images: &Images) -> Option<String> {
         let mut known = self.etcds.lock().await;
@@ -55,82 +85,43 @@ impl Answers {
 impl Environment {
     /// `job` as it will run, with every version exact, and what must be said beside its verdict.
     pub async fn look_up(&self, job: &Job) -> Result<(Job, Vec<String>)> {
-        let (mut upstream, mut notices) = (job.choice.upstream.clone(), Vec::new());
+        let mut notices = Vec::new();
         if !job.needs_engine() {
             return Ok((job.clone(), notices));
         }
         let images = self.images()?;
-        for minor in job.needs().releases().iter().filter(|it| it.is_to_be_looked_up()).map(Version::minor) {
-            let (product, answer) =
-                (minor.product(), self.interrupt.run_until_cancelled(self.answers.newest_patch(minor, &images)).await);
-            // The run is recorded as interrupted, before it needs a version.
-            let Some(answer) = answer else { return Ok((job.clone(), notices)) };
-            upstream.patches.push(match (answer, catalogue::newest_patch(product, minor)) {
-                (Ok(newest), _) => newest,
-                (Err(_), Some(listed)) => {
-                    notices.push(format!(
-                        "{product} {minor} was taken as {listed}, since its newest patch could not be looked up."
-                    ));
-                    listed
-                }
-                (Err(why), None) => return Err(anyhow!(why)),
-            });
-        }
-        let exact = job.with(&upstream)?;
-        // A repeat on another etcd would be none, so there the download fails instead.
-        let may_fall_back = exact.scenario.cluster.follows_kubeadm() && !job.is_repeat;
-        let looked_up = match OptionFuture::from(may_fall_back.then(|| self.kubeadms_missing_etcd(&exact, &images)))
-            .await
-            .flatten()
-        {
-            None => exact,
-            Some((kubeadms, why)) => {
-                let usual = catalogue::default_etcd();
-                notices.push(format!(
-                    "etcd was {usual} throughout, since kubeadm's choice ({}) could not be downloaded.",
-                    list(kubeadms)
-                ));
-                job.with(&Upstream { lacks_kubeadms_etcd: true, ..upstream })
-                    .map_err(|_| anyhow!("{why}; {usual} will not do instead"))?
+        // What is wrong with a build is the run's to report.
+        let local = self.own_versions(job, &images).await.unwrap_or_default();
+        let ask = async {
+            let upstream = self.answers.with_patches(job, &images, &mut notices).await?;
+            let exact = job.with(&upstream)?;
+            // A repeat on another etcd would be none, so there the download fails instead.
+            if !exact.scenario.cluster.follows_kubeadm() || job.is_repeat {
+                return Ok(exact);
             }
+            let needs = validate(&exact.scenario, &local).needs;
+            let Some((kubeadms, why)) = self.answers.kubeadms_missing_etcd(&needs, &images).await else {
+                return Ok(exact);
+            };
+            let (usual, kubeadms) = (catalogue::default_etcd(), list(kubeadms));
+            notices.push(format!(
+                "etcd was {usual} throughout, since kubeadm's choice ({kubeadms}) could not be downloaded."
+            ));
+            let instead = job.with(&Upstream { lacks_kubeadms_etcd: true, ..upstream });
+            instead.map_err(|_| anyhow!("{why}; {usual} will not do instead"))
         };
+        // An interrupted run is recorded as such before it needs a version.
+        let looked_up = self.interrupt.run_until_cancelled(ask).await.unwrap_or_else(|| Ok(job.clone()))?;
         let mut said = self.answers.said.lock().await;
         notices.iter().filter(|notice| said.insert(notice.to_string())).for_each(|notice| tracing::warn!("{notice}"));
         Ok((looked_up, notices))
-    }
-
-    /// All that the job needs of kubeadm's etcds, and why one of them cannot be had.
-    async fn kubeadms_missing_etcd(&self, job: &Job, images: &Images) -> Option<(BTreeSet<Version>, String)> {
-        // What is wrong with a build is the run's to report.
-        let needs = validate(&job.scenario, &self.own_versions(job, images).await.unwrap_or_default()).needs;
-        let mut etcds = needs.releases();
-        etcds.retain(|version| version.minor().product() == Product::Etcd);
-        self.interrupt.run_until_cancelled(self.first_missing(needs, etcds, images)).await?
-    }
-
-    async fn first_missing(
-        &self,
-        needs: Needs,
-        mut etcds: BTreeSet<Version>,
-        images: &Images,
-    ) -> Option<(BTreeSet<Version>, String)> {
-        if let Some(why) = self.answers.missing_etcd(&etcds, images).await {
-            return Some((etcds, why));
-        }
-        let wanted = needs.node_images?;
-        etcds.extend(
-            wanted.versions.iter().filter(|(_, named)| named.is_none()).map(|(version, _)| wanted.etcd_of(version)),
-        );
-        let why = self.answers.missing_etcd(&etcds, images).await?;
-        // A published image has its etcd in it.
-        images.obtain_published(&wanted).await.err().map(|_| (etcds, why))
     }
 
     /// What the user's own builds report, since kubeadm's etcd goes by that.
     async fn own_versions(&self, job: &Job, images: &Images) -> Result<LocalVersions> {
         let mut needs = job.needs();
         needs.builds.retain(|(_, build)| build.release().is_none());
-        if needs.builds.is_empty() {
+        if needs.builds.is_empty() || !job.scenario.cluster.follows_kubeadm() {
             return Ok(LocalVersions::default());
         }
         let (packages, programs) = (Binaries::packages(&needs), BTreeSet::new());

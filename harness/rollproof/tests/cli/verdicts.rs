@@ -37,6 +37,7 @@ runs! {
     leaders_under_two_locks: "leader-elected" is violated;
     removed_api_version: "objects-survive" is held;
     keys_that_are_hidden: "linearizable" is held;
+    control_plane_under_kubeadm: "nodes-ready" is held;
     busy_removed_gate: "upgrade-complete" is violated, "no-crash-loop" is violated;
     busy_refused_eviction: "upgrade-complete" is violated;
     busy_webhook_blocks_pods: "controllers-progress" is violated;

@@ -72,7 +72,9 @@ fn a_lone_member_that_does_not_start_is_rolled_back() {
 #[test]
 fn a_rollback_leaves_an_etcd_that_cannot_go_back_and_says_so() {
     let has_moved_on = "{wait: {log: {node: etcd-3, matches: 'updated cluster version.*\"to\":\"3.5'}}}";
-    let stall = format!("{{at: {{node: etcd-3, phase: ready}}, do: [{has_moved_on}, {{keep-down: {{node: etcd-1, for: 12s}}}}]}}");
+    let stall = format!(
+        "{{at: {{node: etcd-3, phase: ready}}, do: [{has_moved_on}, {{keep-down: {{node: etcd-1, for: 12s}}}}]}}"
+    );
     let upgrade = format!("upgrade: {{to: 3.5.16, onFailure: roll-back, timeout: 10s, faults: [{stall}]}}");
     let run = scenario("driver: etcd, etcd: 3.4.23", &[&upgrade], "invariants: [upgrade-complete, no-lost-writes]");
     let shown = run.exits(1);

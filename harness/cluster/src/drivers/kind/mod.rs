@@ -127,6 +127,7 @@ impl Provisioner for Kind {
             version: &version,
             etcd_tag: cluster.builds.etcd_tag(&version)?,
             token: &cluster.admin.bootstrap_secret(),
+            is_rootless: cluster.is_rootless(),
         };
         node.request(AgentRequest::Write(vec![File::new(SETTINGS, settings.text(is_init)?)])).await?;
         for slot in cluster.nodes.slots_on(name) {

@@ -27,6 +27,7 @@ pub struct Settings<'a> {
     pub version: &'a Version,
     pub etcd_tag: Option<&'a str>,
     pub token: &'a str,
+    pub is_rootless: bool,
 }
 
 fn pairs<'a>(entries: impl IntoIterator<Item = (&'a String, String)>) -> Option<String> {
@@ -126,6 +127,11 @@ impl Settings<'_> {
             "evictionHard": {"nodefs.available": "0%", "nodefs.inodesFree": "0%", "imagefs.available": "0%"},
             "featureGates": config.feature_gates,
         });
+        // Or it would set the size of the host's table. In a user namespace it may not set the timeouts either.
+        let mut conntrack = json!({"maxPerCore": 0});
+        for timeout in ["tcpEstablishedTimeout", "tcpCloseWaitTimeout"].into_iter().filter(|_| self.is_rootless) {
+            conntrack[timeout] = json!("0s");
+        }
         [
             json!({
                 "apiVersion": self.api_version(),
@@ -155,8 +161,7 @@ impl Settings<'_> {
                 "kind": "KubeProxyConfiguration",
                 "mode": config.networking.kube_proxy_mode.as_deref().unwrap_or("iptables"),
                 "featureGates": config.feature_gates,
-                // Or it would set the size of the host's table.
-                "conntrack": {"maxPerCore": 0},
+                "conntrack": conntrack,
             }),
         ]
     }
@@ -172,7 +177,16 @@ mod tests {
         spec.flags.insert(Component::Apiserver, flags.into());
         let (address, version) = (Ipv4Addr::new(10, 0, 0, 11), &version.parse().unwrap());
         let endpoint = ([10, 0, 0, 2], 6443).into();
-        let settings = Settings { spec: &spec, node, address, endpoint, version, etcd_tag: None, token: "a.b" };
+        let settings = Settings {
+            spec: &spec,
+            node,
+            address,
+            endpoint,
+            version,
+            etcd_tag: None,
+            token: "a.b",
+            is_rootless: false,
+        };
         yaml::documents(&settings.text(is_init).unwrap()).unwrap()
     }
 
