@@ -71,13 +71,10 @@ fn a_lone_member_that_does_not_start_is_rolled_back() {
 
 #[test]
 fn a_rollback_leaves_an_etcd_that_cannot_go_back_and_says_so() {
-    let has_moved_on = "{wait: {log: {node: etcd-3, matches: 'updated cluster version.*\"to\":\"3.5'}}}";
-    let stall = format!(
-        "{{at: {{node: etcd-3, phase: ready}}, do: [{has_moved_on}, {{keep-down: {{node: etcd-1, for: 12s}}}}]}}"
-    );
-    let upgrade = format!("upgrade: {{to: 3.5.16, onFailure: roll-back, timeout: 10s, faults: [{stall}]}}");
-    let run = scenario("driver: etcd, etcd: 3.4.23", &[&upgrade], "invariants: [upgrade-complete, no-lost-writes]");
+    let upgrade = "upgrade: {to: 1.34.3, etcd: 3.5.16, flags: {kube-apiserver: [--no-such-flag=1]}, onFailure: roll-back, timeout: 30s}";
+    let cluster = "kubernetes: 1.33.4, etcd: 3.4.23, controlPlanes: 1";
+    let run = scenario(cluster, &[upgrade], "invariants: [upgrade-complete, no-lost-writes]");
     let shown = run.exits(1);
-    assert!(shown.contains("The rollback left etcd as it was") && !shown.contains("stalled too"), "{shown}");
+    assert!(shown.contains("The rollback left etcd as it was") && shown.contains("cp-1: rolled-back"), "{shown}");
     assert_eq!(run.violated(), ["upgrade-complete"]);
 }
