@@ -67,7 +67,12 @@ impl Pruner {
                 ListImagesOptions { filters: filter("reference", vec![repository.into()]), ..Default::default() };
             let images = within(ENGINE_DEADLINE, self.docker.list_images(Some(options))).await?;
             let names = images.into_iter().flat_map(|image| image.repo_tags);
-            all.extend(names.filter(|name| name.split(':').next() == Some(repository)).map(Cached::Image));
+            // Podman spells a name out.
+            let is_ours = |name: &String| {
+                let short = name.trim_start_matches("docker.io/library/").trim_start_matches("localhost/");
+                short.split(':').next() == Some(repository)
+            };
+            all.extend(names.filter(is_ours).map(Cached::Image));
         }
         // ROLLPROOF_CACHE may name a folder that has other things too. Each of ours was made under a lock of its name.
         let locks = self.cache.folder("locks")?;
