@@ -16,14 +16,13 @@ use rollproof_engine::image::RunImages;
 
 use super::Facility;
 use crate::cluster::{ISOLATE, PREPARE, WITHOUT_FIREWALL, relay_like};
-use crate::network::GATEWAY;
+use crate::network::{API_PORT, GATEWAY};
 use crate::node::DISK;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 const CONNECTION_DEADLINE: Duration = Duration::from_secs(15);
 const DISK_BYTES: u64 = 64 << 20;
 const HOST_NUMBER: u8 = 11;
-const PORT: u16 = 6443;
 
 /// What it printed before we had attached would be lost, so it waits for a line. Its last line is its exit code.
 const WRAPPER: &str = "read -r _; \"$@\" >/tmp/said 2>&1 </dev/null; code=$?; cat /tmp/said; printf '\\nexit %s' $code";
@@ -82,12 +81,12 @@ pub async fn failure_of(facility: Facility, sandbox: &Arc<Sandbox>, images: &Run
 /// Starts a node on a private network, cut off from the host as every node is, runs rollproof in it, and connects to it.
 pub async fn try_node(sandbox: &Arc<Sandbox>, images: &RunImages) -> Result<()> {
     sandbox.open(Traffic::Nodes).await?;
-    let (gateway, port, hostname) = (sandbox.address(GATEWAY).to_string(), PORT.to_string(), "Trial");
+    let (gateway, port, hostname) = (sandbox.address(GATEWAY).to_string(), API_PORT.to_string(), "Trial");
     let stages = [&["sh", "-c", ISOLATE, "sh", &gateway][..], &WITHOUT_FIREWALL, &["sh", "-ec", NODE, "sh", &port]];
     let node = || container(hostname.to_owned(), &stages, &[Privilege::Firewall], images);
     sandbox.connect(relay_like(node(), images)).await?;
     let stdio = sandbox.start(ContainerSpec { host: Some(HOST_NUMBER), ..node() }).await?;
-    let address = sandbox.connect_address((sandbox.address(HOST_NUMBER), PORT).into());
+    let address = sandbox.connect_address((sandbox.address(HOST_NUMBER), API_PORT).into());
     let greet = || async {
         let mut answer = String::new();
         TcpStream::connect(address).await?.read_to_string(&mut answer).await?;

@@ -71,6 +71,11 @@ impl NodeImages {
         self.etcd.clone().unwrap_or_else(|| crate::catalogue::kubeadms_etcd(version))
     }
 
+    /// The versions for which the user names no image.
+    pub fn unnamed(&self) -> impl Iterator<Item = &Version> {
+        self.versions.iter().filter(|(_, named)| named.is_none()).map(|(version, _)| version)
+    }
+
     /// The scenario's etcd rules the published images out.
     pub fn must_be_built(&self) -> bool {
         self.distribution.can_be_built() && self.etcd.is_some() && self.versions.values().all(Option::is_none)

@@ -97,11 +97,10 @@ impl Images {
                 Err(error) => tracing::warn!("building node images instead: {error:#}"),
             }
         }
-        let unnamed = || wanted.versions.iter().filter(|(_, named)| named.is_none()).map(|(version, _)| version);
-        for version in unnamed() {
+        for version in wanted.unnamed() {
             self.build_kind_image(version, &wanted.etcd_of(version), ownership).await?;
         }
-        let replaced = list(unnamed().map(|version| wanted.published(version)));
+        let replaced = list(wanted.unnamed().map(|version| wanted.published(version)));
         notice(format!("The nodes ran images that rollproof built, in place of {replaced}."));
         Ok(built_here)
     }

@@ -6,11 +6,12 @@ use anyhow::Result;
 
 use rollproof_cluster::secret::has_placeholder;
 use rollproof_core::history::{Ending, Event, Input};
+use rollproof_engine::docker::Engine;
 use rollproof_exec::external;
 use rollproof_judge::report::{Finished, RunOutcome, RunRecord, RunResult};
 
 use crate::run::files::earlier_folders;
-use crate::run::{Environment, Job, RunFolder, Stored, inputs};
+use crate::run::{Job, RunFolder, Stored, inputs};
 
 /// All that makes a run one of this very job.
 pub struct Resumption {
@@ -28,8 +29,8 @@ pub fn has_completed(result: &RunResult) -> bool {
 }
 
 impl Resumption {
-    pub async fn of(job: &Job, environment: &Environment) -> Result<Self> {
-        let (job, engine) = (&environment.look_up(job).await?.0, environment.engine.as_ref());
+    /// Of a job that has been looked up.
+    pub async fn of(job: &Job, engine: Option<&Engine>) -> Result<Self> {
         let stored = Stored::of(job)?;
         let existing = job.scenario.cluster.external.as_ref().filter(|spec| spec.set_up.is_empty());
         Ok(Self {

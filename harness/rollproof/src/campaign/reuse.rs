@@ -56,11 +56,11 @@ impl StoredRuns {
             if run.scenario.name != job.scenario.name || !is_whole {
                 continue;
             }
-            let (job, _) = environment.look_up(&job).await?;
+            let (job, engine) = (environment.look_up(&job).await?.0, environment.engine.as_ref());
             let is_same = run.run.rollproof == VERSION
                 && result.revision.is_none_or(|revision| !revision.scenario_edited)
-                && Resumption::of(&job, environment).await?.could_tell(&run)
-                && Fingerprint::of_run(&run)? == Fingerprint::of_job(&job, environment.engine.as_ref()).await?;
+                && Resumption::of(&job, engine).await?.could_tell(&run)
+                && Fingerprint::of_run(&run)? == Fingerprint::of_job(&job, engine).await?;
             // A copy of a run is no second run, and a seed that draws shows only one draw however often it ran.
             let identity = if result.draws.is_empty() { run.run.id.clone() } else { run.run.seed.to_string() };
             if !is_same {

@@ -112,7 +112,8 @@ impl Session {
     }
 
     pub fn resumption(&self, job: &Job) -> Result<Resumption> {
-        self.runtime.block_on(Resumption::of(job, &self.environment))
+        let (job, _) = self.runtime.block_on(self.environment.look_up(job))?;
+        self.runtime.block_on(Resumption::of(&job, self.environment.engine.as_ref()))
     }
 
     /// If it may `resume`, it takes an earlier run of the job in `path` whose result `stands`.

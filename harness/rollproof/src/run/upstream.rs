@@ -60,8 +60,7 @@ impl Answers {
             return Some((etcds, why));
         }
         let wanted = needs.node_images.as_ref()?;
-        let unnamed = wanted.versions.iter().filter(|(_, named)| named.is_none());
-        etcds.extend(unnamed.map(|(version, _)| wanted.etcd_of(version)));
+        etcds.extend(wanted.unnamed().map(|version| wanted.etcd_of(version)));
         let why = self.missing_etcd(&etcds, images).await?;
         // A published image has its etcd in it.
         images.obtain_published(wanted).await.err().map(|_| (etcds, why))

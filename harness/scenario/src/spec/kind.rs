@@ -212,10 +212,9 @@ impl KindConfig {
     pub fn patch(&self, name: NodeName, document: &mut Value) -> Result<()> {
         let of_node = self.node(name).map(|node| (&node.kubeadm_config_patches, &node.json_patches));
         for (merges, json_patches) in [(&self.kubeadm_config_patches, &self.json_patches)].into_iter().chain(of_node) {
-            for patch in merges.iter().map(|text| yaml::documents(text)).collect::<Result<Vec<_>>>()?.concat() {
+            for mut patch in merges.iter().map(|text| yaml::documents(text)).collect::<Result<Vec<_>>>()?.concat() {
                 let has_version = patch.get("apiVersion").is_none_or(|version| *version == document["apiVersion"]);
                 if patch["kind"] == document["kind"] && has_version {
-                    let mut patch = patch;
                     // kind merges a list of flags by their names.
                     [&mut *document, &mut patch].into_iter().for_each(map_flags);
                     json_patch::merge(document, &patch);

@@ -208,8 +208,7 @@ fn validate_upgrade(upgrade: &Upgrade, planned: &mut Vec<Move>, validator: &mut 
         upgrade.target(product, cluster.driver).iter().for_each(|build| validator.build(product, build));
     }
     for stop in &upgrade.via {
-        let is_etcd = matches!(&stop.value, Build::Release(version) if version.minor().0 != 1);
-        match (&stop.value, if is_etcd { Product::Etcd } else { Product::Kubernetes }) {
+        match (&stop.value, stop.release().map_or(Product::Kubernetes, |version| version.minor().product())) {
             (Build::Path(_), _) => {
                 validator.report(stop.at, "`via` takes releases only", "give the path an upgrade step of its own")
             }

@@ -8,8 +8,8 @@ use rollproof_core::version::{Minor, Product, Version};
 use super::official::Asset;
 use super::release::Release;
 use super::{Site, Sources, folder_name};
+use crate::image::Package;
 use crate::image::download::Downloader;
-use crate::image::{Package, architecture};
 
 /// A tag is pushed before its release is published.
 const NEWEST_TAGS_TRIED: usize = 3;
@@ -53,7 +53,7 @@ impl Sources {
     pub async fn check_etcd(&self, version: &Version) -> Result<()> {
         let folder = self.cache.folder("releases")?.join(folder_name(Package::Etcd, version));
         if catalogue::etcd(version).is_none() && !Release::is_recorded(&folder) {
-            for asset in Asset::all_of(Package::Etcd, version, architecture()) {
+            for asset in Asset::all_of(Package::Etcd, version) {
                 asset.published_checksum(&Downloader::impatient(self.progress.clone()), &self.sites).await?;
             }
         }

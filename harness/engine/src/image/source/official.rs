@@ -25,7 +25,8 @@ pub struct Asset {
 }
 
 impl Asset {
-    pub fn all_of(package: Package, version: &Version, architecture: &str) -> Vec<Self> {
+    pub fn all_of(package: Package, version: &Version) -> Vec<Self> {
+        let architecture = architecture();
         let Some(site) = Site::of(package) else { return Vec::new() };
         let asset = |folder, file, checksums, format| Self { site, folder, file, checksums, pinned: None, format };
         match site {
@@ -60,7 +61,7 @@ impl Asset {
 
 pub async fn fetch(downloader: &Downloader, sites: &Sites, request: &Request<'_>) -> Result<Receipt> {
     let mut archives = Vec::new();
-    for asset in Asset::all_of(request.package, request.version, architecture()) {
+    for asset in Asset::all_of(request.package, request.version) {
         let sha256 = match asset.pinned.clone() {
             Some(pinned) => pinned,
             None => asset.published_checksum(downloader, sites).await?,
