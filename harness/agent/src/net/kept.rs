@@ -12,7 +12,7 @@ use hyper::client::conn::http1;
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use rustls::pki_types::CertificateDer;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 
 use rollproof_core::history::{Protocol, Refusal};
 
@@ -27,7 +27,7 @@ const PING_TIMEOUT: Duration = Duration::from_secs(15);
 pub struct KeptConnection {
     client: Client,
     server: Server,
-    current: Mutex<Option<OpenConnection>>,
+    current: watch::Sender<Option<OpenConnection>>,
     lacks_http2: AtomicBool,
     idle: Mutex<Vec<Http1Connection>>,
 }
@@ -68,7 +68,7 @@ struct OpenConnection {
 
 impl KeptConnection {
     pub fn new(client: Client, server: Server) -> Self {
-        Self { client, server, current: Mutex::new(None), lacks_http2: false.into(), idle: Mutex::default() }
+        Self { client, server, current: watch::Sender::new(None), lacks_http2: false.into(), idle: Mutex::default() }
     }
 
     pub async fn send(&self, call: &Call) -> Exchange {
@@ -138,20 +138,32 @@ impl KeptConnection {
             let (stream, peer) = connect(&tls, Protocol::Http1, &self.server, None).await?;
             return Ok(Opened::Http1(Http1Connection::on(stream, tls, peer).await?));
         }
-        let mut current = self.current.lock().await;
-        let is_usable = |open: &&OpenConnection| !open.sender.is_closed() && Arc::ptr_eq(&open.tls, &tls);
-        if let Some(open) = current.as_ref().filter(is_usable).filter(|open| Some(open.number) != refused) {
-            return Ok(Opened::Http2(open.clone()));
-        }
-        let (stream, peer) = connect(&tls, Protocol::Http2, &self.server, None).await?;
+        let is_usable = |open: &Option<OpenConnection>| {
+            open.as_ref().is_some_and(|open| {
+                !open.sender.is_closed() && Arc::ptr_eq(&open.tls, &tls) && Some(open.number) != refused
+            })
+        };
+        let mut current = self.current.subscribe();
+        let anothers = async { current.wait_for(is_usable).await.ok()?.clone() };
+        // As in Go, each request without a connection dials, and all take the first that is made. A balancer may hold
+        // one dial for a machine that has just gone, and the other requests must not wait behind it.
+        let (stream, peer) = tokio::select! {
+            biased;
+            Some(open) = anothers => return Ok(Opened::Http2(open)),
+            connected = connect(&tls, Protocol::Http2, &self.server, None) => connected?,
+        };
         if !speaks_http2(&stream) {
             self.lacks_http2.store(true, Ordering::Relaxed);
             return Ok(Opened::Http1(Http1Connection::on(stream, tls, peer).await?));
         }
         let (sender, connection) = pinging().handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
-        let number = current.as_ref().map_or(0, |open| open.number + 1);
-        Ok(Opened::Http2(current.insert(OpenConnection { number, tls, sender, peer }).clone()))
+        let mut open = OpenConnection { number: 0, tls: tls.clone(), sender, peer };
+        self.current.send_modify(|current| {
+            open.number = current.as_ref().map_or(0, |earlier| earlier.number + 1);
+            *current = Some(open.clone());
+        });
+        Ok(Opened::Http2(open))
     }
 }
 
@@ -189,9 +201,7 @@ mod tests {
     use super::*;
     use crate::net::{Credentials, crypto};
 
-    #[tokio::test]
-    async fn a_server_that_offers_only_http1_is_spoken_to_so_on_one_connection() {
-        static CONNECTIONS: AtomicUsize = AtomicUsize::new(0);
+    fn acceptor(protocol: &[u8]) -> TlsAcceptor {
         let own = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
         let (chain, key) = (vec![own.cert.der().clone()], PrivateKeyDer::Pkcs8(own.signing_key.serialize_der().into()));
         let mut config = rustls::ServerConfig::builder_with_provider(crypto().into())
@@ -200,8 +210,35 @@ mod tests {
             .with_no_client_auth()
             .with_single_cert(chain, key)
             .unwrap();
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        let (tls, listener) = (TlsAcceptor::from(Arc::new(config)), TcpListener::bind("127.0.0.1:0").await.unwrap());
+        config.alpn_protocols = vec![protocol.to_vec()];
+        TlsAcceptor::from(Arc::new(config))
+    }
+
+    #[tokio::test]
+    async fn a_dial_that_hangs_holds_up_no_request() {
+        let (tls, listener) = (acceptor(b"h2"), TcpListener::bind("127.0.0.1:0").await.unwrap());
+        let client = Client::insecure_skip_verify(&Credentials::Anonymous).unwrap();
+        let kept = KeptConnection::new(client, Server::at(listener.local_addr().unwrap()));
+        let call = Call::get("/", Duration::from_secs(5));
+        let later = async {
+            let unanswered = listener.accept().await.unwrap();
+            tokio::spawn(async move {
+                let stream = TokioIo::new(tls.accept(listener.accept().await.unwrap().0).await.unwrap());
+                let answer = service_fn(|_| async { Ok::<_, Infallible>(Response::new("ok".to_owned())) });
+                let server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
+                (server.serve_connection(stream, answer).await, unanswered)
+            });
+            kept.send(&call).await
+        };
+        let (first, second) = tokio::join!(kept.send(&call), later);
+        assert!(first.has_status(200) && second.has_status(200), "{first:?} {second:?}");
+        assert!(kept.send(&call).await.has_status(200));
+    }
+
+    #[tokio::test]
+    async fn a_server_that_offers_only_http1_is_spoken_to_so_on_one_connection() {
+        static CONNECTIONS: AtomicUsize = AtomicUsize::new(0);
+        let (tls, listener) = (acceptor(b"http/1.1"), TcpListener::bind("127.0.0.1:0").await.unwrap());
         let server = Server::at(listener.local_addr().unwrap());
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
