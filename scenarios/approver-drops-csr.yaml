@@ -14,9 +14,11 @@ params:
   kubernetes: 1.34.3
   lookAgain: false
   deadline: 15m
+  speed: 1
   approver: null
 cluster:
   driver: native
+  speed: $speed
   kubernetes: $kubernetes
   etcd: 3.5.16
   controlPlanes: 1

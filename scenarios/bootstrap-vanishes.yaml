@@ -15,8 +15,10 @@ description: |
 params:
   kubernetes: 1.18.8
   deadline: 15m
+  speed: 1
 cluster:
   driver: native
+  speed: $speed
   kubernetes: $kubernetes
   # Without leader election there can be only one controller-manager.
   controlPlanes: 1

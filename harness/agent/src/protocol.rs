@@ -47,6 +47,12 @@ pub enum AgentRequest {
     },
     /// Set the wall clock of a component, which need not run.
     Clock(Component, Shift),
+    /// Set how much time all the clocks of these components have skipped, and have these processes look at them.
+    Skip {
+        total: Duration,
+        components: Vec<Component>,
+        pids: Vec<u32>,
+    },
     /// Answer HTTPS requests on a port. It replaces an earlier stub on that port.
     Serve(Box<Stub>),
     /// Something else starts and restarts this component. Commands for it go through that manager.

@@ -5,10 +5,11 @@ use std::fs::File;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::io::Write;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde::Deserialize;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use rollproof_agent::net::Exchange;
@@ -27,6 +28,7 @@ pub struct Recorder(Arc<Shared>);
 
 struct Shared {
     began: Instant,
+    skipped: watch::Sender<Duration>,
     state: Mutex<State>,
     secrets: Secrets,
     listener: Listener,
@@ -46,6 +48,7 @@ impl Recorder {
         let state = Mutex::new(State { file, records: Records::default(), error: None });
         Self(Arc::new(Shared {
             began: Instant::now(),
+            skipped: watch::Sender::default(),
             state,
             secrets,
             listener: Box::new(listener),
@@ -56,7 +59,26 @@ impl Recorder {
     }
 
     pub fn now(&self) -> Moment {
-        Moment::default() + self.0.began.elapsed()
+        Moment::default() + self.0.began.elapsed() + self.skipped()
+    }
+
+    /// How far the run's clock is ahead of the host's.
+    pub fn skipped(&self) -> Duration {
+        *self.0.skipped.borrow()
+    }
+
+    pub(crate) fn skip(&self, length: Duration) {
+        self.0.skipped.send_modify(|skipped| *skipped += length);
+    }
+
+    /// On the run's clock, as is all that an observer waits for.
+    pub async fn sleep(&self, length: Duration) {
+        self.sleep_until(self.now() + length).await;
+    }
+
+    pub async fn sleep_until(&self, end: Moment) {
+        let mut skips = self.0.skipped.subscribe();
+        while let Ok(Ok(())) = tokio::time::timeout(end - self.now(), skips.changed()).await {}
     }
 
     /// What nothing in the run's folder may show.
@@ -136,6 +158,18 @@ mod tests {
     use rollproof_core::history::Ending;
 
     use super::*;
+
+    #[tokio::test]
+    async fn a_sleep_ends_when_the_clock_skips_past_it() {
+        let recorder = Recorder::new(tempfile::tempfile().unwrap(), Secrets::default(), |_| {});
+        let (mut sleep, hour) = (Box::pin(recorder.sleep(Duration::from_secs(5400))), Duration::from_secs(3600));
+        for _ in 0..2 {
+            assert!(sleep.as_mut().now_or_never().is_none());
+            recorder.skip(hour);
+        }
+        tokio::time::timeout(Duration::from_secs(5), sleep).await.unwrap();
+        assert!(recorder.now() >= Moment::default() + 2 * hour);
+    }
 
     #[test]
     fn a_full_disk_is_a_failure_that_names_its_cause() {

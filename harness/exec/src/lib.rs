@@ -11,4 +11,5 @@ mod load;
 pub mod observe;
 mod provider;
 pub mod rollout;
+pub mod speed;
 pub mod step;

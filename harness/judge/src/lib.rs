@@ -1,5 +1,6 @@
 //! From a scenario and its history to verdicts and reports, and the statistics of many runs. Nothing here does I/O.
 
+pub mod explore;
 pub mod gate;
 pub mod invariant;
 pub mod rehearsal;

@@ -3,6 +3,7 @@
 pub mod capabilities;
 pub mod condition;
 pub mod driver;
+pub mod explore;
 pub mod fault;
 mod file;
 pub mod invariant;

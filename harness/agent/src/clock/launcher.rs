@@ -2,7 +2,7 @@
 //!
 //! The launcher forks a tracer, and then execs the program, which so keeps its process id. At that exec the tracer maps
 //! a replacement vDSO and the shift file into it, points `AT_SYSINFO_EHDR` at the replacement, and detaches.
-#![expect(unsafe_code, reason = "machine code, fork and prctl")]
+#![expect(unsafe_code, reason = "machine code, fork, prctl and tgkill")]
 
 use std::convert::Infallible;
 use std::fs::File;
@@ -21,12 +21,13 @@ use nix::sys::stat::Mode;
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Pid, fork, getpid};
 
-use super::{PAGE, SETTING_BYTES, vdso};
+use super::{PAGE, SETTING_BYTES, SKIPPED_AT, vdso};
 
 const CODE_BYTES: usize = 512;
 const SYSCALL_INSTRUCTION: [u8; 2] = [0x0f, 0x05];
 
-// Data to this program, and code to the other. It is `Shift::apply`, for the two real-time clocks alone.
+// Data to this program, and code to the other. It is `Shift::apply` for the two real-time clocks, and adds the time that
+// was skipped to those and to the two monotonic ones.
 std::arch::global_asm!(
     r#"
     .pushsection .rodata.rollproof_clock, "a"
@@ -41,14 +42,29 @@ ROLLPROOF_CLOCK_CODE:
     jz .Lclock_wall
     cmp edi, {coarse}
     je .Lclock_wall
+    cmp edi, {monotonic}
+    je .Lclock_monotonic
+    cmp edi, {monotonic_coarse}
+    je .Lclock_monotonic
     jmp [rip + .Lclock_real]
-.Lclock_wall:
+.Lclock_read:                           // the real time in r8, the skipped time in r10 and the file in r9; keeps rsi
+    push rsi
     push rsi
     call [rip + .Lclock_real]
     pop rsi
+    pop rsi
     imul r8, [rsi], 1000000000
-    add r8, [rsi + 8]                   // the real time
+    add r8, [rsi + 8]
     lea r9, [rip + .Lclock_real + {page}]
+    movzx ecx, byte ptr [r9 + {skipped}]
+    mov r10, [r9 + 8 * rcx + {skipped} + 8]
+    ret
+.Lclock_monotonic:
+    call .Lclock_read
+    xor eax, eax
+    jmp .Lclock_sum
+.Lclock_wall:
+    call .Lclock_read
     movzx ecx, byte ptr [r9]
     imul ecx, ecx, {setting}
     lea r9, [r9 + rcx + {setting}]      // the current setting: offset, since, rate
@@ -57,6 +73,8 @@ ROLLPROOF_CLOCK_CODE:
     imul qword ptr [r9 + 16]
     shrd rax, rdx, 32
     add rax, [r9]
+.Lclock_sum:
+    add rax, r10
     xor edx, edx
     add rax, r8
     cmovs rax, rdx
@@ -109,6 +127,9 @@ ROLLPROOF_CLOCK_CODE:
     time = const vdso::TIME,
     end = const CODE_BYTES,
     coarse = const libc::CLOCK_REALTIME_COARSE,
+    monotonic = const libc::CLOCK_MONOTONIC,
+    monotonic_coarse = const libc::CLOCK_MONOTONIC_COARSE,
+    skipped = const SKIPPED_AT,
     page = const PAGE,
     setting = const SETTING_BYTES,
 );
@@ -116,6 +137,16 @@ ROLLPROOF_CLOCK_CODE:
 // SAFETY: the assembly above defines it as that many read-only bytes.
 unsafe extern "C" {
     safe static ROLLPROOF_CLOCK_CODE: [u8; CODE_BYTES];
+}
+
+/// Go and tokio sleep for a length of real time, and look at their clocks again when a signal cuts that short. Go sends
+/// this one to itself all the time, and a program that does not ask for it never sees it.
+pub fn wake_threads(pid: u32) {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    for thread in threads.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok()) {
+        // SAFETY: it takes no pointer.
+        unsafe { libc::syscall(libc::SYS_tgkill, pid, thread, libc::SIGURG) };
+    }
 }
 
 /// To be called while the process has one thread.

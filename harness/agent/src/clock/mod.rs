@@ -1,4 +1,4 @@
-//! Moves the wall clock of an unmodified program. `docs/reference/faults.md` says how, and what it cannot move.
+//! Moves the clocks of an unmodified program. `docs/reference/faults.md` says how, and what it cannot move.
 
 #[cfg(target_arch = "x86_64")]
 mod launcher;
@@ -15,16 +15,21 @@ use serde::{Deserialize, Serialize};
 use rollproof_core::component::Component;
 
 #[cfg(target_arch = "x86_64")]
-pub use launcher::launch;
+pub use launcher::{launch, wake_threads};
 
 const PAGE: u64 = 4096;
 /// A shift file is one page. Its first byte selects one of two settings, so that a reader never sees half of one.
 const SETTING_BYTES: u64 = 32;
+/// A byte there likewise selects one of the two words after the first. Each is a time that all clocks have skipped.
+const SKIPPED_AT: u64 = 128;
 
 #[cfg(not(target_arch = "x86_64"))]
 pub fn launch(_: &std::path::Path, _: &[String]) -> Result<std::convert::Infallible> {
     anyhow::bail!("a clock can be moved on x86-64 only")
 }
+
+#[cfg(not(target_arch = "x86_64"))]
+pub fn wake_threads(_: u32) {}
 
 /// How far a clock is ahead of the host's, in nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -72,15 +77,22 @@ pub fn shift_path(component: Component) -> String {
 }
 
 /// In place, since a running program has the file mapped.
-pub fn write_shift(path: &str, shift: Shift) -> Result<()> {
+fn write_selected(path: &str, selector: u64, stride: u64, words: &[i64]) -> Result<()> {
     let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
     file.set_len(PAGE)?;
     let mut current = [0];
-    file.read_exact_at(&mut current, 0)?;
-    let next = current[0] ^ 1;
-    let setting = [shift.offset, shift.since, shift.rate].map(i64::to_ne_bytes).concat();
-    file.write_all_at(&setting, SETTING_BYTES * (1 + u64::from(next)))?;
-    Ok(file.write_all_at(&[next], 0)?)
+    file.read_exact_at(&mut current, selector)?;
+    let (next, bytes) = (current[0] ^ 1, Vec::from_iter(words.iter().flat_map(|word| word.to_ne_bytes())));
+    file.write_all_at(&bytes, selector + stride * (1 + u64::from(next)))?;
+    Ok(file.write_all_at(&[next], selector)?)
+}
+
+pub fn write_shift(path: &str, shift: Shift) -> Result<()> {
+    write_selected(path, 0, SETTING_BYTES, &[shift.offset, shift.since, shift.rate])
+}
+
+pub fn write_skipped(path: &str, skipped: Duration) -> Result<()> {
+    write_selected(path, SKIPPED_AT, 8, &[skipped.as_nanos().try_into()?])
 }
 
 #[cfg(test)]

@@ -9,8 +9,8 @@ use super::PAGE;
 
 /// Where in the code each function starts. Its first word is the address of the real `clock_gettime`.
 pub const CLOCK_GETTIME: u64 = 16;
-pub const GETTIMEOFDAY: u64 = 256;
-pub const TIME: u64 = 384;
+pub const GETTIMEOFDAY: u64 = 320;
+pub const TIME: u64 = 416;
 /// Of `st_value` in an `Elf64_Sym`.
 const VALUE_OFFSET: u64 = 8;
 

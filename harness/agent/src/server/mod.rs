@@ -110,6 +110,11 @@ impl Agent {
                 )
             }
             AgentRequest::Clock(component, shift) => done(clock::write_shift(&clock::shift_path(component), shift)),
+            AgentRequest::Skip { total, components, pids } => {
+                let written = components.iter().try_for_each(|it| clock::write_skipped(&clock::shift_path(*it), total));
+                pids.into_iter().for_each(clock::wake_threads);
+                done(written)
+            }
             AgentRequest::Serve(stub) => {
                 let name = stub.port.to_string();
                 self.end_service(&name).await;

@@ -122,7 +122,7 @@ impl Cluster {
             .for_each(|key| secrets.remember(key));
         let network = Arc::new(Network::new(&spec, sandbox.clone()));
         let nodes = Arc::new(Nodes::new(spec.clone(), needs.node_agents));
-        let launcher = needs.clocks.then(|| binaries.images().agent_command.clone());
+        let agent = binaries.images().agent_command.clone();
         let management = Management::new(&spec, &network, binaries.providers.clone())?;
         let builds = Arc::new(Builds::new(spec.clone(), binaries));
         let etcd = Etcd::new(
@@ -140,11 +140,11 @@ impl Cluster {
                 network.clone(),
                 pki.clone(),
                 recorder.clone(),
-                needs.clocks,
+                needs.clocks || needs.speed.is_some(),
             ),
             etcd: Arc::new(etcd),
             balancer: Balancer::new(&spec, nodes.clone(), network.clone()),
-            clocks: Clocks::new(spec.clone(), nodes.clone(), launcher),
+            clocks: Clocks::new(spec.clone(), nodes.clone(), recorder.clone(), agent, &needs),
             vault: Arc::new(Vault::new(&spec, nodes.clone(), network.clone(), pki.clone(), secrets)),
             logs: Arc::new(logs),
             serves_api: SetOnce::new(),

@@ -89,7 +89,7 @@ impl Facility {
             Self::SocketDestruction => "`reset` and `connect`",
             Self::Tun => "`delay` and `drop-on`",
             Self::Tracing => "`stall-disk`",
-            Self::Clocks => "`clock`",
+            Self::Clocks => "`clock` and `speed`",
             Self::MemoryLimits => "`limit-memory`",
             Self::Containers => "workers, and the kind, k3s and cluster-api drivers",
             Self::Inotify => "the kind, k3s and cluster-api drivers",
@@ -102,7 +102,7 @@ impl Facility {
             Self::SocketDestruction => needs.resets_connections,
             Self::Tun => needs.privileges.contains(&Privilege::Tun),
             Self::Tracing => needs.privileges.contains(&Privilege::Trace),
-            Self::Clocks => needs.clocks,
+            Self::Clocks => needs.clocks || needs.speed.is_some(),
             Self::MemoryLimits => needs.limits_memory,
             Self::Containers => {
                 needs.node_images.is_some()

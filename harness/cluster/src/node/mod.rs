@@ -143,11 +143,23 @@ impl Node {
     }
 
     pub(crate) async fn set_clock(&self, component: Component, shift: Shift) -> Result<()> {
-        let (key, request) = (format!("clock-{component}"), AgentRequest::Clock(component, shift));
-        self.persistent.lock().retain(|(other, _)| *other != key);
-        // First, since a later request may start a process, which needs its shift file.
-        self.persistent.lock().insert(0, (key, request.clone()));
+        let request = AgentRequest::Clock(component, shift);
+        self.send_first_at_boot(format!("clock-{component}"), request.clone());
         self.request_if_up(request).await
+    }
+
+    pub(crate) async fn set_skipped(&self, components: Vec<Component>, total: Duration) -> Result<()> {
+        let pids = components.iter().filter_map(|component| self.process(*component).pid).collect();
+        let request = |pids| AgentRequest::Skip { total, components: components.clone(), pids };
+        self.send_first_at_boot("skipped".to_owned(), request(Vec::new()));
+        self.request_if_up(request(pids)).await
+    }
+
+    /// A later request may start a process, which needs its shift file.
+    fn send_first_at_boot(&self, key: String, request: AgentRequest) {
+        let mut persistent = self.persistent.lock();
+        persistent.retain(|(other, _)| *other != key);
+        persistent.insert(0, (key, request));
     }
 
     /// Forgets the persistent requests under `key`, and sends those that `undo` them if the node is up.

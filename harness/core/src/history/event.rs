@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::checks::Checked;
 use super::copy::{Copied, RefusedSetting, Survey};
 use super::credentials::{Certificates, NodeProbe, VaultStatus};
+use super::episodes::SharedFailure;
 use super::explanations::{
     AwaitedLine, ErrorBody, EtcdIdentity, EvictionRefused, LastLines, Launched, NotReady, ObjectChanged, Printed,
     StepDetails, Wiring,
@@ -64,6 +65,17 @@ pub enum Event {
         settings: String,
     },
     Stage(Stage),
+    /// The cluster's clock, which is the history's too, has skipped this many seconds so far.
+    SpedUp {
+        skipped: f64,
+    },
+    /// Other seeds performed their steps on the same cluster.
+    Shared {
+        episode: usize,
+        of: usize,
+    },
+    /// The seed has not held on a shared cluster, and the run is to confirm that.
+    Confirming(SharedFailure),
     /// The last, unless the harness was killed.
     Ended(Ending),
 

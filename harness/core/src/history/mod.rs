@@ -3,6 +3,7 @@
 mod checks;
 mod copy;
 mod credentials;
+mod episodes;
 mod event;
 mod explanations;
 mod file;
@@ -21,6 +22,7 @@ mod word;
 pub use checks::*;
 pub use copy::*;
 pub use credentials::*;
+pub use episodes::{Episode, SharedFailure};
 pub use event::*;
 pub use explanations::*;
 pub use file::{check_format, read};

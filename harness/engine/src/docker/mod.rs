@@ -88,6 +88,10 @@ impl Engine {
         ours.map_or(self.host.processors, |ours| self.host.processors.min(ours.get()))
     }
 
+    pub fn memory_mib(&self) -> usize {
+        usize::try_from(self.host.memory >> 20).unwrap_or_default()
+    }
+
     /// `None` if the engine does not have it.
     pub async fn image_id(&self, name: &str) -> Option<String> {
         self.docker.inspect_image(name).await.ok()?.id

@@ -12,7 +12,7 @@ use rollproof_core::history::Event;
 use rollproof_core::text::cause;
 use rollproof_core::value::Name;
 use rollproof_scenario::fault::Lifetime;
-use rollproof_scenario::step::Step;
+use rollproof_scenario::step::{Action, Step};
 
 use super::effect::ProofCheck;
 use super::{Effect, StepContext};
@@ -31,6 +31,7 @@ pub struct ActiveFault {
     step: String,
     name: String,
     pub id: Option<Name>,
+    is_harmless: bool,
     effect: Effect,
 }
 
@@ -41,6 +42,11 @@ impl ActiveFaults {
 
     pub fn has_fired(&self, id: &Name) -> bool {
         self.fired.borrow().contains(id)
+    }
+
+    /// Leadership that was moved is no fault to recover from.
+    pub fn are_all_undone(&self) -> bool {
+        self.active.borrow().iter().all(|active| active.is_harmless)
     }
 
     fn prove(&self, step: String, id: Option<Name>, proof: String) {
@@ -59,7 +65,7 @@ impl ActiveFaults {
         self.count.update(|count| count + 1);
         self.fired.borrow_mut().retain(|id| Some(id) != ctx.id.as_ref());
         let (name, length) = (step.name().to_owned(), step.length.map(|length| length.0));
-        let step = ctx.path.clone();
+        let (is_harmless, step) = (matches!(step.action, Action::EtcdMoveLeader(_)), ctx.path.clone());
         let mut effect = Effect::numbered(self.count.get());
         if let Err(error) = inject(&mut effect).await {
             self.recorder.record(Event::FaultMissed { step, name, why: cause(&error) });
@@ -72,7 +78,13 @@ impl ActiveFaults {
             self.settle(step.clone(), name.clone(), ctx.id.clone(), effect.proof());
         }
         if lasts {
-            self.active.borrow_mut().push(ActiveFault { step, name: name.clone(), id: ctx.id.clone(), effect });
+            self.active.borrow_mut().push(ActiveFault {
+                step,
+                name: name.clone(),
+                id: ctx.id.clone(),
+                is_harmless,
+                effect,
+            });
         }
         match (length, lifetime) {
             (Some(length), _) => {

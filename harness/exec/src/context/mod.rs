@@ -19,6 +19,8 @@ use rollproof_cluster::logs::LogCursor;
 use rollproof_core::node::NodeName;
 use rollproof_core::value::Name;
 
+use crate::speed::{self, Wait};
+
 pub use background::{Handle, SharedOutput, WatchOutput};
 pub use effect::Effect;
 pub use on_cluster::ClusterContext;
@@ -61,6 +63,12 @@ impl StepContext {
     pub fn begin_waiting(&self, what: &str, limit: Duration) {
         self.phase_event.take();
         self.runner.progress.waiting(what, limit);
+    }
+
+    /// Time may be sped up for a step of the scenario's own list, beside which no other is under way.
+    pub async fn long_wait<T>(&self, waiting: impl Future<Output = T>) -> T {
+        let cluster = self.runner.cluster.as_deref().filter(|_| !self.path.contains('.'));
+        speed::during(cluster, Wait::Step, waiting).await
     }
 
     pub fn acts_on(&self, nodes: &[NodeName]) {

@@ -43,7 +43,7 @@ pub struct StepRunner {
     pub(crate) recorder: Recorder,
     /// `None` for an external cluster.
     pub(super) cluster: Option<Arc<Cluster>>,
-    pub(crate) rollouts: Box<dyn RolloutPerformer>,
+    pub(crate) rollouts: Rc<dyn RolloutPerformer>,
     pub(crate) progress: Arc<dyn ProgressSink>,
     pub faults: ActiveFaults,
     pub phases: Phases,
@@ -71,7 +71,7 @@ impl StepRunner {
         scenario: &Scenario,
         recorder: Recorder,
         cluster: Option<Arc<Cluster>>,
-        rollouts: Box<dyn RolloutPerformer>,
+        rollouts: Rc<dyn RolloutPerformer>,
         progress: Arc<dyn ProgressSink>,
     ) -> Rc<Self> {
         let (phases, provider, snapshot, targets, stalled, halted) = Default::default();

@@ -10,7 +10,6 @@ use http::Method;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::time::sleep;
 
 use rollproof_agent::csr;
 use rollproof_agent::net::{Call, Exchange};
@@ -51,7 +50,7 @@ pub fn start(
     let Some(cluster) = cluster else { return };
     tasks.spawn_loop(async move {
         while cluster.admin.allow_tls_bootstrap().await.is_err() {
-            sleep(LIST_PAUSE).await;
+            cluster.recorder.sleep(LIST_PAUSE).await;
         }
         for number in 1_u64.. {
             for kind in kinds
@@ -62,7 +61,7 @@ pub fn start(
                     tracing::debug!("cannot make a {kind} CSR: {error:#}");
                 }
             }
-            sleep(PROBE_PAUSE).await;
+            cluster.recorder.sleep(PROBE_PAUSE).await;
         }
     });
 }
@@ -126,7 +125,7 @@ impl Lister {
             if let Some(path) = spent {
                 let _ = self.admin.delete(&path).await;
             }
-            sleep(LIST_PAUSE).await;
+            recorder.sleep(LIST_PAUSE).await;
         }
     }
 

@@ -84,7 +84,9 @@ pub async fn run_command(cluster: Arc<Cluster>, command: Arc<Command>, invariant
 pub async fn read_logs(cluster: Arc<Cluster>, lines: Lines, invariant: String) {
     let mut cursor = cluster.logs.ends().borrow().clone();
     loop {
-        tokio::time::sleep(if lines.node.iter().all(|target| target.name().is_some()) { LOG_PERIOD } else { PERIOD })
+        cluster
+            .recorder
+            .sleep(if lines.node.iter().all(|target| target.name().is_some()) { LOG_PERIOD } else { PERIOD })
             .await;
         let nodes = resolve(&cluster, &lines.node).await;
         if nodes.is_empty() != lines.node.is_empty() {

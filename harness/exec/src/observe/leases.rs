@@ -12,7 +12,6 @@ use futures::future::try_join_all;
 use k8s_openapi::api::coordination::v1 as api;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
-use tokio::time::{MissedTickBehavior, interval};
 
 use rollproof_agent::wait::{until, within};
 use rollproof_cluster::api::locks::{self, OlderLocks};
@@ -46,16 +45,15 @@ pub fn beyond_the_control_plane(scenario: &Scenario) -> Others {
 /// After a failure, it goes to the next apiserver.
 pub async fn poll(access: Arc<dyn ApiAccess>, others: Others) {
     let recorder = access.recorder();
-    let (mut ticks, mut failures) = (interval(PERIOD), 0);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut failures = 0;
     loop {
-        ticks.tick().await;
         let (sent, servers) = (recorder.now(), access.servers(Purpose::Leases));
         let server = servers.get(failures % servers.len().max(1)).copied();
         let client = async { access.admin(server.context("there is no apiserver")?).await };
         let answer = within(Leases::TIMEOUT, async { read(&*access, client.await?, &others).await }).await;
         failures += usize::from(answer.is_err());
         recorder.record(Event::Leases(Leases { sent, answer: answer.into() }));
+        recorder.sleep_until(sent + PERIOD).await;
     }
 }
 

@@ -18,6 +18,6 @@ pub async fn record(logs: Arc<Logs>, recorder: Recorder) {
             recorder.record(Event::LogEnds(moved));
         }
         recorded = ends;
-        tokio::time::sleep(PERIOD).await;
+        recorder.sleep(PERIOD).await;
     }
 }

@@ -13,7 +13,6 @@ use http::Method;
 use http::header::CONTENT_TYPE;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
-use tokio::time::sleep;
 
 use rollproof_agent::net::{Call, Client, Stream};
 use rollproof_agent::wait::within;
@@ -55,7 +54,7 @@ async fn write(mut admin: AdminClient, config_maps: ConfigMaps) {
         let sent = admin.access.recorder().now();
         let answer = admin.send(&write_call(&config_maps, number)).await.and_then(|answer| answer.text());
         admin.access.recorder().record(Event::Marker(Marker { sent, answer: answer.map(|_| number).into() }));
-        sleep(MARKER_PAUSE).await;
+        admin.access.recorder().sleep(MARKER_PAUSE).await;
     }
 }
 
@@ -88,7 +87,7 @@ async fn keep_watching(
         let wanted = access.to_watch().iter().any(|server| !covered.contains(server));
         all_open.take_if(|_| !wanted).map(|tell| tell.send(()));
         let open = async {
-            sleep(access.periods().reopening).await;
+            access.recorder().sleep(access.periods().reopening).await;
             ensure!(wanted, "every apiserver has its watch");
             client.stream(&access.server(NodeName::Balancer), protocol, &call).await
         };

@@ -26,6 +26,6 @@ pub async fn record(cluster: Arc<Cluster>) {
                 cluster.recorder.record(Event::OutOfMemory { node: node.name });
             }
         }
-        tokio::time::sleep(PERIOD).await;
+        cluster.recorder.sleep(PERIOD).await;
     }
 }

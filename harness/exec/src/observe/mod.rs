@@ -98,7 +98,7 @@ impl Observers {
             awaiting_csrs: of_csrs.map(|invariant| invariant.name().to_owned()).collect(),
             has_seen_csr: Arc::default(),
             is_quiet: scenario.quiet,
-            tasks: Tasks::default(),
+            tasks: Tasks::new(observed.recorder.clone()),
             copy,
             observed,
             session,

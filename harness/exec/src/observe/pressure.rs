@@ -25,6 +25,8 @@ const TICKS_OF_SILENCE: u32 = 200;
 
 struct Reading {
     at: Moment,
+    /// Shares are of real time.
+    skipped: Duration,
     harness: Duration,
     nodes: BTreeMap<NodeName, Usage>,
 }
@@ -41,7 +43,7 @@ pub async fn record(recorder: Recorder, cluster: Option<Arc<Cluster>>) {
         if let Some(cluster) = &cluster {
             nodes = ask_nodes(cluster, &mut late).await;
         }
-        let now = Reading { at: recorder.now(), harness: harness_time(), nodes };
+        let now = Reading { at: recorder.now(), skipped: recorder.skipped(), harness: harness_time(), nodes };
         before.iter().for_each(|before| recorder.record(Event::Pressure(between(before, &now, late))));
         before = Some(now);
     }
@@ -82,7 +84,7 @@ fn harness_time() -> Duration {
 }
 
 fn between(before: &Reading, now: &Reading, late: Duration) -> Pressure {
-    let length = now.at - before.at;
+    let length = (now.at - now.skipped) - (before.at - before.skipped);
     let share = |part: Duration, whole: Duration| {
         (part.as_secs_f64() / whole.as_secs_f64().max(f64::EPSILON) * 100.0).round().min(100.0) / 100.0
     };
@@ -123,6 +125,7 @@ mod tests {
         let usage = Usage { ran, waited, machine, ..Usage::default() };
         Reading {
             at: Moment::from_secs(at),
+            skipped: Duration::ZERO,
             harness: Duration::ZERO,
             nodes: [(NodeName::ControlPlane(1), usage)].into(),
         }

@@ -7,7 +7,6 @@ use anyhow::Result;
 use k8s_openapi::List;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
-use tokio::time::sleep;
 
 use rollproof_cluster::cluster::Cluster;
 use rollproof_core::history::{Duty, Event, Moment, Progress};
@@ -56,7 +55,7 @@ fn deployment(name: &str) -> Value {
 }
 
 pub async fn run(cluster: Arc<Cluster>) {
-    let (node, mut admin) = (node(&cluster), AdminClient::new(cluster));
+    let (recorder, node, mut admin) = (cluster.recorder.clone(), node(&cluster), AdminClient::new(cluster));
     for round in 1_u64.. {
         let name = format!("progress-{round}");
         for duty in [Duty::Creation, Duty::Binding, Duty::Collection] {
@@ -65,10 +64,10 @@ pub async fn run(cluster: Arc<Cluster>) {
                 if poll(&mut admin, &node, &name, duty, &mut given, polls % POLLS_PER_REMINDER == 0).await {
                     break;
                 }
-                sleep(POLL).await;
+                recorder.sleep(POLL).await;
             }
         }
-        sleep(Progress::REST).await;
+        recorder.sleep(Progress::REST).await;
     }
 }
 

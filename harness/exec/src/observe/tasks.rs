@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
-use tokio::time::{MissedTickBehavior, interval, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use rollproof_cluster::recorder::Recorder;
+
 const JITTER: Duration = Duration::from_millis(250);
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Tasks {
+    /// For its clock.
+    recorder: Recorder,
     tracker: TaskTracker,
     /// Ask no more.
     finish: CancellationToken,
@@ -18,6 +21,11 @@ pub struct Tasks {
 }
 
 impl Tasks {
+    pub fn new(recorder: Recorder) -> Self {
+        let (tracker, finish, abort) = Default::default();
+        Self { recorder, tracker, finish, abort }
+    }
+
     pub async fn shut_down(&self) {
         self.finish.cancel();
         self.tracker.close();
@@ -57,18 +65,19 @@ impl Tasks {
     {
         let tasks = self.clone();
         self.spawn_loop(async move {
-            let mut ticks = interval(period);
-            ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+            let mut due = tasks.recorder.now();
             loop {
-                ticks.tick().await;
                 for question in round() {
                     // In a fixed order, a round-robin balancer would always send one kind of request to one backend.
-                    let offset = period.min(JITTER).mul_f64(rand::random());
+                    let (recorder, offset) = (tasks.recorder.clone(), period.min(JITTER).mul_f64(rand::random()));
                     tasks.spawn(async move {
-                        sleep(offset).await;
+                        recorder.sleep(offset).await;
                         question.await;
                     });
                 }
+                // Rounds that were missed are not made up for.
+                due = (due + period).max(tasks.recorder.now() - period / 2);
+                tasks.recorder.sleep_until(due).await;
             }
         });
     }

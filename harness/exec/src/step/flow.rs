@@ -1,10 +1,13 @@
 //! Steps that wait, and steps that hold other steps.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use futures::future::join_all;
 
 use rollproof_core::text::seconds;
+use rollproof_scenario::condition::Condition::{Command, EtcdDelete, EtcdGet, EtcdPut, EtcdTxn};
 use rollproof_scenario::step::Chaos;
 use rollproof_scenario::step::flow::{Heal, Observe, Parallel, Repeat, Sequence, Wait};
 
@@ -13,11 +16,14 @@ use super::{Perform, PerformOnCluster};
 use crate::condition;
 use crate::context::{ClusterContext, StepContext};
 
+/// When a limit has passed sooner on the run's clock than on the host's.
+const LAST_TRY: Duration = Duration::from_secs(1);
+
 #[async_trait(?Send)]
 impl Perform for Observe {
     async fn perform(&self, ctx: &StepContext) -> Result<()> {
         ctx.begin_waiting("observing", self.0.0);
-        tokio::time::sleep(self.0.0).await;
+        ctx.long_wait(ctx.runner.recorder.sleep(self.0.0)).await;
         Ok(())
     }
 }
@@ -27,8 +33,18 @@ impl PerformOnCluster for Wait {
     async fn perform(&self, ctx: &ClusterContext) -> Result<()> {
         ctx.begin_waiting(&format!("step {}", ctx.path), self.within.0);
         let ctx = &ctx.since(self.since.as_ref())?;
-        condition::wait_for(&self.condition, ctx, self.within.0)
-            .await
+        let waiting = async {
+            tokio::select! {
+                biased;
+                result = condition::wait_for(&self.condition, ctx, self.within.0) => result,
+                () = ctx.cluster.recorder.sleep(self.within.0), if ctx.cluster.needs.speed.is_some() => {
+                    condition::wait_for(&self.condition, ctx, LAST_TRY).await
+                }
+            }
+        };
+        // These wait for what keeps real time.
+        let is_real = matches!(self.condition, Command(_) | EtcdGet(_) | EtcdPut(_) | EtcdDelete(_) | EtcdTxn(_));
+        if is_real { waiting.await } else { ctx.long_wait(waiting).await }
             .with_context(|| format!("waited {}", seconds(self.within.0)))
     }
 }

@@ -15,10 +15,10 @@ use super::trigger::{self, Scope};
 use crate::context::{Effect, StepContext, StepRunner};
 use crate::fault::Inject;
 
-/// A step that fails ends the steps, and keeps the run from holding.
-pub async fn perform_steps(scenario: &Scenario, runner: &Rc<StepRunner>) {
+/// A step that fails ends the steps, and keeps the run from holding. Returns whether none did.
+pub async fn perform_steps(scenario: &Scenario, runner: &Rc<StepRunner>) -> bool {
     let ctx = StepContext::first(runner.clone());
-    let _ = trigger::with_triggers(&scenario.faults, &ctx, Scope::Run, sequence(&ctx, &scenario.steps)).await;
+    trigger::with_triggers(&scenario.faults, &ctx, Scope::Run, sequence(&ctx, &scenario.steps)).await.is_ok()
 }
 
 /// Performs `steps` in order, until one fails.

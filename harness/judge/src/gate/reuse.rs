@@ -5,7 +5,7 @@
 
 use serde::Serialize;
 
-use super::scorecard::{Scorecard, is_failure, shortfall};
+use super::scorecard::{Scorecard, shortfall};
 use crate::invariant::Verdict;
 use crate::report::{CauseGroup, Finished, RunOutcome, RunResult};
 use crate::stats::{Question, Sample, SequentialTest};
@@ -20,6 +20,8 @@ pub(super) struct Reuse {
     excused: Vec<String>,
     /// The seed of each of the candidate's runs that has no pair.
     pub unpaired: Vec<(u64, RunOutcome)>,
+    /// Those of them that failed.
+    failed: Vec<u64>,
     /// The seeds on which a fresh run of the baseline has held.
     pub confirmed: Vec<u64>,
     pub set_aside: Option<SetAside>,
@@ -37,8 +39,8 @@ pub(super) enum SetAside {
 impl Reuse {
     pub fn is_clear(&self, test: &SequentialTest) -> bool {
         let (mut failures, mut lost) = (Sample::default(), Sample::default());
-        for (_, outcome) in &self.unpaired {
-            shortfall(*outcome).into_iter().for_each(|_| failures.add(is_failure(*outcome)));
+        for (seed, outcome) in &self.unpaired {
+            shortfall(*outcome).into_iter().for_each(|_| failures.add(self.failed.contains(seed)));
             lost.add(*outcome != RunOutcome::Held);
         }
         test.is_clear() && test.is_settled(&Question::Verdict, failures.beside_no_failure()) && lost.rate() <= 0.5
@@ -113,6 +115,7 @@ impl Scorecard {
         let result = &candidate.result;
         self.coverage.add(result);
         self.reuse.unpaired.push((result.seed, result.outcome));
+        self.reuse.failed.extend(result.has_failed().then_some(result.seed));
         self.undecided.candidate += usize::from(!result.outcome.is_verdict());
         shortfall(result.outcome).into_iter().for_each(|_| CauseGroup::add(&mut self.causes, candidate));
         for invariant in result.invariants.iter().filter(|it| it.is_excused && self.reuse.excused.contains(&it.name)) {

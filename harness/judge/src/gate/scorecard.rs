@@ -56,10 +56,6 @@ pub(super) fn shortfall(outcome: RunOutcome) -> Option<u8> {
     }
 }
 
-pub(super) fn is_failure(outcome: RunOutcome) -> bool {
-    matches!(outcome, RunOutcome::Violated | RunOutcome::StepFailed | RunOutcome::NeverCameUp)
-}
-
 impl Scorecard {
     pub fn new(title: String, invariants: &[String], margin: f64, tolerance: Duration) -> Self {
         let (notes, pairs, lost, undecided, both_violated, failures, causes, coverage, reuse) = Default::default();
@@ -84,7 +80,7 @@ impl Scorecard {
             let (values, what) = (short.map(|short| f64::from(*short > 0)), outcomes.candidate.to_string());
             self.note(Question::NoVerdict, shift, values, runs.candidate, what);
             CauseGroup::add(&mut self.causes, runs.candidate);
-            let failed = outcomes.map(|outcome| is_failure(*outcome));
+            let failed = runs.map(|run| run.result.has_failed());
             self.failures.add(Shift::of_failures(failed.baseline, failed.candidate));
         }
         let decided = outcomes.map(|outcome| outcome.is_verdict());

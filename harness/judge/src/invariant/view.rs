@@ -42,6 +42,14 @@ impl<'a> View<'a> {
         Some(Self { records, asked, window: Span::new(from, to), steps_ended, is_closed: false, invariant_name: "" })
     }
 
+    /// As [`Self::of_run`], of the last of several runs that have performed their steps on one cluster.
+    pub fn of_last_episode(records: &'a Records) -> Option<Self> {
+        let (whole, mut latest) = (Self::of_run(records)?, records.events.iter().rev());
+        let steps_ended = latest.find(|record| record.event == Event::Stage(Stage::Settling))?.at;
+        let from = latest.find(|record| record.event == Event::Stage(Stage::Stepping))?.at;
+        Some(Self { window: Span::new(from, whole.window.to), steps_ended, ..whole })
+    }
+
     pub fn since(&self, from: Moment) -> Self {
         Self { window: Span::new(from, self.window.to), steps_ended: self.steps_ended.max(from), ..*self }
     }

@@ -16,6 +16,7 @@ mod rehearsal;
 mod result;
 mod revision;
 mod run_record;
+mod sharing;
 mod summary;
 mod table;
 #[cfg(test)]

@@ -15,6 +15,7 @@ use rollproof_scenario::{Expectation, Scenario};
 
 use super::faults::{FaultResult, faults};
 use super::findings::UpgradeFinding;
+use super::sharing::Sharing;
 use super::versions::Versions;
 use super::{Cause, Coverage, Revision, RunOutcome};
 use crate::invariant::{Finding, Verdict, View, judge};
@@ -55,6 +56,8 @@ pub struct RunResult {
     pub ending: Option<Ending>,
     #[serde(skip)]
     pub came_up: bool,
+    #[serde(skip)]
+    pub(super) sharing: Sharing,
     pub versions: Versions,
     pub sources: BTreeSet<String>,
     pub seconds: Seconds,
@@ -99,6 +102,8 @@ pub struct Seconds {
     pub steps: f64,
     pub down: f64,
     pub total: f64,
+    /// Of `steps` and `total`, what passed on the cluster's clock alone.
+    pub skipped: f64,
 }
 
 impl RunResult {
@@ -111,13 +116,17 @@ impl RunResult {
         let faults = faults(records);
         let mut deviations = deviations(records, &faults, ending.as_ref());
         deviations.extend(scenario.has_no_step().then(|| "the scenario has no step to perform".to_owned()));
-        let view = View::of_run(all);
+        let (view, sharing) = (View::of_run(all), Sharing::of(records));
         let invariants: Vec<_> = scenario
             .invariants
             .iter()
             .map(|invariant| {
                 let doubt = deviations.first().cloned().or_else(|| scenario.why_vacuous(invariant));
-                InvariantResult::new(invariant, view.as_ref(), doubt.as_ref())
+                InvariantResult::new(
+                    invariant,
+                    view.as_ref(),
+                    doubt.or_else(|| sharing.doubt_about(invariant.name())).as_ref(),
+                )
             })
             .collect();
         let verdict =
@@ -134,6 +143,7 @@ impl RunResult {
             Event::Notice(notice) => Some(notice.clone()),
             _ => None,
         });
+        let seconds = Seconds::new(all);
         let result = Self {
             format: history::FORMAT,
             outcome: RunOutcome::Inconclusive,
@@ -148,14 +158,15 @@ impl RunResult {
             faults,
             draws: draws.collect(),
             deviations,
-            notices: notices.collect(),
+            notices: notices.chain(sharing.notice()).chain(seconds.speed_notice(scenario)).collect(),
             findings: UpgradeFinding::all(records),
             rehearsal: CopyHistory::of(records).filter(|_| view.is_some()).map(|history| history.rehearsal()),
             ending,
+            sharing,
             came_up: view.is_some(),
             versions: Versions::of(records),
             sources: sources.collect(),
-            seconds: Seconds::new(all),
+            seconds,
         };
         let result = Self { outcome: RunOutcome::of(&result, all), ..result };
         Self { cause: Cause::of(&result, all), ..result }
@@ -386,11 +397,26 @@ impl From<Finding> for Violation {
 }
 
 impl Seconds {
+    fn speed_notice(&self, scenario: &Scenario) -> Option<String> {
+        let (speed, Self { total, skipped, .. }) = (*scenario.cluster.speed, self);
+        (*skipped > 0.0).then(|| {
+            format!(
+                "Time was sped up to as much as {speed} times: these {total:.0}s on the cluster's clock took {:.0}s. \
+                 `replay --real-speed` repeats the run without that.",
+                total - skipped
+            )
+        })
+    }
+
     fn new(records: &Records) -> Self {
         let (end, start) = (records.end, |stage| history::stage_start(&records.events, stage));
         let down = start(Stage::TearingDown).unwrap_or(end);
         let steps = start(Stage::Stepping).unwrap_or(down);
         let up = start(Stage::Booting).unwrap_or(steps);
+        let skipped = records.events.iter().rev().find_map(|record| match record.event {
+            Event::SpedUp { skipped } => Some(skipped),
+            _ => None,
+        });
         let between = |from: Moment, to: Moment| ((to - from).as_secs_f64() * 10.0).round() / 10.0;
         Self {
             prepare: between(Moment::default(), up),
@@ -398,6 +424,7 @@ impl Seconds {
             steps: between(steps, down),
             down: between(down, end),
             total: between(Moment::default(), end),
+            skipped: between(Moment::default(), Moment::from_secs(skipped.unwrap_or_default())),
         }
     }
 }

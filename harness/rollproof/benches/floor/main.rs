@@ -5,13 +5,15 @@ mod figures;
 mod growth;
 mod history;
 mod kind;
+mod pace;
 mod population;
 mod programs;
 mod rehearsal;
 mod run;
+mod search;
 mod usage;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
@@ -29,6 +31,11 @@ enum Part {
     Growth,
     Rehearsal,
     LargeRehearsal,
+    Hunt,
+    Speed,
+    SearchEtcd,
+    Chaos,
+    SearchKubernetes,
 }
 
 #[derive(Parser)]
@@ -39,6 +46,12 @@ struct Arguments {
     /// How often to measure each pair
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
+    /// Another build of rollproof, by its absolute path, without which `hunt` is left out
+    #[arg(long)]
+    baseline: Option<PathBuf>,
+    /// How long each search takes
+    #[arg(long, default_value_t = 30)]
+    minutes: u32,
     /// cargo passes it
     #[arg(long, hide = true)]
     bench: bool,
@@ -74,10 +87,24 @@ fn main() -> Result<()> {
             (0..arguments.rounds).try_for_each(|_| source.measure(&mut figures))?;
         }
     }
+    if let Some(baseline) = arguments.baseline.as_ref().filter(|_| wants(Part::Hunt)) {
+        pace::measure_hunts(baseline, folder, &mut figures)?;
+    }
+    wants(Part::Speed).then(|| pace::measure_speed(folder, &mut figures)).transpose()?;
+    // What they find must be read, so it stays.
+    let finds = Path::new(env!("CARGO_TARGET_TMPDIR")).join("searches");
+    std::fs::create_dir_all(&finds)?;
+    wants(Part::SearchEtcd).then(|| search::measure_etcd(arguments.minutes, &finds, &mut figures)).transpose()?;
+    wants(Part::Chaos).then(|| search::measure_chaos(arguments.minutes, &finds, &mut figures)).transpose()?;
+    wants(Part::SearchKubernetes)
+        .then(|| search::measure_kubernetes(arguments.minutes, &finds, &mut figures))
+        .transpose()?;
     println!(
         "{}\n{}",
         figures.table(),
-        figures.against(&[TARGETS, rehearsal::TARGETS, &Vec::from_iter(growth::targets())].concat())
+        figures.against(
+            &[TARGETS, rehearsal::TARGETS, pace::TARGETS, search::TARGETS, &Vec::from_iter(growth::targets())].concat()
+        )
     );
     Ok(())
 }

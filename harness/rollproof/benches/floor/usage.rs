@@ -57,6 +57,14 @@ fn seconds_of_children() -> Result<f64> {
     Ok((used.user_time() + used.system_time()).num_milliseconds() as f64 / 1000.0)
 }
 
+/// How many cores all processes use over that time.
+pub fn cores_during(length: Duration) -> Result<f64> {
+    let before = processes()?;
+    std::thread::sleep(length);
+    let gained = |(pid, now): (u32, Process)| now.seconds - before.get(&pid).map_or(0.0, |earlier| earlier.seconds);
+    Ok(processes()?.into_iter().map(gained).sum::<f64>() / length.as_secs_f64())
+}
+
 /// Runs the harness. The cluster is whatever its agents start.
 pub fn measure(harness: &mut Command, figures: &mut Figures) -> Result<ExitStatus> {
     let (before, preexisting) = (seconds_of_children()?, processes()?);

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use rollproof_judge::report::{Block, CampaignProgress, Document, Entry, Index};
+use rollproof_judge::report::{Block, CampaignProgress, Document, Entry, Index, RunRecord};
 use rollproof_scenario::Mistakes;
 
 use crate::run::files::{FolderLock, check_is_no_file, is_set_aside, is_there, occupied, set_aside};
@@ -14,10 +14,12 @@ use crate::run::{MINIMIZED, REJUDGED, RunFolder, write_file, write_json};
 
 pub const HUNT: &str = "hunt.json";
 pub const GATE: &str = "gate.json";
+pub const EXPLORE: &str = "explore.json";
+pub const FINDS: &str = "finds";
 
 /// Each shows that the [`PAGES`] beside it are rollproof's, so it comes first and goes last.
-const MARKS: [&str; 4] = ["index.json", "suite.json", HUNT, GATE];
-const PAGES: [&str; 5] = ["summary.md", "junit.xml", "index.html", MINIMIZED, REJUDGED];
+const MARKS: [&str; 5] = ["index.json", "suite.json", HUNT, GATE, EXPLORE];
+const PAGES: [&str; 6] = ["summary.md", "junit.xml", "index.html", MINIMIZED, REJUDGED, FINDS];
 /// How the names of a hunt's and a gate's runs begin.
 const RUNS: [&str; 4] = ["seed", "minimize", "baseline", "candidate"];
 /// Saving after each of very many quick runs must not take longer than the runs.
@@ -63,7 +65,7 @@ impl CampaignFolder {
 
     /// An index there would take the place of the finding, which only the runs as they came can give.
     pub fn has_finding(&self) -> bool {
-        [HUNT, GATE].iter().any(|name| self.path.join(name).exists())
+        [HUNT, GATE, EXPLORE].iter().any(|name| self.path.join(name).exists())
     }
 
     pub fn write_pages(&self, mut document: Document, index: &Index) -> Result<()> {
@@ -117,8 +119,12 @@ impl FindingFile {
     }
 
     pub fn add_run(&mut self, run: &Path) -> Result<()> {
-        let link = super::link(self.folder.path(), &run.canonicalize()?);
-        self.entries.push(RunFolder::existing(run)?.open()?.into_entry(link));
+        let folder = RunFolder::existing(run)?;
+        self.add_entry(&folder, folder.open()?)
+    }
+
+    pub fn add_entry(&mut self, folder: &RunFolder, run: RunRecord) -> Result<()> {
+        self.entries.push(run.into_entry(super::link(self.folder.path(), &folder.path().canonicalize()?)));
         Ok(())
     }
 

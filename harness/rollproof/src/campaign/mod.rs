@@ -1,6 +1,7 @@
 //! Many runs with one purpose: a test suite, a hunt for a flake, or a gate.
 
 pub mod collection;
+pub mod explore;
 pub mod fingerprint;
 pub mod folder;
 pub mod hunt;

@@ -42,6 +42,11 @@ impl Resumption {
         })
     }
 
+    /// Of the user's files and images.
+    pub fn checksums(self) -> Vec<String> {
+        self.inputs.into_iter().map(|input| input.sha256).collect()
+    }
+
     /// Whether a `run` that has the job's scenario and files is sure to be of the job.
     pub fn could_tell(&self, run: &RunRecord) -> bool {
         let is_on = |wanted: &String| {

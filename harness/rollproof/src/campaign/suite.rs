@@ -84,9 +84,16 @@ pub struct Shard {
 }
 
 impl Shard {
+    pub const WHOLE: Self = Self { index: 1, of: 1 };
+
     /// Cases are assigned round-robin, so that the variants of a long scenario go to different shards.
     pub fn has(self, position: usize) -> bool {
         position % self.of + 1 == self.index
+    }
+
+    /// The position of its case with this number, from 0.
+    pub fn position(self, number: u64) -> u64 {
+        number.wrapping_mul(self.of as u64).wrapping_add(self.index as u64 - 1)
     }
 
     pub fn missing(present: &[Self]) -> impl Iterator<Item = Self> {

@@ -8,14 +8,13 @@ use clap::Args;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use rollproof_core::component::Component;
 use rollproof_core::history::Ending;
-use rollproof_core::node::NodeName;
 use rollproof_core::text::list;
 use rollproof_core::yaml;
 use rollproof_judge::report::{CampaignProgress, Finished};
-use rollproof_scenario::{Choice, Mistakes, Scenario, Source};
+use rollproof_scenario::{Choice, Mistakes, Source};
 
+use super::episodes::Episodes;
 use super::output::{Output, note};
 use super::selection::Selection;
 use super::session::{Session, new_folder, outcome, random_seed};
@@ -25,10 +24,10 @@ use crate::campaign::hunt::{Group, Hunt, Minimized};
 use crate::campaign::resume::has_completed;
 use crate::campaign::shrink::{Trial, shrink};
 
-use crate::run::{ConcurrencyLimit, Job, MINIMIZED, RunFolder, Stored, write_file};
+use crate::run::{Job, MINIMIZED, RunFolder, Stored, write_file};
 
 /// An environment that has failed this often in a row will not mend itself.
-const MOST_ENVIRONMENT_FAILURES: usize = 2;
+pub const MOST_ENVIRONMENT_FAILURES: usize = 2;
 
 #[derive(Args)]
 pub struct HuntArgs {
@@ -43,6 +42,8 @@ pub struct HuntArgs {
     /// How many clusters at once; three native control planes need 2 cores and 2 GiB [default: as many as fit]
     #[arg(long, short)]
     jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    episodes: Episodes,
     /// Then drop faults and steps while the commonest failure persists, and write minimized.yaml
     #[arg(long)]
     minimize: bool,
@@ -87,36 +88,17 @@ pub fn hunt(arguments: &HuntArgs) -> Result<Status, Failure> {
     let first_seed = arguments.seed.or(begun).unwrap_or_else(random_seed);
     let sample = Job::load(&source, &Choice { seed: first_seed, ..choice.clone() })?;
     arguments.consent.check([&sample])?;
+    arguments.episodes.check(&sample)?;
     let out = arguments.out.clone().unwrap_or_else(|| new_folder(&format!("hunt-{}", sample.name("-"))));
     CampaignFolder::check_vacant(&out)?;
     RunFolder::check_spares(&out, sample.original_file.as_ref())?;
 
     let mut session = Session::for_jobs(sample.needs_engine(), true)?;
-    let parallelism = arguments.jobs.map_or_else(|| clusters_that_fit(&sample.scenario), NonZeroUsize::get);
-    let parallelism = parallelism.min(arguments.runs as usize);
-    if parallelism > 1 {
-        session.environment.concurrency = ConcurrencyLimit::Unlimited;
-    }
+    let parallelism = session.runs_at_once(arguments.jobs, &sample).min(arguments.runs as usize);
     let (name, file) = (sample.name("/"), FindingFile::begin(&out, HUNT, arguments.resume)?);
     note(format!("{name}: {} seeds from {first_seed}, {parallelism} at a time, in {}", arguments.runs, out.display()));
     let state = Mutex::new(State { runs: Vec::new(), environment_failures: 0, file });
     Hunter { arguments, source, choice, name, first_seed, out, session, state }.hunt(parallelism)
-}
-
-/// A cluster that is short of processor time fails for reasons of its own, and those are not what is hunted.
-fn clusters_that_fit(scenario: &Scenario) -> usize {
-    let cluster = &scenario.cluster;
-    let weigh = |node: &NodeName| if node.runs(Component::Apiserver) { 4 } else { 1 };
-    let weight: usize = cluster.first_nodes().iter().map(weigh).sum();
-    let weight = if cluster.driver.has_node_images() { weight * 2 } else { weight };
-    // Three control planes weigh 12, and take 2 cores and 2 GiB.
-    let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-    let memory = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
-    let free =
-        memory.lines().find_map(|line| line.strip_prefix("MemAvailable:")?.split_whitespace().next()?.parse().ok());
-    let room = cores.min(free.unwrap_or(0_usize) >> 20) * 6;
-    // An external cluster has no nodes of ours, and is one for all runs.
-    room.checked_div(weight).unwrap_or(1).max(1)
 }
 
 impl Hunter<'_> {
@@ -154,12 +136,13 @@ impl Hunter<'_> {
     fn run_in_parallel(&self, parallelism: usize) -> Option<anyhow::Error> {
         let (due, failure) = (Mutex::new(0..self.arguments.runs), Mutex::new(None));
         let is_on = || failure.lock().is_none() && !self.session.environment.interrupt.is_cancelled();
-        let next = || due.lock().next().filter(|_| is_on());
+        let batch = self.arguments.episodes.count().get().min((self.arguments.runs as usize).div_ceil(parallelism));
+        let next = || Some(Vec::from_iter(due.lock().by_ref().take(batch))).filter(|next| !next.is_empty() && is_on());
         std::thread::scope(|scope| {
             for _ in 0..parallelism {
                 scope.spawn(|| {
-                    while let Some(number) = next() {
-                        if let Err(error) = self.attempt(self.first_seed.wrapping_add(number)) {
+                    while let Some(numbers) = next() {
+                        if let Err(error) = self.attempt(&numbers) {
                             *failure.lock() = Some(error);
                         }
                     }
@@ -169,9 +152,15 @@ impl Hunter<'_> {
         failure.into_inner()
     }
 
-    fn attempt(&self, seed: u64) -> Result<()> {
-        let (job, path, runs) = (self.job_of(seed)?, self.out.join(format!("seed-{seed}")), self.arguments.runs);
-        let finished = self.session.run_or_resume(&job, &path, self.arguments.resume, has_completed)?;
+    fn attempt(&self, numbers: &[u64]) -> Result<()> {
+        let seeds = numbers.iter().map(|number| self.first_seed.wrapping_add(*number));
+        let due = seeds.map(|seed| Ok((self.job_of(seed)?, self.out.join(format!("seed-{seed}")))));
+        let due = due.collect::<Result<Vec<_>>>()?;
+        self.session.run_episodes(&due, self.arguments.resume, has_completed, |finished| self.take(finished))
+    }
+
+    fn take(&self, finished: Finished) -> Result<()> {
+        let (seed, runs) = (finished.result.seed, self.arguments.runs);
         let (mut state, result) = (self.state.lock(), &finished.result);
         let draws = list(result.draws.iter().take(3).map(|(place, value)| format!("{place} is {value}")));
         let draws = if draws.is_empty() { draws } else { format!(" ({draws})") };

@@ -4,7 +4,9 @@ mod capture;
 mod clean;
 mod consent;
 mod doctor;
+mod episodes;
 mod exit;
+mod explore;
 mod gate;
 mod hunt;
 mod init;
@@ -84,6 +86,9 @@ enum Command {
     /// Try many seeds, and say how often a scenario fails and which drawn values cause it
     #[command(override_usage = "rollproof hunt [OPTIONS] <SCENARIO>")]
     Hunt(hunt::HuntArgs),
+    /// Search around a scenario or a capture for runs that break it, and shrink each that is found
+    #[command(override_usage = "rollproof explore [OPTIONS] --time <DURATION> <SCENARIO>")]
+    Explore(explore::ExploreArgs),
     /// Repeat a run from its folder, and say whether the same invariants break
     Replay(replay::ReplayArgs),
     /// Say whether a candidate does worse than a baseline
@@ -152,6 +157,7 @@ fn perform(command: Command) -> Result<Status, Failure> {
         Command::List { output, .. } => inspect::list_scenarios(output),
         Command::Report(arguments) => report::report(&arguments),
         Command::Hunt(arguments) => hunt::hunt(&arguments),
+        Command::Explore(arguments) => explore::explore(&arguments),
         Command::Replay(arguments) => replay::replay(&arguments),
         Command::Gate(arguments) => gate::gate(&arguments),
         Command::Init { file } => init::init(&file),

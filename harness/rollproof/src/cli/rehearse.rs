@@ -33,6 +33,14 @@ pub struct RehearseArgs {
     path: Option<PathBuf>,
     #[command(flatten)]
     cluster: SourceArgs,
+    #[command(flatten)]
+    copy: CopyArgs,
+    #[command(flatten)]
+    options: RunOptions,
+}
+
+#[derive(Args)]
+pub struct CopyArgs {
     /// The version to upgrade to, or a folder with your own build
     #[arg(long, value_name = "VERSION")]
     to: String,
@@ -45,8 +53,6 @@ pub struct RehearseArgs {
     /// Also drain each simulated node in turn, where otherwise evictions are dry runs
     #[arg(long)]
     drain: bool,
-    #[command(flatten)]
-    options: RunOptions,
 }
 
 /// Reads all of it, so that nothing is started for one that is not whole. Returns its version, and its objects.
@@ -63,9 +69,13 @@ fn build(text: &str) -> Result<String> {
     Ok(if text.contains('/') { std::path::absolute(text)?.display().to_string() } else { text.to_owned() })
 }
 
-impl RehearseArgs {
+impl CopyArgs {
+    pub fn to(version: &str) -> Self {
+        Self { to: version.to_owned(), from: None, control_planes: None, drain: false }
+    }
+
     /// With no `path`, the scenario is only good for finding mistakes in the arguments.
-    fn job(&self, path: Option<&Path>, from: &str, objects: usize) -> Result<Job> {
+    fn job(&self, path: Option<&Path>, from: &str, objects: usize, seed: u64) -> Result<Job> {
         let control_planes = self.control_planes.unwrap_or(if objects > MOST_OBJECTS_FOR_THREE { 1 } else { 3 });
         let without = Vec::from_iter((control_planes == 1).then_some("api-available"));
         let drain = (self.drain && path.is_some()).then(|| json!({"upgrade-unblocked": {"drain": true}}));
@@ -79,22 +89,23 @@ impl RehearseArgs {
             "invariants": Vec::from_iter([json!({"standard": {"without": without}})].into_iter().chain(drain)),
         });
         let source = Source::new("the arguments", serde_json::to_string_pretty(&scenario)?.replace('$', "$$"));
-        let job = Job::load(&source, &Choice { seed: self.options.seed(), ..Choice::default() })?;
+        let job = Job::load(&source, &Choice { seed, ..Choice::default() })?;
         Ok(job.with_origin(Origin::BuiltIn))
     }
 
-    fn job_of(&self, path: &Path) -> Result<Job> {
+    pub fn job_of(&self, path: &Path, seed: u64) -> Result<Job> {
         let (version, objects) = inspect(path).with_context(|| format!("cannot use {}", path.display()))?;
         let from = self.from.clone().or(version.map(|version| Build::Release(version).to_string()));
         let from = from.context("the snapshot does not show its version of Kubernetes\n  help: give it with --from")?;
-        self.job(Some(path), &from, objects)
+        self.job(Some(path), &from, objects, seed)
     }
 }
 
 pub fn rehearse(arguments: &RehearseArgs) -> Result<Status, Failure> {
-    let RehearseArgs { path, cluster, options, .. } = arguments;
-    arguments.job(None, arguments.from.as_ref().unwrap_or(&arguments.to), 0).map_err(Failure::bad_input)?;
-    let of_path = path.as_deref().map(|path| arguments.job_of(path)).transpose().map_err(Failure::bad_input)?;
+    let RehearseArgs { path, cluster, copy, options } = arguments;
+    let seed = options.seed();
+    copy.job(None, copy.from.as_ref().unwrap_or(&copy.to), 0, seed).map_err(Failure::bad_input)?;
+    let of_path = path.as_deref().map(|path| copy.job_of(path, seed)).transpose().map_err(Failure::bad_input)?;
     path.is_none().then(|| cluster.check()).transpose()?;
     let out = options.out.clone().unwrap_or_else(|| new_folder(NAME));
     RunFolder::check_vacant(&out)?;
@@ -106,7 +117,7 @@ pub fn rehearse(arguments: &RehearseArgs) -> Result<Status, Failure> {
             let path = out.join(stamped("capture"));
             let Some(index) = cluster.read_into(&path, &session)? else { return Ok(Status::Interrupted) };
             note(describe(&index, &path));
-            arguments.job_of(&path).map_err(Failure::bad_input)?
+            copy.job_of(&path, seed).map_err(Failure::bad_input)?
         }
     };
     session.environment.keep = options.keep;
@@ -116,7 +127,7 @@ pub fn rehearse(arguments: &RehearseArgs) -> Result<Status, Failure> {
         matches!(&finished.result.ending, Some(Ending::Failed(why)) if why.contains(&first.to_string()))
             && finished.result.sources.is_empty()
     };
-    if let Some(first) = first.filter(is_for_lack_of_it).filter(|_| arguments.from.is_none()) {
+    if let Some(first) = first.filter(is_for_lack_of_it).filter(|_| copy.from.is_none()) {
         note(format!("  help: {} is the source's version; start the copy at another with --from", first.value));
     }
     Ok(status)

@@ -24,6 +24,9 @@ pub struct ReplayArgs {
     /// Stop with the cluster up: at `violation`, at a PHASE, or at NODE:PHASE
     #[arg(long, value_name = "POINT")]
     pause_at: Option<Pause>,
+    /// Do not speed time up, though the run did
+    #[arg(long)]
+    real_speed: bool,
     /// Leave the cluster up at the end
     #[arg(long)]
     keep: bool,
@@ -51,7 +54,10 @@ pub fn replay(arguments: &ReplayArgs) -> Result<Status, Failure> {
     let original = RunFolder::existing(&arguments.folder).map_err(Failure::bad_input)?;
     let earlier = original.open().map_err(Failure::bad_input)?;
     let mut session = Session::without_engine(false)?;
-    let job = session.runtime.block_on(repeat::job_of(&earlier, &original.source()?))?;
+    let mut job = session.runtime.block_on(repeat::job_of(&earlier, &original.source()?))?;
+    if arguments.real_speed {
+        job = job.at_real_speed()?;
+    }
     arguments.check(&job, &earlier)?;
     let path = arguments.out.clone().unwrap_or_else(|| folder_among(None, &job));
     RunFolder::check_vacant(&path)?;

@@ -61,7 +61,7 @@ pub fn report(ReportArgs { folders, out, compare, output }: &ReportArgs) -> Resu
     let runs = runs_under(folders, compare.as_deref()).map_err(Failure::bad_input)?;
     let folder = CampaignFolder::claim(out)?;
     match (folder.has_finding(), own) {
-        (true, OwnReports::Leave) => return Err(occupied(out, "has the finding of a hunt or a gate").into()),
+        (true, OwnReports::Leave) => return Err(occupied(out, "has the finding of a hunt, a gate or a search").into()),
         (true, OwnReports::Rewrite) => {
             let runs = runs.rewrite_reports(&folder)?;
             let text =

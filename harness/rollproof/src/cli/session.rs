@@ -1,6 +1,7 @@
 //! What every command that uses the engine starts with: a runtime, logging, and signal handlers.
 
 use std::mem::ManuallyDrop;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -19,7 +20,7 @@ use rollproof_judge::report::{Finished, RunResult};
 use super::output::note;
 use super::progress::{self, Terminal};
 use crate::campaign::resume::Resumption;
-use crate::run::{self, ConcurrencyLimit, Environment, Job, RunFolder, SizeLimit};
+use crate::run::{self, ConcurrencyLimit, Demand, Environment, Job, Resources, RunFolder, SizeLimit};
 
 /// A run's steps are nested futures on one thread. In a development build, a rollout needs more than a thread's usual 2 MiB.
 const RUN_STACK: usize = 64 << 20;
@@ -100,10 +101,27 @@ impl Session {
         Ok(self)
     }
 
+    /// How many runs like `job` to have under way. If the user has `asked` for a number, none of them waits for room.
+    pub fn runs_at_once(&mut self, asked: Option<NonZeroUsize>, job: &Job) -> usize {
+        let environment = &mut self.environment;
+        if asked.is_some_and(|asked| asked.get() > 1) {
+            environment.concurrency = ConcurrencyLimit::Unlimited;
+        }
+        // An external cluster is one for all runs.
+        let room = environment.engine.as_ref().filter(|_| job.needs_engine()).map(Resources::of);
+        let fitting = room.map(|room| environment.concurrency.runs_at_once(room, Demand::of(&job.scenario)));
+        asked.map(NonZeroUsize::get).or(fitting).unwrap_or(1)
+    }
+
     pub fn run(&self, job: &Job, folder: &RunFolder) -> Result<Finished> {
+        self.run_with_episodes(job, &[], folder)
+    }
+
+    /// The steps of the `later` jobs follow on the same cluster, for as long as it recovers from each.
+    pub fn run_with_episodes(&self, job: &Job, later: &[Job], folder: &RunFolder) -> Result<Finished> {
         // A user's command has the terminal, and a status line would overwrite its prompts.
         let progress = Arc::new(Terminal::new(job.needs_engine().then_some(&self.environment.bars)));
-        let work = || self.runtime.block_on(run::run(job, &self.environment, folder, progress.clone()));
+        let work = || self.runtime.block_on(run::run(job, later, &self.environment, folder, progress.clone()));
         let ended = std::thread::scope(|scope| {
             std::thread::Builder::new().stack_size(RUN_STACK).spawn_scoped(scope, work).map(|thread| thread.join())
         });
@@ -129,8 +147,11 @@ impl Session {
             return self.run(job, &folder);
         }
         let resumption = self.resumption(job)?;
-        let latest = resumption.kept(path, stands).inspect(|_| note(format!("kept {} from before", path.display())));
-        resumption.or_cut_violation(latest.map_or_else(|| self.run(job, &folder), Ok)?, &folder)
+        let earlier = resumption.kept(path, |result| stands(result) || result.to_confirm().is_some());
+        let job = job.confirming(earlier.as_ref().and_then(|earlier| earlier.result.to_confirm()));
+        let latest = earlier.filter(|earlier| earlier.result.to_confirm().is_none());
+        let latest = latest.inspect(|_| note(format!("kept {} from before", path.display())));
+        resumption.or_cut_violation(latest.map_or_else(|| self.run(&job, &folder), Ok)?, &folder)
     }
 }
 

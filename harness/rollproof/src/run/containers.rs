@@ -11,7 +11,7 @@ use rollproof_cluster::logs::Logs;
 use rollproof_core::history::{Ending, Event, Stage};
 use rollproof_core::text::list;
 use rollproof_engine::docker::{Sandbox, Traffic};
-use rollproof_engine::image::{Cache, Lock, RunImages, cache_dir};
+use rollproof_engine::image::{Cache, RunImages, cache_dir};
 use rollproof_exec::context::RolloutPerformer;
 use rollproof_exec::observe::Observed;
 use rollproof_exec::rollout::{PlannedRollouts, ProviderRollouts};
@@ -20,6 +20,7 @@ use rollproof_scenario::plan::LocalVersions;
 use rollproof_scenario::validate;
 use rollproof_scenario::validate::Needs;
 
+use super::concurrency::{Demand, Resources};
 use super::execute::Run;
 use super::{kept, providers};
 
@@ -40,8 +41,8 @@ impl<'a> ContainerRun<'a> {
 
     pub async fn perform(&self) -> Result<Ending> {
         self.run.enter(Stage::Preparing);
-        let _permit = self.wait_for_capacity().await?;
         let (binaries, needs, local) = self.prepare().await?;
+        self.wait_for_room().await?;
         self.run.enter(Stage::Booting);
         self.sandbox.open(if needs.node_images.is_some() { Traffic::NodesAndPods } else { Traffic::Nodes }).await?;
         let spec = self.run.job.scenario.cluster.value.clone();
@@ -70,27 +71,26 @@ impl<'a> ContainerRun<'a> {
         }
     }
 
-    async fn wait_for_capacity(&self) -> Result<Option<Lock>> {
-        if !self.run.job.scenario.cluster.driver.has_kubernetes() {
-            return Ok(None);
-        }
-        self.run
-            .environment
-            .concurrency
-            .acquire(&Cache::at(cache_dir()?), self.run.environment.engine()?.processors())
-            .await
+    async fn wait_for_room(&self) -> Result<()> {
+        let Run { environment, job, claim, .. } = self.run;
+        let (cache, room) = (Cache::at(cache_dir()?), Resources::of(environment.engine()?));
+        claim.replace(Some(environment.concurrency.acquire(&cache, room, Demand::of(&job.scenario)).await?));
+        Ok(())
     }
 
     async fn prepare(&self) -> Result<(Binaries, Needs, LocalVersions)> {
         let mut local = LocalVersions::default();
         loop {
             // A user's own build shows its version only once it has run, and that can change the way to it.
-            let planned = validate(&self.run.job.scenario, &local);
+            let mut planned = validate(&self.run.job.scenario, &local);
             if !planned.problems.is_empty() {
                 bail!(
                     "with the versions that your own builds report, {}",
                     list(planned.problems.iter().map(|problem| &problem.message))
                 );
+            }
+            for later in self.run.later {
+                planned.needs.add_for_faults(later.needs());
             }
             if let Some(minor) = planned.needs.releases().iter().find(|version| version.is_to_be_looked_up()) {
                 bail!(

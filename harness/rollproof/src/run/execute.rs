@@ -1,6 +1,7 @@
 //! The part of a run that is the same for every driver: observe, perform the steps, and wait for a verdict.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
@@ -10,19 +11,24 @@ use rollproof_cluster::recorder::Recorder;
 use rollproof_core::history::{Ending, Event, Records, Stage};
 use rollproof_exec::context::{ProgressSink, RolloutPerformer, StepRunner};
 use rollproof_exec::observe::{Observed, Observers};
+use rollproof_exec::speed::{self, Wait};
 use rollproof_exec::step::perform_steps;
 use rollproof_judge::invariant::HostContention;
 
+use super::concurrency::Claim;
 use super::{Environment, Job, Pause, RunFolder, pause, settle};
 
 pub struct Run<'a> {
     pub id: String,
     pub job: &'a Job,
+    /// Their steps follow on the same cluster.
+    pub later: &'a [Job],
     pub environment: &'a Environment,
     pub folder: &'a RunFolder,
     pub sink: Arc<dyn ProgressSink>,
     pub recorder: Recorder,
     pub is_paused: Cell<bool>,
+    pub claim: RefCell<Option<Claim>>,
 }
 
 impl Run<'_> {
@@ -53,22 +59,40 @@ impl Run<'_> {
         let observers =
             observers.map_err(|error| if cluster.is_some() { self.with_contention_hint(error) } else { error })?;
 
-        self.enter(Stage::Stepping);
         // A pause would end a user's command halfway through its upgrade.
         let wanted_pause = self.environment.pause.filter(|_| cluster.is_some());
-        let runner = StepRunner::new(scenario, self.recorder.clone(), cluster, rollouts, self.sink.clone());
-        let steps = async {
-            perform_steps(scenario, &runner).await;
-            self.enter(Stage::Settling);
-            observers.steps_are_done();
-            settle::until_decided(scenario, &self.recorder, &*self.sink).await;
-        };
-        let pause = OptionFuture::from(wanted_pause.map(|pause| pause.comes(scenario, &self.recorder, &runner.phases)));
-        let ending = tokio::select! {
-            biased;
-            Some(point) = pause => Ending::Paused(point),
-            () = steps => Ending::Completed,
-            never = runner.faults.poll_proofs() => match never {},
+        let (rollouts, mut episodes) = (Rc::from(rollouts), self.later.iter().map(|job| &job.scenario).peekable());
+        let mut episode = scenario;
+        let (runner, ending) = loop {
+            self.enter(Stage::Stepping);
+            let runner = StepRunner::new(
+                episode,
+                self.recorder.clone(),
+                cluster.clone(),
+                Rc::clone(&rollouts),
+                self.sink.clone(),
+            );
+            let (is_last, mut has_recovered) = (episodes.peek().is_none(), false);
+            let steps = async {
+                let went_well = perform_steps(episode, &runner).await;
+                self.enter(Stage::Settling);
+                observers.steps_are_done();
+                self.claim.borrow().iter().filter(|_| is_last).for_each(Claim::only_waits);
+                let settled = settle::until_decided(episode, &self.recorder, &*self.sink);
+                has_recovered = speed::during(cluster.as_deref(), Wait::AfterTheSteps, settled).await
+                    && went_well
+                    && runner.faults.are_all_undone();
+            };
+            let pause = wanted_pause.map(|pause| pause.comes(episode, &self.recorder, &runner.phases));
+            let ending = tokio::select! {
+                biased;
+                Some(point) = OptionFuture::from(pause) => Ending::Paused(point),
+                () = steps => Ending::Completed,
+                never = runner.faults.poll_proofs() => match never {},
+            };
+            let Some(next) = episodes.next().filter(|_| has_recovered) else { break (runner, ending) };
+            runner.faults.close().await;
+            episode = next;
         };
 
         self.enter(Stage::Auditing);

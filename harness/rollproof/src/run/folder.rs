@@ -1,7 +1,8 @@
 //! A run's folder.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{BufRead, BufReader, BufWriter, Lines, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -21,6 +22,7 @@ use super::files::{
 
 const SCENARIO: &str = "scenario.yaml";
 const HISTORY: &str = "history.jsonl";
+const LOGS: &str = "logs";
 const RESULT: &str = "result.json";
 const JUNIT: &str = "junit.xml";
 const SUMMARY: &str = "summary.md";
@@ -29,7 +31,7 @@ pub const MINIMIZED: &str = "minimized.yaml";
 /// For the reports of a verdict that is not the run's own.
 pub const REJUDGED: &str = "rejudged";
 /// All that rollproof writes there. The history shows whose the rest is, so it comes first and goes last.
-const CONTENTS: [&str; 8] = [RESULT, JUNIT, SUMMARY, PAGE, REJUDGED, SCENARIO, "logs", HISTORY];
+const CONTENTS: [&str; 8] = [RESULT, JUNIT, SUMMARY, PAGE, REJUDGED, SCENARIO, LOGS, HISTORY];
 
 pub struct RunFolder {
     path: PathBuf,
@@ -135,6 +137,47 @@ impl RunFolder {
         begin().with_context(|| format!("cannot write to {}", self.path.display()))
     }
 
+    /// Sets an earlier run aside, and writes one that has the logs of `other`. `history` gets the scenario's digest.
+    pub fn derive_from(
+        &self,
+        other: &Self,
+        scenario: &str,
+        history: impl FnOnce(Event, &mut dyn Write) -> Result<()>,
+    ) -> Result<()> {
+        fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
+            if !from.exists() {
+                return Ok(());
+            } else if !from.is_dir() {
+                return fs::copy(from, to).map(drop);
+            }
+            fs::create_dir_all(to)?;
+            fs::read_dir(from)?.try_for_each(|entry| entry.and_then(|it| copy(&it.path(), &to.join(it.file_name()))))
+        }
+        let derive = || {
+            self.set_aside()?;
+            let mut draft = BufWriter::new(draft_in(&self.path)?);
+            history(Event::ScenarioDigest(digest_of(scenario)), &mut draft)?;
+            draft.into_inner()?.persist(self.path.join(HISTORY))?;
+            write_file(&self.path.join(SCENARIO), scenario)?;
+            anyhow::Ok(copy(&other.path.join(LOGS), &self.path.join(LOGS))?)
+        };
+        derive().with_context(|| format!("cannot write to {}", self.path.display()))
+    }
+
+    pub(super) fn history_lines(&self) -> Result<Lines<BufReader<File>>> {
+        Ok(BufReader::new(File::open(self.path.join(HISTORY))?).lines())
+    }
+
+    /// Removes what rollproof wrote there, and the folder if that was all.
+    pub fn remove(self) -> Result<()> {
+        for path in CONTENTS.iter().map(|name| self.path.join(name)).filter(|path| is_there(path)) {
+            let removed = if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
+            removed.with_context(|| format!("cannot remove {}", path.display()))?;
+        }
+        let _ = fs::remove_dir(&self.path);
+        Ok(())
+    }
+
     /// The bytes of what grows while a run goes on.
     pub fn size(&self) -> u64 {
         fn size_of(path: &Path) -> u64 {
@@ -145,7 +188,7 @@ impl RunFolder {
                 metadata => metadata.map_or(0, |metadata| metadata.len()),
             }
         }
-        size_of(&self.path.join(HISTORY)) + size_of(&self.path.join("logs"))
+        size_of(&self.path.join(HISTORY)) + size_of(&self.path.join(LOGS))
     }
 
     pub fn source(&self) -> Result<Source, Mistakes> {
@@ -197,15 +240,16 @@ impl RunFolder {
     }
 
     fn excerpt(&self, slot: Slot, around: u64) -> Option<Excerpt> {
+        let before = self.read_log(slot, around.saturating_sub(Excerpt::REACH)..around)?;
+        Some(Excerpt::new(&before, &self.read_log(slot, around..around.saturating_add(Excerpt::REACH))?))
+    }
+
+    pub fn read_log(&self, slot: Slot, bytes: Range<u64>) -> Option<Vec<u8>> {
         // A folder from somebody else may hold a link to a file of this machine.
         let path = self.path.join(slot.log_path()).canonicalize().ok()?;
         let is_inside = path.starts_with(self.path.canonicalize().ok()?) && path.is_file();
-        let mut file = is_inside.then(|| File::open(path))?.ok()?;
-        let start = file.seek(SeekFrom::Start(around.saturating_sub(Excerpt::REACH))).ok()?;
-        let mut read = |length| {
-            let mut bytes = Vec::new();
-            (&mut file).take(length).read_to_end(&mut bytes).ok().map(|_| bytes)
-        };
-        Some(Excerpt::new(&read(around - start)?, &read(Excerpt::REACH)?))
+        let (mut file, mut read) = (is_inside.then(|| File::open(path))?.ok()?, Vec::new());
+        file.seek(SeekFrom::Start(bytes.start)).ok()?;
+        file.take(bytes.end.saturating_sub(bytes.start)).read_to_end(&mut read).ok().map(|_| read)
     }
 }

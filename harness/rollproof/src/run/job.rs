@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 
 use rollproof_cluster::secret::has_placeholder;
-use rollproof_core::history::Event;
+use rollproof_core::history::{Event, SharedFailure};
 use rollproof_core::value::Name;
 use rollproof_judge::report::RunRecord;
 use rollproof_scenario::driver::Capability;
@@ -21,6 +21,9 @@ pub struct Job {
     pub origin: Origin,
     /// The scenario file that has the values which the run's folder hides.
     pub original_file: Option<PathBuf>,
+    pub(super) confirms: Option<SharedFailure>,
+    /// The job from which `explore` made it. What is secret there stays so, whichever steps are dropped.
+    pub(super) parent: Option<Box<Self>>,
     pub(super) source: Source,
     pub(super) choice: Choice,
     pub(super) is_repeat: bool,
@@ -65,10 +68,42 @@ impl Job {
             seed: choice.seed,
             origin: Origin::of(source, choice),
             original_file: source.path().map(Path::to_owned),
+            confirms: None,
+            parent: None,
             source: source.clone(),
             choice: choice.clone(),
             is_repeat: false,
         })
+    }
+
+    /// Another scenario, which counts as coming from the same place, and has the same versions.
+    pub fn with_text(&self, text: String, seed: u64) -> Result<Self, Mistakes> {
+        let other = Self::load(&self.source.with_text(text), &Choice { seed, ..Choice::default() })?;
+        let Self { variant, settings, origin, original_file, .. } = self.clone();
+        Ok(Self {
+            variant,
+            settings,
+            origin,
+            original_file,
+            parent: Some(self.clone().into()),
+            is_repeat: true,
+            ..other
+        })
+    }
+
+    pub fn at_real_speed(&self) -> anyhow::Result<Self> {
+        let mut scenario = self.scenario.clone();
+        scenario.cluster.value.speed.value = 1;
+        scenario.params.shift_remove("speed");
+        let mut job = self.with_text(scenario.to_yaml()?, self.seed)?;
+        job.parent = None;
+        job.settings.shift_remove("speed");
+        job.scenario.draws = scenario.draws;
+        Ok(job)
+    }
+
+    pub fn confirming(&self, confirms: Option<SharedFailure>) -> Self {
+        Self { confirms, ..self.clone() }
     }
 
     pub fn with_origin(self, origin: Origin) -> Self {

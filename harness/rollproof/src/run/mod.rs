@@ -2,6 +2,7 @@
 
 mod concurrency;
 mod containers;
+mod episodes;
 mod execute;
 pub mod files;
 mod folder;
@@ -17,7 +18,7 @@ mod size_limit;
 mod stored;
 mod upstream;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -40,7 +41,8 @@ use rollproof_judge::report::{DID_NOT_COME_UP, Finished};
 use containers::ContainerRun;
 use execute::Run;
 
-pub use concurrency::ConcurrencyLimit;
+pub use concurrency::{ConcurrencyLimit, Demand, Resources};
+pub use episodes::{cut_episode, episodes_in};
 pub use files::{write_file, write_json};
 pub use folder::{MINIMIZED, REJUDGED, RunFolder};
 pub use job::{Job, Origin};
@@ -86,25 +88,30 @@ pub fn new_id() -> String {
     format!("{:08x}", rand::random::<u32>())
 }
 
+fn first_event(job: &Job, stored: &Stored, id: String, started: String) -> Event {
+    Event::Run(Box::new(RunInfo {
+        format: history::HISTORY_FORMAT,
+        id,
+        scenario: job.scenario.name.clone(),
+        variant: job.variant.clone(),
+        seed: job.seed,
+        settings: stored.settings.clone(),
+        rollproof: VERSION.to_owned(),
+        started,
+    }))
+}
+
 /// An error means that no result could be written. Any other failure is in the result's `ending`.
 pub async fn run(
     job: &Job,
+    later: &[Job],
     environment: &Environment,
     folder: &RunFolder,
     sink: Arc<dyn ProgressSink>,
 ) -> Result<Finished> {
     let (id, (job, notices)) = (new_id(), &environment.look_up(job).await?);
     let (listener, stored) = (sink.clone(), Stored::of(job)?);
-    let first = Event::Run(Box::new(RunInfo {
-        format: history::HISTORY_FORMAT,
-        id: id.clone(),
-        scenario: job.scenario.name.clone(),
-        variant: job.variant.clone(),
-        seed: job.seed,
-        settings: stored.settings.clone(),
-        rollproof: VERSION.to_owned(),
-        started: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
-    }));
+    let first = first_event(job, &stored, id.clone(), humantime::format_rfc3339_millis(SystemTime::now()).to_string());
     let recorder = folder.begin(&stored.text, |file| {
         let recorder = Recorder::new(file, stored.secrets.clone(), move |record| listener.event(record));
         recorder.record(first);
@@ -118,7 +125,9 @@ pub async fn run(
         .notices()
         .into_iter()
         .chain(notices.clone())
+        .chain(job.scenario.why_not_sped_up().map(|why| format!("Time was not sped up, since {why}.")))
         .for_each(|notice| recorder.record(Event::Notice(notice)));
+    job.confirms.iter().for_each(|failure| recorder.record(Event::Confirming(failure.clone())));
     let driver = job.scenario.cluster.driver;
     for invariant in job.scenario.invariants.iter().filter(|one| !driver.has_all(one.check.capabilities())) {
         let why = format!("the {driver} driver cannot observe it");
@@ -129,7 +138,8 @@ pub async fn run(
         let observing = |settings| Event::Observing { invariant: invariant.name().to_owned(), settings };
         invariant.observed_settings().into_iter().for_each(|settings| recorder.record(observing(settings)));
     }
-    let run = Run { id, job, environment, folder, sink, recorder: recorder.clone(), is_paused: Cell::new(false) };
+    let (is_paused, claim) = (Cell::new(false), RefCell::default());
+    let run = Run { id, job, later, environment, folder, sink, recorder: recorder.clone(), is_paused, claim };
     let kept = if job.needs_engine() {
         let containers = ContainerRun::new(&run)?;
         run_and_tear_down(&run, containers.perform(), containers.tear_down()).await
@@ -139,6 +149,7 @@ pub async fn run(
         let tear_down = async { external.tear_down(environment.keeps(), &environment.asked_to_end).await };
         run_and_tear_down(&run, perform_externally(&run, &external), tear_down.map(|()| Ok(None))).await
     };
+    run.claim.take();
     if let Some(error) = futures::FutureExt::now_or_never(recorder.failure()) {
         return Err(error);
     }

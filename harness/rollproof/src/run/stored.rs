@@ -27,7 +27,7 @@ pub struct Stored {
 
 impl Stored {
     pub fn of(job: &Job) -> Result<Self> {
-        Self::of_tree(job.scenario.as_written()?, job)
+        Self::of_tree(job.scenario.as_written()?, job.parent.as_deref().unwrap_or(job))
     }
 
     /// `tree` is the job's scenario as it is written, or a part of that.
@@ -145,6 +145,19 @@ steps:
         );
         assert!(["90817", "CANARY", "xq"].iter().all(|value| !stored.text.contains(value)), "{}", stored.text);
         assert!(stored.text.contains("run: echo <hidden-2> kept") && has_placeholder(&stored.settings["pin"]));
+    }
+
+    #[test]
+    fn a_setting_stays_hidden_in_a_job_that_has_lost_the_step_which_made_it_secret() {
+        let text = |step| {
+            format!(
+                "{{apiVersion: rollproof/v1, kind: Scenario, name: a, params: {{pin: 1}}, cluster: {{kubernetes: 1.34.3}}, steps: [{step}]}}"
+            )
+        };
+        let secret = text("{apply: {apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {a: $pin}}}");
+        let choice = Choice { settings: vec!["pin=90817".parse().unwrap()], ..Choice::default() };
+        let job = Job::load(&Source::new("a", secret), &choice).unwrap().with_text(text("{observe: 1s}"), 1).unwrap();
+        assert!(has_placeholder(&Stored::of(&job).unwrap().settings["pin"]));
     }
 
     #[test]

@@ -1,24 +1,20 @@
 //! A `chaos` step is replaced by ordinary faults when the scenario is read, so that a run's folder, a replay and
 //! a minimized scenario all show what the seed made of it.
 
-use std::fmt;
-
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use rollproof_core::component::Component;
-use rollproof_core::history::Phase;
-use rollproof_core::node::NodeName;
-use rollproof_core::value::Period;
-use rollproof_core::version::Product;
+use rollproof_core::value::{Period, Target};
 use rollproof_core::yaml::{self, Position, Problem};
 
 use super::Scenario;
+use super::injection::{InjectionPoint, control_plane_processes, injection_points};
 use super::params::moved;
 use super::sample::Sampler;
-use crate::spec::{ClusterSpec, Strategy};
+use crate::spec::ClusterSpec;
 use crate::step::chaos::FaultKind;
-use crate::step::{Action, Chaos, Upgrade};
+use crate::step::{Action, Chaos};
 
 const MOST_FAULTS: u32 = 100;
 const SHORTEST: Period = Period::secs(1);
@@ -29,68 +25,6 @@ impl FaultKind {
         use FaultKind::*;
         [Kill, Terminate, Pause, Crash, Vanish, Partition, Delay, EtcdMoveLeader, EtcdDefragment]
     };
-}
-
-/// A point at which a fault can be injected.
-#[derive(Clone)]
-struct InjectionPoint {
-    at: Option<(NodeName, Phase)>,
-    /// Targets on which everything is running then.
-    targets: Vec<String>,
-    members: usize,
-    members_down: usize,
-}
-
-impl fmt::Display for InjectionPoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.at.map_or(Ok(()), |(node, phase)| write!(f, "{node}:{phase}"))
-    }
-}
-
-impl InjectionPoint {
-    fn by_role(at: Option<(NodeName, Phase)>, members: usize) -> Self {
-        let targets = ["etcd-leader", "etcd-follower"].into_iter().take(members).map(str::to_owned).collect();
-        Self { at, targets, members, members_down: 0 }
-    }
-
-    fn can_spare_a_member(&self) -> bool {
-        self.members.saturating_sub(self.members_down + 1) > self.members / 2
-    }
-}
-
-fn injection_points(cluster: &ClusterSpec, upgrade: Option<&Upgrade>) -> Vec<InjectionPoint> {
-    let members: Vec<_> = cluster.first_nodes().into_iter().filter(|node| node.runs(Component::Etcd)).collect();
-    let Some(upgrade) = upgrade else { return vec![InjectionPoint::by_role(None, members.len())] };
-    let restarts_etcd = cluster.driver.has_node_images()
-        || cluster.follows_kubeadm()
-        || upgrade.target(Product::Etcd, cluster.driver).is_some();
-    let in_place = |node: NodeName, phase| {
-        let is_stopped = matches!(phase, Phase::Stopped | Phase::Started);
-        let targets =
-            members.iter().filter(|member| !is_stopped || **member != node).map(ToString::to_string).collect();
-        let members_down = usize::from(is_stopped && restarts_etcd);
-        InjectionPoint { at: Some((node, phase)), targets, members: members.len(), members_down }
-    };
-    let replacing = |node, phase| {
-        let has_left = !matches!(phase, Phase::Preflight | Phase::LeadershipMoved);
-        InjectionPoint::by_role(
-            Some((node, phase)),
-            members.len() + usize::from(upgrade.surges()) - usize::from(has_left),
-        )
-    };
-    let of_node = |node: &NodeName| {
-        use Phase::*;
-        match upgrade.strategy {
-            Strategy::InPlace => [Preflight, Stopped, Started, Ready].map(|phase| in_place(*node, phase)),
-            Strategy::Replace => {
-                [Preflight, LeadershipMoved, MemberRemoved, Deleted].map(|phase| replacing(*node, phase))
-            }
-        }
-    };
-    let rolled = members
-        .iter()
-        .filter(|node| upgrade.nodes.is_empty() || upgrade.nodes.iter().any(|listed| listed.value == **node));
-    rolled.flat_map(of_node).filter(|point| !point.targets.is_empty()).collect()
 }
 
 /// Draws one step's faults.
@@ -132,7 +66,7 @@ impl FaultPicker<'_> {
         let process = self.sampler.choose(&place("component"), &processes);
         let mut point = self.sampler.choose(&place("at"), &self.points_for(kind, process))?;
         if !self.chaos.keep_quorum && point.at.is_none() && kind != FaultKind::Partition {
-            point.targets.push("members".to_owned());
+            point.targets.push(Target::ControlPlanes);
         }
         let mut options = match kind {
             FaultKind::EtcdMoveLeader => json!({}),
@@ -169,17 +103,10 @@ impl Chaos {
             let help = format!("use 1 to {MOST_FAULTS} `faults`, and a `longest` of at least {SHORTEST}");
             return Err(Problem::new(at, "`chaos` cannot draw that", help));
         }
-        let member = cluster.first_nodes().into_iter().find(|node| node.runs(Component::Etcd));
-        let mut processes = member.map(|node| cluster.processes_on(node)).unwrap_or_default();
-        processes.retain(|process| {
-            process.contains(Component::Etcd)
-                || process.contains(Component::Apiserver)
-                || Component::ELECTING.contains(process)
-        });
         let mut picker = FaultPicker {
             chaos: self,
             injection_points: injection_points(cluster, self.upgrade.as_ref()),
-            processes,
+            processes: control_plane_processes(cluster),
             sampler,
         };
         let picked: Option<Vec<_>> = (1..=self.faults).map(|number| picker.pick(step, number)).collect();

@@ -5,7 +5,9 @@ mod chaos;
 mod configuration_tests;
 #[cfg(test)]
 mod driver_tests;
+mod episodes;
 mod etcd;
+pub(crate) mod injection;
 mod own_code;
 mod params;
 #[cfg(test)]
@@ -13,6 +15,7 @@ mod rollout_tests;
 mod sample;
 mod schema;
 mod source;
+mod speed;
 mod standard;
 #[cfg(test)]
 mod step_tests;

@@ -33,6 +33,7 @@ pub fn validate(scenario: &Scenario, local: &LocalVersions) -> Validation {
         validator.reject_unsupported(scenario.cluster.at, used);
     }
     validator.controllers();
+    validator.speed(scenario);
     for load in &scenario.load {
         validator.here = load.at;
         load.validate(&scenario.load, &mut validator);

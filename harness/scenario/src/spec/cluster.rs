@@ -89,6 +89,8 @@ pub struct ClusterSpec {
     /// How long each part of the cluster may take to come up.
     #[serde(deserialize_with = "Period::positive")]
     pub start_timeout: Period,
+    /// Long waits pass up to this many times as fast for the cluster and its observers. From 1 to 20.
+    pub speed: At<u8>,
 }
 
 impl Default for ClusterSpec {
@@ -127,6 +129,7 @@ impl Default for ClusterSpec {
             nodes: IndexMap::new(),
             ignore_skew: false,
             start_timeout: Period::secs(180),
+            speed: 1.into(),
         }
     }
 }
@@ -264,6 +267,11 @@ impl ClusterSpec {
             Component::Controller => self.controllers.get(&slot.node).is_some_and(|spec| spec.ready.is_some()),
             _ => true,
         }
+    }
+
+    /// etcd keeps real time: its elections are too quick to be sped up.
+    pub fn can_be_sped_up(&self, slot: Slot) -> bool {
+        slot.component == Component::Controller || (self.has_movable_clock(slot) && slot.component != Component::Etcd)
     }
 
     /// The build that `slot` starts with. The narrowest setting wins.

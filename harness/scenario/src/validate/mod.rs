@@ -35,6 +35,8 @@ pub struct Needs {
     pub builds: BTreeSet<(Component, Build)>,
     pub etcd_tools: bool,
     pub clocks: bool,
+    /// How many times as fast its long waits may pass, if they may pass faster.
+    pub speed: Option<u8>,
     pub resets_connections: bool,
     pub limits_memory: bool,
     pub node_agents: bool,
@@ -59,6 +61,13 @@ pub struct Needs {
 }
 
 impl Needs {
+    /// Takes on what the faults of another scenario need of the same cluster.
+    pub fn add_for_faults(&mut self, other: Self) {
+        self.privileges.extend(other.privileges);
+        self.resets_connections |= other.resets_connections;
+        self.runs_commands |= other.runs_commands;
+    }
+
     /// Of Kubernetes and etcd, in binaries or in node images.
     pub fn releases(&self) -> BTreeSet<Version> {
         let of_builds = self.builds.iter().filter(|(component, _)| component.product().is_some());

@@ -12,7 +12,6 @@ use k8s_openapi::api::authentication::v1::TokenRequest;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::time::sleep;
 
 use rollproof_agent::csr;
 use rollproof_agent::net::{Call, Client, Credentials};
@@ -120,7 +119,7 @@ impl Authentication {
             {
                 signer = Some(holder);
             }
-            sleep(Function::Authentication.period()).await;
+            self.cluster.recorder.sleep(Function::Authentication.period()).await;
         }
     }
 
@@ -151,7 +150,8 @@ impl ApiserverCheck for Authentication {
     async fn try_through(&self, apiserver: &Apiserver) -> Tried {
         let (node, signed) = (apiserver.node, self.get_token_from(apiserver.node).await);
         let mut all = self.credentials.lock().clone();
-        all.retain(|credential| credential.expires.is_none_or(|end| SystemTime::now() + MARGIN < end));
+        let now = SystemTime::now() + self.cluster.recorder.skipped();
+        all.retain(|credential| credential.expires.is_none_or(|end| now + MARGIN < end));
         let (server, call) = (self.cluster.network.api(node), Call::get("/api", TIMEOUT));
         let mut untried = None;
         for Credential { what, client, .. } in &all {

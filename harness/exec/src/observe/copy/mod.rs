@@ -42,7 +42,8 @@ fn path_of(resource: &ApiResource, object: &ObjectName) -> String {
 
 impl CopyObserver {
     pub async fn start(cluster: &Arc<Cluster>) -> Result<Self> {
-        let (tasks, inventory) = (Tasks::default(), cluster.copied.lock().take().context("nothing was copied")?);
+        let (tasks, inventory) =
+            (Tasks::new(cluster.recorder.clone()), cluster.copied.lock().take().context("nothing was copied")?);
         let kubelets = Kubelets::start(Connection::new(cluster)?, &tasks);
         let mut this = Self { cluster: cluster.clone(), kubelets, tasks, inventory, dry_runs: DryRuns::default() };
         let failed = "the cluster did not come up: the copy cannot be read";

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use etcd_client::GetOptions;
+use etcd_client::{GetOptions, Txn, TxnOp, TxnOpResponse};
 use futures::future::join_all;
 
 use rollproof_agent::net::{Call, KeptConnection};
@@ -64,20 +64,32 @@ fn is_of_markers_only(cluster: &Cluster, resource: &Resource) -> bool {
     cluster.spec.capture.is_some() && *resource == Resource::core("configmaps")
 }
 
+/// The ranges of keys to read, each without its end. They leave out the observers' own namespace, which keeps growing.
+fn key_ranges(prefix: &str, is_of_markers_only: bool) -> Vec<[String; 2]> {
+    // `0` follows `/`.
+    let under = |prefix: &str| [prefix.to_owned(), format!("{}0", prefix.trim_end_matches('/'))];
+    if is_of_markers_only {
+        return vec![under(&format!("{prefix}{MARKERS}/"))];
+    }
+    let ([first, last], [own, past_own]) = (under(prefix), under(&format!("{prefix}{NAMESPACE}/")));
+    vec![[first, own], [past_own, last]]
+}
+
 async fn stored(cluster: &Cluster, resources: &[Resource]) -> Result<Vec<Revisions>> {
-    let (client, mut all) = (cluster.etcd.kv_client(cluster.etcd.leader().await?).await?, Vec::new());
+    let (mut client, mut all) = (cluster.etcd.kv_client(cluster.etcd.leader().await?).await?, Vec::new());
     for resource in resources {
-        let (mut client, options) = (client.clone(), GetOptions::new().with_prefix().with_keys_only());
-        let (prefix, part) = (resource.prefix(), if is_of_markers_only(cluster, resource) { MARKERS } else { "" });
-        let found = within(
-            TIMEOUT,
-            client.get(format!("{prefix}{part}{}", if part.is_empty() { "" } else { "/" }), Some(options)),
-        )
-        .await?;
+        let (prefix, mut revisions) = (resource.prefix(), Revisions::new());
+        let get = |[from, to]: [String; 2]| TxnOp::get(from, Some(GetOptions::new().with_range(to).with_keys_only()));
+        let ranges = key_ranges(&prefix, is_of_markers_only(cluster, resource)).into_iter().map(get);
         let named = |pair: &etcd_client::KeyValue| {
             Some((pair.key_str().ok()?.strip_prefix(&prefix)?.to_owned(), pair.mod_revision()))
         };
-        all.push(found.kvs().iter().filter_map(named).collect());
+        for answer in within(TIMEOUT, client.txn(Txn::new().and_then(Vec::from_iter(ranges)))).await?.op_responses() {
+            if let TxnOpResponse::Get(found) = answer {
+                revisions.extend(found.kvs().iter().filter_map(named));
+            }
+        }
+        all.push(revisions);
     }
     Ok(all)
 }
@@ -150,6 +162,18 @@ fn compare(resources: &[Resource], [before, after]: [&[Revisions]; 2], served: &
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn all_keys_are_read_but_those_of_the_observers_own_namespace() {
+        let ranges = key_ranges("/registry/pods/", false);
+        let is_read = |key: &str| ranges.iter().any(|[from, to]| (from.as_str()..to.as_str()).contains(&key));
+        assert!(
+            ["a/x", "rollproof-objects/x", "rollproof0/x", "z/x"]
+                .iter()
+                .all(|it| is_read(&format!("/registry/pods/{it}")))
+        );
+        assert!(!is_read("/registry/pods/rollproof/x") && !is_read("/registry/podtemplates/a/x"));
+    }
 
     #[test]
     fn only_what_stood_still_in_etcd_is_compared() {

@@ -67,12 +67,12 @@ async fn run_checks<I: ObjectCheck>(check: I, mut admin: AdminClient, event: fn(
         let mut pending = check.give_work(&mut admin, round).await.unwrap_or_default();
         while let Some(work) = pending.last().filter(|_| recorder.now() - given < WORK) {
             if !work.is_done(&mut admin).await.unwrap_or(false) {
-                sleep(POLL).await;
+                recorder.sleep(POLL).await;
             } else if pending.pop().is_some() && pending.is_empty() {
                 worked_since = Some(given);
             }
         }
-        sleep(SETTLE).await;
+        recorder.sleep(SETTLE).await;
         let (sent, answer) = (recorder.now(), check.read(&mut admin).await.into());
         recorder.record(event(Inspection { sent, worked_since, answer }));
     }

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use rollproof_agent::net::{Call, Client, Exchange, KeptConnection, Stream};
 use rollproof_capture::api::Apiserver;
 use rollproof_cluster::cluster::Cluster;
+use rollproof_cluster::recorder::Recorder;
 use rollproof_core::component::Component;
 use rollproof_core::history::{Outcome, Protocol};
 use rollproof_core::node::NodeName;
@@ -27,6 +28,10 @@ impl Connection {
             client: cluster.copy_client()?,
             current: Mutex::new((NodeName::Balancer, None)),
         })
+    }
+
+    pub fn recorder(&self) -> &Recorder {
+        &self.cluster.recorder
     }
 
     fn current(&self) -> (NodeName, Arc<KeptConnection>) {

@@ -7,7 +7,6 @@ use anyhow::Result;
 use k8s_openapi::List;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde_json::json;
-use tokio::time::sleep;
 
 use rollproof_cluster::cluster::Cluster;
 use rollproof_core::history::Event;
@@ -30,7 +29,7 @@ pub fn start_made_up(cluster: &Arc<Cluster>, tasks: &Tasks) -> Result<()> {
             // What fails is due again in the next round.
             let _ = register(&mut admin, &own.names()).await;
             let _ = provision_volumes(&mut admin).await;
-            sleep(ROUND).await;
+            admin.access.recorder().sleep(ROUND).await;
         }
     });
     tasks.spawn_loop(async move {

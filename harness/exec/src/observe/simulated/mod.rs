@@ -14,7 +14,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
 use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, sleep_until};
 
 use rollproof_agent::net::Call;
 use rollproof_capture::Object;
@@ -129,17 +128,18 @@ impl Kubelets {
         loop {
             let due = std::mem::take(&mut *self.due.lock());
             stream::iter(due).for_each_concurrent(AT_ONCE, send).await;
-            sleep(ROUND).await;
+            self.connection.recorder().sleep(ROUND).await;
         }
     }
 
     /// Spread evenly over each period.
     async fn renew_leases(&self) {
+        let recorder = self.connection.recorder();
         loop {
-            let (began, names) = (Instant::now(), self.names());
+            let (began, names) = (recorder.now(), self.names());
             let apart = HEARTBEAT.div_f64(names.len().max(1) as f64);
             let renew = |(name, place): (String, u32)| async move {
-                sleep_until(began + apart * place).await;
+                recorder.sleep_until(began + apart * place).await;
                 let spec = json!({"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": MicroTime(Timestamp::now())});
                 let lease = json!({"metadata": {"name": name}, "spec": spec});
                 if self.connection.send(&merge(&format!("{LEASES}/{name}"), &lease)).await.has_status(404) {
@@ -148,7 +148,7 @@ impl Kubelets {
             };
             let period = if names.is_empty() { ROUND } else { HEARTBEAT };
             stream::iter(names.into_iter().zip(0..)).for_each_concurrent(AT_ONCE, renew).await;
-            sleep_until(began + period).await;
+            recorder.sleep_until(began + period).await;
         }
     }
 }

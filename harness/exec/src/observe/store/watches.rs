@@ -61,6 +61,6 @@ pub async fn run(etcd: Arc<Etcd>) {
         }
         let due = watchers.iter_mut().filter(|(node, _)| running.contains(node));
         join_all(due.map(|(node, watcher)| watcher.refresh(&etcd, *node)).collect::<Vec<_>>()).await;
-        tokio::time::sleep(PAUSE).await;
+        etcd.recorder.sleep(PAUSE).await;
     }
 }

@@ -19,6 +19,7 @@ use rollproof_judge::report::Finished;
 use rollproof_judge::stats::Decision;
 use rollproof_scenario::{Mistakes, Setting};
 
+use super::episodes::Episodes;
 use super::output::{Output, note};
 use super::selection::Selection;
 use super::session::{Session, new_folder, random_seed};
@@ -26,7 +27,7 @@ use super::{Consent, Failure, Status};
 use crate::campaign::folder::{CampaignFolder, FindingFile, GATE, first_seed_in};
 use crate::campaign::reuse::{Matches, StoredRuns};
 use crate::campaign::suite::Shard;
-use crate::run::{ConcurrencyLimit, Job, RunFolder, Stored, providers};
+use crate::run::{Job, RunFolder, Stored, providers};
 use comparison::Comparison;
 use runner::Runner;
 
@@ -61,9 +62,11 @@ pub struct GateArgs {
     /// The first seed; the others follow it [default: random]
     #[arg(long)]
     seed: Option<u64>,
-    /// How many clusters at once; three native control planes need 2 cores and 2 GiB
-    #[arg(long, short, default_value = "1")]
-    jobs: NonZeroUsize,
+    /// How many clusters at once; three native control planes need 2 cores and 2 GiB [default: as many as fit]
+    #[arg(long, short)]
+    jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    episodes: Episodes,
     /// Run only this share of the seeds, and decide nothing; --resume decides on all shards' runs in one folder
     #[arg(long, value_name = "I/N", requires = "seed")]
     shard: Option<Shard>,
@@ -86,6 +89,7 @@ pub fn gate(arguments: &GateArgs) -> Result<Status, Failure> {
     let (mut comparisons, mut scope) = Comparison::all(arguments, &seeds)?;
     let jobs = Mistakes::gather(comparisons.iter().map(|comparison| comparison.jobs(first_seed)))?;
     arguments.consent.check(jobs.iter().flat_map(|pair| [&pair.baseline, &pair.candidate]))?;
+    jobs.iter().flat_map(|pair| [&pair.baseline, &pair.candidate]).try_for_each(|job| arguments.episodes.check(job))?;
     // Or a change that spoils one would look like a failure of the host.
     let folders = jobs.iter().flat_map(|pair| [&pair.baseline, &pair.candidate]).flat_map(providers::in_folders);
     folders.collect::<Result<Vec<_>>>().map_err(Failure::bad_input)?;
@@ -97,14 +101,13 @@ pub fn gate(arguments: &GateArgs) -> Result<Status, Failure> {
     let stored = (!arguments.reuse.is_empty()).then(|| StoredRuns::under(&arguments.reuse, &out)).transpose()?;
     if stored.is_none() {
         // So that this mistake needs no engine.
-        budget::check(arguments, &cards, &comparisons)?;
+        budget::check(arguments, arguments.jobs.map_or(1, NonZeroUsize::get), &cards, &comparisons)?;
     }
 
     let needs_engine = jobs.iter().any(|pair| pair.baseline.needs_engine() || pair.candidate.needs_engine());
     let mut session = Session::for_jobs(needs_engine, true)?;
-    if arguments.jobs.get() > 1 {
-        session.environment.concurrency = ConcurrencyLimit::Unlimited;
-    }
+    let sides = || jobs.iter().flat_map(|pair| [&pair.baseline, &pair.candidate]);
+    let at_once = sides().map(|job| session.runs_at_once(arguments.jobs, job)).min().unwrap_or(1);
     for comparison in &mut comparisons {
         session.runtime.block_on(comparison.align_etcd(first_seed, &session.environment))?;
     }
@@ -113,7 +116,7 @@ pub fn gate(arguments: &GateArgs) -> Result<Status, Failure> {
         for (comparison, card) in comparisons.iter_mut().zip(&mut cards) {
             reused.extend(reuse(&session, stored, comparison, card)?);
         }
-        budget::check(arguments, &cards, &comparisons)?;
+        budget::check(arguments, at_once, &cards, &comparisons)?;
     }
     let mut file = FindingFile::begin(&out, GATE, arguments.resume)?;
     reused.iter().try_for_each(|run| file.add_run(&run.folder))?;
@@ -122,7 +125,7 @@ pub fn gate(arguments: &GateArgs) -> Result<Status, Failure> {
     let is_own = |(position, _): &(usize, u64)| arguments.shard.is_none_or(|shard| shard.has(*position));
     let own = seeds.into_iter().enumerate().filter(is_own).map(|(_, seed)| seed).collect();
     let schedule = Schedule::new(cards, Seeds { own, shards: arguments.shard.map(|shard| shard.of) });
-    let mut runner = Runner { arguments, session, out, first_seed, scope, comparisons, schedule, file };
+    let mut runner = Runner { arguments, at_once, session, out, first_seed, scope, comparisons, schedule, file };
     runner.save(true)?;
     let outcome = runner.run();
     let is_interrupted = runner.session.environment.interrupt.is_cancelled();

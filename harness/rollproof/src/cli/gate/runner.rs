@@ -20,6 +20,7 @@ use crate::run::Job;
 
 pub struct Runner<'a> {
     pub arguments: &'a GateArgs,
+    pub at_once: usize,
     pub session: Session,
     pub out: PathBuf,
     pub first_seed: u64,
@@ -31,7 +32,8 @@ pub struct Runner<'a> {
 
 /// Without downloads, which the next run will not need.
 pub fn duration(run: &Finished) -> Duration {
-    Duration::try_from_secs_f64(run.result.seconds.total - run.result.seconds.prepare).unwrap_or_default()
+    let seconds = &run.result.seconds;
+    Duration::try_from_secs_f64(seconds.total - seconds.prepare - seconds.skipped).unwrap_or_default()
 }
 
 fn folder(out: &Path, jobs: &Sides<Job>, side: &str, task: Task) -> PathBuf {
@@ -53,7 +55,10 @@ impl Runner<'_> {
 
     pub fn run(&mut self) -> Result<()> {
         let (began, mut is_on_pace) = (Instant::now(), !self.arguments.resume);
-        while let round = self.schedule.next(self.arguments.jobs.get())
+        // The schedule takes the scenarios in turn, so a batch of one needs that many of each.
+        let episodes = self.arguments.episodes.count().get();
+        let ahead = if episodes > 1 { episodes * self.comparisons.len() } else { 1 };
+        while let round = self.schedule.next(self.at_once.saturating_mul(ahead))
             && !round.is_empty()
             && !self.session.environment.interrupt.is_cancelled()
         {
@@ -66,7 +71,8 @@ impl Runner<'_> {
                 None => self.run_round(&round)?,
             }
             if is_on_pace
-                && let Some(warning) = budget::too_slow(self.arguments, self.schedule.cards(), &self.comparisons)
+                && let Some(warning) =
+                    budget::too_slow(self.arguments, self.at_once, self.schedule.cards(), &self.comparisons)
             {
                 note(warning);
                 is_on_pace = false;
@@ -77,21 +83,31 @@ impl Runner<'_> {
 
     fn run_round(&mut self, round: &[Task]) -> Result<()> {
         let (session, out, arguments) = (&self.session, &self.out, self.arguments);
-        let perform = |task: Task, jobs: Sides<Job>| {
-            let run = |side: &str, job: &Job| {
-                let finished = session.run_or_resume(job, &folder(out, &jobs, side, task), arguments.resume, stands)?;
-                note(format!("{}, seed {}, {side}: {}", job.name("/"), task.seed, outcome(&finished.result)));
-                anyhow::Ok(finished)
+        // The tasks of one batch are alike but for their seeds, and may share a cluster on each side.
+        let perform = |batch: &[(Task, Sides<Job>)]| {
+            let run = |side: &str, left_out: Work, of_side: fn(&Sides<Job>) -> &Job| {
+                let is_on = !session.environment.interrupt.is_cancelled();
+                let wanted = batch.iter().filter(|(task, _)| is_on && task.work != left_out);
+                let due =
+                    Vec::from_iter(wanted.map(|(task, jobs)| (of_side(jobs).clone(), folder(out, jobs, side, *task))));
+                let mut runs = Vec::new();
+                session.run_episodes(&due, arguments.resume, stands, |finished| {
+                    let result = &finished.result;
+                    note(format!("{}, seed {}, {side}: {}", result.title(), result.seed, outcome(result)));
+                    runs.push(finished);
+                    Ok(())
+                })?;
+                anyhow::Ok(runs.into_iter())
             };
-            let is_on = |is_wanted: bool| is_wanted && !session.environment.interrupt.is_cancelled();
-            let baseline = || is_on(task.work != Work::Candidate).then(|| run("baseline", &jobs.baseline)).transpose();
-            let candidate =
-                || is_on(task.work != Work::Confirmation).then(|| run("candidate", &jobs.candidate)).transpose();
+            let baseline = || run("baseline", Work::Candidate, |jobs| &jobs.baseline);
+            let candidate = || run("candidate", Work::Confirmation, |jobs| &jobs.candidate);
             // In random order, so that a host that warms up or slows down favours neither side.
-            anyhow::Ok(match rand::random() {
+            let mut runs = match rand::random() {
                 true => Sides { baseline: baseline()?, candidate: candidate()? },
                 false => Sides { candidate: candidate()?, baseline: baseline()? },
-            })
+            };
+            let mut next = || Sides { baseline: runs.baseline.next(), candidate: runs.candidate.next() };
+            anyhow::Ok(Vec::from_iter(batch.iter().map(|(task, _)| (*task, next()))))
         };
         let (mut due, mut resumed) = (Vec::new(), Vec::new());
         for (task, comparison) in round.iter().filter_map(|task| Some((*task, self.comparisons.get(task.scenario)?))) {
@@ -101,22 +117,33 @@ impl Runner<'_> {
             resumed.extend((arguments.resume && folder(out, &jobs, "baseline", task).exists()).then_some(task));
             due.push((task, jobs));
         }
-        let made: Vec<_> = std::thread::scope(|scope| {
-            let threads =
-                Vec::from_iter(due.into_iter().map(|(task, jobs)| (task, scope.spawn(move || perform(task, jobs)))));
-            threads
-                .into_iter()
-                .map(|(task, thread)| (task, thread.join().unwrap_or_else(|_| Err(anyhow!("a run panicked")))))
-                .collect()
+        due.sort_by_key(|(task, _)| task.scenario);
+        let alike = due.chunk_by(|(one, _), (other, _)| (one.scenario, one.work) == (other.scenario, other.work));
+        let mut batches: Vec<_> = alike.flat_map(|alike| alike.chunks(arguments.episodes.count().get())).collect();
+        // The rest come again in the next round, which looks at the time first.
+        batches
+            .sort_by_key(|batch| round.iter().position(|task| batch.first().is_some_and(|(first, _)| first == task)));
+        let began = Instant::now();
+        let made = std::thread::scope(|scope| {
+            let threads = Vec::from_iter(batches.iter().take(self.at_once).map(|batch| scope.spawn(|| perform(batch))));
+            Vec::from_iter(threads.into_iter().map(|it| it.join().unwrap_or_else(|_| Err(anyhow!("a run panicked")))))
         });
-        made.into_iter().try_for_each(|(task, runs)| self.take(task, runs?, resumed.contains(&task)))?;
+        let preparing = |(_, runs): &(Task, Runs)| {
+            [&runs.baseline, &runs.candidate].into_iter().flatten().map(|run| run.result.seconds.prepare).sum::<f64>()
+        };
+        // The others may have waited for room, as they will again.
+        let downloads = made.iter().flatten().flatten().map(preparing).reduce(f64::min).unwrap_or_default();
+        let length = began.elapsed().saturating_sub(Duration::try_from_secs_f64(downloads).unwrap_or_default());
+        for batch in made {
+            batch?.into_iter().try_for_each(|(task, runs)| self.take(task, runs, resumed.contains(&task), length))?;
+        }
         if self.file.is_due() {
             self.save(true)?;
         }
         Ok(())
     }
 
-    fn take(&mut self, task: Task, runs: Runs, is_resumed: bool) -> Result<()> {
+    fn take(&mut self, task: Task, runs: Runs, is_resumed: bool, of_round: Duration) -> Result<()> {
         let sides = [("baseline", &runs.baseline), ("candidate", &runs.candidate)];
         let made: Vec<_> = sides.into_iter().filter_map(|(side, run)| Some((side, run.as_ref()?))).collect();
         made.iter().try_for_each(|(_, run)| self.file.add_run(&run.folder))?;
@@ -124,7 +151,8 @@ impl Runner<'_> {
         let Some(comparison) = comparison.filter(|_| !self.session.environment.interrupt.is_cancelled()) else {
             return Ok(());
         };
-        comparison.pace = made.iter().map(|(_, run)| duration(run)).max().unwrap_or_default();
+        let of_each = of_round / if task.work == Work::Pair { 2 } else { 1 };
+        comparison.pace = made.iter().map(|(_, run)| duration(run)).fold(of_each, Ord::max);
         let failure = made.iter().find_map(|(side, Finished { result, .. })| match &result.ending {
             // A candidate that does not come up is a finding. Without the baseline there is nothing to find.
             // A resumption gets past what stopped the gate before.
