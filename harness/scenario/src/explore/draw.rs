@@ -18,7 +18,7 @@ const CANDIDATES: usize = 4;
 /// Within an election's timeout, past it, past a peer stream's and a request's, and past a short lease's after that.
 const SECONDS: [u64; 4] = [1, 3, 8, 14];
 /// The last is past the entries that a leader keeps for a member that is behind.
-const MANY_KEYS: [u32; 2] = [300, 6000];
+const MANY_WRITES: [u32; 2] = [200, 5600];
 const KEYS: u8 = 3;
 
 /// How often each class of episode has been drawn.
@@ -135,7 +135,7 @@ impl Draw<'_> {
             kind,
             node: self.target(targets)?,
             length: Period::secs(self.one_of(SECONDS)),
-            writes: if self.random.random() { self.one_of(MANY_KEYS) } else { 0 },
+            writes: if self.random.random() { self.one_of(MANY_WRITES) } else { 0 },
             ends_in_kill: self.random.random_ratio(1, 3),
         })
     }
@@ -158,7 +158,7 @@ impl Draw<'_> {
             8..12 => Operation::Compact { back },
             12..17 => Operation::Watch { node, back: self.one_of([None, Some(back)]), progress: self.random.random() },
             17..19 => Operation::Lease { renewed: self.one_of([None, Some(node)]) },
-            _ => Operation::Fill(MANY_KEYS[0]),
+            _ => Operation::Fill(MANY_WRITES[0]),
         })
     }
 
@@ -169,7 +169,7 @@ impl Draw<'_> {
         match (&mut varied.activity, self.random.random_range(0..5), self.fault(targets)) {
             (Activity::Fault(fault), 0, Some(other)) => fault.node = other.node,
             (Activity::Fault(fault), 1, Some(other)) => fault.length = other.length,
-            (Activity::Fault(fault), 2, _) => fault.writes = self.one_of(MANY_KEYS),
+            (Activity::Fault(fault), 2, _) => fault.writes = self.one_of(MANY_WRITES),
             (Activity::Fault(fault), 3, _) => fault.ends_in_kill ^= true,
             (Activity::Clients(operations), 0..4, _) => {
                 operations.truncate(operations.len() / 2);

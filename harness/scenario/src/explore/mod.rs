@@ -78,7 +78,7 @@ pub struct Fault {
     pub kind: FaultKind,
     pub node: Target,
     pub length: Period,
-    /// How many keys the others take before it ends.
+    /// How many writes the others take before it ends.
     pub writes: u32,
     /// The member's etcd is killed before it ends.
     pub ends_in_kill: bool,
@@ -105,7 +105,7 @@ pub enum Operation {
         key: u8,
         times: u32,
     },
-    /// That many other keys.
+    /// That many writes of other keys.
     Fill(u32),
     Delete {
         key: u8,

@@ -17,6 +17,7 @@ const EPISODE: &str = "episode-";
 pub(super) const LAST_STEP: &str = "episodes-are-over";
 /// Past the nodes that a scenario's own rollouts add.
 const FIRST_NEW_MEMBER: u8 = 41;
+const FILLER_KEYS: u32 = 200;
 
 /// The place in its plan of the episode that is the step with this `id`.
 pub fn episode_of(id: &Name) -> Option<usize> {
@@ -154,11 +155,23 @@ impl Writer {
         ];
         steps.push(json!({"observe": length}));
         if *writes > 0 {
-            steps.extend([self.await_writes(), fill(*writes)]);
+            steps.push(self.await_writes());
+            steps.extend(self.fill(*writes));
         }
         steps.extend(ends_in_kill.then(|| json!({"kill": {"node": struck, "component": "etcd"}})));
         steps.push(json!({"heal": id}));
         [&steps[..], &self.recovery(json!({"node": struck})), &[put]].concat()
+    }
+
+    /// Few keys are written again and again, since `etcd-consistent` keeps reading all that there are.
+    fn fill(&mut self, writes: u32) -> [Value; 2] {
+        let leader = self.id("leader");
+        let (key, node) = ("/explore/filler-{{n}}", json!({"targetOf": leader}));
+        let put = json!({"etcd-put": {"key": key, "node": node, "times": FILLER_KEYS, "atOnce": 50, "mayFail": true}});
+        [
+            json!({"etcd-get": {"key": "/explore/probe", "mayFail": true}, "id": leader}),
+            json!({"repeat": {"times": writes.div_ceil(FILLER_KEYS), "steps": [put]}}),
+        ]
     }
 
     fn write(&mut self, step: &str, key: u8, mut options: Value) -> Value {
@@ -178,7 +191,7 @@ impl Writer {
                 self.present.insert(*key);
                 vec![self.write("etcd-put", *key, json!({"times": times}))]
             }
-            Operation::Fill(keys) => vec![fill(*keys)],
+            Operation::Fill(writes) => self.fill(*writes).into(),
             Operation::Delete { key } => {
                 // To delete nothing makes no revision.
                 let put = (!self.present.remove(key)).then(|| self.write("etcd-put", *key, json!({})));
@@ -219,10 +232,6 @@ impl Writer {
             Operation::Remove => self.applied.pop().map(|named| json!({"delete": named})).into_iter().collect(),
         }
     }
-}
-
-fn fill(keys: u32) -> Value {
-    json!({"etcd-put": {"key": "/explore/filler-{{n}}", "times": keys, "atOnce": 50, "mayFail": true}})
 }
 
 fn key_name(key: u8) -> String {

@@ -75,9 +75,15 @@ fn steps_of(records: &[Record]) -> Vec<String> {
             _ => {}
         }
     }
-    let is_told =
-        |step: &String| !["sequence", "wait", "expect", "heal"].contains(&name_of(step)) && step != "observe 0s";
-    steps.into_values().filter(is_told).collect()
+    let is_told = |step: &String| {
+        !["sequence", "repeat", "wait", "expect", "heal"].contains(&name_of(step)) && step != "observe 0s"
+    };
+    let told: Vec<_> = steps.into_values().filter(is_told).collect();
+    let once = |same: &[String]| {
+        let first = same.first()?;
+        Some(if same.len() > 1 { format!("{} times: {first}", same.len()) } else { first.clone() })
+    };
+    told.chunk_by(PartialEq::eq).filter_map(once).collect()
 }
 
 fn name_of(step: &str) -> &str {
