@@ -170,7 +170,9 @@ pub fn has_order(calls: &[Call], key: &str, moment: Moment) -> Option<bool> {
             wrote: !call.changes().is_empty(),
         };
         let to = if call.committed.is_some() { call.span.to } else { call.span.from };
-        (!effect.facts.is_empty()).then_some(Operation { from: call.span.from, to, effect })
+        // A revision is made before it is seen.
+        let turn = effect.revision.map(|revision| revision.saturating_mul(2).saturating_sub(effect.wrote.into()));
+        (!effect.facts.is_empty()).then_some(Operation { from: call.span.from, to, turn, effect })
     });
     is_linearizable(operations.collect(), State::default(), step, budget)
 }

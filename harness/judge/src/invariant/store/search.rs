@@ -9,6 +9,8 @@ use std::hash::Hash;
 pub struct Operation<T, E> {
     pub from: T,
     pub to: T,
+    /// Of two that have one, the lower comes first. Without that, many slow answers make the search exponential.
+    pub turn: Option<i64>,
     pub effect: E,
 }
 
@@ -47,6 +49,8 @@ pub fn is_linearizable<T: Copy + Ord, E, S: Clone + Eq + Hash>(
     operations.sort_by_key(|operation| operation.from);
     // The ends of those that are not placed. Nothing that starts after the first of them can come next.
     let mut ends: BTreeSet<_> = operations.iter().enumerate().map(|(rank, operation)| (operation.to, rank)).collect();
+    let turn_of = |rank: usize| Some((operations.get(rank)?.turn?, rank));
+    let mut turns: BTreeSet<_> = (0..operations.len()).filter_map(turn_of).collect();
     let (mut placed, mut state, mut untried) = (Placed::default(), initial, 0);
     let (mut reached, mut trail) = (HashSet::new(), Vec::new());
     while let Some(&(first_end, _)) = ends.first() {
@@ -56,15 +60,20 @@ pub fn is_linearizable<T: Copy + Ord, E, S: Clone + Eq + Hash>(
         let rank = placed.first_missing_from(untried);
         if let Some(operation) = operations.get(rank).filter(|operation| operation.from <= first_end) {
             (budget, untried) = (budget - 1, rank + 1);
+            if operation.turn.zip(turns.first()).is_some_and(|(turn, (lowest, _))| turn > *lowest) {
+                continue;
+            }
             let next = apply(&state, &operation.effect).map(|state| (placed.with(rank), state));
             if let Some(next) = next.filter(|next| reached.insert(next.clone())) {
                 ends.remove(&(operation.to, rank));
+                turn_of(rank).iter().for_each(|turn| _ = turns.remove(turn));
                 trail.push((operation.to, rank, placed, state));
                 ((placed, state), untried) = (next, 0);
             }
         } else {
             let Some((end, rank, placed_before, state_before)) = trail.pop() else { return Some(false) };
             ends.insert((end, rank));
+            turns.extend(turn_of(rank));
             (placed, state, untried) = (placed_before, state_before, rank + 1);
         }
     }
@@ -98,10 +107,10 @@ mod tests {
     fn operation(random: &mut StdRng) -> Operation<u32, Effect> {
         let (from, before, after) = (random.random_range(0..8), random.random_range(0..3), random.random_range(0..3));
         match random.random_range(0..5) {
-            0 => Operation { from, to: u32::MAX, effect: (None, Some(after)) },
+            0 => Operation { from, to: u32::MAX, turn: None, effect: (None, Some(after)) },
             kind => {
                 let effect = ((kind > 2).then_some(before), (kind < 4).then_some(after));
-                Operation { from, to: from + random.random_range(0..4), effect }
+                Operation { from, to: from + random.random_range(0..4), turn: None, effect }
             }
         }
     }
@@ -122,8 +131,8 @@ mod tests {
     #[test]
     fn it_gives_up_at_its_budget_and_does_not_try_a_configuration_twice() {
         let search = |budget| {
-            let writes = (0..10).map(|_| Operation { from: 0, to: 1, effect: (None, Some(1)) });
-            let stale_read = Operation { from: 2, to: 3, effect: (Some(0), None) };
+            let writes = (0..10).map(|_| Operation { from: 0, to: 1, turn: None, effect: (None, Some(1)) });
+            let stale_read = Operation { from: 2, to: 3, turn: None, effect: (Some(0), None) };
             is_linearizable(writes.chain([stale_read]).collect(), 0, apply, budget)
         };
         assert_eq!(search(100), None);
@@ -131,8 +140,17 @@ mod tests {
     }
 
     #[test]
+    fn operations_that_all_overlap_are_taken_in_their_turns() {
+        let search = |turn: fn(u8) -> Option<i64>| {
+            let write = |value: u8| Operation { from: 0, to: 1, turn: turn(value), effect: value };
+            is_linearizable((1..=40).rev().map(write).collect(), 0, |last, next| (next > last).then_some(*next), 2000)
+        };
+        assert_eq!((search(|_| None), search(|value| Some(value.into()))), (None, Some(true)));
+    }
+
+    #[test]
     fn a_long_history_needs_no_deep_stack() {
-        let writes = (0..50_000).map(|at| Operation { from: at, to: at + 1, effect: (None, Some(1)) });
+        let writes = (0..50_000).map(|at| Operation { from: at, to: at + 1, turn: None, effect: (None, Some(1)) });
         assert_eq!(is_linearizable(writes.collect(), 0, apply, 50_000), Some(true));
     }
 }
