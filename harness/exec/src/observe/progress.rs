@@ -89,16 +89,30 @@ async fn poll(
         }
         let list = get(format!("/api/v1/namespaces/{NAMESPACE}/pods?labelSelector={LABEL}%3D{name}"));
         let pods = admin.send(&list).await?.json::<List<Pod>>()?.items;
-        Ok(match duty {
-            Duty::Creation => !pods.is_empty(),
-            Duty::Binding => pods.iter().filter_map(|pod| pod.spec.as_ref()).any(|spec| spec.node_name.is_some()),
-            Duty::Collection => pods.is_empty(),
-        })
+        for name in pods.iter().filter(|pod| is_terminating(pod)).filter_map(|pod| pod.metadata.name.as_ref()) {
+            // As its kubelet would.
+            admin.delete(&format!("/api/v1/namespaces/{NAMESPACE}/pods/{name}")).await?;
+        }
+        Ok(is_done(duty, &pods))
     };
     let answer: Result<bool> = ask.await;
-    let is_done = matches!(answer, Ok(true));
+    let has_succeeded = matches!(answer, Ok(true));
     recorder.record(Event::Progress(Progress { sent, duty, given: *given, answer: answer.into() }));
-    is_done
+    has_succeeded
+}
+
+/// An apiserver marks a pod and then removes it. If the request is cut off in between, as when its controller-manager
+/// is stopped, the garbage collector leaves the rest to the kubelet.
+fn is_terminating(pod: &Pod) -> bool {
+    pod.metadata.deletion_timestamp.is_some()
+}
+
+fn is_done(duty: Duty, pods: &[Pod]) -> bool {
+    match duty {
+        Duty::Creation => !pods.is_empty(),
+        Duty::Binding => pods.iter().filter_map(|pod| pod.spec.as_ref()).any(|spec| spec.node_name.is_some()),
+        Duty::Collection => pods.iter().all(is_terminating),
+    }
 }
 
 /// Returns whether that changed anything.
@@ -110,5 +124,17 @@ async fn give(admin: &mut AdminClient, node: &Value, name: &str, duty: Duty) -> 
             admin.create(&deployments, &deployment(name)).await
         }
         Duty::Collection => admin.delete(&format!("{deployments}/{name}")).await,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pod_that_only_waits_for_its_kubelet_has_been_collected() {
+        let pod = |metadata| serde_json::from_value::<Pod>(json!({"metadata": metadata})).unwrap();
+        assert!(is_done(Duty::Collection, &[pod(json!({"deletionTimestamp": "2027-01-02T14:56:09Z"}))]));
+        assert!(is_done(Duty::Collection, &[]) && !is_done(Duty::Collection, &[pod(json!({}))]));
     }
 }

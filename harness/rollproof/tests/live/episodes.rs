@@ -45,7 +45,7 @@ invariants: [{command: {node: etcd-1, run: '[ $(cat /tmp/episodes | wc -l) -lt 2
 
 #[test]
 #[ignore = "nightly"]
-fn a_gate_blocks_by_failures_that_a_fresh_cluster_has_confirmed() {
+fn a_gate_shares_a_cluster_only_for_as_long_as_it_holds() {
     let run = Run::of(
         "params: {victims: etcd-1}
 cluster: {driver: etcd}
@@ -55,5 +55,5 @@ invariants: [{etcd-quorum: {within: 4s}}]",
     let sides = "--baseline victims=etcd-1 --candidate victims=members";
     answer(1, &run, &format!("gate test.yaml {sides} --episodes 3 -j 3 --seed 1 --out gate"));
     assert_eq!(cluster_of(&run, "gate/test/baseline-1"), cluster_of(&run, "gate/test/baseline-3"));
-    assert_ne!(cluster_of(&run, "gate/test/candidate-1"), cluster_of(&run, "gate/test/candidate-1/earlier-1"));
+    assert_ne!(cluster_of(&run, "gate/test/candidate-1"), cluster_of(&run, "gate/test/candidate-2"));
 }
