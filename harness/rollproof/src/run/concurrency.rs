@@ -49,7 +49,7 @@ impl Resources {
 pub struct Demand {
     /// While it boots and performs its steps.
     busy: Resources,
-    /// After them. It may use more where there is more, but little of that is urgent.
+    /// After them, when its observers still work and their deadlines still count.
     waiting: Resources,
     has_kubernetes: bool,
 }
@@ -66,7 +66,7 @@ impl Demand {
         let has_kubernetes = cluster.driver.has_kubernetes();
         // A copy is read after its steps, and time that is sped up takes what it can get.
         let rests = has_kubernetes && cluster.capture.is_none() && *cluster.speed == 1;
-        let waiting = Resources { millicores: busy.millicores / if rests { 3 } else { 1 }, ..busy };
+        let waiting = Resources { millicores: if rests { busy.millicores * 3 / 4 } else { busy.millicores }, ..busy };
         Self { busy, waiting, has_kubernetes }
     }
 }
@@ -202,11 +202,11 @@ mod tests {
     #[tokio::test]
     async fn a_run_boots_once_the_other_only_waits() {
         let (folder, demand) = (tempfile::tempdir().unwrap(), demand("{kubernetes: 1.34.3}"));
-        let cache = Cache::at(folder.path().to_owned());
+        let (cache, room) = (Cache::at(folder.path().to_owned()), Resources { millicores: 2700, ..TWO_CORES });
         fs::write(cache.folder(CLAIMS).unwrap().join("of-a-killed-run"), "").unwrap();
-        let try_acquire = |limit: ConcurrencyLimit| limit.acquire(&cache, TWO_CORES, demand).now_or_never();
+        let try_acquire = |limit: ConcurrencyLimit| limit.acquire(&cache, room, demand).now_or_never();
         let first = try_acquire(AsManyAsFit).unwrap().unwrap();
-        let mut second = Box::pin(AsManyAsFit.acquire(&cache, TWO_CORES, demand));
+        let mut second = Box::pin(AsManyAsFit.acquire(&cache, room, demand));
         assert!(second.as_mut().now_or_never().is_none());
         assert!(try_acquire(ConcurrencyLimit::parse("1").unwrap()).is_none());
         assert!(try_acquire(ConcurrencyLimit::parse("2").unwrap()).is_some() && try_acquire(Unlimited).is_some());
@@ -224,6 +224,12 @@ mod tests {
         let fit = [TWO_CORES, room(1000, 16_000), room(64_000, 1000), room(100, 100)];
         assert_eq!(fit.map(|room| AsManyAsFit.runs_at_once(room, etcd)), [4, 2, 2, 1]);
         assert!(AsManyAsFit.admits(room(100, 100), etcd, &[]));
+    }
+
+    #[test]
+    fn two_cores_have_no_room_for_a_boot_beside_three_observed_control_planes() {
+        let demand = demand("{kubernetes: 1.34.3}");
+        assert!(!AsManyAsFit.admits(TWO_CORES, demand, &[Claimed { resources: demand.waiting, has_kubernetes: true }]));
     }
 
     #[test]
