@@ -57,12 +57,7 @@ impl Cache {
 
     /// `None` while anybody has a [`Self::lock_shared`].
     pub fn try_lock_exclusive(&self) -> Result<Option<Lock>> {
-        self.try_lock(WHOLE)
-    }
-
-    /// `None` while anybody else has it.
-    pub fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
-        let (file, path) = self.lock_file(name)?;
+        let (file, path) = self.lock_file(WHOLE)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Lock { _file: file })),
             Err(TryLockError::WouldBlock) => Ok(None),

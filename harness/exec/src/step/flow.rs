@@ -16,7 +16,7 @@ use super::{Perform, PerformOnCluster};
 use crate::condition;
 use crate::context::{ClusterContext, StepContext};
 
-/// When a limit has passed sooner on the run's clock than on the host's.
+/// When a limit has passed sooner on the run's clock than on the host's. Time does not skip during it.
 const LAST_TRY: Duration = Duration::from_secs(1);
 
 #[async_trait(?Send)]
@@ -36,16 +36,17 @@ impl PerformOnCluster for Wait {
         let waiting = async {
             tokio::select! {
                 biased;
-                result = condition::wait_for(&self.condition, ctx, self.within.0) => result,
-                () = ctx.cluster.recorder.sleep(self.within.0), if ctx.cluster.needs.speed.is_some() => {
-                    condition::wait_for(&self.condition, ctx, LAST_TRY).await
-                }
+                result = condition::wait_for(&self.condition, ctx, self.within.0) => Some(result),
+                () = ctx.cluster.recorder.sleep(self.within.0), if ctx.cluster.needs.speed.is_some() => None,
             }
         };
         // These wait for what keeps real time.
         let is_real = matches!(self.condition, Command(_) | EtcdGet(_) | EtcdPut(_) | EtcdDelete(_) | EtcdTxn(_));
-        if is_real { waiting.await } else { ctx.long_wait(waiting).await }
-            .with_context(|| format!("waited {}", seconds(self.within.0)))
+        match if is_real { waiting.await } else { ctx.long_wait(waiting).await } {
+            Some(result) => result,
+            None => condition::wait_for(&self.condition, ctx, LAST_TRY).await,
+        }
+        .with_context(|| format!("waited {}", seconds(self.within.0)))
     }
 }
 

@@ -13,6 +13,7 @@ use crate::{FROM, usage};
 
 /// Of this build, and of the baseline.
 const HUNT: [Figure; 2] = [Figure("seconds of a hunt of 8 runs"), Figure("the baseline: seconds of a hunt of 8 runs")];
+const HELD: [Figure; 2] = [Figure("runs of that hunt that held"), Figure("the baseline: runs of that hunt that held")];
 const OBSERVED: [Figure; 2] = [Figure("cores under observation"), Figure("the baseline: cores under observation")];
 const VIOLATED: Figure = Figure("`approver-drops-csr` at speed 5: seconds until `broken` is violated");
 const FIXED: Figure = Figure("`approver-drops-csr` at speed 5: runs of `fixed` that held, of 5");
@@ -21,6 +22,7 @@ const MEASURED: Duration = Duration::from_secs(15);
 
 pub const TARGETS: &[Target] = &[
     Target::ratio("a hunt, over the baseline's", HUNT[0], HUNT[1]).at_most(0.5),
+    Target::figure("runs of it that held", HELD[0]).at_least(8.0),
     Target::ratio("cores under observation, over the baseline's", OBSERVED[0], OBSERVED[1]).at_most(0.5),
     Target::figure("seconds for a deadline of 15 minutes", VIOLATED).at_most(300.0),
     Target::figure("runs of `fixed` that held", FIXED).at_least(5.0),
@@ -32,8 +34,11 @@ pub fn measure_hunts(baseline: &Path, folder: &Path, figures: &mut Figures) -> R
         // This also fills its cache.
         figures.add(OBSERVED[side], cores_under_observation(program(), &folder.join(format!("observed-{side}")))?);
         let mut hunt = program();
-        hunt.args(["hunt", "rolling-upgrade", "--runs", "8", "--out"]).arg(folder.join(format!("hunt-{side}")));
-        figures.add(HUNT[side], seconds_of(|| output(&mut hunt))?);
+        let out = folder.join(format!("hunt-{side}"));
+        hunt.args(["hunt", "rolling-upgrade", "--runs", "8", "--out"]).arg(&out);
+        figures.add(HUNT[side], seconds_of(|| Ok(hunt.status()?))?);
+        let found: serde_json::Value = serde_json::from_slice(&fs::read(out.join("hunt.json"))?)?;
+        figures.add(HELD[side], found["passingSeeds"].as_array().map_or(0, Vec::len) as f64);
     }
     Ok(())
 }

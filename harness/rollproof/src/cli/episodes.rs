@@ -3,9 +3,10 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 
+use rollproof_core::history::SharedFailure;
 use rollproof_judge::report::{Finished, RunResult};
 use rollproof_scenario::Mistakes;
 
@@ -63,7 +64,7 @@ impl Session {
     fn share_a_cluster(&self, due: &[Due], take: &mut impl FnMut(Finished) -> Result<()>) -> Result<usize> {
         let look_up = |(job, _): &Due| anyhow::Ok(self.runtime.block_on(self.environment.look_up(job))?.0);
         let jobs = due.iter().map(look_up).collect::<Result<Vec<_>>>()?;
-        let (Some((first, path)), Some(later)) = (due.first(), jobs.get(1..)) else { return Ok(0) };
+        let ((first, path), later) = due.first().zip(jobs.get(1..)).context("no seed is due")?;
         let shared = RunFolder::claim(&path.join(SHARED))?;
         self.run_with_episodes(first, later, &shared)?;
         let whole = shared.open()?;
@@ -73,18 +74,44 @@ impl Session {
         };
         let episodes = (1..=count).zip(&jobs).zip(due).map(cut).collect::<Result<Vec<_>>>()?;
         shared.remove()?;
-        let mut is_sound = true;
-        for (episode, (job, path)) in episodes.into_iter().zip(due) {
-            let confirms = episode.result.to_confirm();
-            // A loss is dated by the write, which may be of an earlier episode than the fault that lost it.
-            is_sound &= confirms.is_none();
-            if is_sound {
+        let failures = Vec::from_iter(episodes.iter().map(|episode| episode.result.to_confirm()));
+        let (sound, in_doubt) = (standing(&failures), in_doubt(&failures));
+        // Or a resumption would keep them.
+        let mut others = episodes.iter().enumerate().skip(sound).filter(|(place, _)| Some(*place) != in_doubt);
+        others.try_for_each(|(_, episode)| RunFolder::claim(&episode.folder)?.set_aside())?;
+        for (place, (episode, (job, path))) in episodes.into_iter().zip(due).enumerate() {
+            if place < sound {
                 take(episode)?;
             } else if !self.environment.interrupt.is_cancelled() {
                 note(format!("seed {}, on a shared cluster: {}", job.seed, outcome(&episode.result)));
+                let confirms = episode.result.to_confirm().filter(|_| Some(place) == in_doubt);
                 take(self.run(&job.confirming(confirms), &RunFolder::claim(path)?)?)?;
             }
         }
         Ok(count)
+    }
+}
+
+/// How many of the first episodes count. A loss is dated by the write, so a later episode may be the one that lost it.
+fn standing(failures: &[Option<SharedFailure>]) -> usize {
+    failures.iter().take_while(|failure| failure.is_none()).count()
+}
+
+/// The place of the episode that answers for the cluster. One failure can show in many, and must count once.
+fn in_doubt(failures: &[Option<SharedFailure>]) -> Option<usize> {
+    let unsound = failures.iter().enumerate().filter_map(|(place, failure)| Some((failure.as_ref()?.failed, place)));
+    unsound.max().map(|(_, place)| place)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cluster_counts_for_one_failure_and_no_episode_after_the_first_unsound_one_stands() {
+        let unsound = |failed| Some(SharedFailure { invariants: Vec::new(), failed });
+        let failures = [None, unsound(true), None, unsound(true), unsound(false)];
+        assert_eq!((standing(&failures), in_doubt(&failures)), (1, Some(3)));
+        assert_eq!((standing(&[None, None]), in_doubt(&[None, None])), (2, None));
     }
 }

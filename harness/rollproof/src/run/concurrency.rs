@@ -38,6 +38,10 @@ impl Resources {
         Self { millicores: self.millicores + other.millicores, mib: self.mib + other.mib }
     }
 
+    fn minus(self, other: Self) -> Self {
+        Self { millicores: self.millicores.saturating_sub(other.millicores), mib: self.mib.saturating_sub(other.mib) }
+    }
+
     /// How many times `part` fits.
     fn times(self, part: Self) -> usize {
         (self.millicores / part.millicores.max(1)).min(self.mib / part.mib.max(1))
@@ -136,13 +140,11 @@ impl ConcurrencyLimit {
             .with_context(|| format!("{VARIABLE} is `{text}`, and not a number from 1 up"))
     }
 
-    /// How many runs like this one a command should have under way. Some of them wait for their turn to boot.
+    /// The most runs like this one that can be up at once: one that boots, beside others that only wait.
     pub fn runs_at_once(self, room: Resources, demand: Demand) -> usize {
-        let busy = room.times(demand.busy).max(1);
         match self {
             Self::Exactly(count) if demand.has_kubernetes => count.get(),
-            _ if demand.waiting == demand.busy => busy,
-            _ => 2 * busy,
+            _ => 1 + room.minus(demand.busy).times(demand.waiting),
         }
     }
 
@@ -230,6 +232,8 @@ mod tests {
     fn two_cores_have_no_room_for_a_boot_beside_three_observed_control_planes() {
         let demand = demand("{kubernetes: 1.34.3}");
         assert!(!AsManyAsFit.admits(TWO_CORES, demand, &[Claimed { resources: demand.waiting, has_kubernetes: true }]));
+        let fit = [2000, 2700, 8000].map(|millicores| Resources { millicores, ..TWO_CORES });
+        assert_eq!(fit.map(|room| AsManyAsFit.runs_at_once(room, demand)), [1, 2, 6]);
     }
 
     #[test]

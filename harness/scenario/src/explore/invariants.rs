@@ -14,6 +14,7 @@ use crate::invariant::{Check, Invariant, Need};
 /// For a fault, its writes and the recovery from it.
 const ROOM_FOR_AN_EPISODE: Duration = Duration::from_secs(120);
 pub const NO_PANIC: &str = "nothing-panics";
+const ONE_LEADER: &str = "one-leader";
 const RECOVERS: &str = "episodes-recover";
 const RECOVERY: &str = "2m";
 const ON_DATA: [&str; 4] = ["linearizable", "etcd-consistent", "etcd-watch-complete", "etcd-leases-honoured"];
@@ -50,6 +51,10 @@ pub fn of(scenario: &Scenario, written: &Value, plan: &Plan) -> Value {
     let lacks = |name: &str| own.iter().all(|(invariant, _)| invariant.name() != name);
     let mut all: Vec<_> =
         own.iter().map(|(invariant, written)| with_room(scenario, invariant, written, plan)).collect();
+    // A fault may leave a lease without a leader, but never with two.
+    let elects = own.iter().any(|(invariant, _)| matches!(invariant.check, Check::LeaderElected(_)));
+    let one_leader = json!({"leader-elected": {"within": "24h"}, "name": ONE_LEADER, "window": {"before": LAST_STEP}});
+    all.extend((elects && plan.disrupts() && lacks(ONE_LEADER)).then_some(one_leader));
     let wanted = ON_DATA.into_iter().chain(joins.then_some("upgrade-complete"));
     all.extend(wanted.filter(|name| lacks(name)).map(Value::from));
     all.extend((!plan.episodes.is_empty()).then(|| json!({"expectations": {}, "name": RECOVERS})));
@@ -59,15 +64,14 @@ pub fn of(scenario: &Scenario, written: &Value, plan: &Plan) -> Value {
 
 fn with_room(scenario: &Scenario, invariant: &Invariant, written: &Value, plan: &Plan) -> Value {
     let (mut written, episodes) = (written.clone(), plan.episodes.iter());
+    let pauses = episodes.clone().filter(|episode| matches!(episode.when, When::At(..))).count() as u32;
+    let with_pauses = |within: Period| json!(Period(within.0 + ROOM_FOR_AN_EPISODE * pauses));
     match &invariant.check {
-        Check::UpgradeComplete(settings) => {
-            let pauses = episodes.filter(|episode| matches!(episode.when, When::At(..))).count() as u32;
-            written["upgrade-complete"]["within"] = json!(Period(settings.within.0 + ROOM_FOR_AN_EPISODE * pauses));
-        }
+        Check::UpgradeComplete(settings) => written["upgrade-complete"]["within"] = with_pauses(settings.within),
         // A controller exits when it cannot renew its lease, as it cannot while its apiserver or its etcd is struck.
         Check::NoCrashLoop(settings) if scenario.cluster.driver.has_kubernetes() => {
-            let faults = episodes.filter(|episode| !matches!(episode.activity, Activity::Clients(_))).count();
-            written["no-crash-loop"]["maxExits"] = json!(settings.max_exits + faults);
+            let faults = episodes.filter(|episode| matches!(episode.activity, Activity::Fault(_) | Activity::Wipe));
+            written["no-crash-loop"]["maxExits"] = json!(settings.max_exits + faults.count());
         }
         check if plan.disrupts() && yields_to_faults(check) => {
             written["window"] = json!({"after": LAST_STEP});
@@ -75,6 +79,8 @@ fn with_room(scenario: &Scenario, invariant: &Invariant, written: &Value, plan: 
                 written["eventually"] = json!({"within": RECOVERY, "stable": "2s"});
             }
         }
+        // Clients may pause the rollout while a member is down.
+        Check::EtcdMembersMatch(settings) => written["etcd-members-match"]["within"] = with_pauses(settings.within),
         _ => {}
     }
     written

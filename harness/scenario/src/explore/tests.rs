@@ -90,6 +90,24 @@ fn limits_on_outages_yield_only_to_a_plan_that_disrupts() {
 }
 
 #[test]
+fn a_plan_gets_only_the_room_that_it_needs() {
+    let space = space(NATIVE).unwrap();
+    let invariant = |when, activity, key: &str, name: Option<&str>| {
+        let written = space.write(&Plan { episodes: vec![Episode { when, activity }], ..Plan::default() }).unwrap();
+        let mut all = written["invariants"].as_array().unwrap().iter();
+        all.find(|it| it.get(key).is_some() && (name.is_none() || it["name"].as_str() == name)).cloned().unwrap()
+    };
+    let exits =
+        |activity| invariant(When::Before, activity, "no-crash-loop", None)["no-crash-loop"]["maxExits"].clone();
+    assert_eq!([exits(Activity::MoveLeader), exits(Activity::Wipe)], [2, 3]);
+    let stopped = When::At("cp-1".parse().unwrap(), Phase::Stopped);
+    let members = invariant(stopped, Activity::Clients(Vec::new()), "etcd-members-match", None);
+    assert_eq!(members["etcd-members-match"]["within"], "3m");
+    let two_leaders = invariant(When::Before, Activity::Wipe, "leader-elected", Some("one-leader"));
+    assert!(two_leaders["window"].get("after").is_none());
+}
+
+#[test]
 fn shrinking_ends_with_what_the_failure_needs() {
     let space = space(ETCD).unwrap();
     let needed = [Operation::Delete { key: 1 }, Operation::Compact { back: 0 }];

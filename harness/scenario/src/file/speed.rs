@@ -21,6 +21,11 @@ impl Scenario {
             (cluster.controllers.values().any(|it| it.program().is_some()), "your own controller would keep real time"),
             (cluster.vault.is_some(), "Vault's database would keep real time"),
             (cluster.virtual_ip.is_some(), "keepalived would keep real time"),
+            (cluster.certificates.lifetimes.is_set_for_etcd(), "etcd would check certificates by real time"),
+            (
+                *cluster.workers > 0 && has_step(|it| matches!(it, Action::Apply(_))),
+                "your own pods would keep real time",
+            ),
             (cluster.capture.is_some(), "a copy has no long waits"),
             (!self.load.is_empty(), "the `load` would keep real time"),
             (!self.faults.is_empty(), "the triggers in `faults` would keep real time"),
@@ -66,6 +71,8 @@ mod tests {
         assert_eq!(speed("driver: etcd"), Ok((None, None)));
         assert_eq!(speed("driver: etcd, speed: 5"), Ok((None, Some("only `native` can do that"))));
         assert_eq!(speed("kubernetes: 1.34.3, speed: 5, balancer: {idleTimeout: 9s}").unwrap().0, None);
+        let lasting = |of| speed(&format!("kubernetes: 1.34.3, speed: 5, certificates: {{lifetimes: {{{of}: 5m}}}}"));
+        assert_eq!(["etcd", "apiserver", "kubelet"].map(|of| lasting(of).unwrap().0), [None, None, Some(5)]);
         assert!(speed("kubernetes: 1.34.3, speed: 0").unwrap_err().contains("use 1 to 20"));
     }
 }

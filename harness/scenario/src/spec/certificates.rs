@@ -44,6 +44,11 @@ impl Lifetimes {
         all.into_iter().flatten().any(|lifetime| lifetime.0.as_secs() == 0)
     }
 
+    /// Whether one is set for a certificate that etcd presents or checks.
+    pub fn is_set_for_etcd(&self) -> bool {
+        [self.default, self.authority, self.etcd, self.apiserver].iter().any(Option::is_some)
+    }
+
     pub fn of_authority(&self) -> Period {
         self.authority.unwrap_or(AUTHORITY)
     }

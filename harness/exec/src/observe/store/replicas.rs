@@ -17,10 +17,9 @@ use rollproof_core::node::NodeName;
 use super::PREFIX;
 
 const PAGE: i64 = 2000;
-/// All but the observers' writes, which grow with the run, and which `no-lost-writes` reads.
+/// All but the observers' ConfigMaps, which grow with the run. Without Kubernetes, their writes may be all that there is.
 const HASHED: Ranges =
     [("\0", "/registry/configmaps/rollproof/write-"), ("/registry/configmaps/rollproof/write.", "\0")];
-const HASHED_WITHOUT_KUBERNETES: Ranges = [("\0", "/rollproof/write-"), ("/rollproof/write.", "\0")];
 /// A copy is too large to read in each round. These change all the time.
 const HASHED_IN_A_COPY: Ranges = [
     ("/registry/leases/kube-system/", "/registry/leases/kube-system0"),
@@ -32,11 +31,7 @@ type Ranges = [(&'static str, &'static str); 2];
 
 pub async fn compare(cluster: Arc<Cluster>) {
     let (etcd, sent, nodes) = (&*cluster.etcd, cluster.recorder.now(), cluster.nodes.running(Component::Etcd));
-    let hashed = match cluster.spec.capture {
-        Some(_) => HASHED_IN_A_COPY,
-        None if cluster.spec.driver.has_kubernetes() => HASHED,
-        None => HASHED_WITHOUT_KUBERNETES,
-    };
+    let hashed = if cluster.spec.capture.is_some() { HASHED_IN_A_COPY } else { HASHED };
     // Only an answer that has been through the quorum has a revision that must not fall.
     let read = KvOp::Get(Keys::one(PREFIX)).into();
     let reads = join_all(nodes.iter().map(|node| etcd.transact(*node, &read, Replicas::TIMEOUT)));

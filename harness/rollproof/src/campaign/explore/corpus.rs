@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
 
 use rollproof_core::history::FORMAT;
@@ -19,15 +19,15 @@ use crate::run::write_json;
 
 const FOLDER: &str = "corpus";
 /// The rest are drawn afresh.
-const OF_FIVE_WITH_PARENTS: u64 = 3;
+const OF_FIVE_WITH_PARENTS: u32 = 3;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Corpus {
     format: u32,
     pub first_seed: u64,
-    /// How many seeds each shard has used.
-    pub seeds_used: u64,
+    /// By all shards, of which some may have left theirs out.
+    seeds_used: u64,
     /// The search that saved it has reported its finds.
     pub is_finished: bool,
     pub finds: Vec<Find>,
@@ -72,8 +72,18 @@ impl Corpus {
         set_aside(out, &Vec::from_iter((!files_in(out).is_empty()).then_some(FOLDER)))
     }
 
+    /// In place of the files that it was merged from, which would bring back what it has since dropped.
     pub fn save(&self, out: &Path, shard: Shard) -> Result<()> {
-        write_json(&out.join(FOLDER).join(format!("{}.json", shard.to_string().replace('/', "-of-"))), self)
+        let own = out.join(FOLDER).join(format!("{}.json", shard.to_string().replace('/', "-of-")));
+        write_json(&own, self)?;
+        Ok(files_in(out).into_iter().filter(|file| *file != own).try_for_each(std::fs::remove_file)?)
+    }
+
+    /// One that no earlier search has used, however that was sharded.
+    pub fn take_seed(&mut self, shard: Shard) -> u64 {
+        let round = self.seeds_used.div_ceil(shard.of as u64);
+        self.seeds_used = round.saturating_add(1).saturating_mul(shard.of as u64);
+        self.first_seed.wrapping_add(shard.position(round))
     }
 
     fn merge(mut self, other: Self) -> Self {
@@ -118,7 +128,7 @@ impl Corpus {
     pub fn draw(&mut self, space: &Space, seed: u64) -> Plan {
         let (mut random, places) = (StdRng::seed_from_u64(!seed), Vec::from_iter(0..self.entries.len()));
         let weight = |entry: &Entry| (entry.new as f64).ln_1p() / (1 + entry.children) as f64;
-        let count = if self.seeds_used % 5 < OF_FIVE_WITH_PARENTS { 2 } else { 0 };
+        let count = if random.random_ratio(OF_FIVE_WITH_PARENTS, 5) { 2 } else { 0 };
         let chosen = places.sample_weighted(&mut random, count, |place| self.entries.get(*place).map_or(0.0, weight));
         let mut parents = Vec::new();
         for place in chosen.into_iter().flatten() {
@@ -161,9 +171,14 @@ mod tests {
         assert_eq!(one.learn(&plan(), vec![feature(1, "a")]), 0);
         assert_eq!(one.entries[0].plan, plan().keeping(|place| place == 0));
         other.learn(&plan(), vec![feature(1, "b")]);
-        one.save(out.path(), "1/2".parse().unwrap()).unwrap();
-        other.save(out.path(), "2/2".parse().unwrap()).unwrap();
-        assert_eq!(Corpus::read(out.path()).unwrap().unwrap().size(), (2, 2));
+        let [first, second] = ["1/2", "2/2"].map(|shard| shard.parse().unwrap());
+        assert_eq!([one.take_seed(first), other.take_seed(second), other.take_seed(second)], [7, 8, 10]);
+        one.save(out.path(), first).unwrap();
+        write_json(&out.path().join("corpus/2-of-2.json"), &other).unwrap();
+        let mut merged = Corpus::read(out.path()).unwrap().unwrap();
+        assert_eq!((merged.size(), merged.take_seed(Shard::WHOLE)), ((2, 2), 11));
+        merged.save(out.path(), Shard::WHOLE).unwrap();
+        assert_eq!(files_in(out.path()), [out.path().join("corpus/1-of-1.json")]);
         std::fs::write(out.path().join("corpus/2-of-2.json"), "{").unwrap();
         assert!(Corpus::read(out.path()).err().unwrap().to_string().ends_with("2-of-2.json"));
     }

@@ -102,11 +102,12 @@ impl Example {
         }
     }
 
-    /// Its episode alone is quickest. Each is tried twice, since a race does not always go the same way.
+    /// Its episode alone is quickest. Each try has more of the plan, since that episode may only have come before.
     fn confirmations(&self, space: &Space) -> Vec<Plan> {
         let place = self.sighting.episode;
         let alone = place.map_or_else(|| self.plan.keeping(|_| false), |place| space.narrowed(&self.plan, place));
-        vec![alone.clone(), alone, self.plan.keeping(|other| Some(other) <= place), self.plan.clone()]
+        let with_steps = Plan { is_alone: false, ..alone.clone() };
+        vec![alone, with_steps, self.plan.keeping(|other| Some(other) <= place), self.plan.clone()]
     }
 }
 

@@ -78,8 +78,8 @@ impl ExploreArgs {
 }
 
 pub fn explore(arguments: &ExploreArgs) -> Result<Status, Failure> {
-    let stored = arguments.out.as_deref().map(Corpus::read).transpose().map_err(Failure::bad_input)?.flatten();
-    let mut corpus = stored.filter(|_| arguments.resume).unwrap_or_else(|| Corpus::new(random_seed()));
+    let stored = arguments.out.as_deref().filter(|_| arguments.resume).map(Corpus::read).transpose();
+    let mut corpus = stored.map_err(Failure::bad_input)?.flatten().unwrap_or_else(|| Corpus::new(random_seed()));
     corpus.first_seed = arguments.seed.unwrap_or(corpus.first_seed);
     let job = arguments.job(corpus.first_seed)?;
     Space::around(job.scenario.clone()).map_err(Failure::bad_input)?;

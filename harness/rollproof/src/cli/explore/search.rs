@@ -25,7 +25,7 @@ use crate::cli::{Failure, Status};
 use crate::run::{Job, RunFolder, Stored};
 
 /// A plan may not go with the scenario's own steps, which only validation can tell.
-const MOST_DRAWS: usize = 50;
+const MOST_DRAWS: u64 = 50;
 /// While there is more time than this share, shrinking gets no more than this share of it.
 const FOR_SHRINKING: f64 = 0.3;
 
@@ -100,7 +100,12 @@ impl<'a> Search<'a> {
         });
         // A search that could judge little has not shown that there is nothing to find.
         let Tally { held, undecided, failed_steps, .. } = progress.tally;
-        let of_runs = if held > undecided && failed_steps == 0 { Status::Held } else { Status::Inconclusive };
+        let has_searched = held > usize::from(self.shard().has(0)) || self.arguments.runs == Some(1);
+        if !has_searched && found.finds.is_empty() && !is_interrupted {
+            note("no run with episodes has held, so nothing is shown: see the runs, or raise --time".to_owned());
+        }
+        let is_sound = has_searched && held > undecided && failed_steps == 0;
+        let of_runs = if is_sound { Status::Held } else { Status::Inconclusive };
         let of_failure = failure.map(|error| Failure::from(error).report());
         Ok(if is_interrupted { Status::Interrupted } else { of_finds.chain(of_failure).fold(of_runs, Ord::max) })
     }
@@ -131,14 +136,14 @@ impl<'a> Search<'a> {
         if progress.failure.is_some() || self.session.environment.interrupt.is_cancelled() {
             return Ok(None);
         }
-        let seed = corpus.first_seed.wrapping_add(self.shard().position(corpus.seeds_used));
+        let seed = corpus.take_seed(self.shard());
         let job_of = |plan: &Plan| anyhow::Ok(self.job.with_text(yaml::to_string(&self.space.write(plan)?)?, seed)?);
         while let Some((find, plan)) =
             self.next_trial(&mut corpus.finds, can_shrink).filter(|_| left > pace(*tried, tally.trials))
         {
             if let Ok(job) = job_of(&plan) {
                 let of = Some(find.symptom().clone());
-                (find.is_being_tried, corpus.seeds_used) = (true, corpus.seeds_used + 1);
+                find.is_being_tried = true;
                 return Ok(Some(Task { plan, job, of }));
             }
             find.skip_plan();
@@ -147,18 +152,15 @@ impl<'a> Search<'a> {
             return Ok(None);
         }
         // The scenario as it is comes first, so that its own failures are not put down to a plan.
-        let mut drawn = job_of(&Plan::default()).map(|job| (Plan::default(), job));
         let is_first = progress.plans_begun == 0 && self.shard().has(0);
-        for attempt in (0..MOST_DRAWS).filter(|_| !is_first) {
-            let plan = corpus.draw(&self.space, seed.wrapping_mul(MOST_DRAWS as u64).wrapping_add(attempt as u64));
-            drawn = job_of(&plan).map(|job| (plan, job));
-            if drawn.is_ok() {
-                break;
-            }
-        }
-        let (plan, job) = drawn.context("nothing can be added to this scenario")?;
-        (progress.plans_begun, corpus.seeds_used) = (progress.plans_begun + 1, corpus.seeds_used + 1);
-        Ok(Some(Task { plan, job, of: None }))
+        let mut draw = |attempt: u64| {
+            let seed = seed.wrapping_mul(MOST_DRAWS).wrapping_add(attempt);
+            let plan = if is_first { Plan::default() } else { corpus.draw(&self.space, seed) };
+            job_of(&plan).map(|job| Task { plan, job, of: None })
+        };
+        let task = (1..MOST_DRAWS).fold(draw(0), |drawn, attempt| drawn.or_else(|_| draw(attempt)));
+        progress.plans_begun += 1;
+        task.map(Some).context("nothing can be added to this scenario")
     }
 
     /// Of two finds from one run, the later may turn out to follow from the earlier, so it waits for that one.
@@ -197,7 +199,9 @@ impl<'a> Search<'a> {
                 RunOutcome::Violated if !seen.is_empty() => &mut progress.tally.violated,
                 _ => &mut progress.tally.undecided,
             } += 1;
-            progress.tally.failed_steps += usize::from(run.result.has_failed() && seen.is_empty());
+            // These faults are requests to etcd, which a sound one carries out.
+            let is_refused = run.result.faults.iter().any(|fault| !fault.fired && fault.name.starts_with("etcd-"));
+            progress.tally.failed_steps += usize::from((run.result.has_failed() || is_refused) && seen.is_empty());
             let new = progress.corpus.learn(plan, features);
             (format!("{}, {}", count(new, "new feature"), outcome(&run.result)), new > 0)
         };
@@ -231,7 +235,7 @@ impl<'a> Search<'a> {
         let Some(find) = finds.iter_mut().find(|find| find.symptom() == symptom) else { return false };
         find.is_being_tried = false;
         let came_again = find.tried(plan, seen, |sighting| Example::of(plan, run, sighting), &self.space);
-        if !came_again && !run.result.is_decided() {
+        if !came_again && run.result.outcome != RunOutcome::Held && seen.is_empty() {
             find.note_undecided();
         }
         let find = find.clone();

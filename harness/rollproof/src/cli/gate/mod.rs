@@ -88,11 +88,11 @@ pub fn gate(arguments: &GateArgs) -> Result<Status, Failure> {
     let seeds: Vec<_> = (0..arguments.runs).map(|number| first_seed.wrapping_add(number)).collect();
     let (mut comparisons, mut scope) = Comparison::all(arguments, &seeds)?;
     let jobs = Mistakes::gather(comparisons.iter().map(|comparison| comparison.jobs(first_seed)))?;
-    arguments.consent.check(jobs.iter().flat_map(|pair| [&pair.baseline, &pair.candidate]))?;
-    jobs.iter().flat_map(|pair| [&pair.baseline, &pair.candidate]).try_for_each(|job| arguments.episodes.check(job))?;
+    let sides = || jobs.iter().flat_map(|pair| [&pair.baseline, &pair.candidate]);
+    arguments.consent.check(sides())?;
+    sides().try_for_each(|job| arguments.episodes.check(job))?;
     // Or a change that spoils one would look like a failure of the host.
-    let folders = jobs.iter().flat_map(|pair| [&pair.baseline, &pair.candidate]).flat_map(providers::in_folders);
-    folders.collect::<Result<Vec<_>>>().map_err(Failure::bad_input)?;
+    sides().flat_map(providers::in_folders).collect::<Result<Vec<_>>>().map_err(Failure::bad_input)?;
     let mut cards = comparison::scorecards(arguments, &jobs)?;
     let out = arguments.out.clone().unwrap_or_else(|| new_folder("gate"));
     CampaignFolder::check_vacant(&out)?;
@@ -104,9 +104,7 @@ pub fn gate(arguments: &GateArgs) -> Result<Status, Failure> {
         budget::check(arguments, arguments.jobs.map_or(1, NonZeroUsize::get), &cards, &comparisons)?;
     }
 
-    let needs_engine = jobs.iter().any(|pair| pair.baseline.needs_engine() || pair.candidate.needs_engine());
-    let mut session = Session::for_jobs(needs_engine, true)?;
-    let sides = || jobs.iter().flat_map(|pair| [&pair.baseline, &pair.candidate]);
+    let mut session = Session::for_jobs(sides().any(Job::needs_engine), true)?;
     let at_once = sides().map(|job| session.runs_at_once(arguments.jobs, job)).min().unwrap_or(1);
     for comparison in &mut comparisons {
         session.runtime.block_on(comparison.align_etcd(first_seed, &session.environment))?;
