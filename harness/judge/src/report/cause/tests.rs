@@ -3,8 +3,8 @@ use std::time::Instant;
 
 use rollproof_core::component::Component;
 use rollproof_core::history::{
-    self, Answer, Ending, EtcdIdentity, EtcdStatus, Event, Exit, LastLines, Launched, MemberRole, MemberStatus, Moment,
-    ObjectChanged, Printed, Record, Records, Stage,
+    self, Answer, Ending, EtcdIdentity, EtcdStatus, Event, Exit, LastLines, Launched, Logged, MemberRole, MemberStatus,
+    Moment, ObjectChanged, Printed, Record, Records, Stage,
 };
 use rollproof_core::node::{NodeName, Slot};
 
@@ -155,6 +155,15 @@ fn what_was_over_or_is_not_depended_on_is_no_cause() {
     }
     let frozen = fault(cluster(), 49.0, 88.0, "pause cp-1", apiserver);
     assert_eq!(explained(frozen, &outage(apiserver)).kind, "kube-apiserver was frozen");
+}
+
+#[test]
+fn the_end_of_a_process_is_no_cause_of_its_last_line() {
+    let slot = slot(CP1, Component::Etcd);
+    let logged = Logged { watch: "nothing-panics".into(), slot, count: 1, first: "panic: it is gone".into() };
+    let history = cluster().with(40.0, Event::ProcessExited { slot, exit: Exit::Code(2), asked: true });
+    let cause = explained(history.with(40.1, Event::Logged(logged)), &[found("nothing-panics", 40.1, 40.1, slot)]);
+    assert_eq!(cause.kind, "nothing-panics, of etcd");
 }
 
 #[test]

@@ -121,7 +121,12 @@ pub fn absent(facts: &Facts, trouble: &Trouble) -> Option<Diagnosis> {
             || group.iter().all(|slot| slot.node == culprit.node)
             || every(Component::Apiserver).len() == 1
     };
-    groups.iter().filter(matters).find_map(|group| moments.into_iter().find_map(|at| all_away(group, at)))
+    // A line is read a moment after it was printed, by when its process may be gone.
+    let has_logged = facts.events_in(trouble.span).any(
+        |(_, event)| matches!(event, Event::Logged(logged) if logged.watch == trouble.name && logged.slot == culprit),
+    );
+    let groups = groups.iter().filter(|group| !(has_logged && group.contains(&culprit)));
+    groups.filter(matters).find_map(|group| moments.into_iter().find_map(|at| all_away(group, at)))
 }
 
 pub fn never_ready(facts: &Facts, trouble: &Trouble) -> Option<Diagnosis> {
