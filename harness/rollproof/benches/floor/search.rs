@@ -20,7 +20,7 @@ const BUGS: [(&str, &[&str]); 8] = [
     ("etcd-14370", &["of the writes acknowledged", "no order explains"]),
     ("etcd-15220", &["before it had delivered"]),
     ("etcd-15247", &["after it was granted or renewed"]),
-    ("etcd-15271", &["again or out of order", "before its start"]),
+    ("etcd-15271", &["again or out of order", "`, before its start"]),
     ("etcd-17780", &["the revision fell", "the revision was given"]),
     ("etcd-18089", &["left out `delete"]),
 ];
