@@ -92,3 +92,15 @@ async fn contents(etcd: &Etcd, node: NodeName, revision: i64, hashed: Ranges) ->
     }
     Ok(Contents { revision, keys, hash: hex::encode(&hash.finalize()[..8]) })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_observers_config_maps_are_left_out_of_the_hash() {
+        let is_hashed = |key: &str| HASHED.iter().any(|(from, to)| key >= *from && (key < *to || *to == "\0"));
+        assert!(["/rollproof/write-1", "/registry/configmaps/rollproof/probe", "z"].into_iter().all(is_hashed));
+        assert!(!is_hashed("/registry/configmaps/rollproof/write-1"));
+    }
+}
