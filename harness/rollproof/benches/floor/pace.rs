@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::figures::{Figure, Figures, Target};
 use crate::programs::{KillOnDrop, output, rollproof, seconds_of};
-use crate::{FROM, usage};
+use crate::{FROM, search, usage};
 
 /// Of this build, and of the baseline.
 const HUNT: [Figure; 2] = [Figure("seconds of a hunt of 8 runs"), Figure("the baseline: seconds of a hunt of 8 runs")];
@@ -37,7 +37,7 @@ pub fn measure_hunts(baseline: &Path, folder: &Path, figures: &mut Figures) -> R
         let out = folder.join(format!("hunt-{side}"));
         hunt.args(["hunt", "rolling-upgrade", "--runs", "8", "--out"]).arg(&out);
         figures.add(HUNT[side], seconds_of(|| Ok(hunt.status()?))?);
-        let found: serde_json::Value = serde_json::from_slice(&fs::read(out.join("hunt.json"))?)?;
+        let found = search::read(&out.join("hunt.json"))?;
         figures.add(HELD[side], found["passingSeeds"].as_array().map_or(0, Vec::len) as f64);
     }
     Ok(())

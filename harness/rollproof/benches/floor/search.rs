@@ -46,7 +46,7 @@ fn explore(scenario: &str, settings: &[String], minutes: u32) -> Command {
     command
 }
 
-fn read(file: &Path) -> Result<Value> {
+pub fn read(file: &Path) -> Result<Value> {
     Ok(serde_json::from_slice(&fs::read(file)?)?)
 }
 

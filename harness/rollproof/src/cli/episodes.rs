@@ -79,12 +79,12 @@ impl Session {
         // Or a resumption would keep them.
         let mut others = episodes.iter().enumerate().skip(sound).filter(|(place, _)| Some(*place) != in_doubt);
         others.try_for_each(|(_, episode)| RunFolder::claim(&episode.folder)?.set_aside())?;
-        for (place, (episode, (job, path))) in episodes.into_iter().zip(due).enumerate() {
+        for (place, ((episode, failure), (job, path))) in episodes.into_iter().zip(failures).zip(due).enumerate() {
             if place < sound {
                 take(episode)?;
             } else if !self.environment.interrupt.is_cancelled() {
                 note(format!("seed {}, on a shared cluster: {}", job.seed, outcome(&episode.result)));
-                let confirms = episode.result.to_confirm().filter(|_| Some(place) == in_doubt);
+                let confirms = failure.filter(|_| Some(place) == in_doubt);
                 take(self.run(&job.confirming(confirms), &RunFolder::claim(path)?)?)?;
             }
         }

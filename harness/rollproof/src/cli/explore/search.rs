@@ -235,7 +235,7 @@ impl<'a> Search<'a> {
         let Some(find) = finds.iter_mut().find(|find| find.symptom() == symptom) else { return false };
         find.is_being_tried = false;
         let came_again = find.tried(plan, seen, |sighting| Example::of(plan, run, sighting), &self.space);
-        if !came_again && run.result.outcome != RunOutcome::Held && seen.is_empty() {
+        if run.result.outcome != RunOutcome::Held && seen.is_empty() {
             find.note_undecided();
         }
         let find = find.clone();
